@@ -1,0 +1,59 @@
+"""Compare outcome predictors on cancer patients.
+
+Names load on first use, so that `harness --help` imports neither polars nor a plugin.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .api import plan as plan
+    from .api import predict as predict
+    from .api import prepare as prepare
+    from .api import report as report
+    from .api import run as run
+    from .api import score as score
+    from .case import Case as Case
+    from .case import Cases as Cases
+    from .errors import Failure as Failure
+    from .errors import Inestimable as Inestimable
+    from .errors import InputError as InputError
+    from .errors import Stopped as Stopped
+    from .hookspecs import hookimpl as hookimpl
+    from .inputs.events import read_events as read_events
+    from .inputs.settings import Options as Options
+    from .predictor import Brief as Brief
+    from .predictor import Predictor as Predictor
+    from .results import Results as Results
+    from .scorer import Sample as Sample
+    from .scorer import Scorer as Scorer
+    from .source import Dataset as Dataset
+    from .source import Source as Source
+    from .survival import restricted_mean as restricted_mean
+
+_EXPORTS = {
+    "api": ("plan", "predict", "prepare", "report", "run", "score"),
+    "case": ("Case", "Cases"),
+    "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
+    "hookspecs": ("hookimpl",),
+    "inputs.events": ("read_events",),
+    "inputs.settings": ("Options",),
+    "predictor": ("Brief", "Predictor"),
+    "results": ("Results",),
+    "scorer": ("Sample", "Scorer"),
+    "source": ("Dataset", "Source"),
+    "survival": ("restricted_mean",),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'harness' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,45 @@
+"""`answers/`: the test labels, and all that links a case to a patient. `predict` never imports this."""
+
+import hmac
+import secrets
+from typing import Any
+
+import polars as pl
+
+from .errors import InputError
+from .folder import ANSWERS, RunFolder, replacing, write_csv
+
+
+class Answers:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._path = folder / ANSWERS
+
+    def case_ids(self, subject_ids: pl.Series) -> pl.Series:
+        """Opaque ids under this folder's salt, which is made once and then kept."""
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        if not (self._path / "salt").exists():
+            with replacing(self._path / "salt") as draft:
+                draft.write_text(secrets.token_hex(32))
+        salt = (self._path / "salt").read_bytes()
+        ids = [hmac.digest(salt, id.encode(), "sha256")[:10].hex() for id in subject_ids.to_list()]
+        return pl.Series("case_id", ids, pl.String)
+
+    def write(self, labels: pl.DataFrame, subjects: pl.DataFrame, about: dict[str, Any]) -> None:
+        write_csv(labels.cast({pl.Boolean: pl.Int8}), self._path / "labels.csv")
+        write_csv(subjects, self._path / "subjects.csv")
+        self._folder.write(f"{ANSWERS}/cohorts.json", about)
+
+    def about(self) -> dict[str, Any]:
+        """The cohorts' flow, the sources' paths, and the digest of the evidence that they belong to."""
+        if not self._path.is_dir():
+            raise InputError(f"{self._path} does not exist; scoring needs the answers that prepare wrote")
+        return self._folder.read(f"{ANSWERS}/cohorts.json")
+
+    def subjects(self) -> pl.DataFrame:
+        columns = ["task", "subject_id", "case_id"]
+        return pl.read_csv(self._path / "subjects.csv", columns=columns, infer_schema=False, glob=False)
+
+    @property
+    def labels_path(self) -> str:
+        return str(self._path / "labels.csv")

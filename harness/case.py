@@ -1,0 +1,111 @@
+"""What a predictor sees of one patient."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+SCHEMA = pl.Schema({"day": pl.Int32(), "code": pl.String(), "numeric_value": pl.Float64(), "text_value": pl.String()})
+
+
+class Case:
+    """One patient's evidence at the landmark, under an opaque id.
+
+    To make one in a test, give its rows, oldest first:
+    `Case("a", [{"day": 0, "code": "AGE", "numeric_value": 61}])`.
+    """
+
+    __slots__ = ("_digest", "_length", "_start", "_table", "_values", "id", "images")
+
+    def __init__(self, id: str, events: pl.DataFrame | Sequence[Mapping[str, Any]]) -> None:
+        rows = events.to_dicts() if isinstance(events, pl.DataFrame) else events
+        table = pl.DataFrame([[row.get(name) for name in SCHEMA] for row in rows], SCHEMA, orient="row")
+        self._view(id, digests(table, np.array([table.height]))[0], table, 0, table.height)
+
+    def _view(self, id: str, digest: str, table: pl.DataFrame, start: int, length: int) -> "Case":
+        self.id = id
+        self.images: tuple[object, ...] = ()
+        self._digest, self._table, self._start, self._length = digest, table, start, length
+        self._values: dict[str, float | str] | None = None
+        return self
+
+    @property
+    def events(self) -> pl.DataFrame:
+        """`day`, `code`, `numeric_value`, `text_value`, oldest first. Day 0 is the landmark; null is undated."""
+        return self._table.slice(self._start, self._length)
+
+    @property
+    def digest(self) -> str:
+        """A hash of the evidence. Unlike `id`, it is the same in every run folder."""
+        return self._digest
+
+    def value(self, code: str) -> Any:
+        """The latest value of `code`, in any letter case: its number, else its text. `None` if it has none."""
+        if self._values is None:
+            _, codes, numbers, texts = (column.to_list() for column in self.events.get_columns())
+            self._values = {
+                name.casefold(): text if number is None else number
+                for name, number, text in zip(codes, numbers, texts, strict=True)
+                if number is not None or text is not None
+            }
+        return self._values.get(code.casefold())
+
+    def text(self) -> str:
+        """The record as plain text: a header for each day, then a line for each row."""
+        lines = []
+        previous: object = ()
+        columns = (column.to_list() for column in self.events.get_columns())
+        for day, code, number, text in zip(*columns, strict=True):
+            if day != previous:
+                lines.append("Undated" if day is None else f"Day {day}")
+                previous = day
+            if number is not None:
+                text = f"{number:.10g}" if text is None else f"{number:.10g} {text}"
+            lines.append(code if text is None else f"{code}: {text}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Case {self.id}: {self._length} rows>"
+
+
+class Cases(list[Case]):
+    """A list of cases that can also give all their rows at once, for vectorised models."""
+
+    @classmethod
+    def over(cls, table: pl.DataFrame, index: Iterable[tuple[str, str, int]]) -> "Cases":
+        """Cases whose rows follow each other in `table`. `index` gives each one's id, digest and row count."""
+        cases, start = cls(), 0
+        for id, digest, length in index:
+            cases.append(Case.__new__(Case)._view(id, digest, table, start, length))
+            start += length
+        return cases
+
+    @property
+    def events(self) -> pl.DataFrame:
+        """Every case's rows, after a column `case` that holds its position in this list."""
+        lengths = np.array([case._length for case in self], dtype=np.int64)
+        if self and all(case._table is self[0]._table for case in self):
+            shifts: NDArray[np.int64] = np.array([case._start for case in self]) - (np.cumsum(lengths) - lengths)
+            rows = self[0]._table[pl.Series(np.arange(lengths.sum()) + np.repeat(shifts, lengths))]
+        else:
+            rows = pl.concat([pl.DataFrame(schema=SCHEMA), *(case.events for case in self)])
+        return rows.insert_column(0, pl.Series("case", np.repeat(np.arange(len(self)), lengths)))
+
+
+def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
+    """Hash each case's rows. Only SHA-256 is used, so that a library upgrade cannot change a key."""
+    words = np.empty((table.height, 4), dtype="<u8")
+    for position, name in enumerate(SCHEMA):
+        column = table[name]
+        if column.dtype == pl.String:
+            distinct = column.drop_nulls().unique()
+            hashed = b"".join([hashlib.sha256(text.encode()).digest()[:8] for text in distinct.to_list()])
+            codes = pl.Series(np.frombuffer(hashed, dtype="<u8"))
+            words[:, position] = column.replace_strict(distinct, codes, default=0, return_dtype=pl.UInt64)
+        else:
+            words[:, position] = column.cast(pl.Float64).fill_null(np.inf).to_numpy().view(np.uint64)
+    ends = np.cumsum(lengths).tolist()
+    return [hashlib.sha256(words[a:b].data).hexdigest()[:32] for a, b in zip([0, *ends], ends, strict=False)]

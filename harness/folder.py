@@ -1,0 +1,102 @@
+"""The run folder: the only place where the stages meet."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from .errors import InputError
+
+FORMAT = 1
+
+PROTOCOL = "protocol.json"
+SETTINGS = "settings.json"
+JOURNAL = "journal.sqlite"
+PREDICTIONS = "predictions.csv"
+RESULTS = "results.json"
+REPORT = "report.html"
+CHARTS = "charts"
+EVIDENCE = "evidence"
+ANSWERS = "answers"
+_LOCK = ".harness.lock"
+_OURS = (PROTOCOL, SETTINGS, JOURNAL, PREDICTIONS, RESULTS, REPORT, CHARTS, EVIDENCE, ANSWERS)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and hold it against other processes. The lock dies with this process."""
+        self._check_ours()
+        if not self.path.exists():
+            self.path.mkdir(parents=True, exist_ok=True)
+            (self / ".gitignore").write_text("*\n")  # it holds patient data
+        with closing(sqlite3.connect(self / _LOCK, timeout=0, isolation_level=None)) as lock:
+            try:
+                lock.execute("PRAGMA journal_mode = OFF")
+                lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname != "SQLITE_BUSY":
+                    raise
+                raise InputError(f"{self.path} is in use by another harness process") from None
+            yield
+
+    def _check_ours(self) -> None:
+        if self.path.is_file():
+            raise InputError(f"out: {self.path} is a file, not a folder")
+        present = [name for name in _OURS if (self / name).exists()]
+        if present and not (self / _LOCK).exists() and PROTOCOL not in present and RESULTS not in present:
+            raise InputError(f"out: {self.path} is no run folder, and its {present[0]} would be overwritten")
+        for name in {PROTOCOL, RESULTS}.intersection(present):
+            self.read(name)
+
+    def read(self, name: str) -> dict[str, Any]:
+        """Read one of the folder's JSON files."""
+        path = self / name
+        try:
+            document = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            stage = "score" if name == RESULTS else "prepare"
+            raise InputError(f"{path} does not exist; run 'harness {stage}' first") from None
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}") from None
+        if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+            raise InputError(f"{path} was not written by harness; choose another out")
+        if document["format"] > FORMAT:
+            raise InputError(f"{path} has format {document['format']}; upgrade onco-harness to open it")
+        return document
+
+    def write(self, name: str, document: dict[str, Any]) -> None:
+        with replacing(self / name) as path:
+            text = json.dumps({"format": FORMAT, **document}, indent=1, allow_nan=False, default=str)
+            path.write_text(text + "\n", encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Write to the path given; it takes the place of `path` only once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_csv(frame: pl.DataFrame, path: Path) -> None:
+    """Write a CSV file in which a spreadsheet runs no text as a formula."""
+    text = pl.col(pl.String)
+    formula = text.str.contains(r"^[-=+@\t\r]") & ~text.str.contains(r"^[-+]?\d+(\.\d+)?$")
+    with replacing(path) as draft:
+        frame.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)).write_csv(draft)

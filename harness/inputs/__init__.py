@@ -1,0 +1,1 @@
+"""Reading what users write: settings, YAML files and tables."""

@@ -1,0 +1,87 @@
+"""Dates and times, as people write them. The order of day and month is never guessed."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from .cells import is_missing, text
+from .tables import Table
+
+_TIME = pl.Datetime("us")
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = rf"(?<m>{_MONTHS})[a-z]*\.?"
+_SPELLINGS = [
+    r"^(?<y>\d{4})[-/.](?<m>\d\d?)[-/.](?<d>\d\d?)$",
+    r"^(?<y>\d{4})(?<m>\d\d)(?<d>\d\d)$",
+    rf"^(?<d>\d\d?)\.?[- ]?{_MONTH}[- ,]*(?<y>\d{{4}})$",
+    rf"^{_MONTH} (?<d>\d\d?),? (?<y>\d{{4}})$",
+]
+_YEAR_LAST = r"^(?<a>\d\d?)[-/.](?<b>\d\d?)[-/.](?<y>\d{4})$"
+_STAMP = (
+    r"^(?<date>.*?)(?:(?:t|,? +)(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
+    r" ?(?<half>[ap]m)? ?(?<zone>z|utc|[-+]\d\d(?::?\d\d)?)?)?$"
+)
+
+
+def times(table: Table, columns: Sequence[str]) -> list[pl.Series]:
+    """Read columns that share one clock and one order of day and month, as times without a zone."""
+    zones = [dtype.time_zone for name in columns if isinstance(dtype := table.column(name).dtype, pl.Datetime)]
+    zone = next(filter(None, zones), None)
+    written = {name: text(table, name) for name in columns if not table.column(name).dtype.is_temporal()}
+    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *written.values()]).drop_nulls().unique())
+    parsed = []
+    for name in columns:
+        cells = table.column(name)
+        if name in written:
+            found = written[name].to_frame("cell").join(spellings, on="cell", how="left", maintain_order="left")
+            cause = "could be day first or month first; write dates as YYYY-MM-DD"
+            table.refuse(found["unordered"], name, cause)
+            table.refuse(found["unreadable"], name, "is not a date; write dates as YYYY-MM-DD")
+            cells = found["time"]
+        elif not isinstance(cells.dtype, pl.Datetime | pl.Date):
+            table.refuse(cells.is_not_null(), name, "is not a date")
+        elif zone and isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+            cells = cells.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+        parsed.append(cells.cast(_TIME).alias(name))
+    return parsed
+
+
+def _parse(cells: pl.Series) -> pl.DataFrame:
+    """A row for each distinct spelling: its time, or why it has none."""
+    cells = cells.filter(~is_missing(cells)).alias("cell")
+    parts = cells.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
+    days = _parse_days(parts["date"].unique())
+    parts = parts.with_columns(cells).join(days, on="date", how="left")
+
+    hour, half = pl.col("hour").cast(pl.Int64, strict=False), pl.col("half")
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    minute = pl.col("minute").cast(pl.Float64, strict=False)
+    seconds = (hour * 3600 + minute * 60).fill_null(0) + pl.col("second").cast(pl.Float64).fill_null(0)
+
+    # Times with a UTC offset move to the file's usual offset. Midnight stays: it means a bare date.
+    digits = pl.col("zone").str.replace_all(r"\D", "").str.pad_end(4, "0").cast(pl.Int64, strict=False)
+    offset = (digits // 100 * 3600 + digits % 100 * 60) * (1 - 2 * pl.col("zone").str.starts_with("-"))
+    shift = pl.when(seconds > 0).then(offset.drop_nulls().mode().min() - offset).fill_null(0)
+
+    clock = pl.duration(microseconds=((seconds + shift) * 1e6).round().cast(pl.Int64))
+    time = pl.when(seconds < 86400).then(pl.col("day") + clock)
+    return parts.select("cell", "unordered", time=time, unreadable=time.is_null())
+
+
+def _parse_days(dates: pl.Series) -> pl.DataFrame:
+    date = pl.col("date")
+    last = date.str.extract_groups(_YEAR_LAST)
+    a, b = (last.struct[name].cast(pl.Int32, strict=False) for name in "ab")
+    day_first, month_first = dates.to_frame().select(a=(a > 12).any(), b=(b > 12).any()).row(0)
+    order = (b, a) if day_first else (a, b)
+
+    numbers = {name: str(number) for number, name in enumerate(_MONTHS.split("|"), 1)}
+    spelt = [date.str.extract_groups(pattern).struct for pattern in _SPELLINGS]
+    iso = pl.coalesce(
+        *(pl.concat_str(s["y"], s["m"].replace(numbers), s["d"], separator="-") for s in spelt),
+        pl.concat_str(last.struct["y"], *order, separator="-"),
+    )
+    return dates.to_frame().with_columns(
+        day=iso.str.to_date("%Y-%m-%d", strict=False).cast(_TIME),
+        unordered=(a != b).fill_null(False) & (day_first == month_first),
+    )

@@ -1,0 +1,35 @@
+"""The event table: one row per fact. Every source produces it."""
+
+from typing import Any
+
+import polars as pl
+
+from . import cells
+from .dates import times
+from .tables import read_table
+
+MODALITIES = ("ehr", "pathology", "radiology", "expression")
+REQUIRED = ("subject_id", "time", "code")
+OPTIONAL = ("numeric_value", "text_value", "available_time", "modality", "path")
+
+
+def read_events(source: Any) -> pl.DataFrame:
+    """Read and check an event table from a path or a data frame.
+
+    The result has all eight standard columns, typed, followed by any others as they were.
+    """
+    table = read_table(source, REQUIRED, OPTIONAL, what="event")
+    time, available_time = times(table, ["time", "available_time"])
+    modality = cells.text(table, "modality").str.to_lowercase().fill_null("ehr")
+    table.refuse(~modality.is_in(MODALITIES), "modality", f"must be one of {', '.join(MODALITIES)}")
+    standard = [
+        cells.identifiers(table, "subject_id"),
+        time,
+        cells.filled_text(table, "code"),
+        cells.numbers(table, "numeric_value"),
+        cells.text(table, "text_value").str.normalize("NFC"),
+        available_time,
+        modality,
+        cells.text(table, "path"),
+    ]
+    return pl.DataFrame(standard).hstack(table.frame.drop(*REQUIRED, *OPTIONAL, strict=False).get_columns())

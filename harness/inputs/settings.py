@@ -1,0 +1,75 @@
+"""The base of every validated setting, and pydantic's errors in plain words."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from ..errors import InputError, unknown
+
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if value is None else [value]
+
+
+Many = Annotated[list[T], BeforeValidator(_listed)]
+"""A list that may be written as its only item."""
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Options(BaseModel):
+    """Settings validated by pydantic. An unknown key is an error that suggests the nearest one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping) or cls.model_config.get("extra") != "forbid":
+            return values
+        checked = {}
+        for key, value in values.items():
+            name = key if key in cls.model_fields else str(key).lower()
+            if name not in cls.model_fields:
+                raise ValueError(unknown("key", str(key), cls.model_fields))
+            if name in checked:
+                raise ValueError(f"the key {name!r} is given twice")
+            checked[name] = value
+        return checked
+
+
+def validate(model: type[Model], values: object, where: str) -> Model:
+    """Validate `values`, or raise an `InputError` that names `where`, the key and the cause."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "model_type":
+            cause = "expected keys and values, such as {key: value}"
+        raise InputError(": ".join(filter(None, [where, key, cause[0].lower() + cause[1:]]))) from None
+
+
+def validate_options(model: type[Model], values: Mapping[str, Any], folder: Path, where: str) -> Model:
+    """Validate a plugin's options, reading those typed as `Path` relative to `folder`."""
+
+    def rebase(value: Any) -> Any:
+        if isinstance(value, list):
+            return [rebase(item) for item in value]
+        return folder / Path(value).expanduser() if isinstance(value, str | Path) else value
+
+    paths = {name for name, field in model.model_fields.items() if _mentions_path(field.annotation)}
+    return validate(model, {k: rebase(v) if k in paths else v for k, v in values.items()}, where)
+
+
+def _mentions_path(annotation: object) -> bool:
+    return annotation is Path or any(map(_mentions_path, get_args(annotation)))

@@ -1,0 +1,111 @@
+"""`journal.sqlite`: every attempt, committed as it ends."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from .errors import InputError
+from .folder import FORMAT
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, fit_seconds REAL);
+CREATE TABLE IF NOT EXISTS attempts (
+    job INTEGER NOT NULL, case_id TEXT NOT NULL, digest TEXT NOT NULL, repetition INTEGER NOT NULL,
+    attempt INTEGER NOT NULL, status TEXT NOT NULL, value TEXT, error TEXT,
+    seconds REAL NOT NULL, machine_seconds REAL NOT NULL
+);
+CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (job);
+CREATE TABLE IF NOT EXISTS manifest (document TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Attempt(NamedTuple):
+    case_id: str
+    digest: str
+    repetition: int
+    attempt: int
+    """From 1. A failed batch or fit is attempt 0: it is recorded, but uses none of the case's retries."""
+    status: str
+    """`accepted`, or the kind of failure."""
+    value: str | None
+    """The accepted answer, as JSON."""
+    error: str | None
+    seconds: float
+    """Time on the clock, with the pause before a retry."""
+    machine_seconds: float
+    """Its share of the machine: attempts in flight together divide the time between them."""
+
+
+_COLUMNS = pl.Schema(
+    zip(Attempt._fields, [str, str, int, int, str, str, str, float, float], strict=True), check_dtypes=False
+)
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        # One thread uses it at a time, but the event loop's thread is not the one that opens it.
+        self._db = sqlite3.connect(path, check_same_thread=False)
+        try:
+            if (found := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+                raise InputError(f"{path} has format {found}; upgrade onco-harness to open it")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            self._db.executescript(_SCHEMA)
+        except BaseException:
+            self._db.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def job(self, key: str) -> int:
+        with self._db:
+            self._db.execute("INSERT OR IGNORE INTO jobs (key) VALUES (?)", [key])
+        return int(self._db.execute("SELECT id FROM jobs WHERE key = ?", [key]).fetchone()[0])
+
+    def record(self, job: int, attempts: Sequence[Attempt]) -> None:
+        with self._db:
+            self._db.executemany(
+                "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(job, *row) for row in attempts]
+            )
+
+    def record_fit(self, job: int, seconds: float) -> None:
+        with self._db:
+            self._db.execute("UPDATE jobs SET fit_seconds = ? WHERE id = ?", [seconds, job])
+
+    def fit_seconds(self, job: int) -> float:
+        return float(self._db.execute("SELECT fit_seconds FROM jobs WHERE id = ?", [job]).fetchone()[0] or 0)
+
+    def repetitions(self, job: int, cases: pl.DataFrame, repetitions: int) -> pl.DataFrame:
+        """Where each repetition of each case (`case_id`, `digest`) stands. One never tried has no `status`."""
+        query = f"SELECT {', '.join(Attempt._fields)} FROM attempts WHERE job = ? ORDER BY rowid"
+        rows = self._db.execute(query, [job]).fetchall()
+        attempts = pl.DataFrame(list(zip(*rows, strict=True)) or None, _COLUMNS, orient="col")
+        key = ["case_id", "digest", "repetition"]
+        state = attempts.group_by(key).agg(
+            pl.col("status", "value", "error").last(),
+            pl.col("seconds", "machine_seconds").sum(),
+            attempts=pl.col("attempt").max(),
+        )
+        numbers = pl.int_range(1, repetitions + 1, eager=True).to_frame("repetition")
+        wanted = cases.select("case_id", "digest").join(numbers, how="cross", maintain_order="left_right")
+        state = wanted.join(state, on=key, how="left", maintain_order="left")
+        return state.with_columns(pl.col("attempts").fill_null(0))
+
+    def manifest(self) -> Any:
+        """Which jobs make up the study, if its last `predict` ran to the end."""
+        row = self._db.execute("SELECT document FROM manifest").fetchone()
+        return json.loads(row[0]) if row else None
+
+    def set_manifest(self, document: dict[str, Any] | None) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM manifest")
+            if document is not None:
+                self._db.execute("INSERT INTO manifest VALUES (?)", [json.dumps(document)])

@@ -1,0 +1,1 @@
+"""`harness predict`: from `evidence/` to the journal. Nothing here can reach `answers/`."""

@@ -1,0 +1,130 @@
+"""Calls a plugin's methods, plain or async, under a deadline and on the clock."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from ..errors import Failure
+
+T = TypeVar("T")
+
+
+class PluginExit(Exception):
+    """Stands for a `BaseException` from a plugin, such as `sys.exit()`, which must not end the run."""
+
+
+class Caller:
+    """Runs plain functions on daemon threads, so that one that hangs can be abandoned."""
+
+    def __init__(self) -> None:
+        self._idle: list[SimpleQueue[Any]] = []
+        self._all: list[SimpleQueue[Any]] = []
+
+    async def call(self, function: Callable[..., Any], *arguments: object, timeout: float | None) -> Any:
+        started = time.perf_counter()
+        deadline = asyncio.timeout(timeout)
+        try:
+            async with deadline:
+                if inspect.iscoroutinefunction(function):
+                    result = function(*arguments)
+                else:
+                    result, error = await self._on_thread(function, arguments)
+                    if error:
+                        raise error
+                if inspect.isawaitable(result):
+                    result = await result
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise PluginExit(type(error).__name__) from None
+        else:
+            # An async method that blocks cannot be interrupted, but its late answer is still refused.
+            if timeout is None or not inspect.iscoroutinefunction(function):
+                return result
+            if time.perf_counter() - started <= timeout:
+                return result
+        raise Failure("timeout", f"no answer within {timeout:g} seconds")
+
+    def _on_thread(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> asyncio.Future[Any]:
+        if self._idle:
+            inbox = self._idle.pop()
+        else:
+            inbox = SimpleQueue()
+            self._all.append(inbox)
+            threading.Thread(target=self._serve, args=[inbox], daemon=True).start()
+        future = asyncio.get_running_loop().create_future()
+        inbox.put((future, contextvars.copy_context(), function, arguments))
+        return future
+
+    def _serve(self, inbox: SimpleQueue[Any]) -> None:
+        while work := inbox.get():
+            future, context, function, arguments = work
+            outcome: tuple[Any, BaseException | None]
+            try:
+                outcome = context.run(function, *arguments), None
+            except StopIteration:  # it cannot pass through a coroutine
+                outcome = None, PluginExit("StopIteration")
+            except BaseException as error:
+                outcome = None, error
+            with suppress(RuntimeError):  # abandoned, and the loop has closed since
+                future.get_loop().call_soon_threadsafe(self._deliver, inbox, future, outcome)
+
+    def _deliver(self, inbox: SimpleQueue[Any], future: asyncio.Future[Any], outcome: object) -> None:
+        self._idle.append(inbox)
+        if not future.done():
+            future.set_result(outcome)
+
+    def close(self) -> None:
+        for inbox in self._all:
+            inbox.put(None)
+
+
+class MachineClock:
+    """Divides time between the attempts in flight, so that their shares add up to the time that passed."""
+
+    def __init__(self) -> None:
+        self._active, self._share, self._since = 0, 0.0, 0.0
+
+    def tick(self, change: int) -> float:
+        """Note that an attempt starts (1) or ends (-1). Its share is the difference of its two readings."""
+        now = time.perf_counter()
+        if self._active:
+            self._share += (now - self._since) / self._active
+        self._active, self._since = self._active + change, now
+        return self._share
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on an event loop in its own thread, so that a notebook's loop and Ctrl-C both keep working."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    finished: Future[None] = Future()
+
+    def serve() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(asyncio.wait([task]))
+                finished.set_result(None)  # closing the loop may wait for a plugin's abandoned thread
+        except BaseException as error:
+            if not finished.done():
+                finished.set_exception(error)
+
+    threading.Thread(target=serve, daemon=True).start()
+    try:
+        finished.result()
+    except KeyboardInterrupt:
+        with suppress(RuntimeError, TimeoutError):
+            loop.call_soon_threadsafe(task.cancel)
+            finished.result(timeout=2)
+        raise
+    return task.result()

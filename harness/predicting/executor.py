@@ -1,0 +1,48 @@
+"""The executor seam: a job goes in, and its attempts come out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import polars as pl
+
+from ..evidence import TaskEvidence
+from ..journal import Attempt
+from ..predictor import Brief
+from ..study import ModelSpec
+
+
+class Pending(NamedTuple):
+    case_id: str
+    repetition: int
+    attempts: int
+    """How many it has used already."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model on one split. It can be pickled, and holds no label but that split's development labels."""
+
+    model: ModelSpec
+    brief: Brief
+    seed: int
+    evidence: TaskEvidence
+    condition: str
+    development: pl.DataFrame
+    pending: Sequence[Pending]
+    retries: int
+    timeout: float
+    concurrency: int
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Where an executor delivers. Each call returns once the journal has it."""
+
+    attempts: Callable[[Sequence[Attempt]], None]
+    fit: Callable[[float], None]
+
+
+class Executor(Protocol):
+    async def run(self, job: Job, record: Recorder) -> None:
+        """Make every pending prediction, delivering each attempt before its worker starts another."""

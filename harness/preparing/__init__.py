@@ -1,0 +1,1 @@
+"""`harness prepare`: from an event table to `evidence/` and `answers/`."""

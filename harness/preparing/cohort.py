@@ -1,0 +1,128 @@
+"""Applies one task to one event table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from ..case import SCHEMA
+from ..errors import InputError
+from ..study import Study
+from ..task import Task
+from .codes import AGE, Codes
+from .data import Data
+from .gate import gate
+from .labels import add_labels
+from .population import apply_rules, find_landmarks
+from .split import draw, make_splits
+
+DAYS_PER_YEAR = 365.25
+
+
+@dataclass(frozen=True)
+class Cohort:
+    task: Task
+    data: Data
+    subjects: pl.DataFrame
+    """The eligible subjects with their labels, in the seeded order that everything else follows."""
+    splits: pl.DataFrame
+    evidence: dict[str, pl.DataFrame]
+    """By condition: the rows that predictors see, beside each subject's `position` in `subjects`."""
+    members: dict[str, pl.Series]
+    """By condition: the positions of the subjects that it takes."""
+    flow: dict[str, Any]
+    """The record for `cohorts` in the results."""
+
+
+def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
+    codes = Codes(data.events, task)
+    everyone = find_landmarks(data.events, codes)
+    known = _known_at_landmark(data.events, everyone, codes)
+    everyone = apply_rules(everyone, known, task.population, codes)
+    everyone = add_labels(everyone, data.events, task.outcome, codes)
+    excluded = _tally(everyone["excluded"])
+
+    subjects = everyone.filter(pl.col("excluded").is_null()).drop("excluded")
+    if subjects.is_empty():
+        reasons = "; ".join(f"{reason} ({count:,})" for reason, count in excluded.items())
+        needs = f"{' or '.join(task.population.diagnosis)} and then {task.landmark.code}"
+        raise InputError(f"{data.name} has no eligible subject for {task.name}, which needs {needs}: {reasons}")
+    subjects = subjects.sort(draw(subjects["subject_id"], study.seed, "order"), "subject_id")
+    splits, design = make_splits(subjects["subject_id"], study, data)
+    tested = subjects.join(splits.filter(role="test"), on="subject_id", how="semi")
+    if tested.is_empty():
+        raise InputError(f"{task.name}: the split leaves no test subject among the {subjects.height:,} eligible")
+
+    allowed = task.evidence
+    listed = codes.matching(allowed.include) & ~codes.matching(allowed.exclude)
+    rows = known.filter(listed & pl.col("modality").is_in(allowed.modalities))
+    positions = subjects.select("subject_id").with_row_index("position")
+    rows = rows.join(positions, on="subject_id", maintain_order="left").sort("position", maintain_order=True)
+    evidence, members = {}, {}
+    for condition in study.evidence:
+        evidence[condition], members[condition] = _select(rows, condition, positions["position"])
+        if subjects[members[condition]].join(tested, on="subject_id", how="semi").is_empty():
+            raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
+
+    notes = list(data.dataset.notes)
+    event_types = _tally(subjects["ended_by"])
+    if task.outcome.next_line and "next line" not in event_types:
+        notes.append("No subject has a next line of therapy, so this task measures only time to death.")
+    if files := rows["path"].count():
+        notes.append(f"{files:,} rows name a file. Predictors see those rows, but not the files.")
+    flow = {
+        "task": task.name,
+        "data": data.name,
+        "simulated": data.dataset.simulated,
+        "subjects": everyone.height,
+        "excluded": excluded,
+        "eligible": subjects.height,
+        "events": int(subjects["event"].sum()),
+        "event_types": event_types,
+        "split": design,
+        "development": splits.filter(role="development")["subject_id"].n_unique(),
+        "test": tested.height,
+        "test_events": int(tested["event"].sum()),
+        "unused": subjects.height - splits["subject_id"].n_unique(),
+        "notes": notes,
+    }
+    return Cohort(task, data, subjects.drop("ended_by"), splits, evidence, members, flow)
+
+
+def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes) -> pl.DataFrame:
+    """The rows that pass the gate, oldest first, in an order that owes nothing to the file's."""
+    landmarks = subjects.filter(pl.col("excluded").is_null()).select("subject_id", "landmark")
+    known = events.select(pl.nth(range(8))).join(landmarks, on="subject_id").filter(gate(codes))
+    day = (pl.col("time").dt.date() - pl.col("landmark").dt.date()).dt.total_days().cast(pl.Int32)
+    known = known.with_columns(day=day)
+
+    has_age = known.filter(codes.matching([AGE]))
+    births = known.filter(codes.birth & pl.col("time").is_not_null()).join(has_age, on="subject_id", how="anti")
+    ages = (
+        births.sort("time")
+        .unique("subject_id", keep="first")
+        .with_columns(
+            time="landmark",
+            day=pl.lit(0, pl.Int32),
+            code=pl.lit(AGE),
+            numeric_value=(-pl.col("day") / DAYS_PER_YEAR * 10).floor() / 10,
+            text_value=pl.lit(None, pl.String),
+        )
+    )
+    # Of two rows for one moment, such as a report and its correction, the later signed is the latest.
+    signed = pl.coalesce("available_time", "time")
+    return pl.concat([known, ages]).sort("time", "code", signed, "numeric_value", "text_value")
+
+
+def _select(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+    """`all` takes every subject; a named combination takes only those who have each of its modalities."""
+    if condition != "all":
+        modalities = condition.split("+")
+        rows = rows.filter(pl.col("modality").is_in(modalities))
+        rows = rows.filter(pl.col("modality").n_unique().over("position") == len(modalities))
+        everyone = rows["position"].unique(maintain_order=True)
+    return rows.select("position", *SCHEMA), everyone
+
+
+def _tally(values: pl.Series) -> dict[str, int]:
+    return dict(sorted(values.drop_nulls().value_counts().iter_rows(), key=lambda item: (-item[1], item[0])))

@@ -1,0 +1,78 @@
+"""Finds the source that a study or task names, and loads its event table."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from ..errors import InputError, unknown
+from ..inputs.events import OPTIONAL, REQUIRED, read_events
+from ..inputs.settings import Options, validate, validate_options
+from ..registry import Registry
+from ..source import Dataset, Source
+from ..study import DataSpec, Study
+from ..task import Task
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    """The source's name, or the file's without its folder."""
+    dataset: Dataset
+    path: Path | None = None
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        return read_events(self.dataset.events)
+
+    @cached_property
+    def facts(self) -> dict[str, pl.DataFrame]:
+        """The further columns, by name, each beside `subject_id`. They can decide a split, and nothing else."""
+        frames = [self.events] if self.dataset.subjects is None else [self.events, self.dataset.subjects]
+        return {
+            name: frame.select(pl.col("subject_id").cast(pl.String), name)
+            for frame in frames
+            for name in frame.columns
+            if name not in (*REQUIRED, *OPTIONAL)
+        }
+
+    @cached_property
+    def sha256(self) -> str | None:
+        if self.path is None or not self.path.is_file():
+            return None
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def choose_data(study: Study, task: Task) -> DataSpec:
+    if study.data.use is not None:
+        return study.data
+    if task.data.use is None:
+        raise InputError(f"the task {task.name} has no cohort of its own; give data=PATH")
+    return task.data.model_copy(update=study.data.options)
+
+
+def load_data(spec: DataSpec, registry: Registry) -> Data:
+    name = spec.use or ""
+    if spec.frame is not None:
+        validate(Options, spec.options, "data")
+        return Data(name, Dataset(spec.frame))
+    sources = registry.serving("source")
+    path = None
+    source: type[Source]
+    if any(item.name.casefold() == name.casefold() for item in sources):
+        source = registry.find("source", name)
+    else:
+        path = spec.relative_to / Path(name).expanduser()
+        if not path.exists():
+            if Path(name).suffix or len(Path(name).parts) > 1:
+                raise InputError(f"data: {path} does not exist")
+            raise InputError(f"data: {unknown('source or file', name, {item.name for item in sources})}")
+        claims = [item for item in sources if item.value.claims(path)]
+        if not claims:
+            raise InputError(f"data: no source reads {path}; an event table is a .csv or .parquet file")
+        source, name = max(claims, key=lambda item: item.value.priority).value, path.name
+    options = validate_options(source.Options, spec.options, spec.relative_to, "data")
+    return Data(name, source(options, path).load(), path)

@@ -1,0 +1,59 @@
+"""Time-to-event labels, in whole calendar days from the landmark."""
+
+import polars as pl
+
+from ..task import Outcome
+from .codes import Codes
+
+
+def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: Outcome, codes: Codes) -> pl.DataFrame:
+    """Add `days`, `event` and `ended_by`, and exclude the subjects who have no follow-up."""
+    facts = events.filter(codes.death | codes.alive | codes.review | codes.line)
+    facts = facts.join(subjects.select("subject_id", "diagnosed"), on="subject_id")
+    day, line = pl.col("time").dt.date(), pl.col("numeric_value")
+
+    # Lines from before this diagnosis treated another cancer.
+    this_cancer = codes.line & (day >= pl.col("diagnosed").dt.date()).fill_null(True)
+    awaited = outcome.next_line is not None
+    is_next = this_cancer & (line == outcome.next_line) if awaited else pl.lit(False)
+    is_later = this_cancer & (line >= outcome.next_line) if awaited else pl.lit(False)
+
+    def on(rows: pl.Expr) -> pl.Expr:
+        return pl.when(rows).then(day)
+
+    dates = facts.select(
+        "subject_id",
+        death=on(codes.death),
+        next=on(is_next),
+        later=on(is_later),
+        alive=on(codes.alive | codes.line),
+        review=on(codes.review & awaited),
+        has_death=codes.death,
+        has_line=is_later,
+    )
+    dates = dates.group_by("subject_id").agg(
+        pl.col("death", "next", "later").min(), pl.col("alive", "review", "has_death", "has_line").max()
+    )
+
+    start, death, cutoff = pl.col("landmark").dt.date(), pl.col("death"), pl.lit(outcome.cutoff, pl.Date)
+    next_line = pl.coalesce("next", "later")  # a third line proves a change even if the second went unrecorded
+    happened = pl.min_horizontal(death, next_line)
+    end = pl.coalesce(happened, "review", "alive")
+    days = (pl.min_horizontal(end, cutoff) - start).dt.total_days()
+    event = (happened <= cutoff).fill_null(happened.is_not_null())
+    ended_by = pl.when(next_line == happened).then(pl.lit("next line")).otherwise(pl.lit("death"))
+
+    reasons = {
+        "landmark not before the cutoff": start >= cutoff,
+        "outcome without a date": (pl.col("has_death") & death.is_null()) | (pl.col("has_line") & next_line.is_null()),
+        "outcome before the landmark": happened < start,
+        "outcome on the day of the landmark": happened == start,
+        "no follow-up after the landmark": days <= 0,
+    }
+    return subjects.join(dates, on="subject_id", how="left").select(
+        "subject_id",
+        excluded=pl.coalesce("excluded", *(pl.when(test).then(pl.lit(why)) for why, test in reasons.items())),
+        days=days,
+        event=event,
+        ended_by=pl.when(event).then(ended_by),
+    )

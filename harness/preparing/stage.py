@@ -1,0 +1,94 @@
+"""Builds each task's cohort, and writes it to the run folder."""
+
+import hashlib
+import shutil
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..answers import Answers
+from ..case import digests
+from ..evidence import SPLIT_TAGS, TaskEvidence
+from ..folder import CHARTS, EVIDENCE, PREDICTIONS, PROTOCOL, REPORT, RESULTS, RunFolder
+from ..outcomes import KINDS
+from ..progress import Progress
+from ..protocol import fingerprint, public_study, public_task, save_settings, versions
+from ..registry import Registry
+from ..study import Study
+from ..task import Task
+from .cohort import Cohort, build_cohort
+from .data import Data, choose_data, load_data
+
+
+def build_cohorts(study: Study, tasks: list[Task], registry: Registry, progress: Progress) -> list[Cohort]:
+    """Read the data and apply the tasks. Nothing is written."""
+    loaded: dict[str, Data] = {}
+    cohorts = []
+    for task in tasks:
+        with progress.step(f"Preparing {task.name}"):
+            spec = choose_data(study, task)
+            if repr(spec) not in loaded:
+                loaded[repr(spec)] = load_data(spec, registry)
+            cohorts.append(build_cohort(task, loaded[repr(spec)], study))
+    return cohorts
+
+
+def write_cohorts(cohorts: list[Cohort], study: Study, folder: RunFolder) -> None:
+    """Replace `evidence/` and `answers/`. The salt and the journal stay, so earlier predictions still count."""
+    # The protocol goes first and comes back last: a folder that has one is whole.
+    for name in (PROTOCOL, RESULTS, PREDICTIONS, REPORT):
+        (folder / name).unlink(missing_ok=True)
+    for name in (EVIDENCE, CHARTS):
+        if (folder / name).exists():
+            shutil.rmtree(folder / name)
+
+    answers = Answers(folder)
+    labels, subjects, hashes = [], [], {}
+    for cohort in cohorts:
+        name = cohort.task.name
+        people = cohort.subjects.with_columns(answers.case_ids(cohort.subjects["subject_id"]), task=pl.lit(name))
+        columns = KINDS[cohort.task.outcome.kind].label_columns
+        hashes[name] = _write_evidence(cohort, people, columns, TaskEvidence(folder / EVIDENCE / name))
+        held = cohort.splits.filter(pl.col("role") != "development")
+        tested = people.join(held, on="subject_id", how="semi", maintain_order="left")
+        labels.append(tested.select("task", "subject_id", *columns))
+        people = people.select("task", "subject_id", "case_id")
+        if (facts := cohort.data.dataset.subjects) is not None:
+            facts = facts.cast({"subject_id": pl.String}).unique("subject_id")
+            people = people.join(facts, on="subject_id", how="left", maintain_order="left")
+        subjects.append(people)
+
+    tasks = [cohort.task for cohort in cohorts]
+    briefs = [(task.name, task.question, task.outcome.kind, task.horizon_days) for task in tasks]
+    prepared = fingerprint([hashes, briefs, study.seed])
+    about: dict[str, Any] = {
+        "prepared": prepared,
+        "cohorts": [cohort.flow for cohort in cohorts],
+        "sources": {c.task.name: c.data.path.resolve() for c in cohorts if c.data.path},
+    }
+    answers.write(pl.concat(labels, how="diagonal"), pl.concat(subjects, how="diagonal_relaxed"), about)
+    save_settings(folder, study, tasks)
+    inputs = [
+        {"task": c.task.name, "data": c.data.name, "data_sha256": c.data.sha256, "evidence": hashes[c.task.name]}
+        for c in cohorts
+    ]
+    protocol = {"prepared": prepared, "study": public_study(study, tasks), "tasks": list(map(public_task, tasks))}
+    folder.write(PROTOCOL, protocol | {"inputs": inputs, "packages": versions()})
+
+
+def _write_evidence(cohort: Cohort, people: pl.DataFrame, labels: tuple[str, ...], store: TaskEvidence) -> str:
+    """Write one task's evidence, and return a hash of all of it."""
+    splits = cohort.splits.join(people, on="subject_id", maintain_order="left").select(
+        *SPLIT_TAGS, "case_id", "role", pl.when(pl.col("role") == "development").then(pl.col(labels))
+    )
+    store.write_splits(splits)
+    whole = hashlib.sha256(splits.write_csv().encode())
+    for condition, rows in cohort.evidence.items():
+        members = cohort.members[condition]
+        lengths = np.bincount(rows["position"].to_numpy(), minlength=people.height)[members.to_numpy()]
+        events = rows.drop("position")
+        index = people[members].select("case_id", digest=pl.Series(digests(events, lengths)), rows=lengths)
+        store.write_cases(condition, index, events)
+        whole.update(condition.encode() + index.write_csv().encode())
+    return whole.hexdigest()

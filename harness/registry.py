@@ -1,0 +1,113 @@
+"""Finds plugins and holds what they register."""
+
+import hashlib
+import importlib.util
+import logging
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from . import hookspecs
+from .errors import InputError, unknown
+from .predictor import Predictor
+from .privacy import without_secrets
+from .scorer import Scorer
+from .source import Source
+
+log = logging.getLogger("harness")
+
+_BASES: dict[str, type | None] = {"predictor": Predictor, "scorer": Scorer, "source": Source, "task": None}
+
+
+@dataclass(frozen=True)
+class Registered:
+    what: str
+    name: str
+    value: Any
+    origin: str
+    """The distribution or file that it came from."""
+
+
+class Registry:
+    def __init__(self, files: Iterable[Path] = ()) -> None:
+        self.items: list[Registered] = []
+        for point in sorted(entry_points(group="harness"), key=lambda point: point.name):
+            try:
+                self._add(point.load(), point.dist.name if point.dist else point.name)
+            except (Exception, SystemExit) as error:
+                log.warning("The plugin %s was skipped: %s", point.name, _describe(error))
+        for path in dict.fromkeys(file.expanduser().resolve() for file in files):
+            if not path.is_file():
+                raise InputError(f"plugin: {path} is not a file")
+            try:
+                self._add(_import_file(path), path.name)
+            except (Exception, SystemExit) as error:
+                raise InputError(f"plugin: {path}{_line(error, path)}: {_describe(error)}") from error
+
+    def _add(self, plugin: object, origin: str) -> None:
+        """Take all that a plugin registers, or nothing if one of its hooks fails."""
+        manager = pluggy.PluginManager("harness")
+        manager.add_hookspecs(hookspecs)
+        manager.register(plugin)
+        manager.check_pending()
+        found: list[Registered] = []
+        for what in _BASES:
+            getattr(manager.hook, f"register_{what}s")(register=partial(_register, found.append, what, origin))
+        if not found:
+            raise ValueError("it registers nothing; is a register_* function marked with @harness.hookimpl?")
+        self.items += found
+
+    def serving(self, what: str, kind: str | None = None) -> list[Registered]:
+        return [i for i in self.items if i.what == what and (kind is None or kind in i.value.kinds)]
+
+    def find(self, what: str, name: str, kind: str | None = None) -> Any:
+        """The one thing of this name. Two of them are an error, so that neither is ever used by mistake."""
+        candidates = self.serving(what, kind)
+        matches = [item for item in candidates if item.name.casefold() == name.casefold()]
+        if not matches:
+            raise InputError(unknown(what, name, {item.name for item in candidates}))
+        if len({item.value for item in matches}) > 1:
+            origins = " and ".join(item.origin for item in matches)
+            raise InputError(f"the {what} {name!r} is registered twice, by {origins}; rename or remove one")
+        return matches[0].value
+
+
+def _register(add: Callable[[Registered], None], what: str, origin: str, name: str, value: Any) -> None:
+    if not isinstance(name, str) or not name.isprintable() or not name:
+        raise TypeError(f"register takes a name and then the {what}")
+    if (base := _BASES[what]) is None:
+        value = Path(value)
+    elif not (isinstance(value, type) and issubclass(value, base)):
+        raise TypeError(f"the {what} {name!r} must be a subclass of harness.{base.__name__}")
+    elif issubclass(value, Predictor) and not (value.defines("predict") or value.defines("predict_many")):
+        raise TypeError(f"the predictor {name!r} defines neither predict nor predict_many")
+    add(Registered(what, name, value, origin))
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Run a plugin file as it is now, never from cached bytecode. It may import the files beside it."""
+    name = f"harness_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    module.__spec__ = importlib.util.spec_from_file_location(name, path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return module
+
+
+def _describe(error: BaseException) -> str:
+    return without_secrets(f"{type(error).__name__}: {error}")
+
+
+def _line(error: BaseException, path: Path) -> str:
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    return f", line {lines[-1]}" if lines else ""

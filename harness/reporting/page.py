@@ -1,0 +1,43 @@
+"""Writes `report.html`, one page that needs no network, and its charts as SVG files."""
+
+import re
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ..folder import CHARTS, REPORT, RESULTS, RunFolder, replacing
+from ..progress import Progress
+from . import charts, words
+from .boards import boards_of, is_clear
+from .findings import alarms, findings
+
+
+def write_report(folder: RunFolder, progress: Progress) -> None:
+    results = folder.read(RESULTS)
+    with progress.step("Writing the report"):
+        for old in (folder / CHARTS).glob("*.svg"):
+            if re.search(r"-(cost|time|differences)\.svg$", old.name):
+                old.unlink()
+        sections, stems = [], set()
+        for number, board in enumerate(boards_of(results), 1):
+            stem = re.sub(r"[^\w+]+", "_", f"{board.task['task'][:60]} {board.evidence[:40]}").lower()
+            stems.add(stem := f"{stem}_{number}" if stem in stems else stem)
+            drawn = {
+                "cost": charts.pareto(board, "cost"),
+                "time": charts.pareto(board, "seconds"),
+                "differences": charts.forest(board),
+            }
+            for name, svg in drawn.items():
+                if svg:
+                    _write(folder / CHARTS / f"{stem}-{name}.svg", svg)
+            sections.append({"board": board, "charts": drawn, "findings": findings(board), "alarms": alarms(board)})
+
+        loader = FileSystemLoader(Path(__file__).parent)
+        pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        page = pages.get_template("report.html.jinja")
+        _write(folder / REPORT, page.render(results=results, sections=sections, words=words, is_clear=is_clear))
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,0 +1,61 @@
+"""Numbers and lists as a reader wants them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def score(value: float | None, *, signed: bool = False) -> str:
+    if value is None:
+        return "none"
+    return f"{value:{'+' if signed else ''}z.3f}".replace("-", "−")
+
+
+def interval(low: float | None, high: float | None, *, signed: bool = False) -> str:
+    return "none" if low is None else f"{score(low, signed=signed)} to {score(high, signed=signed)}"
+
+
+def count(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:,.0f}"
+
+
+def days(value: float) -> str:
+    return f"{value:,.10g}" if value % 1 == 0 else f"{value:,.1f}"
+
+
+def usd(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return f"${value:,.2f}" if value >= 0.1 or value == 0 else f"${significant(value)}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return f"{significant(value)} s" if value >= 0.1 else f"{significant(value * 1000)} ms"
+
+
+def significant(value: float) -> str:
+    """At least two significant digits, with no exponent."""
+    return f"{value:,.{max(0, 1 - math.floor(math.log10(value)))}f}" if value > 0 else "0"
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    if len(names) > 6:
+        names = [*names[:5], f"{len(names) - 5} others"]
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def data_name(cohort: Mapping[str, Any]) -> str:
+    return "SIMULATED data" if cohort["simulated"] else str(cohort["data"])
+
+
+def cohort_line(cohort: Mapping[str, Any]) -> str:
+    return (
+        f"{cohort['eligible']:,} eligible with {plural(cohort['events'], 'event')}: "
+        f"{cohort['development']:,} for development and {cohort['test']:,} for test ({cohort['split']})."
+    )

@@ -1,0 +1,50 @@
+"""What `harness.run` and `harness.score` return."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+
+class Results(Mapping[str, Any]):
+    """The contents of `results.json`: `results["scores"]` gives records, `results.scores` a polars frame."""
+
+    def __init__(self, document: dict[str, Any], predictions: pl.DataFrame, out: Path | None) -> None:
+        self._document = document
+        self.predictions = predictions
+        """The rows of `predictions.csv`."""
+        self.out = out
+        """The run folder, if one was written."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self._document[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._document)
+
+    def __len__(self) -> int:
+        return len(self._document)
+
+    def table(self, name: str) -> pl.DataFrame:
+        """Any list of records, such as a scorer's own table, as a data frame."""
+        return pl.DataFrame(self[name], infer_schema_length=None)
+
+    @property
+    def cohorts(self) -> pl.DataFrame:
+        return self.table("cohorts")
+
+    @property
+    def scores(self) -> pl.DataFrame:
+        return self.table("scores")
+
+    @property
+    def comparisons(self) -> pl.DataFrame:
+        return self.table("comparisons")
+
+    @property
+    def execution(self) -> pl.DataFrame:
+        return self.table("execution")
+
+    def __repr__(self) -> str:
+        return f"<Results: {len(self['scores'])} scores" + (f" in {self.out}>" if self.out else ">")

@@ -1,0 +1,1 @@
+"""`harness score`: from predictions and labels to `results.json`."""

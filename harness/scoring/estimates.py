@@ -1,0 +1,84 @@
+"""Runs scorers on the sample itself and on each resample."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import Inestimable
+from ..privacy import describe
+from ..scorer import Scorer
+from .resampling import count_blocks
+from .views import View
+
+log = logging.getLogger("harness")
+
+
+class Estimate:
+    """One scorer on one view: a value, or the reason for none. Repeats of the split are averaged."""
+
+    def __init__(self, scorer: type[Scorer], view: View, subjects: int) -> None:
+        self.view = view
+        self.value: float | None = None
+        self.reason = view.reason
+        self.details: dict[str, float] = {}
+        self._name = scorer.__name__
+        self._blocks: list[NDArray[np.float64]] = [np.empty(0)]
+        if self.reason:
+            return
+        with self._guard():
+            self._scorers = [scorer(sample) for sample in view.samples]
+            self.details = {key: np.asarray(value).item() for key, value in self._scorers[0].details().items()}
+            value = float(self._score(np.ones((1, subjects), dtype=np.int32))[0])
+            if not np.isfinite(value):
+                raise Inestimable("the scorer gave no finite value")
+            self.value = value
+
+    @property
+    def resampled(self) -> NDArray[np.float64]:
+        """A value per resample; NaN where it is inestimable."""
+        if len(self._blocks) > 1:
+            self._blocks = [np.concatenate(self._blocks)]
+        return self._blocks[0]
+
+    def add(self, counts: NDArray[np.int32]) -> None:
+        if self.value is not None:
+            with self._guard():
+                try:
+                    self._blocks.append(self._score(counts))
+                except Inestimable:
+                    self._blocks.append(np.full(len(counts), np.nan))
+
+    def _score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
+        counts.flags.writeable = False
+        total = np.zeros(len(counts))
+        for scorer, rows in zip(self._scorers, self.view.rows, strict=True):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                values = np.asarray(scorer.score(counts if rows is None else counts.T[rows].T), dtype=np.float64)
+            if values.shape != total.shape:
+                raise ValueError("score must return one value for each row of counts")
+            total += values
+        return np.where(np.isfinite(total), total / len(self._scorers), np.nan)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """One scorer's fault costs only its own score."""
+        try:
+            yield
+        except Inestimable as error:
+            self.value, self.reason = None, str(error)
+        except Exception as error:
+            self.value, self.reason = None, f"the scorer failed: {describe(error, [])}"
+            log.warning("%s: %s", self._name, self.reason)
+
+
+def resample(
+    estimates: Sequence[Estimate], subjects: int, resamples: int, seed: int, advance: Callable[[int], None]
+) -> None:
+    """Give every estimate the same resamples, one block at a time."""
+    for counts in count_blocks(subjects, resamples, seed):
+        for estimate in estimates:
+            estimate.add(counts)
+        advance(len(counts))

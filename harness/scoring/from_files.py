@@ -1,0 +1,133 @@
+"""Labels and predictions that were made elsewhere."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..errors import InputError
+from ..inputs import cells
+from ..inputs.tables import Table, read_table
+from ..outcomes import KINDS, OutcomeKind
+from ..registry import Registry
+from ..study import MAX_MODELS, Scoring
+from ..survival import default_horizon
+from .contest import Contest, Entry, of_task, read_labels
+
+_TAGS = {"task": "outcome", "model": "model", "evidence": "all"}
+_MEASURES = {"seconds": "seconds", "cost_usd": "api_cost_usd"}
+
+
+def contests_of_files(labels: Any, predictions: Any, scoring: Scoring, registry: Registry) -> list[Contest]:
+    kind = KINDS["time_to_event"]
+    truth = read_labels(labels, kind)
+    rows = _read_predictions(predictions, kind, truth).with_columns(fallback=pl.lit(scoring.fallback_days, kind.dtype))
+    if scoring.reference == "development":
+        raise InputError("scoring.reference: predictions made elsewhere have no development split; give a path")
+    reference = None if scoring.reference in ("test", "all") else read_labels(scoring.reference, kind, "reference")
+    ranking = next(item.name for item in registry.serving("scorer", kind.name) if item.value.ranks_by_default)
+
+    contests = []
+    for (task,), answers in rows.group_by("task", maintain_order=True):
+        tested = of_task(truth, task).sort("subject_id")
+        groups = answers.drop("task").partition_by("model", "evidence", as_dict=True, include_key=False)
+        if len(groups) > 5 * MAX_MODELS or answers["model"].n_unique() > MAX_MODELS:
+            raise InputError(f"predictions: at most {MAX_MODELS} models can be compared at once")
+        entries = [
+            Entry(model, evidence, _complete(group, tested), None, scoring.hourly_rate_usd)
+            for (model, evidence), group in groups.items()
+        ]
+        events = int(tested["event"].sum())
+        cohort = {
+            "task": task,
+            "data": Path(labels).name if isinstance(labels, str | Path) else "data frame",
+            "simulated": bool(tested["subject_id"].str.starts_with("simulated-").any()),
+            "subjects": tested.height,
+            "excluded": {},
+            "eligible": tested.height,
+            "events": events,
+            "event_types": {},
+            "split": "made elsewhere",
+            "development": 0,
+            "test": tested.height,
+            "test_events": events,
+            "unused": 0,
+            "notes": ["These predictions were made elsewhere. What their models saw was not checked."],
+        }
+        about = {"title": "", "question": "", "fallback_days": scoring.fallback_days, "cross_validated": False}
+        horizon = scoring.horizon_days or default_horizon(tested["days"])
+        weights_from = tested if reference is None else of_task(reference, task)
+        contests.append(Contest(task, kind, ranking, tested, weights_from, horizon, entries, about, cohort))
+    return contests
+
+
+def _read_predictions(source: Any, kind: OutcomeKind, labels: pl.DataFrame) -> pl.DataFrame:
+    answer = kind.answer_field
+    optional = [answer, "value", "status", "repetition", "repeat", *_TAGS, *_MEASURES]
+    table = read_table(source, ["subject_id"], optional, what="predictions")
+    if answer not in table and "value" not in table:
+        raise InputError(f"{table.name}: no column named {answer}; needed are subject_id, {answer}")
+    rows = kind.read_answers(table, answer if answer in table else "value")
+    if "status" in table and answer not in table:  # a run folder's own file names its kinds of failure
+        named = cells.text(table, "status").str.to_lowercase()
+        table.refuse(~named.str.contains(r"^\w{1,40}$"), "status", "must be one word")
+        failed = pl.lit((named != "accepted").fill_null(False))
+        rows = rows.select(status=pl.when(failed).then(named).otherwise("status"), value=pl.when(~failed).then("value"))
+
+    named_tasks = labels["task"].drop_nulls().unique()
+    if "task" not in table and len(named_tasks) > 1:
+        raise InputError(f"{table.name}: the labels cover several tasks, so a task column is needed")
+    defaults = _TAGS | {"task": named_tasks[0]} if len(named_tasks) else _TAGS
+    rows = rows.with_columns(
+        cells.identifiers(table, "subject_id"),
+        *(_tag(table, name, default) for name, default in defaults.items()),
+        *(_count(table, name) for name in ("repetition", "repeat")),
+        *(_measure(table, name).alias(ours) for name, ours in _MEASURES.items()),
+        attempts=pl.lit(None, pl.Int64),
+        error=pl.lit(None, pl.String),
+    )
+    # A stated cost is the whole cost. Without one, the time is charged at the hourly rate.
+    if "cost_usd" in table:
+        rows = rows.with_columns(machine_seconds=pl.lit(0.0))
+    else:
+        rows = rows.with_columns(machine_seconds="seconds", api_cost_usd=pl.col("seconds") * 0)
+
+    on = ["task", "subject_id"] if len(named_tasks) else ["subject_id"]
+    matched = rows.join(labels.select(*on, known=True), on=on, how="left", maintain_order="left")
+    table.refuse(matched["known"].is_null(), "subject_id", "is unknown: it is not in the labels", quote=True)
+    again = rows.select(~pl.struct(*_TAGS, "subject_id", "repeat", "repetition").is_first_distinct()).to_series()
+    cause = "is a duplicate subject; tell repeated answers apart by a model or repetition column"
+    table.refuse(again, "subject_id", cause, quote=True)
+    return rows
+
+
+def _tag(table: Table, name: str, default: str) -> pl.Series:
+    if name not in table:
+        return table.column(name).fill_null(default)
+    tags = cells.filled_text(table, name)
+    table.refuse(tags.str.contains(r"\p{Cc}") | (tags.str.len_chars() > 200), name, "must be one short line")
+    return tags
+
+
+def _count(table: Table, name: str) -> pl.Series:
+    numbers = cells.numbers(table, name).fill_null(1)
+    table.refuse((numbers % 1 != 0) | (numbers.abs() > 1e9), name, "is not a whole number")
+    return numbers.cast(pl.Int64)
+
+
+def _measure(table: Table, name: str) -> pl.Series:
+    numbers = cells.numbers(table, name)
+    table.refuse(numbers < 0, name, "is negative")
+    return numbers
+
+
+def _complete(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """Add a failure for each subject who has no prediction."""
+    everyone = rows.select("repeat").unique().join(labels.select("subject_id"), how="cross")
+    absent = everyone.join(rows, on=["repeat", "subject_id"], how="anti").with_columns(
+        *(pl.lit(0.0).alias(name) for name in ("machine_seconds", "api_cost_usd")),
+        repetition=pl.lit(1, pl.Int64),
+        status=pl.lit("missing"),
+        fallback=pl.lit(rows["fallback"][0], rows.schema["fallback"]),
+    )
+    return pl.concat([rows, absent], how="diagonal")

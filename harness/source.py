@@ -1,0 +1,42 @@
+"""The base class of data sources."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+
+from .inputs import settings
+
+
+@dataclass(frozen=True)
+class Dataset:
+    events: Any
+    """The event table: a data frame, or the path of a CSV or Parquet file. The engine checks it."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the results must know about these data. Shown in the terminal and the report."""
+    simulated: bool = False
+    subjects: pl.DataFrame | None = None
+    """Facts per `subject_id` that are never evidence. They are kept in `answers/subjects.csv`."""
+
+
+class Source:
+    """Turns a named cohort, or a path that it claims, into the event table."""
+
+    class Options(settings.Options):
+        """Replace this class to take options."""
+
+    priority: ClassVar[int] = 0
+    """Of several sources that claim a path, the highest reads it."""
+
+    def __init__(self, options: Any, path: Path | None = None) -> None:
+        self.options = options
+        self.path = path
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        """Whether `data=PATH` should be read by this source."""
+        return False
+
+    def load(self) -> Dataset:
+        raise NotImplementedError

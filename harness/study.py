@@ -1,0 +1,202 @@
+"""The study: every setting of a run."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
+
+from .errors import unknown
+from .inputs.settings import Many, NonNegative, Options, Positive, validate
+from .inputs.yaml_files import merge, read_mapping
+
+CONDITIONS = ("all", "ehr", "ehr+pathology", "ehr+radiology", "ehr+pathology+radiology")
+REFERENCES = ("test", "development", "all")
+MAX_MODELS = 100
+
+
+def _condition(name: str) -> str:
+    if name.lower() not in CONDITIONS:
+        raise ValueError(unknown("evidence condition", name, CONDITIONS))
+    return name.lower()
+
+
+def _label(name: str) -> str:
+    if not name.isprintable() or not 0 < len(name) <= 200:
+        raise ValueError("a name must be one line of at most 200 characters")
+    return name
+
+
+class PluginSpec(Options):
+    """A plugin by name. Further keys are its options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    relative_to: Path = Field(default_factory=Path.cwd)
+    """The folder against which paths are read: that of the YAML file, else the working folder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"use": str(value)} if isinstance(value, str | Path) else value
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class ModelSpec(PluginSpec):
+    use: str
+    """The predictor, as `harness list` names it."""
+    name: Annotated[str, AfterValidator(_label)] = ""
+    """The label in the results. Default: the value of `use`."""
+    hourly_rate_usd: NonNegative | None = None
+    """What this model's machine costs, if it differs from `scoring.hourly_rate_usd`."""
+
+    @property
+    def label(self) -> str:
+        return self.name or self.use
+
+    @model_validator(mode="after")
+    def _no_secret(self) -> Self:
+        for key in self.options:
+            if re.search(r"(api_?key|password|secret|^token|(access|auth|api)_token)$", key, re.IGNORECASE):
+                raise ValueError(f"{key!r} would be saved in the run folder; keys come from the environment")
+        return self
+
+
+class DataSpec(PluginSpec):
+    use: str | None = None
+    """A source's name or a path. Default: each task's own cohort."""
+    frame: Any = Field(default=None, exclude=True, repr=False)
+    """An event table in memory, from the Python API."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_frame(cls, value: Any) -> Any:
+        return {"use": "data frame", "frame": value} if hasattr(value, "columns") else value
+
+
+class SplitSpec(Options):
+    development: Many[str] = []
+    """The share of subjects for development (default 0.33), or with `by` the values that go there."""
+    by: str | None = None
+    """A column or code of the event table that decides each subject's side."""
+    folds: int | None = Field(default=None, ge=2, le=100)
+    """Cross-validate in this many folds, in place of one holdout."""
+    repeats: int = Field(default=1, ge=1, le=100)
+    """Repeat the cross-validation with other folds."""
+
+    @property
+    def share(self) -> float:
+        return float(self.development[0]) if self.development else 0.33
+
+    @model_validator(mode="after")
+    def _one_design(self) -> Self:
+        if self.folds and (self.by or self.development):
+            raise ValueError("give either folds, or development (with or without by)")
+        if self.repeats > 1 and not self.folds:
+            raise ValueError("repeats needs folds")
+        if self.by and not self.development:
+            raise ValueError(f"list the values of {self.by} that go to development")
+        if not self.by and self.development:
+            one_number = len(self.development) == 1 and re.fullmatch(r"\d*\.?\d+", self.development[0])
+            if not one_number or self.share >= 1:
+                raise ValueError("development must be a share of at least 0 and below 1, such as 0.33")
+        return self
+
+
+class Scoring(Options):
+    horizon_days: Positive | None = None
+    """Only events before this day count. Default: the task's, else the last day with 10% at risk."""
+    fallback_days: Positive | None = None
+    """The answer that stands in for a failure. Default: the task's, else from the development split."""
+    bootstrap: int = Field(default=1000, ge=0, le=100_000)
+    """Patient resamples. 0 gives no intervals."""
+    reference: str = "test"
+    """Whose censoring sets the weights: `test`, `development`, `all`, or the path of a labels file."""
+    metrics: Many[str] = []
+    """The scorers to run besides the task's ranking metric. Default: all that serve the outcome kind."""
+    hourly_rate_usd: NonNegative = 1.0
+    """What an hour of the machine costs. Local models are charged their measured time at this rate."""
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
+
+
+class Study(Options):
+    task: Many[str | Path] = Field(default=[], max_length=100)
+    """Names, or paths of task files."""
+    data: DataSpec = Field(default_factory=DataSpec)
+    """Where the patients come from."""
+    plugin: Many[Path] = []
+    """Plugin files to load without installing them."""
+    model: Many[ModelSpec] = Field(default=[], max_length=MAX_MODELS)
+    """The predictors to compare. Default: each task's own list."""
+    evidence: Many[Annotated[str, AfterValidator(_condition)]] = Field(default=["all"], min_length=1)
+    """The evidence conditions to run."""
+    split: SplitSpec = Field(default_factory=SplitSpec)
+    repetitions: int = Field(default=1, ge=1, le=1000)
+    """Separate predictions per case, combined before scoring."""
+    retries: int = Field(default=4, ge=0, le=100)
+    """Further attempts after the first, per repetition."""
+    timeout: Positive = 600
+    """Seconds per attempt."""
+    concurrency: int = Field(default=16, ge=1, le=1024)
+    """Attempts in flight at once."""
+    budget: NonNegative | None = None
+    """The cap on API spend in USD, for the whole run folder."""
+    limit: int | None = Field(default=None, ge=1)
+    """Only this many test patients, to try things out."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    scoring: Scoring = Field(default_factory=Scoring)
+    out: Path | None = None
+    """The run folder. Default: `runs/<task names>`."""
+
+    @field_validator("data", "split", "scoring", mode="before")
+    @classmethod
+    def _empty_is_default(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _no_repeats(self) -> Self:
+        labels = [model.label for model in self.model]
+        for label in labels:
+            if labels.count(label) > 1:
+                raise ValueError(f"two models are labelled {label!r}; give one its own name")
+        if len(set(self.evidence)) < len(self.evidence):
+            raise ValueError("an evidence condition is listed twice")
+        return self
+
+
+def is_task_file(task: str | Path) -> bool:
+    return isinstance(task, Path) or task.lower().endswith((".yaml", ".yml"))
+
+
+def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the user gave: a study file, with overrides laid over it."""
+    if file is None:
+        return dict(overrides)
+    values = read_mapping(Path(file))
+    if isinstance(split := overrides.get("split"), Mapping) and {"by", "folds"} & set(split):
+        values.pop("split", None)  # another design replaces the file's
+    return merge(_anchored(validate(Study, values, str(file)), Path(file).parent.absolute()), overrides)
+
+
+def _anchored(study: Study, folder: Path) -> dict[str, Any]:
+    """A study file's own settings, with its paths read relative to `folder`."""
+    values = study.model_dump(exclude_unset=True)
+    if study.task:
+        values["task"] = [folder / Path(t).expanduser() if is_task_file(t) else t for t in study.task]
+    if study.plugin:
+        values["plugin"] = [folder / path.expanduser() for path in study.plugin]
+    if study.out:
+        values["out"] = folder / study.out.expanduser()
+    if study.scoring.reference not in REFERENCES:
+        values["scoring"]["reference"] = str(folder / study.scoring.reference)
+    for spec in [*values.get("model", []), values.get("data", {})]:
+        spec["relative_to"] = folder
+    return values

@@ -1,0 +1,113 @@
+"""A task: who is studied, from when, what is predicted, and from which evidence."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from .inputs.settings import Many, Options, Positive, validate
+from .inputs.yaml_files import read_mapping
+from .study import DataSpec, ModelSpec
+
+Code = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+"""A code of the event table, in any letter case. `*` stands for any run of characters."""
+
+Modality = Literal["ehr", "pathology", "radiology", "expression"]
+
+
+class Rule(Options):
+    """Holds for a subject whose latest row of `code` at the landmark meets every bound given."""
+
+    code: Code
+    min: float | None = None
+    max: float | None = None
+    among: Many[str] = []
+    """Text or numbers, one of which the value must equal."""
+
+    def __str__(self) -> str:
+        bounds = [f"{sign} {bound:g}" for sign, bound in (("≥", self.min), ("≤", self.max)) if bound is not None]
+        if self.among:
+            bounds.append("is " + " or ".join(self.among))
+        return f"{self.code} {' and '.join(bounds) or 'on record'}"
+
+
+class Population(Options):
+    diagnosis: Many[Code] = Field(min_length=1)
+    """The diagnosis that a subject needs by the landmark."""
+    require: Many[Rule] = []
+    exclude: Many[Rule] = []
+
+
+class Landmark(Options):
+    """The earliest row of this line that is not before the diagnosis."""
+
+    code: Code = "LINE_OF_THERAPY"
+    line: int | None = 1
+    """The row's `numeric_value`. With null, any row of the code will do."""
+
+
+class Outcome(Options):
+    kind: Literal["time_to_event"] = "time_to_event"
+    death: Many[Code] = Field(default=["MEDS_DEATH"], min_length=1)
+    next_line: int | None = None
+    """The line whose start also ends the interval. With null, only death does."""
+    alive: Many[Code] = ["LAST_CONTACT"]
+    """Rows that prove a subject alive, as any row of the landmark's code does."""
+    review: Many[Code] = ["LAST_TREATMENT_REVIEW"]
+    """Rows that confirm that no next line has started."""
+    cutoff: date | None = None
+    """The administrative cutoff: anything later is censored on this day."""
+
+
+class Evidence(Options):
+    """What predictors may see, among the rows that pass the gate."""
+
+    modalities: Many[Modality] = ["ehr", "pathology", "radiology", "expression"]
+    include: Many[Code] = ["*"]
+    exclude: Many[Code] = []
+    undated: Many[Code] = []
+    """Codes that are evidence even without a time, because they never change."""
+    birth: Many[Code] = ["MEDS_BIRTH"]
+    """Gives `AGE`, in years at the landmark, to subjects who have no such row."""
+
+
+class Task(Options):
+    name: str = Field(pattern=r"^\w[\w .+()-]{0,99}$")
+    """Default: the name under which it is registered, or the file's name."""
+    title: str = ""
+    question: str = Field(min_length=1)
+    population: Population
+    landmark: Landmark = Field(default_factory=Landmark)
+    outcome: Outcome = Field(default_factory=Outcome)
+    evidence: Evidence = Field(default_factory=Evidence)
+    horizon_days: Positive | None = None
+    fallback_days: Positive | None = None
+    ranking: str
+    """The metric that orders the leaderboard."""
+    data: DataSpec = Field(default_factory=DataSpec)
+    """The cohort to use when the study names none."""
+    models: Many[ModelSpec] = []
+    """The predictors to run when the study names none."""
+
+    @field_validator("data", "landmark", "outcome", "evidence", mode="before")
+    @classmethod
+    def _empty_is_default(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        line, next_line = self.landmark.line, self.outcome.next_line
+        if next_line is not None and (line is None or next_line <= line):
+            raise ValueError("outcome.next_line must be above landmark.line")
+        if len({model.label for model in self.models}) < len(self.models):
+            raise ValueError("two models have the same label; give one its own name")
+        return self
+
+
+def read_task(path: Path, name: str | None = None) -> Task:
+    values = {str(key).lower(): value for key, value in read_mapping(path).items()}
+    task = validate(Task, {"name": name or path.stem, **values}, str(path))
+    here = {"relative_to": path.parent.absolute()}
+    models = [model.model_copy(update=here) for model in task.models]
+    return task.model_copy(update={"data": task.data.model_copy(update=here), "models": models})

@@ -1,0 +1,141 @@
+"""The stages in order. Each imports only its own code, so that `predict` cannot reach the answers."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .folder import PREDICTIONS, PROTOCOL, RESULTS, RunFolder
+from .inputs.settings import validate
+from .progress import Progress
+from .protocol import reopen, resolve_tasks, run_folder
+from .registry import Registry
+from .results import Results
+from .study import REFERENCES, Study
+from .task import Task
+
+Given = Mapping[str, Any]
+
+
+def run(given: Given, progress: Progress) -> Results:
+    from .predicting.stage import predict_all
+    from .preparing.stage import build_cohorts, write_cohorts
+    from .reporting.page import write_report
+    from .scoring.from_run import contests_of_run
+    from .scoring.stage import score_all
+
+    study, tasks, registry = _start(given)
+    _check_later_stages(study, tasks, registry)
+    cohorts = build_cohorts(study, tasks, registry, progress)
+    with _holding(run_folder(study, tasks)) as folder:
+        write_cohorts(cohorts, study, folder)
+        del cohorts
+        predict_all(study, tasks, registry, folder, progress)
+        contests = contests_of_run(study, tasks, folder)
+        results = score_all(contests, study.scoring, study.seed, registry, folder, progress)
+        write_report(folder, progress)
+    return results
+
+
+def plan(given: Given, progress: Progress) -> dict[str, list[dict[str, Any]]]:
+    from .planning import describe_work
+    from .preparing.stage import build_cohorts
+
+    study, tasks, registry = _start(given)
+    _check_later_stages(study, tasks, registry)
+    cohorts = build_cohorts(study, tasks, registry, progress)
+    return {"cohorts": [cohort.flow for cohort in cohorts], "work": describe_work(cohorts, study, registry)}
+
+
+def prepare(given: Given, progress: Progress) -> tuple[Path, list[dict[str, Any]]]:
+    from .preparing.stage import build_cohorts, write_cohorts
+
+    study, tasks, registry = _start(given)
+    cohorts = build_cohorts(study, tasks, registry, progress)
+    with _holding(run_folder(study, tasks)) as folder:
+        write_cohorts(cohorts, study, folder)
+    return folder.path, [cohort.flow for cohort in cohorts]
+
+
+def predict(given: Given, progress: Progress) -> Path:
+    from .predicting.stage import predict_all
+
+    folder, study, tasks, registry = reopen(given)
+    with _holding(folder):
+        predict_all(study, tasks, registry, folder, progress)
+    return folder.path
+
+
+def score(given: Given, progress: Progress) -> Results:
+    from .scoring.from_run import contests_of_run
+    from .scoring.stage import score_all
+
+    folder, study, tasks, registry = reopen(given)
+    with _holding(folder):
+        return score_all(contests_of_run(study, tasks, folder), study.scoring, study.seed, registry, folder, progress)
+
+
+def score_files(labels: Any, predictions: Any, given: Given, progress: Progress) -> Results:
+    """Score predictions made elsewhere. With `out`, also write the results and the report."""
+    from .reporting.page import write_report
+    from .scoring.from_files import contests_of_files
+    from .scoring.stage import score_all
+
+    if labels is None or predictions is None:
+        raise InputError("give both labels and predictions")
+    study = validate(Study, given, "")
+    if others := sorted(study.model_fields_set - {"scoring", "seed", "plugin", "out"}):
+        raise InputError(f"{others[0]} has no effect on predictions made elsewhere; leave it out")
+    registry = Registry(study.plugin)
+    contests = contests_of_files(labels, predictions, study.scoring, registry)
+    if study.out is None:
+        return score_all(contests, study.scoring, study.seed, registry, None, progress)
+    with _holding(RunFolder(study.out.expanduser())) as folder:
+        inputs = [Path(source).resolve() for source in (labels, predictions) if isinstance(source, str | Path)]
+        if (folder / PROTOCOL).exists() or (folder / PREDICTIONS).resolve() in inputs:
+            raise InputError(f"out: the predictions in {folder.path} would be overwritten; choose another folder")
+        results = score_all(contests, study.scoring, study.seed, registry, folder, progress)
+        write_report(folder, progress)
+    return results
+
+
+def report(given: Given, progress: Progress) -> RunFolder:
+    from .reporting.page import write_report
+
+    study = validate(Study, given, "")
+    folder = RunFolder(study.out.expanduser()) if study.out else reopen(given)[0]
+    folder.read(RESULTS)
+    with _holding(folder):
+        write_report(folder, progress)
+    return folder
+
+
+def _start(given: Given) -> tuple[Study, list[Task], Registry]:
+    study = validate(Study, given, "")
+    registry = Registry(study.plugin)
+    return study, resolve_tasks(study, registry), registry
+
+
+def _check_later_stages(study: Study, tasks: list[Task], registry: Registry) -> None:
+    """Find a wrong model or scoring setting before any time or money is spent."""
+    from .outcomes import KINDS
+    from .predicting.models import resolve_models
+    from .scoring.contest import read_labels
+    from .scoring.stage import choose_scorers
+
+    for task in tasks:
+        resolve_models(study, task, registry)
+        choose_scorers(task.outcome.kind, task.ranking, study.scoring, registry)
+        if study.scoring.reference not in REFERENCES:
+            read_labels(study.scoring.reference, KINDS[task.outcome.kind], "reference")
+
+
+@contextmanager
+def _holding(folder: RunFolder) -> Iterator[RunFolder]:
+    try:
+        with folder.locked():
+            yield folder
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(f"the run folder {folder.path} cannot be used: {error}") from error

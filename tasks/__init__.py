@@ -1,0 +1,20 @@
+"""The built-in tasks, and the two small public cohorts that they default to."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import harness
+
+from .embedded import Ncctg, Rotterdam
+
+
+@harness.hookimpl
+def register_tasks(register: Callable[[str, Path], None]) -> None:
+    for path in sorted(Path(__file__).parent.glob("*.yaml")):
+        register(path.stem, path)
+
+
+@harness.hookimpl
+def register_sources(register: Callable[[str, type[harness.Source]], None]) -> None:
+    register("rotterdam", Rotterdam)
+    register("ncctg", Ncctg)

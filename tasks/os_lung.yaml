@@ -1,0 +1,32 @@
+title: Overall survival in lung cancer
+question: >-
+  This patient has lung cancer and starts first-line systemic therapy on day 0.
+  How many days after day 0 will the patient die, from any cause?
+
+population:
+  diagnosis: DIAGNOSIS//lung
+  require: []                     # such as [{code: AGE, min: 18}]
+  exclude: []                     # such as [{code: STAGE, among: [IV]}]
+
+landmark:                         # the earliest such row that is not before the diagnosis
+  code: LINE_OF_THERAPY
+  line: 1
+
+outcome:
+  kind: time_to_event
+  death: MEDS_DEATH
+  alive: LAST_CONTACT
+  cutoff: null                    # an administrative cutoff, such as 2024-12-31
+
+evidence:                         # among the rows known at the landmark
+  modalities: [ehr, pathology, radiology, expression]
+  include: ["*"]
+  exclude: []
+  undated: [SEX, SEX//*, GENDER, GENDER//*]
+
+horizon_days: 365
+fallback_days: null               # null: the development split's restricted mean
+ranking: uno_c
+
+data: ncctg
+models: [cox, forest, text_probe, random]
