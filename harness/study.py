@@ -49,7 +49,7 @@ class PluginSpec(Options):
 class ModelSpec(PluginSpec):
     use: str
     """The predictor, as `harness list` names it."""
-    name: Annotated[str, AfterValidator(_label)] = ""
+    name: Annotated[str, AfterValidator(_label)] | None = None
     """The label in the results. Default: the value of `use`."""
     hourly_rate_usd: NonNegative | None = None
     """What this model's machine costs, if it differs from `scoring.hourly_rate_usd`."""

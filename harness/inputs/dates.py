@@ -61,7 +61,7 @@ def _parse(cells: pl.Series) -> pl.DataFrame:
     # Times with a UTC offset move to the file's usual offset. Midnight stays: it means a bare date.
     digits = pl.col("zone").str.replace_all(r"\D", "").str.pad_end(4, "0").cast(pl.Int64, strict=False)
     offset = (digits // 100 * 3600 + digits % 100 * 60) * (1 - 2 * pl.col("zone").str.starts_with("-"))
-    shift = pl.when(seconds > 0).then(offset.drop_nulls().mode().min() - offset).fill_null(0)
+    shift = pl.when(seconds > 0).then(offset.filter(seconds > 0).drop_nulls().mode().min() - offset).fill_null(0)
 
     clock = pl.duration(microseconds=((seconds + shift) * 1e6).round().cast(pl.Int64))
     time = pl.when(seconds < 86400).then(pl.col("day") + clock)

@@ -6,7 +6,7 @@ import inspect
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -121,6 +121,8 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
 
     threading.Thread(target=serve, daemon=True).start()
     try:
+        while not wait([finished], timeout=0.1).done:
+            pass  # polars' signal handler restarts an endless wait, which would swallow Ctrl-C
         finished.result()
     except KeyboardInterrupt:
         with suppress(RuntimeError, TimeoutError):

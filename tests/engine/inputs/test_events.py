@@ -1,0 +1,97 @@
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import harness
+
+CLEAN = """subject_id,time,code,numeric_value,text_value,available_time
+1,2020-01-25,LAB,1234.5,,2020-02-03
+2,2020-03-04 14:30,NOTE,,"tired; no ""pain"", 2 cm",
+"""
+
+
+def read(text, name="events.csv"):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return harness.read_events(name)
+
+
+def column(name, *cells):
+    others = {"subject_id": "1", "time": "2020-01-01", "code": "X"}
+    frame = pl.DataFrame({name: cells}).with_columns(**{k: pl.lit(v) for k, v in others.items() if k != name})
+    return harness.read_events(frame)[name].to_list()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        'Export of "events"\n\n' + CLEAN + ",,,,,\n\n",
+        CLEAN.replace("\n2", "\n   \n\n2"),
+        CLEAN.replace("subject_id", "Subject ID ").replace("available_time", "AVAILABLE TIME"),
+        CLEAN.replace(",", ", ").replace(",  2", ", 2"),
+        CLEAN.replace(",", ";").replace("; 2", ", 2").replace("1234.5", "1.234,5"),
+        CLEAN.replace(",", "\t").replace('"tired; no ""pain""\t 2 cm"', 'tired; no "pain", 2 cm'),
+        CLEAN.replace("1234.5", '"1,234.5"').replace("\n1,", "\n1.0,").replace("NOTE,", "NOTE,NA"),
+        CLEAN.replace("2020-01-25", "25/01/2020").replace("2020-02-03", "3/2/2020"),
+        CLEAN.replace("2020-01-25", "1/25/2020").replace("2020-03-04 14:30", "3/4/2020 2:30 PM"),
+        CLEAN.replace("2020-01-25", "25-Jan-2020").replace("2020-02-03", '"February 3, 2020"'),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
+    expected = [
+        ("1", datetime(2020, 1, 25), "LAB", 1234.5, None, datetime(2020, 2, 3), "ehr", None),
+        ("2", datetime(2020, 3, 4, 14, 30), "NOTE", None, 'tired; no "pain", 2 cm', None, "ehr", None),
+    ]
+    assert read(text).rows() == read(CLEAN).rows() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("2020-01-25", "03/04/2020"), "row 2, column time: '03/04/2020' could be day first or month"),
+        (CLEAN.replace("2020-01-25", "43855"), "row 2, column time: '43855' is not a date"),
+        (CLEAN.replace("2020-01-25", "25/01/20"), "is not a date"),
+        (CLEAN.replace("2020-02-03", "2020-02-30"), "column available_time: '2020-02-30' is not a date"),
+        (CLEAN.replace("1234.5", '"1,234"'), "thousands comma or a decimal comma"),
+        (CLEAN.replace("1234.5", "Mrs Private"), "row 2, column numeric_value: the cell is not a finite number"),
+        (CLEAN.replace("available_time", "avaliable_time"), "looks like 'available_time'"),
+        (CLEAN.replace("text_value", "TIME"), "time appears twice"),
+        (CLEAN.replace(",code,", ",what,"), "no column named code"),
+        (CLEAN + "3,2020-01-01,,,,\n", "row 4, column code: the cell is empty"),
+        (CLEAN + "3,2020-01-01,NOTE,,a,b,c\n", "row 4: 7 cells under 6 column names"),
+        (CLEAN + '3,2020-01-01,NOTE,,"open\n4,2020-01-01,X,,,\n', "row 4: a quoted cell does not end"),
+        (CLEAN.replace("LAB", "é").encode("latin-1"), "not UTF-8"),
+        (CLEAN.partition("\n")[0], "no rows below the header"),
+        ("", "the file is empty"),
+    ],
+)
+def test_an_unclear_file_is_refused_with_the_place_and_cause(text, message):
+    with pytest.raises(harness.InputError, match=f"events.csv.*{message}"):
+        read(text)
+
+
+@given(st.lists(st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1)), min_size=1, max_size=5))
+def test_iso_times_are_read_exactly(times):
+    assert column("time", *(time.isoformat() for time in times)) == times
+
+
+def test_offsets_move_to_the_usual_one_and_midnight_stays_a_date():
+    written = ["2020-01-01T10:00+02:00", "2020-01-01T11:00+0200", "2020-01-01T10:00Z", "2020-01-01T00:00Z"]
+    assert [time.hour for time in column("time", *written)] == [10, 11, 12, 0]
+
+
+def test_parquet_keeps_its_types():
+    typed = read(CLEAN).with_columns(
+        pl.col("subject_id").cast(pl.Int64),
+        pl.col("time").dt.replace_time_zone("Asia/Tokyo"),
+        pl.col("available_time").cast(pl.Date),
+        pl.col("code").cast(pl.Categorical),
+    )
+    typed.write_parquet("events [1].parquet")
+    assert harness.read_events("events [1].parquet").equals(read(CLEAN))
+    assert column("numeric_value", *pl.Series([3.5, float("nan")], dtype=pl.Float32)) == [3.5, None]

@@ -1,0 +1,105 @@
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+from support import score_of
+
+import harness
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not path:
+        pytest.skip("needs Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report offline, and afterwards checks that it asked for nothing and logged no error."""
+    page, noise = browser.new_context(offline=True).new_page(), []
+    page.on("request", lambda request: request.url.endswith("report.html") or noise.append(request.url))
+    page.on("console", lambda message: noise.append(message.text))
+
+    def visit(results):
+        page.goto((results.out / "report.html").absolute().as_uri())
+        return page
+
+    yield visit
+    assert not noise
+
+
+def contest(**models):
+    """Score models given as (noise, share of hard cases skipped, cost)."""
+    random, days = np.random.default_rng(0), np.arange(1, 201)
+    labels = pl.DataFrame({"subject_id": days, "days": days, "event": 1})
+    parts = []
+    for name, (noise, skipped, cost) in models.items():
+        error = random.normal(0, noise, 200)
+        rows = labels.select(
+            "subject_id", days=1000 + days + pl.Series(error), model=pl.lit(name), cost_usd=cost, seconds=1 / cost
+        )
+        parts.append(rows.filter(np.abs(error) <= np.quantile(np.abs(error), 1 - skipped)))
+    return harness.score(labels, pl.concat(parts), out="out")
+
+
+def test_the_default_report(breast, visit):
+    page = visit(breast)
+    assert page.locator(".leaderboard tbody th").all_inner_texts()[-1] == "random"
+    cox = score_of(breast, "cox")
+    cells = page.locator(".leaderboard tr", has_text="cox").locator("td").all_inner_texts()
+    assert cells[:2] == [f"{cox['value']:.3f}", f"{cox['low']:.3f} to {cox['high']:.3f}"]
+    assert "starts at surgery" in page.inner_text(".note")
+    assert "891" in page.inner_text(".flow")
+    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 3
+    assert not page.locator(".scores").is_visible()
+    page.get_by_text("Every metric, in each view").click()
+    assert page.locator(".scores tbody tr:visible").count() == 24
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_charts_are_saved_as_svg_with_log_axes(breast):
+    charts = {path.name: path.read_text() for path in (breast.out / "charts").iterdir()}
+    assert set(charts) == {f"os_breast_all-{name}.svg" for name in ("cost", "time", "differences")}
+    assert all(ElementTree.fromstring(text).tag.endswith("svg") for text in charts.values())
+    assert "for a log scale" in charts["os_breast_all-cost.svg"]
+
+
+def test_skipping_hard_cases_does_not_help_and_the_frontier_is_marked(visit):
+    results = contest(picky=(40, 0.6, 2.0), steady=(30, 0, 1.0), cheap=(90, 0, 0.01))
+    assert score_of(results, "picky", "accepted")["value"] > score_of(results, "steady", "accepted")["value"]
+    page = visit(results)
+    assert page.locator(".leaderboard tbody th").all_inner_texts() == ["steady", "cheap", "picky"]
+    assert page.locator(".leaderboard td:last-child").all_inner_texts() == ["cost, time", "cost", "time"]
+    assert "It is better than cheap and picky, allowing for the 3 comparisons" in page.inner_text(".findings")
+    assert "picky failed on 120 of 200 cases" in page.inner_text(".alarm")
+    assert "missing" in page.inner_text(".failures")
+
+
+def test_says_when_the_data_show_nothing(visit):
+    page = visit(contest(a=(9000, 0, 1.0), b=(9000, 0, 0.1)))
+    assert "do not show that it is better than guessing" in page.inner_text(".findings")
+    assert "cannot tell it apart" in page.inner_text(".findings")
+
+
+def test_names_stay_text(visit):
+    name = "<img src=x>&'\"{{7*7}}"
+    page = visit(contest(**{name: (30, 0, 1.0), "</svg><b id=b>": (90, 0, 0.1)}))
+    assert page.locator(".leaderboard tbody th").first.inner_text() == name
+    assert page.locator("img, #b").count() == 0
+
+
+def test_simulated_results_are_marked_everywhere(visit):
+    results = harness.run(task=["ttnt_lung", "os_lung"], model=["cox", "random"])
+    page = visit(results)
+    assert "SIMULATED" in page.inner_text("#board-1 h2")
+    assert "SIMULATED" not in page.inner_text("#board-2")
+    assert "starts at study entry" in page.inner_text("#board-2")
+    assert ["SIMULATED" in path.read_text() for path in results.out.glob("charts/ttnt*")] == [True] * 3
+    assert results.scores.filter(task="ttnt_lung")["simulated"].all()
+    assert results.predictions.filter(task="ttnt_lung")["subject_id"].str.starts_with("simulated").all()
