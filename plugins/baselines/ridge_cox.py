@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 Floats = NDArray[np.float64]
 
@@ -23,8 +24,9 @@ class RidgeCox:
 
     def fit(self, features: Any, days: Floats, event: NDArray[np.bool_], horizon_days: float | None) -> None:
         data = _Likelihood(features, days, event)
-        self.alpha = self.alpha or _tune(features, days, event, self._seed)
-        self.coefficients = data.maximise(self.alpha, np.zeros(features.shape[1]), tolerance=1e-12)
+        with threadpool_limits(1, "blas"):  # NumPy's and SciPy's thread pools starve each other on vectors
+            self.alpha = self.alpha or _tune(features, days, event, self._seed)
+            self.coefficients = data.maximise(self.alpha, np.zeros(features.shape[1]), tolerance=1e-12)
         times, hazard, self._offset = data.baseline(self.coefficients)
         steps = max(1, int(np.searchsorted(times, horizon_days or np.inf)))
         keep = np.unique(np.linspace(0, steps - 1, MAX_CURVE_STEPS).round().astype(int))

@@ -1,0 +1,28 @@
+"""What `harness list` prints."""
+
+import inspect
+
+from ..errors import InputError
+from ..registry import Registered, Registry
+from ..task import read_task
+from .console import out
+
+
+def show_registry(registry: Registry) -> None:
+    for what in ("task", "predictor", "scorer", "source"):
+        items = sorted(registry.serving(what), key=lambda item: item.name)
+        out.print(f"\n{what.capitalize()}s", style="bold")
+        width = max((len(item.name) for item in items), default=0)
+        for item in items:
+            origin = "" if item.origin == "onco-harness" else f" (from {item.origin})"
+            out.print(f"  {item.name:{width}}  {_summary(item)}{origin}")
+
+
+def _summary(item: Registered) -> str:
+    if item.what != "task":
+        return inspect.cleandoc(item.value.__doc__ or "").partition("\n")[0]
+    try:
+        task = read_task(item.value, item.name)
+    except InputError as error:
+        return f"Broken: {error}"
+    return task.title or task.question

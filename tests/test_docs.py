@@ -1,0 +1,45 @@
+import re
+from pathlib import Path
+
+import pytest
+from support import ROOT, score_of
+
+import harness
+from harness.study import Scoring, Study
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_example_study_runs():
+    results = harness.run(ROOT / "examples/study.yaml", out="run")
+    assert (
+        results.execution["model", "failed"].rows()
+        == [(m, 0) for m in ("cox", "large_forest", "age_rule", "random")] * 2
+    )
+
+
+def test_the_documented_plugin_and_check_run(capsys):
+    Path("age_rule.py").write_text(block("plugins.md", "python"))
+    results = harness.run(task="os_breast", plugin="age_rule.py", model=["cox", "age_rule"])
+    exec(block("methods.md", "python"), {})
+    assert float(capsys.readouterr().out) == pytest.approx(score_of(results, "cox")["value"])
+    assert score_of(results, "age_rule")["value"] > 0.5
+
+
+def test_the_documented_event_table_is_read():
+    Path("events.csv").write_text(block("data.md", "csv"))
+    assert harness.plan(task="os_breast", data="events.csv", split={"development": 0})["cohorts"][0]["test"] == 1
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/studies.md").read_text()
+    keys = [*(set(Study.model_fields) - {"scoring"}), *(f"scoring.{key}" for key in Scoring.model_fields)]
+    assert [key for key in keys if f"| `{key}` |" not in page] == []
+
+
+def test_links_lead_to_files():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert [link for link in links if not link.exists()] == []
