@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .errors import InputError as InputError
     from .errors import Stopped as Stopped
     from .hookspecs import hookimpl as hookimpl
+    from .image import Image as Image
     from .inputs.events import read_events as read_events
     from .inputs.settings import Options as Options
     from .predictor import Brief as Brief
@@ -36,6 +37,7 @@ _EXPORTS = {
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
     "hookspecs": ("hookimpl",),
+    "image": ("Image",),
     "inputs.events": ("read_events",),
     "inputs.settings": ("Options",),
     "predictor": ("Brief", "Predictor"),

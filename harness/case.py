@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from .image import Image
+
 SCHEMA = pl.Schema({"day": pl.Int32(), "code": pl.String(), "numeric_value": pl.Float64(), "text_value": pl.String()})
 
 
@@ -20,14 +22,17 @@ class Case:
 
     __slots__ = ("_digest", "_length", "_start", "_table", "_values", "id", "images")
 
-    def __init__(self, id: str, events: pl.DataFrame | Sequence[Mapping[str, Any]]) -> None:
+    def __init__(
+        self, id: str, events: pl.DataFrame | Sequence[Mapping[str, Any]], images: Sequence[Image] = ()
+    ) -> None:
         rows = events.to_dicts() if isinstance(events, pl.DataFrame) else events
         table = pl.DataFrame([[row.get(name) for name in SCHEMA] for row in rows], SCHEMA, orient="row")
         self._view(id, digests(table, np.array([table.height]))[0], table, 0, table.height)
+        self.images = tuple(images)
 
     def _view(self, id: str, digest: str, table: pl.DataFrame, start: int, length: int) -> "Case":
         self.id = id
-        self.images: tuple[object, ...] = ()
+        self.images: tuple[Image, ...] = ()
         self._digest, self._table, self._start, self._length = digest, table, start, length
         self._values: dict[str, float | str] | None = None
         return self

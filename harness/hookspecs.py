@@ -22,7 +22,10 @@ hookimpl = pluggy.HookimplMarker("harness")
 
 @hookspec
 def register_predictors(register: Callable[[str, type["Predictor"]], None]) -> None:
-    """Call `register(name, cls)` for each predictor. A name is unique within an outcome kind."""
+    """Call `register(name, cls)` for each predictor. A name is unique within an outcome kind.
+
+    A name such as `vendor/*` serves every `vendor/MODEL`.
+    """
 
 
 @hookspec

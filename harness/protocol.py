@@ -18,7 +18,7 @@ from .registry import Registry
 from .study import REFERENCES, DataSpec, ModelSpec, PluginSpec, Study, is_task_file
 from .task import Task, read_task
 
-COHORT_KEYS = ("task", "data", "evidence", "split", "limit", "seed")
+COHORT_KEYS = ("task", "data", "evidence", "images", "split", "limit", "seed")
 """What `prepare` fixes."""
 _PACKAGES = ("onco-harness", "numba", "numpy", "polars", "scikit-learn", "scikit-survival", "scipy")
 

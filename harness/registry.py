@@ -71,9 +71,19 @@ class Registry:
     def find(self, what: str, name: str, kind: str | None = None) -> Any:
         """The one thing of this name. Two of them are an error, so that neither is ever used by mistake."""
         candidates = self.serving(what, kind)
-        matches = [item for item in candidates if item.name.casefold() == name.casefold()]
+        family, _, member = name.partition("/")
+        names = (
+            {name.casefold(), f"{family.casefold()}/*"}
+            if member and member != "*"
+            else {name.casefold()} - {f"{family.casefold()}/*"}
+        )
+        matches = [item for item in candidates if item.name.casefold() in names]
         if not matches:
-            raise InputError(unknown(what, name, {item.name for item in candidates}))
+            raise InputError(
+                unknown(
+                    what, name, {item.name.replace("/*", "/" + (member.strip("*") or "MODEL")) for item in candidates}
+                )
+            )
         if len({item.value for item in matches}) > 1:
             origins = " and ".join(item.origin for item in matches)
             raise InputError(f"the {what} {name!r} is registered twice, by {origins}; rename or remove one")

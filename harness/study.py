@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
 from .errors import unknown
+from .image import ImageSettings
 from .inputs.settings import Many, NonNegative, Options, Positive, validate
 from .inputs.yaml_files import merge, read_mapping
 
@@ -138,6 +139,7 @@ class Study(Options):
     """The predictors to compare. Default: each task's own list."""
     evidence: Many[Annotated[str, AfterValidator(_condition)]] = Field(default=["all"], min_length=1)
     """The evidence conditions to run."""
+    images: ImageSettings = Field(default_factory=ImageSettings)
     split: SplitSpec = Field(default_factory=SplitSpec)
     repetitions: int = Field(default=1, ge=1, le=1000)
     """Separate predictions per case, combined before scoring."""
@@ -156,7 +158,7 @@ class Study(Options):
     out: Path | None = None
     """The run folder. Default: `runs/<task names>`."""
 
-    @field_validator("data", "split", "scoring", mode="before")
+    @field_validator("data", "images", "split", "scoring", mode="before")
     @classmethod
     def _empty_is_default(cls, value: Any) -> Any:
         return {} if value is None else value

@@ -21,7 +21,8 @@ Given = Mapping[str, Any]
 
 def run(given: Given, progress: Progress) -> Results:
     from .predicting.stage import predict_all
-    from .preparing.stage import build_cohorts, write_cohorts
+    from .preparing.building import build_cohorts
+    from .preparing.stage import write_cohorts
     from .reporting.page import write_report
     from .scoring.from_run import contests_of_run
     from .scoring.stage import score_all
@@ -30,7 +31,7 @@ def run(given: Given, progress: Progress) -> Results:
     _check_later_stages(study, tasks, registry)
     cohorts = build_cohorts(study, tasks, registry, progress)
     with _holding(run_folder(study, tasks)) as folder:
-        write_cohorts(cohorts, study, folder)
+        write_cohorts(cohorts, study, registry, folder, progress)
         del cohorts
         predict_all(study, tasks, registry, folder, progress)
         contests = contests_of_run(study, tasks, folder)
@@ -41,21 +42,22 @@ def run(given: Given, progress: Progress) -> Results:
 
 def plan(given: Given, progress: Progress) -> dict[str, list[dict[str, Any]]]:
     from .planning import describe_work
-    from .preparing.stage import build_cohorts
+    from .preparing.building import build_cohorts
 
     study, tasks, registry = _start(given)
     _check_later_stages(study, tasks, registry)
-    cohorts = build_cohorts(study, tasks, registry, progress)
+    cohorts = build_cohorts(study, tasks, registry, progress, planning=True)
     return {"cohorts": [cohort.flow for cohort in cohorts], "work": describe_work(cohorts, study, registry)}
 
 
 def prepare(given: Given, progress: Progress) -> tuple[Path, list[dict[str, Any]]]:
-    from .preparing.stage import build_cohorts, write_cohorts
+    from .preparing.building import build_cohorts
+    from .preparing.stage import write_cohorts
 
     study, tasks, registry = _start(given)
     cohorts = build_cohorts(study, tasks, registry, progress)
     with _holding(run_folder(study, tasks)) as folder:
-        write_cohorts(cohorts, study, folder)
+        write_cohorts(cohorts, study, registry, folder, progress)
     return folder.path, [cohort.flow for cohort in cohorts]
 
 

@@ -27,7 +27,7 @@ class Cohort:
     """The eligible subjects with their labels, in the seeded order that everything else follows."""
     splits: pl.DataFrame
     evidence: dict[str, pl.DataFrame]
-    """By condition: the rows that predictors see, beside each subject's `position` in `subjects`."""
+    """By condition: the rows that predictors see, with their `modality`, `path` and subject's `position`."""
     members: dict[str, pl.Series]
     """By condition: the positions of the subjects that it takes."""
     flow: dict[str, Any]
@@ -68,8 +68,6 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     event_types = _tally(subjects["ended_by"])
     if task.outcome.next_line and "next line" not in event_types:
         notes.append("No subject has a next line of therapy, so this task measures only time to death.")
-    if files := rows["path"].count():
-        notes.append(f"{files:,} rows name a file. Predictors see those rows, but not the files.")
     flow = {
         "task": task.name,
         "data": data.name,
@@ -121,7 +119,7 @@ def _select(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl
         rows = rows.filter(pl.col("modality").is_in(modalities))
         rows = rows.filter(pl.col("modality").n_unique().over("position") == len(modalities))
         everyone = rows["position"].unique(maintain_order=True)
-    return rows.select("position", *SCHEMA), everyone
+    return rows.select("position", *SCHEMA, "modality", "path"), everyone
 
 
 def _tally(values: pl.Series) -> dict[str, int]:

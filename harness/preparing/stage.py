@@ -1,4 +1,4 @@
-"""Builds each task's cohort, and writes it to the run folder."""
+"""Writes each task's cohort to the run folder."""
 
 import hashlib
 import shutil
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..answers import Answers
-from ..case import digests
+from ..case import SCHEMA, digests
 from ..evidence import SPLIT_TAGS, TaskEvidence
 from ..folder import CHARTS, EVIDENCE, PREDICTIONS, PROTOCOL, REPORT, RESULTS, RunFolder
 from ..outcomes import KINDS
@@ -16,25 +16,12 @@ from ..progress import Progress
 from ..protocol import fingerprint, public_study, public_task, save_settings, versions
 from ..registry import Registry
 from ..study import Study
-from ..task import Task
-from .cohort import Cohort, build_cohort
-from .data import Data, choose_data, load_data
+from .cohort import Cohort
 
 
-def build_cohorts(study: Study, tasks: list[Task], registry: Registry, progress: Progress) -> list[Cohort]:
-    """Read the data and apply the tasks. Nothing is written."""
-    loaded: dict[str, Data] = {}
-    cohorts = []
-    for task in tasks:
-        with progress.step(f"Preparing {task.name}"):
-            spec = choose_data(study, task)
-            if repr(spec) not in loaded:
-                loaded[repr(spec)] = load_data(spec, registry)
-            cohorts.append(build_cohort(task, loaded[repr(spec)], study))
-    return cohorts
-
-
-def write_cohorts(cohorts: list[Cohort], study: Study, folder: RunFolder) -> None:
+def write_cohorts(
+    cohorts: list[Cohort], study: Study, registry: Registry, folder: RunFolder, progress: Progress
+) -> None:
     """Replace `evidence/` and `answers/`. The salt and the journal stay, so earlier predictions still count."""
     # The protocol goes first and comes back last: a folder that has one is whole.
     for name in (PROTOCOL, RESULTS, PREDICTIONS, REPORT):
@@ -87,7 +74,7 @@ def _write_evidence(cohort: Cohort, people: pl.DataFrame, labels: tuple[str, ...
     for condition, rows in cohort.evidence.items():
         members = cohort.members[condition]
         lengths = np.bincount(rows["position"].to_numpy(), minlength=people.height)[members.to_numpy()]
-        events = rows.drop("position")
+        events = rows.select(*SCHEMA)
         index = people[members].select("case_id", digest=pl.Series(digests(events, lengths)), rows=lengths)
         store.write_cases(condition, index, events)
         whole.update(condition.encode() + index.write_csv().encode())

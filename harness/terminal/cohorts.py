@@ -7,7 +7,7 @@ from ..reporting import words
 from .console import out
 
 
-def show_cohort(cohort: Mapping[str, Any]) -> None:
+def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
     out.print(f"\n{cohort['task']} on {words.data_name(cohort)}", style="bold")
     out.print(words.cohort_line(cohort))
     for reason, count in cohort["excluded"].items():

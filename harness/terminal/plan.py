@@ -9,7 +9,7 @@ from .console import show_table
 
 def show_plan(cohorts: list[dict[str, Any]], work: list[dict[str, Any]]) -> None:
     for cohort in cohorts:
-        show_cohort(cohort)
+        show_cohort(cohort, planning=True)
         counts = ("patients", "predictions", "repetitions")
         rows = [
             [line["model"], line["evidence"], *(words.count(line[name]) for name in counts)]

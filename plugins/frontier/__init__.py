@@ -1,0 +1,1 @@
+"""Frontier models, through their providers' SDKs."""

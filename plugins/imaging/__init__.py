@@ -1,0 +1,1 @@
+"""Slides, DICOM and plain pictures."""
