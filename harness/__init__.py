@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from .image import Image as Image
     from .inputs.events import read_events as read_events
     from .inputs.settings import Options as Options
+    from .language.messages import ApiError as ApiError
+    from .language.messages import Limits as Limits
+    from .language.messages import Outcome as Outcome
+    from .language.messages import Reply as Reply
+    from .language.messages import Request as Request
+    from .language.messages import Usage as Usage
+    from .language.model import LanguageModel as LanguageModel
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
     from .results import Results as Results
@@ -40,6 +47,8 @@ _EXPORTS = {
     "image": ("Image",),
     "inputs.events": ("read_events",),
     "inputs.settings": ("Options",),
+    "language.messages": ("ApiError", "Limits", "Outcome", "Reply", "Request", "Usage"),
+    "language.model": ("LanguageModel",),
     "predictor": ("Brief", "Predictor"),
     "results": ("Results",),
     "scorer": ("Sample", "Scorer"),

@@ -16,8 +16,8 @@ def run(file: str | Path | None = None, /, **study: Any) -> Results:
     return workflow.run(gather(file, study), Progress())
 
 
-def plan(file: str | Path | None = None, /, **study: Any) -> dict[str, list[dict[str, Any]]]:
-    """The `cohorts` and the `work` of a study. Nothing is predicted or written."""
+def plan(file: str | Path | None = None, /, **study: Any) -> dict[str, Any]:
+    """The `cohorts`, the `work` with its likely cost, and the `spend` so far. Nothing is sent."""
     return workflow.plan(gather(file, study), Progress())
 
 

@@ -40,16 +40,16 @@ def run(words: Words = None) -> None:
     """Prepare, predict, score and report. The same command resumes."""
     from . import terminal, workflow
 
-    results = workflow.run(_settings(words), terminal.ProgressBars())
+    results = workflow.run(_settings(words), terminal.Watcher())
     terminal.show_results(results, results.out, reported=True)
 
 
 @app.command()
 def plan(words: Words = None) -> None:
-    """Show the cohorts and the work, and do none of it."""
+    """Show the cohorts, the work and its cost, and send nothing."""
     from . import terminal, workflow
 
-    terminal.show_plan(**workflow.plan(_settings(words), terminal.ProgressBars()))
+    terminal.show_plan(**workflow.plan(_settings(words), terminal.Watcher()))
 
 
 @app.command()
@@ -57,7 +57,7 @@ def prepare(words: Words = None) -> None:
     """Write the evidence and the answers to the run folder."""
     from . import terminal, workflow
 
-    out, cohorts = workflow.prepare(_settings(words), terminal.ProgressBars())
+    out, cohorts = workflow.prepare(_settings(words), terminal.Watcher())
     for cohort in cohorts:
         terminal.show_cohort(cohort)
     terminal.show_next("predict", out)
@@ -68,7 +68,7 @@ def predict(words: Words = None) -> None:
     """Make the predictions that a prepared folder still lacks."""
     from . import terminal, workflow
 
-    terminal.show_next("score", workflow.predict(_settings(words), terminal.ProgressBars()))
+    terminal.show_next("score", workflow.predict(_settings(words), terminal.Watcher()))
 
 
 @app.command()
@@ -79,9 +79,9 @@ def score(words: Words = None) -> None:
     given = _settings(words)
     files = given.pop("labels", None), given.pop("predictions", None)
     if any(files):
-        results = workflow.score_files(*files, {"out": "runs/scored", **given}, terminal.ProgressBars())
+        results = workflow.score_files(*files, {"out": "runs/scored", **given}, terminal.Watcher())
     else:
-        results = workflow.score(given, terminal.ProgressBars())
+        results = workflow.score(given, terminal.Watcher())
     terminal.show_results(results, results.out, reported=any(files))
 
 
@@ -91,8 +91,19 @@ def report(words: Words = None) -> None:
     from . import terminal, workflow
     from .folder import RESULTS
 
-    folder = workflow.report(_settings(words), terminal.ProgressBars())
+    folder = workflow.report(_settings(words), terminal.Watcher())
     terminal.show_results(folder.read(RESULTS), folder.path, reported=True)
+
+
+@app.command()
+def show(words: Words = None) -> None:
+    """Print what one case sent and received: subject=ID [model=NAME]."""
+    from . import showing, terminal
+
+    pairs = [word.partition("=") for word in words or []]
+    chosen = {key: value for key, equals, value in pairs if equals and key in showing.Choice.model_fields}
+    study = _settings(["".join(pair) for pair in pairs if pair[0] not in chosen])
+    terminal.show_case(showing.show_case(study, chosen))
 
 
 @app.command("list")

@@ -1,5 +1,6 @@
 """The exceptions that users and plugins meet."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -12,6 +13,10 @@ class Stopped(Exception):
     """The run ended early through no fault of a model. Unfinished cases stay pending (exit 3)."""
 
 
+class Halt(Stopped):
+    """A stop in the engine's own words, which hold no key or patient text."""
+
+
 class Inestimable(Exception):
     """Raised by a scorer that has no value to give. The message becomes the score's `reason`."""
 
@@ -19,16 +24,34 @@ class Inestimable(Exception):
 class Failure(Exception):
     """Raised by a predictor to fail one attempt under a named kind, such as `refusal`.
 
-    A `transient` failure is retried after a growing pause, or after `wait` seconds if that is given.
+    A `transient` failure is retried after a growing pause, or after `wait` seconds if that is given. A `final` one
+    is not retried. One with `patience` is no fault of the model: it uses none of the retries and is never scored,
+    but after that many in a row, with no answer to any case between them, the run stops.
     """
 
-    def __init__(self, kind: str, message: str = "", *, transient: bool = False, wait: float | None = None):
+    def __init__(
+        self,
+        kind: str,
+        message: str = "",
+        *,
+        transient: bool = False,
+        wait: float | None = None,
+        final: bool = False,
+        patience: int = 0,
+    ):
         if not kind.isidentifier() or kind == "accepted":
             raise ValueError("a failure's kind must be one word other than 'accepted'")
+        if wait is not None and not 0 <= (wait := float(wait)) < math.inf:
+            raise ValueError("wait must be a number of seconds")
         super().__init__(message or kind)
         self.kind = kind
-        self.transient = transient or wait is not None
-        self.wait = wait
+        self.transient = transient or wait is not None or patience > 0
+        self.wait, self.final, self.patience = wait, final, patience
+
+    def reworded(self, message: str) -> "Failure":
+        failure = Failure(self.kind, message)
+        vars(failure).update(vars(self))
+        return failure
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

@@ -51,6 +51,18 @@ class RunFolder:
                 raise InputError(f"{self.path} is in use by another harness process") from None
             yield
 
+    def discard_results(self) -> None:
+        """Remove what `score` and `report` wrote, once it no longer matches the predictions."""
+        for name in (RESULTS, PREDICTIONS):
+            (self / name).unlink(missing_ok=True)
+        self.discard_report()
+
+    def discard_report(self) -> None:
+        (self / REPORT).unlink(missing_ok=True)
+        for name in ("cost", "time", "differences", "gains"):
+            for chart in (self / CHARTS).glob(f"*-{name}.svg"):
+                chart.unlink()
+
     def _check_ours(self) -> None:
         if self.path.is_file():
             raise InputError(f"out: {self.path} is a file, not a folder")

@@ -10,6 +10,7 @@ import polars as pl
 
 from .errors import InputError
 from .folder import FORMAT
+from .ledger import SCHEMA, Ledger
 
 _SCHEMA = f"""
 BEGIN;
@@ -17,10 +18,11 @@ CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQU
 CREATE TABLE IF NOT EXISTS attempts (
     job INTEGER NOT NULL, case_id TEXT NOT NULL, digest TEXT NOT NULL, repetition INTEGER NOT NULL,
     attempt INTEGER NOT NULL, status TEXT NOT NULL, value TEXT, error TEXT,
-    seconds REAL NOT NULL, machine_seconds REAL NOT NULL
+    seconds REAL NOT NULL, machine_seconds REAL NOT NULL, final_under INTEGER
 );
 CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (job);
 CREATE TABLE IF NOT EXISTS manifest (document TEXT NOT NULL);
+{SCHEMA}
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -31,7 +33,7 @@ class Attempt(NamedTuple):
     digest: str
     repetition: int
     attempt: int
-    """From 1. A failed batch or fit is attempt 0: it is recorded, but uses none of the case's retries."""
+    """From 1. A failed batch or fit, or a fault that is not the model's, is attempt 0 and uses no retry."""
     status: str
     """`accepted`, or the kind of failure."""
     value: str | None
@@ -41,10 +43,12 @@ class Attempt(NamedTuple):
     """Time on the clock, with the pause before a retry."""
     machine_seconds: float
     """Its share of the machine: attempts in flight together divide the time between them."""
+    final_under: int | None = None
+    """For a failure that is not worth retrying, the `retries` in force. Raising that tries it again."""
 
 
 _COLUMNS = pl.Schema(
-    zip(Attempt._fields, [str, str, int, int, str, str, str, float, float], strict=True), check_dtypes=False
+    zip(Attempt._fields, [str, str, int, int, str, str, str, float, float, int], strict=True), check_dtypes=False
 )
 
 
@@ -57,10 +61,12 @@ class Journal:
                 raise InputError(f"{path} has format {found}; upgrade onco-harness to open it")
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")
-            self._db.executescript(_SCHEMA)
+            if not found:
+                self._db.executescript(_SCHEMA)
         except BaseException:
             self._db.close()
             raise
+        self.ledger = Ledger(self._db)
 
     def close(self) -> None:
         self._db.close()
@@ -68,12 +74,22 @@ class Journal:
     def job(self, key: str) -> int:
         with self._db:
             self._db.execute("INSERT OR IGNORE INTO jobs (key) VALUES (?)", [key])
-        return int(self._db.execute("SELECT id FROM jobs WHERE key = ?", [key]).fetchone()[0])
+        return self.find(key)
+
+    def find(self, key: str) -> int:
+        """A job's number, or 0 if it has never been started."""
+        return int(self._db.execute("SELECT total(id) FROM jobs WHERE key = ?", [key]).fetchone()[0])
+
+    def attempts(self, job: int, case_id: str, digest: str) -> list[Attempt]:
+        query = f"SELECT {', '.join(Attempt._fields)} FROM attempts WHERE job = ? AND case_id = ? AND digest = ?"
+        return [
+            Attempt(*row) for row in self._db.execute(f"{query} ORDER BY repetition, rowid", [job, case_id, digest])
+        ]
 
     def record(self, job: int, attempts: Sequence[Attempt]) -> None:
         with self._db:
             self._db.executemany(
-                "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(job, *row) for row in attempts]
+                "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(job, *row) for row in attempts]
             )
 
     def record_fit(self, job: int, seconds: float) -> None:
@@ -90,14 +106,15 @@ class Journal:
         attempts = pl.DataFrame(list(zip(*rows, strict=True)) or None, _COLUMNS, orient="col")
         key = ["case_id", "digest", "repetition"]
         state = attempts.group_by(key).agg(
-            pl.col("status", "value", "error").last(),
+            pl.col("status", "value", "error", "final_under").last(),
             pl.col("seconds", "machine_seconds").sum(),
-            attempts=pl.col("attempt").max(),
+            used=pl.col("attempt").max(),
+            attempts=(pl.col("status") != "fit_error").sum().cast(pl.Int64),
         )
         numbers = pl.int_range(1, repetitions + 1, eager=True).to_frame("repetition")
         wanted = cases.select("case_id", "digest").join(numbers, how="cross", maintain_order="left_right")
         state = wanted.join(state, on=key, how="left", maintain_order="left")
-        return state.with_columns(pl.col("attempts").fill_null(0))
+        return state.with_columns(pl.col("used", "attempts").fill_null(0))
 
     def manifest(self) -> Any:
         """Which jobs make up the study, if its last `predict` ran to the end."""

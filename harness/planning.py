@@ -1,20 +1,31 @@
-"""`harness plan`: how much work a study is, without doing any of it."""
+"""`harness plan`: how much work a study is, and what it may cost, without sending anything."""
 
+import shutil
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from .predicting.models import resolve_models
+from .folder import ANSWERS, JOURNAL, RunFolder
+from .journal import Journal
+from .predicting.work import forecast, survey
 from .preparing.cohort import Cohort
+from .preparing.stage import write_cohorts
+from .progress import Progress
 from .registry import Registry
 from .study import Study
 
 
-def describe_work(cohorts: list[Cohort], study: Study, registry: Registry) -> list[dict[str, Any]]:
-    work = []
-    for cohort in cohorts:
-        for condition, members in cohort.members.items():
-            tested = cohort.splits.filter(role="test").join(cohort.subjects[members], on="subject_id", how="semi")
-            for model in resolve_models(study, cohort.task, registry):
-                record = {"task": cohort.task.name, "model": model.spec.label, "evidence": condition}
-                size = {"patients": tested["subject_id"].n_unique(), "predictions": tested.height}
-                work.append(record | size | {"repetitions": model.repetitions(study)})
-    return work
+def plan_work(
+    cohorts: list[Cohort], study: Study, registry: Registry, folder: RunFolder, progress: Progress
+) -> dict[str, Any]:
+    """Prepare a scratch copy under the run folder's salt, so that what its journal holds counts as done."""
+    with TemporaryDirectory() as path:
+        scratch = RunFolder(Path(path))
+        if (salt := folder / ANSWERS / "salt").exists():
+            (scratch / ANSWERS).mkdir()
+            shutil.copy(salt, scratch / ANSWERS)
+        write_cohorts(cohorts, study, registry, scratch, progress)
+        works = survey(study, [cohort.task for cohort in cohorts], registry, scratch)
+        with closing(Journal((folder if (folder / JOURNAL).exists() else scratch) / JOURNAL)) as journal:
+            return {"work": list(forecast(works, journal)), "spend": journal.ledger.spend() | {"budget": study.budget}}

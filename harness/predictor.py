@@ -1,7 +1,6 @@
 """The base class of predictor plugins."""
 
 from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,8 +9,7 @@ import polars as pl
 
 from .case import Case, Cases
 from .inputs import settings
-
-REPETITION: ContextVar[int] = ContextVar("repetition", default=1)
+from .turn import TURN, Turn
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,8 @@ class Predictor:
     options: Any = None
     task: Brief = Brief()
     seed: int = 0
+    use: str = ""
+    """The name by which the study asked for it."""
 
     @classmethod
     def create(cls, options: Mapping[str, Any] | None = None, *, task: Brief = task, seed: int = 0) -> Self:
@@ -54,9 +54,9 @@ class Predictor:
         return cls._build(settings.validate_options(cls.Options, options or {}, Path(), cls.__name__), task, seed)
 
     @classmethod
-    def _build(cls, options: object, task: Brief, seed: int) -> Self:
+    def _build(cls, options: object, task: Brief, seed: int, use: str = "") -> Self:
         predictor = cls.__new__(cls)
-        predictor.options, predictor.task, predictor.seed = options, task, seed
+        predictor.options, predictor.task, predictor.seed, predictor.use = options, task, seed, use
         cls.__init__(predictor)
         return predictor
 
@@ -67,7 +67,13 @@ class Predictor:
     @property
     def repetition(self) -> int:
         """Which repetition the current call belongs to, from 1."""
-        return REPETITION.get()
+        return TURN.get(Turn()).repetition
+
+    def _open(self) -> None:
+        """Called before the first prediction of a job."""
+
+    async def _close(self) -> None:
+        """Called after the last."""
 
     def fit(self, cases: Cases, labels: pl.DataFrame) -> Any:
         """Learn from the development split. `labels` has a row per case, in order: `days` and `event`."""

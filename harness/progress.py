@@ -1,7 +1,8 @@
 """How a stage tells whoever is watching how far it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 
 class Progress:
@@ -11,3 +12,7 @@ class Progress:
     def step(self, title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
         """One piece of work. Call what it yields with each amount done."""
         yield lambda amount: None
+
+    def confirm(self, estimates: Sequence[Mapping[str, Any]], most_usd: float) -> bool:
+        """Whether a person agrees to this spend."""
+        return False

@@ -40,14 +40,15 @@ def run(given: Given, progress: Progress) -> Results:
     return results
 
 
-def plan(given: Given, progress: Progress) -> dict[str, list[dict[str, Any]]]:
-    from .planning import describe_work
+def plan(given: Given, progress: Progress) -> dict[str, Any]:
+    from .planning import plan_work
     from .preparing.building import build_cohorts
 
     study, tasks, registry = _start(given)
     _check_later_stages(study, tasks, registry)
     cohorts = build_cohorts(study, tasks, registry, progress, planning=True)
-    return {"cohorts": [cohort.flow for cohort in cohorts], "work": describe_work(cohorts, study, registry)}
+    work = plan_work(cohorts, study, registry, run_folder(study, tasks), progress)
+    return {"cohorts": [cohort.flow for cohort in cohorts], **work}
 
 
 def prepare(given: Given, progress: Progress) -> tuple[Path, list[dict[str, Any]]]:
@@ -76,7 +77,9 @@ def score(given: Given, progress: Progress) -> Results:
 
     folder, study, tasks, registry = reopen(given)
     with _holding(folder):
-        return score_all(contests_of_run(study, tasks, folder), study.scoring, study.seed, registry, folder, progress)
+        contests = contests_of_run(study, tasks, folder)
+        folder.discard_report()
+        return score_all(contests, study.scoring, study.seed, registry, folder, progress)
 
 
 def score_files(labels: Any, predictions: Any, given: Given, progress: Progress) -> Results:
@@ -108,7 +111,14 @@ def report(given: Given, progress: Progress) -> RunFolder:
 
     study = validate(Study, given, "")
     folder = RunFolder(study.out.expanduser()) if study.out else reopen(given)[0]
-    folder.read(RESULTS)
+    results = folder.read(RESULTS)
+    scoring = study.scoring.model_dump(exclude_unset=True, exclude={"reference"})
+    models = {model.label for model in study.model}
+    if results["scoring"] | scoring != results["scoring"] or models not in (
+        set(),
+        {s["model"] for s in results["scores"]},
+    ):
+        raise InputError(f"{folder.path} was scored with other models or settings; run 'harness score' first")
     with _holding(folder):
         write_report(folder, progress)
     return folder

@@ -1,5 +1,8 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+from stand_in import KEY, StandIn
 
 import harness
 
@@ -18,3 +21,20 @@ def _own_folder(tmp_path, monkeypatch):
 def breast(tmp_path_factory):
     """The default run. Tests only read it."""
     return harness.run(task="os_breast", out=tmp_path_factory.mktemp("breast"))
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A stand-in for every provider. No real key, address or proxy is left in the environment."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI", "ANTHROPIC", "GOOGLE", "GEMINI", "AZURE", "AWS")) or "proxy" in name.lower():
+            monkeypatch.delenv(name)
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "CHAT_API_KEY"):
+        monkeypatch.setenv(name, KEY)
+    with StandIn() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture(params=["openai", "anthropic", "google", "chat"])
+def provider(request):
+    return request.param

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import harness
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "harness"]
 DAY_ZERO = datetime(2020, 3, 1)
@@ -85,3 +87,23 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def with_long_notes(count, sentences=400):
+    """`patients`, each with a long history of their own."""
+    notes = [
+        row(f"p{n}", -20 + k % 9, "HISTORY", text=f"Entry {k} of patient {n} is unremarkable.")
+        for n in range(count)
+        for k in range(sentences)
+    ]
+    return pl.concat([patients(count), table(notes)])
+
+
+def ask(model, **settings):
+    """Predict and score a small study with one language model, without the report."""
+    out = harness.prepare(**study(**{"model": model, "budget": 100, "scoring": {"bootstrap": 0}} | settings))
+    return harness.score(out=harness.predict(out=out))
+
+
+def statuses(results):
+    return dict(zip(results.predictions["subject_id"], results.predictions["status"], strict=True))

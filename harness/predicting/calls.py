@@ -6,12 +6,13 @@ import inspect
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from ..errors import Failure
+from ..turn import TURN
 
 T = TypeVar("T")
 
@@ -28,8 +29,9 @@ class Caller:
         self._all: list[SimpleQueue[Any]] = []
 
     async def call(self, function: Callable[..., Any], *arguments: object, timeout: float | None) -> Any:
-        started = time.perf_counter()
         deadline = asyncio.timeout(timeout)
+        if turn := TURN.get(None):
+            turn.deadline = deadline
         try:
             async with deadline:
                 if inspect.iscoroutinefunction(function):
@@ -43,15 +45,14 @@ class Caller:
         except TimeoutError:
             if not deadline.expired():
                 raise
-        except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+        except BaseException as error:
+            if isinstance(error, Exception | GeneratorExit) or ((task := asyncio.current_task()) and task.cancelling()):
                 raise
             raise PluginExit(type(error).__name__) from None
         else:
             # An async method that blocks cannot be interrupted, but its late answer is still refused.
-            if timeout is None or not inspect.iscoroutinefunction(function):
-                return result
-            if time.perf_counter() - started <= timeout:
+            due = deadline.when() if inspect.iscoroutinefunction(function) else None
+            if due is None or asyncio.get_running_loop().time() <= due:
                 return result
         raise Failure("timeout", f"no answer within {timeout:g} seconds")
 
@@ -89,6 +90,23 @@ class Caller:
             inbox.put(None)
 
 
+class _DaemonThreads(ThreadPoolExecutor):
+    """For a plugin's `asyncio.to_thread`: a call that hangs holds up neither other cases nor the exit."""
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(function(*arguments, **keywords))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future
+
+
 class MachineClock:
     """Divides time between the attempts in flight, so that their shares add up to the time that passed."""
 
@@ -107,6 +125,7 @@ class MachineClock:
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` on an event loop in its own thread, so that a notebook's loop and Ctrl-C both keep working."""
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_DaemonThreads())
     task = loop.create_task(work)
     finished: Future[None] = Future()
 
@@ -114,7 +133,7 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
         try:
             with asyncio.Runner(loop_factory=lambda: loop) as runner:
                 runner.run(asyncio.wait([task]))
-                finished.set_result(None)  # closing the loop may wait for a plugin's abandoned thread
+                finished.set_result(None)  # before the loop closes, which waits for any task that a plugin left
         except BaseException as error:
             if not finished.done():
                 finished.set_exception(error)

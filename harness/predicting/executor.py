@@ -8,6 +8,7 @@ import polars as pl
 
 from ..evidence import TaskEvidence
 from ..journal import Attempt
+from ..ledger import Account
 from ..predictor import Brief
 from ..study import ModelSpec
 
@@ -15,8 +16,8 @@ from ..study import ModelSpec
 class Pending(NamedTuple):
     case_id: str
     repetition: int
-    attempts: int
-    """How many it has used already."""
+    used: int
+    """How many of its attempts are gone."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Recorder:
 
     attempts: Callable[[Sequence[Attempt]], None]
     fit: Callable[[float], None]
+    account: Account
+    """For model calls, which are made only by the coordinator."""
 
 
 class Executor(Protocol):

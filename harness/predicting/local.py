@@ -2,30 +2,28 @@
 
 import asyncio
 import json
-import random
+import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
-
 from ..case import Case, Cases
-from ..errors import Failure, Stopped
+from ..errors import Failure, Halt, Stopped
 from ..evidence import TaskEvidence
 from ..journal import Attempt
+from ..language.model import LanguageModel
 from ..outcomes import KINDS
-from ..predictor import REPETITION, Predictor
+from ..predictor import Predictor
 from ..privacy import describe
 from ..registry import Registry
+from ..turn import TURN, Turn
 from .calls import Caller, MachineClock
 from .executor import Job, Pending, Recorder
 from .models import resolve_model
-
-FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 60.0
+from .retries import Tries, as_failure
 
 
 class LocalExecutor:
@@ -42,11 +40,8 @@ def _read_cases(evidence: TaskEvidence, condition: str) -> dict[str, Case]:
     return {case.id: case for case in evidence.cases(condition)}
 
 
-class _Retry(Exception):
-    """An attempt failed, and has been recorded."""
-
-    def __init__(self, cause: Exception) -> None:
-        self.cause = cause
+def _safe(stop: Stopped, cases: Sequence[Case]) -> Stopped:
+    return stop if isinstance(stop, Halt) else Halt(describe(stop, cases))
 
 
 class _Run:
@@ -58,21 +53,27 @@ class _Run:
         self.job, self.cases, self.caller, self.record = job, cases, caller, record
         self.kind = KINDS[job.brief.kind]
         self.clock = MachineClock()
+        self.stopping = asyncio.Event()
+        self.answers = 0
 
     async def all(self, registry: Registry) -> None:
         if not await self._fit(registry):
             return
-        pending = self.job.pending
-        if self.predictor.defines("predict_many"):
-            pending = await self._in_batches(pending)
-        # A case's first repetition is queued well ahead of its others.
-        queue = iter(sorted(pending, key=lambda item: item.repetition))
-        workers = [asyncio.create_task(self._work(queue)) for _ in range(min(self.job.concurrency, len(pending)))]
+        workers = []
         try:
+            pending = self.job.pending
+            if self.predictor.defines("predict_many"):
+                pending = await self._in_batches(pending)
+            # One worker makes all of a case's repetitions in a row, so that a provider's prompt cache is hit.
+            queue = (list(items) for _, items in groupby(pending, key=lambda item: item.case_id))
+            workers = [asyncio.create_task(self._work(queue)) for _ in range(min(self.job.concurrency, len(pending)))]
             await asyncio.gather(*workers)
+            self.record.account.check()
         finally:
             for worker in workers:
                 worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+            await self.predictor._close()
 
     async def _fit(self, registry: Registry) -> bool:
         job = self.job
@@ -80,14 +81,17 @@ class _Run:
         development = [self.cases[id] for id in job.development["case_id"].to_list()]
         try:
             build = model.predictor._build
-            self.predictor = await self.caller.call(build, model.options, job.brief, job.seed, timeout=None)
+            self.predictor = await self.caller.call(
+                build, model.options, job.brief, job.seed, job.model.use, timeout=None
+            )
+            await self.caller.call(self.predictor._open, timeout=None)
             started = time.perf_counter()
             if self.predictor.defines("fit"):
                 labels = job.development.drop("case_id")
                 await self.caller.call(self.predictor.fit, Cases(development), labels, timeout=None)
                 self.record.fit(time.perf_counter() - started)
-        except Stopped:
-            raise
+        except Stopped as stop:
+            raise _safe(stop, development) from None
         except Exception as error:
             message = describe(error, development)
             self.record.attempts([self._attempt(item, 0, "fit_error", error=message) for item in job.pending])
@@ -96,17 +100,17 @@ class _Run:
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:
         """Give every untried case its first attempt in a batch, and return those that need more."""
-        left = [item for item in pending if item.attempts]
-        fresh = sorted((item for item in pending if not item.attempts), key=lambda item: item.repetition)
+        left = [item for item in pending if item.used]
+        fresh = sorted((item for item in pending if not item.used), key=lambda item: item.repetition)
         for repetition, group in groupby(fresh, key=lambda item: item.repetition):
-            REPETITION.set(repetition)
+            TURN.set(Turn(repetition))
             items, size = list(group), self.predictor.batch_size
             for start in range(0, len(items), size):
                 batch = items[start : start + size]
                 attempts = await self._batch(batch)
                 self.record.attempts(attempts)
                 left += [
-                    item._replace(attempts=attempt.attempt)
+                    item._replace(used=attempt.attempt)
                     for item, attempt in zip(batch, attempts, strict=True)
                     if attempt.status != "accepted" and attempt.attempt <= self.job.retries
                 ]
@@ -117,24 +121,28 @@ class _Run:
         started = time.perf_counter()
         try:
             answers = await self._predict_many(cases)
-        except Stopped:
-            raise
+        except Stopped as stop:
+            raise _safe(stop, cases) from None
         except Exception as error:
             each = (time.perf_counter() - started) / len(batch)
-            status, message = _status(error), describe(error, cases)
-            return [self._attempt(item, 0, status, None, message, each, each) for item in batch]
+            failure = as_failure(error, cases)
+            return [self._attempt(item, 0, failure.kind, None, str(failure), each, each) for item in batch]
         each = (time.perf_counter() - started) / len(batch)
         attempts = []
         for item, answer in zip(batch, answers, strict=True):
             try:
                 attempts.append(self._attempt(item, 1, "accepted", self._accept(answer), None, each, each))
-            except Failure as failure:
-                attempts.append(self._attempt(item, 1, failure.kind, None, describe(failure, []), each, each))
+            except Failure as invalid:
+                attempts.append(self._attempt(item, 1, invalid.kind, None, str(invalid), each, each))
         return attempts
 
     async def _predict_many(self, cases: list[Case]) -> list[Any]:
         answers = await self.caller.call(self.predictor.predict_many, Cases(cases), timeout=self.job.timeout)
-        if isinstance(answers, str | bytes | dict | set) or not isinstance(answers, Iterable):
+        if (
+            isinstance(answers, str | bytes | dict | set)
+            or hasattr(answers, "columns")
+            or not isinstance(answers, Iterable)
+        ):
             raise Failure("invalid", f"predict_many must return a sequence, but gave {type(answers).__name__}")
         if isinstance(answers, Iterator):  # a generator does its work now
             answers = await self.caller.call(list, answers, timeout=self.job.timeout)
@@ -142,46 +150,58 @@ class _Run:
             raise Failure("invalid", "predict_many must return one answer for each case")
         return answers
 
-    async def _work(self, queue: Iterable[Pending]) -> None:
-        for item in queue:
-            REPETITION.set(item.repetition)
-            retrying = AsyncRetrying(
-                stop=stop_after_attempt(self.job.retries + 1 - item.attempts),
-                retry=retry_if_exception_type(_Retry),
-                wait=_pause,
-                sleep=asyncio.sleep,
-                retry_error_callback=lambda state: None,
-            )
-            since = time.perf_counter()
-            async for attempt in retrying:
-                with attempt:
-                    number = item.attempts + attempt.retry_state.attempt_number
-                    try:
-                        await self._one(item, number, since)
-                    finally:
-                        since = time.perf_counter()
+    async def _work(self, queue: Iterable[list[Pending]]) -> None:
+        """After a stop, a worker finishes the attempt that it has in flight and starts no other."""
+        try:
+            for items in queue:
+                for item in items:
+                    await self._repetition(item, repeated=len(items) > 1)
+        except Stopped as stop:
+            self.record.account.stopped = self.record.account.stopped or stop
+            self.stopping.set()
 
-    async def _one(self, item: Pending, number: int, since: float) -> None:
-        case = self.cases[item.case_id]
-        value, failure = None, None
-        share = self.clock.tick(1)
+    async def _repetition(self, item: Pending, *, repeated: bool) -> None:
+        tries = Tries(item.used, self.job.retries)
+        since = time.perf_counter()
+        async for attempt in tries.retrying(self._sleep):
+            self.record.account.check()
+            TURN.set(turn := Turn(item.repetition, repeated, self.record.account))
+            share = self.clock.tick(1)
+            try:
+                value, failure = await self._predict(self.cases[item.case_id])
+            finally:
+                seconds, machine_seconds = time.perf_counter() - since - turn.queued, self.clock.tick(-1) - share
+                since = time.perf_counter()
+            self.answers += failure is None
+            number = tries.count(failure, self.answers)
+            status, error = ("accepted", None) if failure is None else (failure.kind, str(failure))
+            ended = self._attempt(item, number, status, value, error, seconds, machine_seconds)
+            self.record.attempts([ended._replace(final_under=self.job.retries) if failure and failure.final else ended])
+            if failure and tries.out_of_patience(failure):
+                raise Stopped(f"{self.job.model.label}: {failure}")
+            with attempt:
+                if failure:
+                    raise failure
+
+    async def _predict(self, case: Case) -> tuple[str | None, Failure | None]:
         try:
             if self.predictor.defines("predict"):
                 answer = await self.caller.call(self.predictor.predict, case, timeout=self.job.timeout)
             else:
                 (answer,) = await self._predict_many([case])
-            value = self._accept(answer)
-        except Stopped:
-            raise
+            return self._accept(answer), None
+        except Stopped as stop:
+            raise _safe(stop, [case]) from None
         except Exception as error:
-            failure = error
-        finally:
-            times = time.perf_counter() - since, self.clock.tick(-1) - share
-        if failure is None:
-            self.record.attempts([self._attempt(item, number, "accepted", value, None, *times)])
-            return
-        self.record.attempts([self._attempt(item, number, _status(failure), None, describe(failure, [case]), *times)])
-        raise _Retry(failure)
+            if isinstance(error, sqlite3.Error) and isinstance(self.predictor, LanguageModel):
+                raise  # the journal's fault, such as a full disk, and not the model's
+            # The workflow's own failures are safe already, and blanking them again would only garble them.
+            worded = isinstance(error, Failure) and type(self.predictor).predict is LanguageModel.predict
+            return None, as_failure(error, [] if worded else [case])
+
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stopping.wait(), seconds)
 
     def _accept(self, answer: object) -> str:
         return json.dumps(self.kind.accept(answer))
@@ -198,21 +218,3 @@ class _Run:
     ) -> Attempt:
         digest = self.cases[item.case_id].digest
         return Attempt(item.case_id, digest, item.repetition, number, status, value, error, seconds, machine_seconds)
-
-
-def _status(error: Exception) -> str:
-    if isinstance(error, Failure):
-        return error.kind
-    return "timeout" if isinstance(error, TimeoutError) else "error"
-
-
-def _pause(state: RetryCallState) -> float:
-    """Waiting cures a busy server, but not a bug or a bad answer: those are retried at once."""
-    retry = state.outcome.exception() if state.outcome else None
-    cause = retry.cause if isinstance(retry, _Retry) else None
-    if isinstance(cause, Failure) and cause.wait is not None:
-        return cause.wait
-    if isinstance(cause, ConnectionError) or (isinstance(cause, Failure) and cause.transient):
-        longest = min(FIRST_PAUSE_SECONDS * 2.0 ** (state.attempt_number - 1), LONGEST_PAUSE_SECONDS)
-        return random.uniform(longest / 2, longest)
-    return 0.0

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import inspect
+import json
 import sys
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,8 @@ from pydantic import BaseModel
 
 from ..errors import InputError
 from ..inputs.settings import validate_options
-from ..predictor import Predictor
+from ..language.model import LanguageModel
+from ..predictor import Brief, Predictor
 from ..protocol import fingerprint
 from ..registry import Registry
 from ..study import ModelSpec, Study
@@ -33,7 +35,28 @@ class Model:
     def identity(self) -> dict[str, Any]:
         """All that makes this model answer as it does. A file among its options counts by its contents."""
         options = _by_content(self.options.model_dump())
-        return {"use": self.spec.use, "source": _source_hash(self.predictor), "options": fingerprint(options)}
+        identity = {"use": self.spec.use, "source": _source_hash(self.predictor), "options": fingerprint(options)}
+        return identity | ({"endpoint": fingerprint(self.describe().endpoint)} if self.language else {})
+
+    @property
+    def language(self) -> type[LanguageModel] | None:
+        return self.predictor if issubclass(self.predictor, LanguageModel) else None
+
+    def describe(self, brief: Brief = Predictor.task) -> LanguageModel:
+        """An instance of a language model that is not connected: it can measure and price, but not send."""
+        assert self.language
+        return self.language._build(self.options, brief, 0, self.spec.use)
+
+    @property
+    def paid(self) -> bool:
+        return bool(self.language) and self.describe().paid
+
+    def record(self, task: str) -> dict[str, Any]:
+        """Its line in the protocol."""
+        record = {"task": task, "model": self.spec.label, **self.identity}
+        if self.language and (rates := self.describe().rates()):
+            record["rates"] = json.loads(rates.json)
+        return record
 
 
 def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
@@ -45,8 +68,12 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
 
 def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
     predictor = registry.find("predictor", spec.use, kind)
+    if not isinstance(predictor.batch_size, int) or predictor.batch_size < 1:
+        raise InputError(f"model {spec.label}: batch_size must be a whole number of at least 1")
     options = validate_options(predictor.Options, spec.options, spec.relative_to, f"model {spec.label}")
-    return Model(spec, predictor, options)
+    model = Model(spec, predictor, options)
+    _ = model.paid  # refuses a hosted model with no price
+    return model
 
 
 def _by_content(value: Any) -> Any:

@@ -1,102 +1,109 @@
-"""Works out what is pending, has an executor predict it, and journals every attempt."""
+"""Has an executor make what predictions are pending, within the budget, and journals every attempt."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from ..evidence import Split, TaskEvidence
-from ..folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from ..errors import InputError
+from ..folder import JOURNAL, PROTOCOL, RunFolder
 from ..journal import Attempt, Journal
-from ..predictor import Brief
+from ..language.spending import reprice
+from ..ledger import Account, Budget, committed
 from ..progress import Progress
-from ..protocol import fingerprint, public_study, save_settings, spec_fingerprint
+from ..protocol import public_study, save_settings, spec_fingerprint
 from ..registry import Registry
 from ..study import Study
 from ..task import Task
 from .calls import run_to_end
-from .executor import Executor, Job, Pending, Recorder
+from .executor import Executor, Job, Recorder
 from .local import LocalExecutor
-from .models import Model, resolve_models
+from .work import Work, forecast, survey
 
 log = logging.getLogger("harness")
 
 
 def predict_all(study: Study, tasks: list[Task], registry: Registry, folder: RunFolder, progress: Progress) -> None:
-    models = {task.name: resolve_models(study, task, registry) for task in tasks}
+    works = survey(study, tasks, registry, folder)
     protocol = folder.read(PROTOCOL)
     protocol["study"] = public_study(study, tasks)
-    protocol["models"] = [
-        {"task": task, "model": model.spec.label, **model.identity} for task in models for model in models[task]
-    ]
+    protocol["models"] = [work.model.record(work.task.name) for work in works if work.condition == study.evidence[0]]
+    protocol["entries"] = [work.tags | {"jobs": [part.key for part in work.parts]} for work in works]
     with closing(Journal(folder / JOURNAL)) as journal:
+        cap = _clear_to_send(study, [work for work in works if work.model.language], journal, progress)
         journal.set_manifest(None)
+        folder.discard_results()
         save_settings(folder, study, tasks)
         folder.write(PROTOCOL, protocol)
-        stage = _Stage(study, journal, LocalExecutor(registry), progress)
+        stage = _Stage(journal, LocalExecutor(registry), Budget(cap, journal.ledger), progress)
+        journal.set_manifest({"prepared": protocol["prepared"], "entries": run_to_end(stage.finish(works))})
 
-        async def every_entry() -> list[dict[str, Any]]:
-            return [
-                await stage.entry(task, model, TaskEvidence(folder / EVIDENCE / task.name), condition)
-                for task in tasks
-                for condition in study.evidence
-                for model in models[task.name]
-            ]
 
-        journal.set_manifest({"prepared": protocol["prepared"], "entries": run_to_end(every_entry())})
+def _clear_to_send(study: Study, works: list[Work], journal: Journal, progress: Progress) -> float:
+    """Before any model spends: settle the cap, and see that every model with work to do has its key."""
+    waiting = []
+    for work in works:
+        for part in work.parts:
+            reprice(work.model.describe(part.brief), journal.ledger, journal.job(part.key))
+        if any(work.pending(part, journal) for part in work.parts):
+            waiting.append(work)
+    cap = study.budget
+    if cap is None and any(work.model.paid for work in waiting):
+        lines = [line for line in forecast(waiting, journal) if line["paid"]]
+        low, high = (sum(line[end] for line in lines) for end in ("low_usd", "high_usd"))
+        if not progress.confirm(lines, high):
+            raise InputError(f"this run may cost ${low:,.2f} to ${high:,.2f}; give a cap in USD, as in budget=10")
+        cap = committed(journal.ledger) + high + 1e-9
+    for model in {work.model.spec.label: work.model.describe(work.parts[0].brief) for work in waiting}.values():
+        model._open()
+        run_to_end(model._close())
+    return cap or 0.0
 
 
 @dataclass(frozen=True)
 class _Stage:
-    study: Study
     journal: Journal
     executor: Executor
+    budget: Budget
     progress: Progress
 
-    async def entry(self, task: Task, model: Model, evidence: TaskEvidence, condition: str) -> dict[str, Any]:
-        """Finish one row of the leaderboard, and return its line of the manifest."""
-        study, repetitions = self.study, model.repetitions(self.study)
-        index, splits = evidence.index(condition), evidence.splits(condition)
-        title = f"{task.name}, {model.spec.label}" + ("" if condition == "all" else f", {condition}")
+    async def finish(self, works: list[Work]) -> list[dict[str, Any]]:
+        """One model at a time, so that none slows another's clock. Returns the lines of the manifest."""
+        return [await self._entry(work) for work in works]
+
+    async def _entry(self, work: Work) -> dict[str, Any]:
+        study, spec = work.study, work.model.spec
+        title = f"{work.task.name}, {spec.label}" + ("" if work.condition == "all" else f", {work.condition}")
         jobs, states = [], []
-        with self.progress.step(title, repetitions * sum(len(split.predicted) for split in splits)) as advance:
-            for split in splits:
-                brief = Brief(task.name, task.question, task.outcome.kind, split.horizon_days(task.horizon_days))
-                jobs.append(job := self.journal.job(self._key(model, brief, split, index)))
-                cases = index.filter(pl.col("case_id").is_in(split.predicted.implode()))
-                state = self.journal.repetitions(job, cases, repetitions)
-                unfinished = pl.col("status").ne_missing("accepted") & (pl.col("attempts") <= study.retries)
-                pending = [Pending(*row) for row in state.filter(unfinished).select(Pending._fields).iter_rows()]
-                advance(state.height - len(pending))
+        with self.progress.step(title, work.repetitions * sum(part.cases.height for part in work.parts)) as advance:
+            for part in work.parts:
+                jobs.append(job := self.journal.job(part.key))
+                pending = work.pending(part, self.journal)
+                advance(work.repetitions * part.cases.height - len(pending))
                 if pending:
+                    given = spec, part.brief, study.seed, work.evidence, work.condition, part.split.development
                     limits = study.retries, study.timeout, study.concurrency
-                    work = Job(model.spec, brief, study.seed, evidence, condition, split.development, pending, *limits)
-                    await self.executor.run(work, self._recorder(job, advance))
-                    state = self.journal.repetitions(job, cases, repetitions)
-                states.append(state.select("status", "error"))
+                    await self.executor.run(Job(*given, pending, *limits), self._recorder(job, study, advance))
+                states.append(self.journal.repetitions(job, part.cases, work.repetitions).select("status", "error"))
         if not ((outcomes := pl.concat(states))["status"] == "accepted").any():
             log.warning("%s: EVERY CASE FAILED. The first error: %s", title, outcomes["error"][0])
-        entry = {"task": task.name, "model": model.spec.label, "evidence": condition}
-        return entry | {"repetitions": repetitions, "jobs": jobs, "spec": spec_fingerprint(model.spec)}
+        line = work.tags | {"repetitions": work.repetitions, "jobs": jobs, "spec": spec_fingerprint(spec)}
+        line["of_study"] = study.repetitions
+        if work.model.language:
+            line |= {"paid": work.model.paid, "asked": work.model.describe().model}
+        return line
 
-    def _key(self, model: Model, brief: Brief, split: Split, index: pl.DataFrame) -> str:
-        """With a case's id, its digest and the repetition, this identifies a prediction."""
-        key: dict[str, object] = {"model": model.identity, "brief": asdict(brief)}
-        if model.predictor.uses_seed:
-            key["seed"] = self.study.seed
-        if model.predictor.defines("fit"):
-            seen = split.development.join(index, on="case_id", maintain_order="left")
-            key["development"] = hashlib.sha256(seen.write_csv().encode()).hexdigest()
-        return fingerprint(key)
+    def _recorder(self, job: int, study: Study, advance: Callable[[int], None]) -> Recorder:
+        def is_last(attempt: Attempt) -> bool:
+            spent = attempt.attempt > study.retries or attempt.final_under is not None
+            return spent or attempt.status in ("accepted", "fit_error")
 
-    def _recorder(self, job: int, advance: Callable[[int], None]) -> Recorder:
         def record(attempts: Sequence[Attempt]) -> None:
             self.journal.record(job, attempts)
-            last = self.study.retries + 1
-            advance(sum(a.status in ("accepted", "fit_error") or a.attempt == last for a in attempts))
+            advance(sum(map(is_last, attempts)))
 
-        return Recorder(record, lambda seconds: self.journal.record_fit(job, seconds))
+        account = Account(job, self.journal.ledger, self.budget, study.concurrency)
+        return Recorder(record, lambda seconds: self.journal.record_fit(job, seconds), account)

@@ -34,7 +34,9 @@ def contests_of_files(labels: Any, predictions: Any, scoring: Scoring, registry:
         if len(groups) > 5 * MAX_MODELS or answers["model"].n_unique() > MAX_MODELS:
             raise InputError(f"predictions: at most {MAX_MODELS} models can be compared at once")
         entries = [
-            Entry(model, evidence, _complete(group, tested), None, scoring.hourly_rate_usd)
+            Entry(
+                model, evidence, _complete(group, _eligible(answers, evidence, tested)), None, scoring.hourly_rate_usd
+            )
             for (model, evidence), group in groups.items()
         ]
         events = int(tested["event"].sum())
@@ -63,10 +65,13 @@ def contests_of_files(labels: Any, predictions: Any, scoring: Scoring, registry:
 
 def _read_predictions(source: Any, kind: OutcomeKind, labels: pl.DataFrame) -> pl.DataFrame:
     answer = kind.answer_field
-    optional = [answer, "value", "status", "repetition", "repeat", *_TAGS, *_MEASURES]
+    optional = [answer, "value", "event", "status", "repetition", "repeat", *_TAGS, *_MEASURES]
     table = read_table(source, ["subject_id"], optional, what="predictions")
     if answer not in table and "value" not in table:
         raise InputError(f"{table.name}: no column named {answer}; needed are subject_id, {answer}")
+    if answer in table and ("value" in table or "event" in table):
+        other = "value" if "value" in table else "event"
+        raise InputError(f"{table.name}: beside the column {other}, {answer} may be the outcome and not the prediction")
     rows = kind.read_answers(table, answer if answer in table else "value")
     if "status" in table and answer not in table:  # a run folder's own file names its kinds of failure
         named = cells.text(table, "status").str.to_lowercase()
@@ -119,6 +124,11 @@ def _measure(table: Table, name: str) -> pl.Series:
     numbers = cells.numbers(table, name)
     table.refuse(numbers < 0, name, "is negative")
     return numbers
+
+
+def _eligible(answers: pl.DataFrame, evidence: str, labels: pl.DataFrame) -> pl.DataFrame:
+    """A named evidence condition takes only some subjects: those whom any model was given."""
+    return labels if evidence == "all" else labels.join(answers.filter(evidence=evidence), on="subject_id", how="semi")
 
 
 def _complete(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..evidence import Split, TaskEvidence
 from ..folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from ..journal import Journal
+from ..ledger import USAGE_COLUMNS
 from ..outcomes import KINDS
 from ..protocol import spec_fingerprint
 from ..study import ModelSpec, Study
@@ -69,23 +70,36 @@ class _Reader:
     def _entry(self, spec: ModelSpec, condition: str, line: dict[str, Any] | None) -> Entry:
         if line is None or line["spec"] != spec_fingerprint(spec):
             raise InputError(f"{spec.label} has not answered {self.task.name} as given; run 'harness predict'")
+        if line["of_study"] != self.study.repetitions:
+            raise InputError(f"{self.folder.path} was predicted with other repetitions; run 'harness predict'")
         index, parts = self.evidence.index(condition), []
+        keys = ["job", "case_id", "repetition"]
         for split, job, fallback in zip(self.splits, line["jobs"], self.fallbacks, strict=True):
             cases = index.filter(pl.col("case_id").is_in(split.predicted.implode()))
             parts.append(
-                self.journal.repetitions(job, cases, line["repetitions"]).with_columns(
+                self.journal.repetitions(job, cases, line["repetitions"])
+                .join(
+                    self.journal.ledger.usage(job),
+                    on=["case_id", "digest", "repetition"],
+                    how="left",
+                    maintain_order="left",
+                )
+                .with_columns(
+                    pl.col(USAGE_COLUMNS).fill_null(0),
                     pl.col("value").str.json_decode(self.kind.dtype),
+                    job=pl.lit(job),
                     repeat=pl.lit(split.tags["repeat"], pl.Int64),
                     fold=pl.lit(split.tags["fold"], pl.Int64),
                     fallback=pl.lit(fallback, self.kind.dtype),
-                    api_cost_usd=pl.lit(0.0),
                 )
             )
-        repetitions = pl.concat(parts).join(self.ids, on="case_id", maintain_order="left").drop("case_id", "digest")
+        repetitions = pl.concat(parts).with_columns(shared=~pl.struct(keys).is_first_distinct())
+        repetitions = repetitions.join(self.ids, on="case_id", maintain_order="left").drop("job", "case_id", "digest")
         if repetitions["status"].has_nulls():
             raise InputError(f"{self.folder.path} has predictions pending; finish them with 'harness predict'")
         rate = self.study.scoring.hourly_rate_usd if spec.hourly_rate_usd is None else spec.hourly_rate_usd
-        return Entry(spec.label, condition, repetitions, sum(map(self.journal.fit_seconds, set(line["jobs"]))), rate)
+        fit_seconds = sum(map(self.journal.fit_seconds, set(line["jobs"])))
+        return Entry(spec.label, condition, repetitions, fit_seconds, 0.0 if line.get("paid") else rate)
 
     def _fallback(self, split: Split) -> Any:
         if fixed := self.study.scoring.fallback_days or self.task.fallback_days:

@@ -30,6 +30,10 @@ def test_the_stages_alone_give_the_same_scores_as_run():
     assert json.loads(Path("runs/ttnt_lung/results.json").read_text())["scores"] == whole["scores"]
     assert "prepared with another seed" in cli("predict", "task=ttnt_lung", "seed=4", status=2).stderr
     assert "has not answered" in cli("score", "task=ttnt_lung", "model=forest", status=2).stderr
+    assert "other repetitions" in cli("score", "task=ttnt_lung", "repetitions=3", status=2).stderr
+    assert "other models or settings" in cli("report", "task=ttnt_lung", "scoring.bootstrap=5", status=2).stderr
+    harness.score(out="runs/ttnt_lung", horizon_days=99)
+    assert not Path("runs/ttnt_lung/report.html").exists()
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,15 @@ import asyncio
 from collections import Counter
 from pathlib import Path
 
+import polars as pl
 import pytest
-from support import cli, journal, patients, plugin, score_of, study
+from support import cli, journal, patients, plugin, row, score_of, statuses, study, table
 
 import harness
 
 
 def run(body, **settings):
     return harness.run(**study(plugin=plugin(body), model="mine", **settings))
-
-
-def statuses(results):
-    return dict(zip(results.predictions["subject_id"], results.predictions["status"], strict=True))
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
@@ -56,7 +53,12 @@ def test_repetitions_are_not_retries():
 
 
 @pytest.mark.parametrize(
-    "hang", ["def predict(self, case): time.sleep", "async def predict(self, case): await asyncio.sleep"]
+    "hang",
+    [
+        "def predict(self, case): time.sleep",
+        "async def predict(self, case): await asyncio.sleep",
+        "async def predict(self, case): await (lambda t: asyncio.to_thread(time.sleep, t))",
+    ],
 )
 def test_a_hung_attempt_times_out_and_the_process_still_ends(hang):
     patients(6).write_csv("events.csv")
@@ -92,7 +94,10 @@ def test_a_wait_hint_is_honoured_and_counts_as_time_but_not_cost():
     assert spent["median_seconds"] - spent["machine_seconds"] >= 0.29
 
 
-@pytest.mark.parametrize("fault", ["raise ValueError", "return []", "return None"])
+@pytest.mark.parametrize(
+    "fault",
+    ["raise ValueError", "return []", "return None", "import pandas; return pandas.DataFrame({1: [5] * len(cases)})"],
+)
 def test_one_bad_case_does_not_fail_its_batch(fault):
     body = f"""
     batch_size = 16
@@ -141,3 +146,12 @@ def test_runs_inside_an_event_loop():
         return run("async def predict(self, case): return 1")
 
     assert score_of(asyncio.run(notebook()), "mine")["value"] == 0.5
+
+
+def test_escaped_text_and_stops_are_blanked_too():
+    data = pl.concat([patients(2), table([row(f"p{n}", -1, "LETTER", text="Re:\nHalvorsen\tZoë") for n in range(2)])])
+    error = run("def predict(self, case): return float(case.value('LETTER'))", data=data)["failures"][0]["first_error"]
+    assert error.startswith("ValueError: could not convert")
+    with pytest.raises(harness.Stopped, match="no credit for") as stop:
+        run("def predict(self, case): raise harness.Stopped('no credit for ' + ascii(case.value('LETTER')))", data=data)
+    assert not any(word in f"{error} {stop.value}" for word in ("alvorsen", "Zo"))

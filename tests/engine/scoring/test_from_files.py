@@ -39,6 +39,7 @@ def test_a_subject_without_a_valid_prediction_is_a_failure(row, kind):
         ("subject_id,days\na,1\n", LABELS + "a,5,0\n", "labels.csv, row 6, column subject_id: 'a' is a duplicate"),
         ("subject_id,days\na,1\n", LABELS + "e,5,2\n", r"row 6, column event: '2' must be 1 \(event\) or 0"),
         ("subject_id,days\na,1\n", LABELS + "e,-5,1\n", "is negative"),
+        ("subject_id,days,event,value\na,1,1,5\n", LABELS, "days may be the outcome"),
         ("subject_id,risk\na,1\n", LABELS, "no column named days"),
     ],
 )
@@ -76,3 +77,9 @@ def test_text_stays_text_in_a_spreadsheet():
     score("subject_id,days,model\n=1+1,1,@cmd\n-5,2,@cmd\n", "subject_id,days,event\n=1+1,1,1\n-5,2,1\n", out="out")
     written = pl.read_csv("out/predictions.csv")
     assert (set(written["subject_id"]), set(written["model"])) == ({"'=1+1", "-5"}, {"'@cmd"})
+
+
+def test_a_named_condition_is_scored_on_its_own_subjects():
+    run = harness.run(task="ttnt_lung", data={"subjects": 60}, evidence=["all", "ehr+radiology"], model="random")
+    again = harness.score(run.out / "answers/labels.csv", run.out / "predictions.csv", horizon_days=365)
+    assert again["scores"] == run["scores"]

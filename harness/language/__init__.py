@@ -1,0 +1,1 @@
+"""Language models as predictors: all that is the same for every provider."""

@@ -1,0 +1,171 @@
+"""The base class of provider adapters."""
+
+import math
+import os
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from ..case import Case
+from ..errors import Halt, InputError
+from ..image import Image
+from ..predictor import Predictor
+from ..privacy import describe, keep_secret
+from . import prompts
+from .exchange import Exchange
+from .messages import ApiError, Limits, Reply, Request
+from .prices import Price, Rates, context_window, given_rates, listed_rates
+from .workflow import Workflow
+
+
+class LanguageModel(Predictor):
+    """A model behind an API. An adapter translates a request, a reply and an error; the rest is done here.
+
+    Register it as `vendor/*`, and define `send`. Define `explain` unless `send` raises `ApiError` itself.
+    """
+
+    class Options(Predictor.Options):
+        base_url: str | None = None
+        api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$", exclude=True)
+        """The environment variable that holds the key."""
+        price: Price | None = Field(default=None, exclude=True)
+        """Default: from genai-prices."""
+        effort: str | None = None
+        """How hard to reason, in the provider's words."""
+        max_output_tokens: int = Field(default=16_000, ge=1, le=1_000_000)
+        max_input_tokens: int | None = Field(default=None, ge=500)
+        max_images: int | None = Field(default=None, ge=1)
+        max_request_bytes: int | None = Field(default=None, ge=5000)
+        structured: bool = True
+        """Whether to have the provider enforce the schema. The prompt states it either way."""
+        repairs: int = Field(default=1, ge=0, le=5)
+        """How often, within one attempt, an invalid reply is sent back."""
+        system: str = Field(default=prompts.SYSTEM, min_length=1)
+        prompt: prompts.PromptTemplate = prompts.ANSWER
+        prompt_file: Path | None = Field(default=None, exclude=True)
+        review_prompt: prompts.PromptTemplate = prompts.REVIEW
+        synthesis_prompt: prompts.PromptTemplate = prompts.SYNTHESIS
+
+        @field_validator("base_url")
+        @classmethod
+        def _plain_address(cls, url: str | None) -> str | None:
+            if url is not None:
+                parts = urlsplit(url)
+                if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                    raise ValueError("expected an address that starts with http:// or https://")
+                if "@" in parts.netloc or parts.query:
+                    raise ValueError("an address may hold no credentials or query; keys come from the environment")
+            return url
+
+        @model_validator(mode="after")
+        def _read_prompt(self) -> Self:
+            if self.prompt_file is not None:
+                try:
+                    vars(self)["prompt"] = prompts.check_template(self.prompt_file.read_text(encoding="utf-8-sig"))
+                except OSError as error:
+                    raise ValueError(f"prompt_file: {self.prompt_file}: {error.strerror}") from None
+            return self
+
+    uses_seed = False
+
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    """Where `key` looks, unless the study names a variable."""
+    provider_limits = Limits()
+    """One request's limits. genai-prices' context window and the study's options take their place."""
+    hosted = True
+    """Whether someone bills for it. If not, and it has no price, it is charged measured time."""
+
+    @property
+    def provider(self) -> str | None:
+        """Its id in genai-prices. With `None`, the provider is looked up by `endpoint`."""
+        return None
+
+    @property
+    def endpoint(self) -> str:
+        """Where requests go. A reply from one endpoint is never reused for another."""
+        return str(self.options.base_url or "")
+
+    def connect(self) -> None:
+        """Make the SDK's client, with its own retries off. Send nothing."""
+
+    async def send(self, request: Request) -> Reply:
+        raise NotImplementedError
+
+    def explain(self, error: Exception) -> ApiError | None:
+        """Translate what `send` raised, if it is the provider's answer. Network faults are recognised anyway."""
+        return None
+
+    async def disconnect(self) -> None:
+        """Close the client."""
+
+    def image_tokens(self, image: Image) -> int:
+        """The most that an image can count for."""
+        return max(1200, math.ceil(image.width / 28) * math.ceil(image.height / 28))
+
+    @property
+    def model(self) -> str:
+        """The `MODEL` of `vendor/MODEL`."""
+        return self.use.partition("/")[2] or self.use
+
+    def key(self, *variables: str, required: bool = True) -> str | None:
+        """The key, from the environment. Without one the run stops, and its cases stay pending."""
+        names = [self.options.api_key_env] if self.options.api_key_env else variables or self.key_variables
+        for name in names:
+            if key := os.environ.get(name, "").strip():
+                keep_secret(key)
+                if not key.isascii() or not key.isprintable():
+                    raise Halt(f"{self.use}: the key in {name} has characters that no key has")
+                return key
+        if required or self.options.api_key_env:
+            raise Halt(f"{self.use} needs a key in the environment variable {' or '.join(names)}")
+        return None
+
+    def rates(self, model: str | None = None, timestamp: float | None = None) -> Rates | None:
+        """The study's rates, else those listed for the model that replied, else for the one asked."""
+        if self.options.price:
+            return given_rates(self.options.price)
+        if not self.hosted:
+            return None
+        where = self.provider, self.endpoint, timestamp or time.time()
+        return (listed_rates(model, *where) if model else None) or listed_rates(self.model, *where)
+
+    @cached_property
+    def paid(self) -> bool:
+        """Whether its calls draw on the budget."""
+        rates = self.rates()
+        if rates is None and self.hosted:
+            raise InputError(
+                f"{self.use} has no known price, so its spend cannot be capped. Check its name, or give "
+                "price: {input: ..., output: ...} in USD per million tokens (both 0 for a server of your own)"
+            )
+        return rates is not None and rates.most(1, 1) > 0
+
+    @cached_property
+    def limits(self) -> Limits:
+        options, usual = self.options, self.provider_limits
+        window = context_window(self.model, self.provider, self.endpoint) if self.hosted else None
+        tokens = max(window - options.max_output_tokens, window // 2) if window else usual.input_tokens
+        return Limits(
+            options.max_input_tokens or tokens,
+            options.max_images or usual.images,
+            options.max_request_bytes or usual.bytes,
+        )
+
+    async def predict(self, case: Case) -> Any:
+        return await Workflow(self, case).answer(self._exchange.call)
+
+    def _open(self) -> None:
+        self._exchange = Exchange(self)
+        try:
+            self.connect()
+        except (Halt, InputError):
+            raise
+        except Exception as error:
+            raise Halt(f"{self.use} could not be set up: {describe(error, [])}") from None
+
+    async def _close(self) -> None:
+        await self.disconnect()

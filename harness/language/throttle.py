@@ -1,0 +1,29 @@
+"""Lowers concurrency on a rate limit, and raises it again as calls succeed."""
+
+import asyncio
+
+
+class Throttle:
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._limit = float(most)
+        self._active = 0
+        self._cuts = 0
+        self._freed = asyncio.Event()
+
+    async def enter(self) -> int:
+        """Wait for a slot. Give the ticket back to `leave`."""
+        while self._active >= int(self._limit):
+            self._freed.clear()
+            await self._freed.wait()
+        self._active += 1
+        return self._cuts
+
+    def leave(self, ticket: int, *, answered: bool, rate_limited: bool) -> None:
+        if rate_limited and ticket == self._cuts:  # calls that left before the last cut say nothing new
+            self._limit = max(1.0, min(self._limit, self._active) / 2)
+            self._cuts += 1
+        elif answered:
+            self._limit = min(self._most, self._limit + self._limit**-0.5)
+        self._active -= 1
+        self._freed.set()

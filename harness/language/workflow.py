@@ -1,0 +1,148 @@
+"""From a case to an answer: one call if the record fits, else reviews of its parts and a synthesis."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from ..case import Case
+from ..errors import Failure
+from ..image import Image
+from ..outcomes import KINDS
+from ..turn import TURN
+from .batches import BYTES_PER_TOKEN, Size, divide, measure
+from .faults import Overflow
+from .messages import Limits, Message, Part, Request
+from .prompts import FINDINGS_SCHEMA, REPAIR, compose
+from .replies import read_field, read_findings
+
+if TYPE_CHECKING:
+    from .model import LanguageModel
+
+MAX_LEVELS = 4
+"""How often findings that are themselves too long are reviewed again."""
+MAX_SHRINKS = 6
+ECHO_LENGTH = 300
+_FAILED = {"refusal": "the model declined to answer", "truncated": "the reply ran into max_output_tokens"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One request, and what it is for: `answer`, `review`, `synthesis` or `repair`."""
+
+    purpose: str
+    request: Request
+    coverage: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Paid:
+    """A reply, fresh or from the journal."""
+
+    call: int
+    outcome: str
+    text: str
+
+
+Call = Callable[[Case, Step], Awaitable[Paid]]
+
+
+class Workflow:
+    def __init__(self, model: "LanguageModel", case: Case) -> None:
+        self.model, self.case, self.kind = model, case, KINDS[model.task.kind]
+
+    async def answer(self, call: Call) -> Any:
+        limits = self.model.limits
+        for _ in range(MAX_SHRINKS):
+            try:
+                return await self._answer(call, limits)
+            except Overflow:  # the server knows its limits better than an estimate does
+                size = self.size(self._sent.request)
+                limits = Limits(int(size.tokens * 0.6), limits.images, max(int(size.wire_bytes * 0.6), 50_000))
+                if limits.input_tokens < 1.2 * self._frame(self.model.options.review_prompt).tokens:
+                    raise
+        return await self._answer(call, limits)
+
+    def first_steps(self, limits: Limits) -> list[Step]:
+        """The calls that show the record: the one that answers, or the reviews."""
+        return self._steps("answer", self.case.text(), self.case.images, limits)
+
+    def size(self, request: Request) -> Size:
+        return measure(request.parts, self.model.image_tokens)
+
+    async def _answer(self, call: Call, limits: Limits) -> Any:
+        steps = self.first_steps(limits)
+        if TURN.get().repeated:
+            steps = [replace(step, request=replace(step.request, cache=True)) for step in steps]
+        for _ in range(MAX_LEVELS):
+            if steps[0].purpose != "review":
+                return await self._ask(call, steps[0], self._read_answer)
+            notes = [f"Part {n}: {await self._ask(call, step, read_findings)}" for n, step in enumerate(steps, 1)]
+            before, steps = len(steps), self._steps("synthesis", "\n".join(notes), (), limits)
+            if steps[0].purpose == "review" and len(steps) >= before:
+                break
+        raise Failure("too_large", "the model's findings are too long for it to combine", final=True)
+
+    def _steps(self, purpose: str, text: str, images: Sequence[Image], limits: Limits) -> list[Step]:
+        options = self.model.options
+        template = options.prompt if purpose == "answer" else options.synthesis_prompt
+        record: list[Part] = [text, *images]
+        whole = {"of_characters": len(text), "of_images": len(images)}
+
+        def coverage(parts: Sequence[Part], part: int, of: int) -> dict[str, int]:
+            lines = [line for line in parts if isinstance(line, str)]
+            shown = {"characters": len("\n".join(lines)), "images": len(parts) - len(lines)}
+            return {"part": part, "parts": of} | shown | whole
+
+        request = self._request(template, record, self.kind.answer_schema)
+        if self.size(request).plus(self._repair_room).fits(limits):
+            return [Step(purpose, request, coverage(record, 1, 1))]
+        batches = divide(text, images, limits, self._frame(options.review_prompt), self.model.image_tokens)
+        return [
+            Step(
+                "review", self._request(options.review_prompt, batch, FINDINGS_SCHEMA, *place), coverage(batch, *place)
+            )
+            for number, batch in enumerate(batches, 1)
+            for place in [(number, len(batches))]
+        ]
+
+    def _request(self, template: str, record: Sequence[Part], schema: Mapping[str, Any], *place: int) -> Request:
+        options = self.model.options
+        message = compose(template, record, self.model.task.question, schema, *place)
+        return Request(options.system, (message,), schema if options.structured else None, options.max_output_tokens)
+
+    def _frame(self, template: str) -> Size:
+        """The size of a review without its part of the record."""
+        return self.size(self._request(template, [], FINDINGS_SCHEMA, 9999, 9999)).plus(self._repair_room)
+
+    @property
+    def _repair_room(self) -> Size:
+        size = (ECHO_LENGTH + len(REPAIR) + 20 * BYTES_PER_TOKEN) * bool(self.model.options.repairs)
+        return Size(size, wire_bytes=size + 1000)
+
+    def _read_answer(self, text: str) -> Any:
+        return self.kind.accept(read_field(text, self.kind.answer_field))
+
+    async def _ask(self, call: Call, step: Step, read: Callable[[str], Any]) -> Any:
+        """One step, with its repairs. Replies that lead nowhere are not reused by the next attempt."""
+        first, chain = step.request, []
+        self._sent = step
+        for number in range(self.model.options.repairs + 1):
+            paid = await call(
+                self.case, replace(step, coverage={**step.coverage, "repair": number}) if number else step
+            )
+            chain.append(paid.call)
+            if paid.outcome == "overflow":
+                raise Overflow("the server did not read all of it")
+            if paid.outcome in _FAILED:
+                failure = Failure(paid.outcome, _FAILED[paid.outcome])
+                break
+            try:
+                return read(paid.text)
+            except Failure as invalid:
+                failure = Failure("invalid", f"the reply was not valid: {invalid}")
+                echo = paid.text.strip().encode()[:ECHO_LENGTH].decode(errors="ignore").strip() or "(no text)"
+                turns = Message("assistant", (echo,)), Message("user", (REPAIR.format(problem=invalid),))
+                step = Step("repair", replace(first, messages=first.messages + turns), step.coverage)
+        if account := TURN.get().account:
+            account.ledger.update(chain, reusable=False)
+        raise failure

@@ -1,0 +1,157 @@
+"""The journal's record of model calls, and the budget that they draw on."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import polars as pl
+
+from .errors import Halt, Stopped
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS requests (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS calls (
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL, request TEXT NOT NULL, purpose TEXT NOT NULL, coverage TEXT,
+    sent_at REAL NOT NULL, reserved_usd REAL NOT NULL, reusable INTEGER NOT NULL DEFAULT 0,
+    outcome TEXT, reply TEXT, error TEXT, model TEXT, seconds REAL,
+    input_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
+    output_tokens INTEGER, reasoning_tokens INTEGER, cost_usd REAL, uncached_cost_usd REAL, rates TEXT
+);
+CREATE INDEX IF NOT EXISTS calls_by_key ON calls (key);
+CREATE TABLE IF NOT EXISTS charges (
+    job INTEGER, case_id TEXT, digest TEXT, repetition INTEGER, call INTEGER,
+    PRIMARY KEY (job, case_id, digest, repetition, call)
+) WITHOUT ROWID;
+"""
+TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+
+_PER_REPETITION = {
+    "case_id": ("case_id", pl.String),
+    "digest": ("digest", pl.String),
+    "repetition": ("repetition", pl.Int64),
+    "api_cost_usd": ("total(cost_usd)", pl.Float64),
+    "uncached_cost_usd": ("total(uncached_cost_usd)", pl.Float64),
+    "calls": ("count(*)", pl.Int64),
+    "unknown_cost_calls": ("sum(cost_usd IS NULL)", pl.Int64),
+    "unknown_cost_limit_usd": ("total(iif(cost_usd IS NULL, reserved_usd, 0))", pl.Float64),
+    "review_calls": ("sum(purpose = 'review')", pl.Int64),
+    **{name: (f"sum({name})", pl.Int64) for name in TOKENS},
+}
+USAGE_COLUMNS = tuple(_PER_REPETITION)[3:]
+
+
+class Charge(NamedTuple):
+    """The repetition that a call is charged to."""
+
+    job: int
+    case_id: str
+    digest: str
+    repetition: int
+
+
+class Ledger:
+    """A call is written down before it is sent. One with no `outcome` was in flight when its process ended."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def reuse(self, key: str, charge: Charge) -> tuple[int, str, str] | None:
+        """The id, outcome and reply of this call, if it has been paid for already."""
+        query = "SELECT id, outcome, reply FROM calls WHERE key = ? AND reusable ORDER BY id DESC"
+        found: tuple[int, str, str] | None = self._db.execute(query, [key]).fetchone()
+        if found:
+            with self._db:  # its earlier tries went into buying it too
+                query = "INSERT OR IGNORE INTO charges SELECT ?, ?, ?, ?, id FROM calls WHERE key = ?"
+                self._db.execute(query, [*charge, key])
+        return found
+
+    def open(self, key: str, charge: Charge, request: tuple[str, str], purpose: str, coverage: str, usd: float) -> int:
+        with self._db:
+            self._db.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", request)
+            call = self._db.execute(
+                "INSERT INTO calls (key, request, purpose, coverage, sent_at, reserved_usd) VALUES (?, ?, ?, ?, ?, ?)",
+                [key, request[0], purpose, coverage, time.time(), usd],
+            ).lastrowid
+            self._db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", [*charge, call])
+        return call or 0
+
+    def update(self, calls: Sequence[int], **values: object) -> None:
+        with self._db:
+            query = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in values)} WHERE id = ?"
+            self._db.executemany(query, [[*values.values(), call] for call in calls])
+
+    def spend(self) -> dict[str, Any]:
+        """The whole folder's API spend. A call of unknown cost counts at its reservation."""
+        names = ("api_cost_usd", "calls", "unknown_cost_calls", "unknown_cost_limit_usd")
+        row = self._db.execute(f"SELECT {', '.join(_PER_REPETITION[name][0] for name in names)} FROM calls").fetchone()
+        return {name: value or 0 for name, value in zip(names, row, strict=True)}
+
+    def usage(self, job: int) -> pl.DataFrame:
+        """The calls, tokens and cost of each repetition that made a call."""
+        columns = ", ".join(sql for sql, _ in _PER_REPETITION.values())
+        query = f"SELECT {columns} FROM charges JOIN calls ON id = call WHERE job = ? GROUP BY 1, 2, 3"
+        schema = {name: dtype for name, (_, dtype) in _PER_REPETITION.items()}
+        return pl.DataFrame(self._db.execute(query, [job]).fetchall(), schema, orient="row")
+
+    def select(self, columns: str, job: int, where: str = "1", *values: object) -> list[dict[str, Any]]:
+        """Records of the calls that were charged to a job."""
+        tables = "charges JOIN calls ON id = call JOIN requests ON requests.digest = request"
+        cursor = self._db.execute(f"SELECT {columns} FROM {tables} WHERE job = ? AND {where}", [job, *values])
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor]
+
+
+class Budget:
+    """The cap on a run folder's API spend. A call reserves the most that it can cost, until its cost is known."""
+
+    def __init__(self, cap: float, ledger: Ledger) -> None:
+        self.cap, self.committed = cap, committed(ledger)
+        self._in_flight = 0
+        self._settled = asyncio.Event()
+
+    async def reserve(self, usd: float, check: Callable[[], None]) -> None:
+        """Wait until `usd` fits under the cap, or stop if it never will."""
+        check()
+        while usd and self.committed + usd > self.cap:
+            if not self._in_flight:
+                self._stop(usd)
+            self._settled.clear()
+            await self._settled.wait()
+            check()
+        self.committed += usd
+        self._in_flight += 1
+
+    def settle(self, reserved: float, cost: float | None) -> None:
+        self.committed += 0 if cost is None else cost - reserved
+        self._in_flight -= 1
+        self._settled.set()
+
+    def _stop(self, usd: float) -> NoReturn:
+        raise Halt(
+            f"the budget of ${self.cap:,.2f} is reached: ${self.committed:,.2f} is spent or held for calls of unknown "
+            f"cost, and the next call could cost up to ${usd:,.2f}. Raise budget= to go on."
+        )
+
+
+def committed(ledger: Ledger) -> float:
+    spend = ledger.spend()
+    return float(spend["api_cost_usd"] + spend["unknown_cost_limit_usd"])
+
+
+@dataclass
+class Account:
+    """What one job's model calls draw on."""
+
+    job: int
+    ledger: Ledger
+    budget: Budget
+    concurrency: int
+    stopped: Stopped | None = None
+
+    def check(self) -> None:
+        """Once the run is stopping, calls in flight finish but no other starts."""
+        if self.stopped:
+            raise self.stopped

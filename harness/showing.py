@@ -1,0 +1,93 @@
+"""`harness show`: what one case sent and received."""
+
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from .answers import Answers
+from .case import Case
+from .errors import InputError, unknown
+from .evidence import TaskEvidence
+from .folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from .inputs.settings import Options, validate
+from .journal import Journal
+from .protocol import reopen
+from .study import Study
+
+
+class Choice(Options):
+    """Each defaults to the first that the run folder has, except `model`, which defaults to all."""
+
+    task: str | None = None
+    evidence: str | None = None
+    model: str | None = None
+    subject: str | None = None
+    case: str | None = None
+
+
+@dataclass(frozen=True)
+class Shown:
+    folder: RunFolder
+    task: str
+    evidence: str
+    case: Case
+    models: dict[str, dict[str, list[dict[str, Any]]]]
+    """By label: its `attempts` and its `calls`, in order."""
+
+
+def show_case(study: Mapping[str, Any], chosen: Mapping[str, Any]) -> Shown:
+    choice = validate(Choice, chosen, "")
+    validate(Study, study, "")
+    where = {"out": study["out"]} if study.get("out") else {"task": choice.task, **study}
+    folder = reopen({key: where[key] for key in ("out", "task", "plugin") if where.get(key)})[0]
+    protocol = folder.read(PROTOCOL)
+    task = _pick("task", choice.task, protocol["study"]["task"])
+    condition = _pick("evidence condition", choice.evidence, protocol["study"]["evidence"])
+    evidence = TaskEvidence(folder / EVIDENCE / task)
+
+    id = choice.case or pl.concat(split.predicted for split in evidence.splits(condition))[0]
+    if choice.subject:
+        Answers(folder).about()
+        ids = Answers(folder).subjects().filter(task=task, subject_id=choice.subject)["case_id"]
+        id = ids.first()
+    case = next((case for case in evidence.cases(condition) if case.id == id), None)
+    if case is None:
+        raise InputError(
+            f"{choice.subject or choice.case!r} is not among the cases of {task} with evidence {condition}"
+        )
+
+    jobs = {
+        line["model"]: line["jobs"]
+        for line in protocol.get("entries", [])
+        if (line["task"], line["evidence"]) == (task, condition)
+    }
+    if choice.model:
+        jobs = {choice.model: jobs[_pick("model", choice.model, list(jobs))]}
+    models = {}
+    for model, keys in jobs.items():
+        with closing(Journal(folder / JOURNAL)) as journal:
+            models[model] = _history(journal, list(dict.fromkeys(map(journal.find, keys))), case)
+    return Shown(folder, task, condition, case, models)
+
+
+def _pick(what: str, name: str | None, names: list[str]) -> str:
+    if name is not None and name not in names:
+        raise InputError(unknown(what, name, names))
+    return name or names[0]
+
+
+def _history(journal: Journal, jobs: list[int], case: Case) -> dict[str, list[dict[str, Any]]]:
+    where = "case_id = ? AND charges.digest = ? ORDER BY repetition, id"
+    calls = [
+        c for job in jobs for c in journal.ledger.select("repetition, calls.*, body", job, where, case.id, case.digest)
+    ]
+    for call in calls:
+        call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
+    return {
+        "attempts": [a._asdict() for job in jobs for a in journal.attempts(job, case.id, case.digest)],
+        "calls": calls,
+    }

@@ -1,0 +1,85 @@
+"""`chat/MODEL`: Chat Completions, on any OpenAI-compatible server."""
+
+import math
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+import harness
+
+from .openai_responses import OpenAIClient
+from .shared import client_settings, data_url, dig
+
+_OUTCOMES: dict[str, harness.Outcome] = {"stop": "complete", "length": "truncated", "content_filter": "refusal"}
+
+
+class Chat(OpenAIClient):
+    """Any OpenAI-compatible server, such as vLLM, Ollama or llama.cpp. Needs base_url."""
+
+    class Options(harness.LanguageModel.Options):
+        base_url: str
+        temperature: float | None = Field(default=None, ge=0, le=2)
+
+    key_variables = ("CHAT_API_KEY",)  # never OPENAI_API_KEY, which is not this server's to see
+
+    def __init__(self) -> None:
+        host = urlsplit(self.options.base_url).hostname or ""
+        self.hosted = not re.fullmatch(r"localhost|::1|127(\.\d+){3}", host)
+
+    def connect(self) -> None:
+        import openai
+
+        unsent = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project"], openai.omit)
+        settings = client_settings(base_url=self.options.base_url, default_headers=unsent)
+        self.client = openai.AsyncOpenAI(api_key=self.key(required=False) or "none", **settings)
+
+    async def send(self, request: harness.Request) -> harness.Reply:
+        turns = [{"role": "system", "content": request.system}]
+        turns += [{"role": role, "content": _content(parts)} for role, parts in request.messages]
+        more = {"temperature": self.options.temperature, "reasoning_effort": self.options.effort}
+        if request.schema:
+            schema = {"name": "reply", "strict": True, "schema": request.schema}
+            more["response_format"] = {"type": "json_schema", "json_schema": schema}
+        response = await self.client.chat.completions.with_raw_response.create(
+            model=self.model,
+            messages=turns,
+            max_tokens=request.max_output_tokens,
+            store=False,
+            extra_body={name: value for name, value in more.items() if value is not None},
+        )
+        body = response.http_response.json()
+        choice, counts = dig(body, "choices", 0), dig(body, "usage")
+        usage = harness.Usage.reported(
+            input=dig(counts, "prompt_tokens"),
+            read=dig(counts, "prompt_tokens_details", "cached_tokens"),
+            write=dig(counts, "prompt_tokens_details", "cache_write_tokens"),
+            output=dig(counts, "completion_tokens"),
+            reasoning=dig(counts, "completion_tokens_details", "reasoning_tokens"),
+        )
+        refusal = dig(choice, "message", "refusal")
+        outcome = "refusal" if refusal else _OUTCOMES.get(str(dig(choice, "finish_reason")), "api_error")
+        if usage and _was_cut(request, usage.input_tokens):
+            outcome = "overflow"
+        return harness.Reply(
+            str(refusal or dig(choice, "message", "content") or ""), outcome, usage, dig(body, "model")
+        )
+
+
+def _content(parts: tuple[str | harness.Image, ...]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": data_url(part)}}
+        for part in parts
+    ]
+
+
+def _was_cut(request: harness.Request, tokens: int) -> bool:
+    """Some servers drop what exceeds their context, and say nothing: the count then sits at a power of two."""
+    window = 2 ** round(math.log2(tokens))
+    characters = sum(len(part) for part in request.parts if isinstance(part, str))
+    return bool(window >= 2048 and abs(tokens - window) <= 8 and characters > 3 * tokens)

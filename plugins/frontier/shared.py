@@ -1,0 +1,67 @@
+"""What the SDKs have in common."""
+
+import base64
+import logging
+import os
+import socket
+from typing import Any
+from urllib.request import getproxies
+
+import harness
+
+_CHATTY = ("anthropic._base_client", "openai._base_client", "google_genai", "httpcore2", "botocore")
+_CREDENTIAL_LIBRARIES = ("google.auth", "botocore", "boto3")
+
+
+def http_client() -> Any:
+    """A client whose deadline is the engine's, and whose long silent calls a NAT does not drop."""
+    import httpx2
+
+    for name in _CHATTY:  # at DEBUG these log prompts or headers
+        logging.getLogger(name).setLevel(max(logging.INFO, logging.getLogger(name).level))
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+    keepalive = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        keepalive.append((socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60))
+    # A transport of our own would bypass the proxy that the environment names.
+    proxied = {"http", "https", "all"} & set(getproxies())
+    transport = None if proxied else httpx2.AsyncHTTPTransport(limits=limits, socket_options=keepalive)
+    return httpx2.AsyncClient(transport=transport, limits=limits, timeout=httpx2.Timeout(None, connect=10))
+
+
+def client_settings(**more: Any) -> dict[str, Any]:
+    """For the OpenAI and Anthropic clients. A stated timeout also lifts Anthropic's cap on `max_tokens`."""
+    client = http_client()
+    return {"http_client": client, "timeout": client.timeout, "max_retries": 0, **more}
+
+
+def from_environment(*names: str) -> str:
+    return " ".join(filter(None, map(os.environ.get, names)))
+
+
+def encoded(image: harness.Image) -> str:
+    return base64.b64encode(image.read()).decode()
+
+
+def data_url(image: harness.Image) -> str:
+    return f"data:{image.media_type};base64,{encoded(image)}"
+
+
+def dig(value: Any, *keys: str | int) -> Any:
+    """A nested field of a reply, or `None`. A malformed reply must not hide the usage that it reports."""
+    for key in keys:
+        try:
+            value = value[key]
+        except (LookupError, TypeError):
+            return None
+    return value
+
+
+def credentials_fault(error: Exception) -> harness.ApiError | None:
+    """A cloud's own library could not find or refresh credentials, or is not installed."""
+    for cause in (error, error.__cause__):
+        if isinstance(cause, ImportError) or type(cause).__module__.startswith(_CREDENTIAL_LIBRARIES):
+            return harness.ApiError(str(cause), cause="credentials")
+    if isinstance(error, RuntimeError) and "could not resolve" in str(error).lower():
+        return harness.ApiError(str(error), cause="credentials")
+    return None

@@ -1,0 +1,249 @@
+"""A loopback server that speaks the providers' wire formats, bills by their published rules, and injects faults.
+
+It shares no code with the product, so that its ledger is an independent check.
+"""
+
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "stand-in-secret-0123456789"
+MODELS = {"openai": "gpt-5.6-sol", "anthropic": "claude-opus-5", "google": "gemini-3.7-flash", "chat": "small"}
+# USD per million tokens: input, cache read, cache write, output.
+RATES = {
+    "openai": (5, 0.5, 6.25, 30),
+    "anthropic": (5, 0.5, 6.25, 25),
+    "google": (1.5, 0.15, 1.5, 7.5),
+    "chat": (2, 0.2, 2, 8),
+}
+REASONING, SMALLEST_CACHED = 40, 1024
+ERRORS = {
+    "bad_key": (401, "authentication_error", "invalid_api_key"),
+    "forbidden": (403, "permission_error", None),
+    "unknown_model": (404, "not_found_error", "model_not_found"),
+    "payment": (402, "billing_error", None),
+    "quota": (429, "insufficient_quota", "enforced_spend_limit_reached"),
+    "rate_limit": (429, "rate_limit_error", "rate_limit_exceeded"),
+    "bad_request": (400, "invalid_request_error", None),
+    "overflow": (400, "invalid_request_error", None),
+    **{str(status): (status, "api_error", None) for status in (408, 409, 500, 502, 503, 529)},
+}
+TEXTS = {
+    "prose": "About 400 days.",
+    "range": '{"days": "300-400"}',
+    "negative": '{"days": -5}',
+    "no_text": "",
+    "truncated": '{"days": 4',
+    "schema_failed": '{"days": 4}',
+}
+
+
+@dataclass
+class Call:
+    provider: str
+    path: str
+    headers: dict
+    body: dict
+    size: int
+    started: float
+    turns: list = field(default_factory=list)
+    """The text of each message."""
+    images: list = field(default_factory=list)
+    cache_key: str | None = None
+    max_output: int = 0
+    fault: str | None = None
+    ended: float | None = None
+    cost: float = 0.0
+    input_cost: float = 0.0
+    uncached_input_cost: float = 0.0
+
+    @property
+    def text(self):
+        return "\n".join(self.turns)
+
+    @property
+    def n(self):
+        """The patient's code N, which is all that the stand-in's answer depends on."""
+        found = re.search(r"\bN: (\d+)", self.text)
+        return int(found[1]) if found else None
+
+
+class StandIn(ThreadingHTTPServer):
+    """`fault(call)` names the fault for a call, if any. It may also block, to keep the call in flight."""
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.calls, self.cached = [], set()
+        self.fault = lambda call: None
+        self.hint, self.reply_model, self.full_output = {"retry-after-ms": "1"}, None, False
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+    def model(self, provider, **options):
+        """The study's entry for a model on this server."""
+        spec = {"use": f"{provider}/{MODELS[provider]}", "name": "llm", "base_url": self.url}
+        if provider in ("openai", "chat"):
+            spec["base_url"] += "/v1"
+        if provider == "chat":
+            spec["price"] = dict(zip(("input", "cache_read", "cache_write", "output"), RATES["chat"], strict=True))
+        return spec | options
+
+    @property
+    def billed(self):
+        return sum(call.cost for call in self.calls)
+
+    def bill(self, call):
+        """Input, cache read, cache write and output tokens."""
+        tokens = len(call.text) // 4 + 20 + 1000 * len(call.images)
+        prefix = len(call.turns[0]) // 4 + 1000 * len(call.images)
+        read = write = 0
+        if call.cache_key and prefix >= SMALLEST_CACHED:
+            read = prefix * (call.cache_key in self.cached)
+            write = (prefix - read) * (call.provider in ("openai", "anthropic"))
+            self.cached.add(call.cache_key)
+        output = call.max_output if self.full_output or call.fault == "truncated" else REASONING + 8
+        rates = RATES[call.provider]
+        call.input_cost = ((tokens - read - write) * rates[0] + read * rates[1] + write * rates[2]) / 1e6
+        call.uncached_input_cost = tokens * rates[0] / 1e6
+        call.cost = call.input_cost + output * rates[3] / 1e6
+        return tokens, read, write, output
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_POST(self):
+        raw = self.rfile.read(size := int(self.headers["content-length"]))
+        if len(raw) < size:
+            return
+        patterns = {"openai": "/responses", "chat": "/chat/", "google": ":generate", "anthropic": ""}
+        provider = next(name for name, part in patterns.items() if part in self.path)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        call = Call(provider, self.path, headers, json.loads(raw), size, time.monotonic())
+        _read(call)
+        self.server.calls.append(call)
+        call.fault = self.server.fault(call) if KEY in str(headers) or provider == "chat" else "bad_key"
+        call.ended = time.monotonic()
+        if call.fault in ERRORS:
+            self._send(*_error(call), self.server.hint)
+        elif call.fault == "disconnect":
+            self.close_connection = True
+        elif call.fault == "drip":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 1000\r\n\r\n")
+            for _ in range(1000):
+                self.wfile.write(b" ")
+                time.sleep(0.05)
+        elif call.fault in ("html", "broken_json", "empty_object"):
+            text = {"html": "<html>Sign in</html>", "broken_json": '{"model": "', "empty_object": "{}"}[call.fault]
+            self._send(200, text, {"content-type": "text/html"} if call.fault == "html" else {})
+        else:
+            model = self.server.reply_model or MODELS[provider]
+            self._send(200, json.dumps(_reply(call, model, *self.server.bill(call))), {})
+
+    def _send(self, status, text, headers):
+        headers = {"content-type": "application/json", "content-length": len(text.encode()), **headers}
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        self.wfile.write(f"HTTP/1.1 {status} -\r\n{lines}\r\n{text}".encode())
+
+
+def _read(call):
+    body = call.body
+    turns = body.get("input") or body.get("contents") or body["messages"]
+    turns = [turn for turn in turns if turn["role"] not in ("system", "developer")]
+    for turn in turns:
+        blocks = turn.get("parts") or turn["content"]
+        blocks = [{"text": blocks}] if isinstance(blocks, str) else blocks
+        call.turns.append("\n".join(block["text"] for block in blocks if "text" in block))
+        call.images += [block for block in blocks if "text" not in block]
+    first = json.dumps(turns[0])
+    caches = {
+        "openai": body.get("prompt_cache_options") != {"mode": "explicit"} or '"prompt_cache_breakpoint"' in first,
+        "anthropic": '"cache_control"' in first,
+        "google": '"OFF"' not in json.dumps({key: body[key] for key in body if key != "contents"}),
+        "chat": True,
+    }
+    call.cache_key = first if caches[call.provider] else None
+    limit = body.get("max_output_tokens") or body.get("max_tokens")
+    call.max_output = limit or body.get("generationConfig", {}).get("maxOutputTokens", 0)
+
+
+def _error(call):
+    status, kind, code = ERRORS[call.fault]
+    # Real servers quote keys and inputs in their errors.
+    message = f"Refused for {call.headers.get('authorization', KEY)}: " + " ".join(
+        re.findall("NOTE: (.{0,40})", call.text)
+    )
+    if call.fault == "overflow":
+        message = "The input exceeds the context window of this model."
+    error = {"message": message, "type": kind, "code": code}
+    if call.provider == "anthropic":
+        error = {"message": message, "type": kind, "details": {"error_code": code}}
+    elif call.provider == "google":
+        details = {"bad_key": {"reason": "API_KEY_INVALID"}, "quota": {"quotaId": "GenerateRequestsPerDayPerProject"}}
+        status = 400 if call.fault == "bad_key" else status
+        error = {"message": message, "code": status, "details": [details.get(call.fault, {})]}
+    return status, json.dumps({"error": error})
+
+
+def _reply(call, model, tokens, read, write, output):
+    fault, n = call.fault, call.n
+    text = json.dumps({"days": 2000 - 10 * (n or 0)})
+    if '"findings"' in call.turns[0]:
+        text = json.dumps({"findings": "Nothing of note." if n is None else f"N: {n}"})
+    text = TEXTS.get(fault, text)
+    refused, cut = fault in ("refusal", "blocked", "policy"), fault == "truncated"
+
+    if call.provider == "openai":
+        block = {"type": "refusal", "refusal": "No."} if fault == "refusal" else {"type": "output_text", "text": text}
+        reason = {"truncated": "max_output_tokens", "blocked": "content_filter"}.get(fault)
+        usage = {"input_tokens": tokens, "output_tokens": output, "total_tokens": tokens + output}
+        usage["input_tokens_details"] = {"cached_tokens": read, "cache_write_tokens": write}
+        usage["output_tokens_details"] = {"reasoning_tokens": REASONING}
+        reply = {
+            "status": "failed" if fault == "policy" else "incomplete" if reason else "completed",
+            "incomplete_details": reason and {"reason": reason},
+            "error": {"code": "bio_policy"} if fault == "policy" else None,
+            "output": [{"type": "reasoning", "summary": []}, {"type": "message", "content": [block]}],
+        }
+    elif call.provider == "anthropic":
+        stop = {"truncated": "max_tokens", "schema_failed": "schema_enforcement_failed"}.get(fault, "end_turn")
+        usage = {"input_tokens": tokens - read - write, "output_tokens": output}
+        usage |= {"cache_read_input_tokens": read or None, "cache_creation_input_tokens": write}
+        usage["output_tokens_details"] = {"thinking_tokens": REASONING}
+        content = [{"type": "thinking", "thinking": "Hmm."}, {"type": "text", "text": text}]
+        reply = {"stop_reason": "refusal" if refused else stop, "content": content}
+    elif call.provider == "google":
+        usage = {"promptTokenCount": tokens, "cachedContentTokenCount": read or None}
+        usage |= {"candidatesTokenCount": output - REASONING, "thoughtsTokenCount": REASONING}
+        finish = {"truncated": "MAX_TOKENS", "refusal": "SAFETY", "policy": "SPII", "continuation": "CONTINUATION"}
+        candidate = {"finishReason": finish.get(fault, "STOP"), "content": {"parts": [{"text": text}] if text else []}}
+        if fault == "continuation":
+            candidate["continuationToken"] = "bW9yZQ=="
+        reply = {"promptFeedback": {"blockReason": "OTHER"}} if fault == "blocked" else {"candidates": [candidate]}
+        return reply | {"modelVersion": model} | ({} if fault == "no_usage" else {"usageMetadata": usage})
+    else:
+        usage = {"prompt_tokens": 2048 if fault == "silently_cut" else tokens, "completion_tokens": output}
+        usage["prompt_tokens_details"] = {"cached_tokens": read}
+        usage["completion_tokens_details"] = {"reasoning_tokens": REASONING}
+        finish = "content_filter" if refused else "length" if cut else "stop"
+        reply = {"choices": [{"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": text}}]}
+    return reply | {"id": "1", "model": model, "usage": None if fault == "no_usage" else usage}
