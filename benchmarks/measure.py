@@ -2,7 +2,23 @@
 
 import statistics
 import subprocess
+import sys
 import time
+from typing import NamedTuple
+
+# Run from a small process of its own, because a child's peak memory starts at its parent's.
+_WATCH = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+"""
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu: float
+    megabytes: float
 
 
 def seconds(work):
@@ -19,6 +35,13 @@ def median_seconds(work, rounds=5):
 
 def command(*words, **options):
     return subprocess.run(list(map(str, words)), check=True, capture_output=True, text=True, **options).stdout
+
+
+def usage(*words):
+    """The time, CPU time and peak memory of one command."""
+    started = time.perf_counter()
+    figures = command(sys.executable, "-c", _WATCH, *words).split()
+    return Usage(time.perf_counter() - started, *map(float, figures))
 
 
 def show(what, ours, peer_name, peer, *, at_least=None, at_most=None):

@@ -1,13 +1,10 @@
 """Time and memory of each stage on the simulated cohort, at the usual size and at ten and a hundred times it."""
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from measure import seconds
+from measure import seconds, usage
 
 import harness
 
@@ -26,12 +23,8 @@ def register_predictors(register):
 
 def stage(*words):
     """Seconds and peak megabytes of one command."""
-    started = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    child = subprocess.Popen([sys.executable, "-m", "harness", *words], stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, words
-    return f"{words[0]} {time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1024:,.0f} MB"
+    used = usage(sys.executable, "-m", "harness", *words)
+    return f"{words[0]} {used.seconds:.1f} s, {used.megabytes:,.0f} MB"
 
 
 def main():

@@ -168,6 +168,7 @@ class _Handler(BaseHTTPRequestHandler):
 def _read(call):
     body = call.body
     turns = body.get("input") or body.get("contents") or body["messages"]
+    turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
     turns = [turn for turn in turns if turn["role"] not in ("system", "developer")]
     for turn in turns:
         blocks = turn.get("parts") or turn["content"]
@@ -222,7 +223,10 @@ def _reply(call, model, tokens, read, write, output):
             "status": "failed" if fault == "policy" else "incomplete" if reason else "completed",
             "incomplete_details": reason and {"reason": reason},
             "error": {"code": "bio_policy"} if fault == "policy" else None,
-            "output": [{"type": "reasoning", "summary": []}, {"type": "message", "content": [block]}],
+            "output": [
+                {"type": "reasoning", "id": "r", "summary": []},
+                {"type": "message", "id": "m", "role": "assistant", "content": [block | {"annotations": []}]},
+            ],
         }
     elif call.provider == "anthropic":
         stop = {"truncated": "max_tokens", "schema_failed": "schema_enforcement_failed"}.get(fault, "end_turn")

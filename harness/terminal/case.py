@@ -51,7 +51,8 @@ def _show_reply(call: dict[str, Any]) -> None:
             "{input_tokens:,} tokens in ({cache_read_tokens:,} cached, {cache_write_tokens:,} written to the cache), "
             "{output_tokens:,} out ({reasoning_tokens:,} reasoning); "
         ).format(**call)
-    out.print(f"{tokens}cost {words.usd(call['cost_usd'])}; time {words.seconds(call['seconds'])}")
+    cost = "not billed" if call["cost_usd"] == 0 else f"cost {words.usd(call['cost_usd'])}"
+    out.print(f"{tokens}{cost}; time {words.seconds(call['seconds'])}")
 
 
 def _quote(text: str) -> None:
