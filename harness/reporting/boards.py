@@ -42,6 +42,8 @@ class Board:
     rows: list[Row]
     """Best first. Those with no score come last."""
     paired: list[Record]
+    gains: list[Record]
+    """Each model with this evidence, minus itself with less."""
 
     @property
     def sign(self) -> int:
@@ -110,7 +112,11 @@ def boards_of(results: Record) -> list[Board]:
                 rows.append(Row(score["model"], score, found["scores", *key], execution, found["failures", *key]))
             rows.sort(key=lambda row: (row.score["value"] is None, sign * (row.score["value"] or 0)))
             pairs = [pair for pair in paired if pair["evidence"] == evidence]
-            boards.append(Board(task, cohort, evidence, metric, rows, pairs))
+            rivals = [pair for pair in pairs if pair["baseline_evidence"] == evidence]
+            gains = [pair for pair in pairs if pair["baseline_evidence"] != evidence]
+            rank = {row.model: position for position, row in enumerate(rows)}
+            gains.sort(key=lambda pair: rank[pair["model"]])
+            boards.append(Board(task, cohort, evidence, metric, rows, rivals, gains))
     return boards
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import vl_convert
 
 from . import words
-from .boards import Board, is_clear
+from .boards import Board, Record, is_clear
 
 Spec = dict[str, Any]
 
@@ -87,20 +87,28 @@ def pareto(board: Board, measure: str) -> str | None:
     return _draw(board, title, "Bars are 95% intervals", points, layers, _WIDTH, _HEIGHT)
 
 
-def forest(board: Board) -> str | None:
-    """Paired differences with their plain and adjusted intervals, or `None` if there are none."""
+def differences(board: Board) -> str | None:
+    """The paired differences between models, or `None` if there are none."""
     pairs = [pair for pair in board.comparisons if pair["difference"] is not None]
     if len(pairs) > MAX_PAIRS:
         pairs = [pair for pair in pairs if pair["model"] == pairs[0]["model"]]
+    labels = [f"{_short(pair['model'])} − {_short(pair['baseline'])}" for pair in pairs]
+    return _forest(board, "Paired differences", pairs, labels)
+
+
+def gains(board: Board) -> str | None:
+    """Each model's gain from further evidence, or `None` if there is none to draw."""
+    pairs = [pair for pair in board.gains if pair["difference"] is not None]
+    labels = [f"{_short(pair['model'])}: {words.added(pair)}" for pair in pairs]
+    return _forest(board, "Gain from adding evidence", pairs, labels)
+
+
+def _forest(board: Board, title: str, pairs: list[Record], labels: list[str]) -> str | None:
     if not pairs:
         return None
     states = ["Adjusted interval excludes zero", "No clear difference"]
     rows = [
-        {
-            "row": row,
-            "pair": f"{_short(pair['model'])} − {_short(pair['baseline'])}",
-            "state": states[not is_clear(pair)],
-        }
+        {"row": row, "pair": labels[row], "state": states[not is_clear(pair)]}
         | {name: pair[name] for name in ("difference", "low", "high", "adjusted_low", "adjusted_high")}
         for row, pair in enumerate(pairs)
     ]
@@ -121,7 +129,7 @@ def forest(board: Board) -> str | None:
         {"mark": name, "encoding": {"y": y, "text": {"field": "pair"}}},
     ]
     key = "Thick bars are 95% intervals; thin bars are adjusted for " + words.plural(pairs[0]["family"], "comparison")
-    return _draw(board, "Paired differences", key, rows, layers, 520, 26 * len(rows))
+    return _draw(board, title, key, rows, layers, 520, 26 * len(rows))
 
 
 def _place_labels(points: list[Spec], x_powers: tuple[int, int], y_range: tuple[float, float]) -> None:

@@ -10,13 +10,14 @@ from ..progress import Progress
 from . import charts, words
 from .boards import boards_of, is_clear
 from .findings import alarms, findings
+from .gains import gain_findings, gain_table
 
 
 def write_report(folder: RunFolder, progress: Progress) -> None:
     results = folder.read(RESULTS)
     with progress.step("Writing the report"):
         for old in (folder / CHARTS).glob("*.svg"):
-            if re.search(r"-(cost|time|differences)\.svg$", old.name):
+            if re.search(r"-(cost|time|differences|gains)\.svg$", old.name):
                 old.unlink()
         sections, stems = [], set()
         for number, board in enumerate(boards_of(results), 1):
@@ -25,12 +26,14 @@ def write_report(folder: RunFolder, progress: Progress) -> None:
             drawn = {
                 "cost": charts.pareto(board, "cost"),
                 "time": charts.pareto(board, "seconds"),
-                "differences": charts.forest(board),
+                "differences": charts.differences(board),
+                "gains": charts.gains(board),
             }
             for name, svg in drawn.items():
                 if svg:
                     _write(folder / CHARTS / f"{stem}-{name}.svg", svg)
-            sections.append({"board": board, "charts": drawn, "findings": findings(board), "alarms": alarms(board)})
+            said = {"findings": findings(board), "alarms": alarms(board), "gains": gain_findings(board)}
+            sections.append({"board": board, "charts": drawn, "gain_table": gain_table(board), **said})
 
         loader = FileSystemLoader(Path(__file__).parent)
         pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)

@@ -59,3 +59,23 @@ def cohort_line(cohort: Mapping[str, Any]) -> str:
         f"{cohort['eligible']:,} eligible with {plural(cohort['events'], 'event')}: "
         f"{cohort['development']:,} for development and {cohort['test']:,} for test ({cohort['split']})."
     )
+
+
+def added(pair: Mapping[str, Any]) -> str:
+    """What a comparison of two evidence conditions adds, such as `pathology to ehr`."""
+    baseline = pair["baseline_evidence"]
+    more = [name for name in pair["evidence"].split("+") if name not in baseline.split("+")]
+    return f"{'everything else' if more == ['all'] else listed(more)} to {baseline}"
+
+
+def preparation(cohort: Mapping[str, Any]) -> str:
+    """Empty for predictions made elsewhere."""
+    if "preparation_seconds" not in cohort:
+        return ""
+    line = f"Preparing the evidence took {seconds(cohort['preparation_seconds'])}, which is in no model's time or cost."
+    if "images" not in cohort:
+        return line
+    return (
+        f"{line} {plural(cohort['images'], 'image')} of {plural(cohort['subjects_with_images'], 'patient')} "
+        f"took {seconds(cohort['rendering_seconds'])} to render the first time, summed over threads."
+    )

@@ -25,6 +25,7 @@ def difference(model: Estimate, baseline: Estimate, events: int, family: int) ->
     """
     record: dict[str, Any] = dict.fromkeys(["difference", "low", "high", "adjusted_low", "adjusted_high", "sd"])
     record |= {"inestimable": 0, "events": events, "family": family, "reason": model.reason or baseline.reason}
+    record |= {"value": model.value, "baseline_value": baseline.value, "eligible": model.view.eligible}
     if model.value is None or baseline.value is None:
         return record
     gap, gaps = model.value - baseline.value, model.resampled - baseline.resampled

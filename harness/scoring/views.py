@@ -24,12 +24,14 @@ class View:
     reason: str | None = None
 
 
-def views_of(contest: Contest, entry: Entry) -> dict[str, View]:
-    """The three views. If no case failed they are one object, which is then scored once."""
+def views_of(contest: Contest, entry: Entry, subjects: pl.Series | None = None) -> dict[str, View]:
+    """The three views, of these subjects or all. If no case failed they are one object, which is scored once."""
     combined = entry.repetitions.group_by("repeat", "subject_id").agg(
         contest.kind.combine(pl.col("value")), pl.col("fallback").first()
     )
     cases = contest.labels.with_row_index("row").join(combined, on="subject_id").sort("repeat", "row")
+    if subjects is not None:
+        cases = cases.filter(pl.col("subject_id").is_in(subjects.implode()))
     eligible = cases["row"].n_unique()
 
     def view(rows: pl.DataFrame) -> View:

@@ -8,6 +8,7 @@ from ..folder import REPORT
 from ..reporting import words
 from ..reporting.boards import boards_of
 from ..reporting.findings import alarms, findings
+from ..reporting.gains import gain_findings, gain_table
 from .cohorts import show_cohort
 from .console import out, show_next, show_table
 
@@ -16,6 +17,8 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
     boards = boards_of(results)
     for cohort in results["cohorts"]:
         show_cohort(cohort)
+        if preparation := words.preparation(cohort):
+            out.print(preparation, style="dim", soft_wrap=not out.is_terminal)
         for board in (board for board in boards if board.cohort is cohort):
             if board.evidence != "all":
                 out.print(f"\nEvidence: {board.evidence}", style="bold")
@@ -38,6 +41,10 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
                 out.print(sentence, soft_wrap=not out.is_terminal)
             for alarm in alarms(board):
                 out.print(alarm, style="bold red")
+            if board.gains:
+                show_table(*gain_table(board))
+            for sentence in gain_findings(board):
+                out.print(sentence, soft_wrap=not out.is_terminal)
     if folder and reported:
         out.print(f"\nReport: {folder / REPORT}", style="bold")
     elif folder:

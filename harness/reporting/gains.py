@@ -1,0 +1,41 @@
+"""The gain from a modality, in words and as a table."""
+
+from . import words
+from .boards import Board, is_clear
+
+
+def gain_findings(board: Board) -> list[str]:
+    """What the further evidence did for each model, a sentence for each condition that it is added to."""
+    sentences = []
+    for baseline in dict.fromkeys(pair["baseline_evidence"] for pair in board.gains):
+        pairs = [pair for pair in board.gains if pair["baseline_evidence"] == baseline and pair["low"] is not None]
+        if not pairs:
+            continue
+        clear = [(board.sign * pair["difference"] > 0, pair["model"]) for pair in pairs if is_clear(pair)]
+        effects = [
+            f"clearly {verb} {words.listed(models)}"
+            for verb, better in (("helped", True), ("harmed", False))
+            if (models := [model for helped, model in clear if helped == better])
+        ]
+        effect = ", and ".join(effects) or "made no clear difference; that does not show it makes none"
+        patients = words.plural(pairs[0]["eligible"], "patient")
+        sentences.append(f"On the same {patients}, adding {words.added(pairs[0])} {effect}.")
+    return sentences
+
+
+def gain_table(board: Board) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, for the terminal and the report alike."""
+    rows = [
+        [
+            pair["model"],
+            words.added(pair),
+            words.count(pair["eligible"]),
+            words.score(pair["baseline_value"]),
+            words.score(pair["value"]),
+            words.score(pair["difference"], signed=True),
+            words.interval(pair["low"], pair["high"], signed=True),
+            words.interval(pair["adjusted_low"], pair["adjusted_high"], signed=True),
+        ]
+        for pair in board.gains
+    ]
+    return ["Model", "Adding", "Patients", "Without", "With", "Gain", "95% interval", "Adjusted interval"], rows
