@@ -21,10 +21,14 @@ if TYPE_CHECKING:
     from .errors import Stopped as Stopped
     from .hookspecs import hookimpl as hookimpl
     from .image import Image as Image
+    from .image import ImageSettings as ImageSettings
     from .inputs.events import read_events as read_events
     from .inputs.settings import Options as Options
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
+    from .renderer import Renderer as Renderer
+    from .renderer import Series as Series
+    from .renderer import reading_image as reading_image
     from .results import Results as Results
     from .scorer import Sample as Sample
     from .scorer import Scorer as Scorer
@@ -37,10 +41,11 @@ _EXPORTS = {
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
     "hookspecs": ("hookimpl",),
-    "image": ("Image",),
+    "image": ("Image", "ImageSettings"),
     "inputs.events": ("read_events",),
     "inputs.settings": ("Options",),
     "predictor": ("Brief", "Predictor"),
+    "renderer": ("Renderer", "Series", "reading_image"),
     "results": ("Results",),
     "scorer": ("Sample", "Scorer"),
     "source": ("Dataset", "Source"),

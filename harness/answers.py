@@ -30,6 +30,15 @@ class Answers:
         write_csv(subjects, self._path / "subjects.csv")
         self._folder.write(f"{ANSWERS}/cohorts.json", about)
 
+    def renderings(self) -> dict[str, Any]:
+        """What each set of source files was rendered into, by a hash of their paths and times."""
+        name = f"{ANSWERS}/renderings.json"
+        return dict(self._folder.read(name)["renderings"]) if (self._folder / name).exists() else {}
+
+    def write_renderings(self, renderings: dict[str, Any]) -> None:
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        self._folder.write(f"{ANSWERS}/renderings.json", {"renderings": renderings})
+
     def about(self) -> dict[str, Any]:
         """The cohorts' flow, the sources' paths, and the digest of the evidence that they belong to."""
         if not self._path.is_dir():

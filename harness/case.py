@@ -1,6 +1,7 @@
 """What a predictor sees of one patient."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -27,12 +28,14 @@ class Case:
     ) -> None:
         rows = events.to_dicts() if isinstance(events, pl.DataFrame) else events
         table = pl.DataFrame([[row.get(name) for name in SCHEMA] for row in rows], SCHEMA, orient="row")
-        self._view(id, digests(table, np.array([table.height]))[0], table, 0, table.height)
-        self.images = tuple(images)
+        digest = with_images(digests(table, np.array([table.height]))[0], images)
+        self._view(id, digest, table, 0, table.height, images)
 
-    def _view(self, id: str, digest: str, table: pl.DataFrame, start: int, length: int) -> "Case":
+    def _view(
+        self, id: str, digest: str, table: pl.DataFrame, start: int, length: int, images: Sequence[Image]
+    ) -> "Case":
         self.id = id
-        self.images: tuple[Image, ...] = ()
+        self.images: tuple[Image, ...] = tuple(images)
         self._digest, self._table, self._start, self._length = digest, table, start, length
         self._values: dict[str, float | str] | None = None
         return self
@@ -44,7 +47,7 @@ class Case:
 
     @property
     def digest(self) -> str:
-        """A hash of the evidence. Unlike `id`, it is the same in every run folder."""
+        """A hash of the evidence, images included. Unlike `id`, it is the same in every run folder."""
         return self._digest
 
     def value(self, code: str) -> Any:
@@ -80,11 +83,13 @@ class Cases(list[Case]):
     """A list of cases that can also give all their rows at once, for vectorised models."""
 
     @classmethod
-    def over(cls, table: pl.DataFrame, index: Iterable[tuple[str, str, int]]) -> "Cases":
+    def over(
+        cls, table: pl.DataFrame, index: Iterable[tuple[str, str, int]], images: Mapping[str, Sequence[Image]]
+    ) -> "Cases":
         """Cases whose rows follow each other in `table`. `index` gives each one's id, digest and row count."""
         cases, start = cls(), 0
         for id, digest, length in index:
-            cases.append(Case.__new__(Case)._view(id, digest, table, start, length))
+            cases.append(Case.__new__(Case)._view(id, digest, table, start, length, images.get(id, ())))
             start += length
         return cases
 
@@ -98,6 +103,14 @@ class Cases(list[Case]):
         else:
             rows = pl.concat([pl.DataFrame(schema=SCHEMA), *(case.events for case in self)])
         return rows.insert_column(0, pl.Series("case", np.repeat(np.arange(len(self)), lengths)))
+
+
+def with_images(digest: str, images: Sequence[Image]) -> str:
+    """The digest of a case's rows, extended by all that a predictor can learn from its images."""
+    if not images:
+        return digest
+    shown = [(image.digest, image.modality, image.day, image.caption) for image in images]
+    return hashlib.sha256(json.dumps([digest, shown]).encode()).hexdigest()[:32]
 
 
 def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:

@@ -1,14 +1,19 @@
 """`evidence/`: what predictors may see, and the development labels."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import polars as pl
 
 from .case import Cases
+from .image import Image
 from .survival import default_horizon
 
 SPLIT_TAGS = ("repeat", "fold", "share", "permutation")
+IMAGES = "images"
+"""The folder, beside the tasks' own, in which each image is stored once under the hash of its bytes."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class TaskEvidence:
 
     def write_splits(self, splits: pl.DataFrame) -> None:
         """`splits` has the tags, `case_id`, `role`, and labels that are null outside development."""
-        self.path.mkdir(parents=True)
+        self.path.mkdir(parents=True, exist_ok=True)
         splits.write_parquet(self.path / "splits.parquet")
 
     def write_cases(self, condition: str, index: pl.DataFrame, events: pl.DataFrame) -> None:
@@ -44,11 +49,27 @@ class TaskEvidence:
         index.write_parquet(self.path / f"{condition}.cases.parquet")
         events.write_parquet(self.path / f"{condition}.events.parquet", compression="lz4")
 
+    def write_images(self, condition: str, images: Mapping[str, Sequence[Image]]) -> None:
+        """`images` gives them by case id. Their files are already in the `IMAGES` folder."""
+        names = [field.name for field in fields(Image)]
+        rows = [
+            (id, image.file.name, *(getattr(image, name) for name in names[1:]))
+            for id, shown in images.items()
+            for image in shown
+        ]
+        table = pl.DataFrame(rows, ["case_id", *names], schema_overrides={"day": pl.Int32}, orient="row")
+        table.write_parquet(self.path / f"{condition}.images.parquet")
+
     def index(self, condition: str) -> pl.DataFrame:
         return self._read(f"{condition}.cases")
 
     def cases(self, condition: str) -> Cases:
-        return Cases.over(self._read(f"{condition}.events").rechunk(), self.index(condition).iter_rows())
+        images: dict[str, list[Image]] = defaultdict(list)
+        if (self.path / f"{condition}.images.parquet").exists():
+            folder = self.path.absolute().parent / IMAGES
+            for id, name, *rest in self._read(f"{condition}.images").iter_rows():
+                images[id].append(Image(folder / name, *rest))
+        return Cases.over(self._read(f"{condition}.events").rechunk(), self.index(condition).iter_rows(), images)
 
     def splits(self, condition: str | None = None) -> list[Split]:
         """The splits, over all the task's cases or only those that `condition` takes."""

@@ -13,6 +13,7 @@ import pluggy
 
 if TYPE_CHECKING:
     from .predictor import Predictor
+    from .renderer import Renderer
     from .scorer import Scorer
     from .source import Source
 
@@ -26,6 +27,11 @@ def register_predictors(register: Callable[[str, type["Predictor"]], None]) -> N
 
     A name such as `vendor/*` serves every `vendor/MODEL`.
     """
+
+
+@hookspec
+def register_renderers(register: Callable[[str, type["Renderer"]], None]) -> None:
+    """Call `register(name, cls)` for each image format. It renders the pathology and radiology files it claims."""
 
 
 @hookspec

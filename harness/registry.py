@@ -19,12 +19,19 @@ from . import hookspecs
 from .errors import InputError, unknown
 from .predictor import Predictor
 from .privacy import without_secrets
+from .renderer import Renderer
 from .scorer import Scorer
 from .source import Source
 
 log = logging.getLogger("harness")
 
-_BASES: dict[str, type | None] = {"predictor": Predictor, "scorer": Scorer, "source": Source, "task": None}
+_BASES: dict[str, type | None] = {
+    "predictor": Predictor,
+    "renderer": Renderer,
+    "scorer": Scorer,
+    "source": Source,
+    "task": None,
+}
 
 
 @dataclass(frozen=True)
@@ -72,18 +79,12 @@ class Registry:
         """The one thing of this name. Two of them are an error, so that neither is ever used by mistake."""
         candidates = self.serving(what, kind)
         family, _, member = name.partition("/")
-        names = (
-            {name.casefold(), f"{family.casefold()}/*"}
-            if member and member != "*"
-            else {name.casefold()} - {f"{family.casefold()}/*"}
-        )
+        exact, wildcard = {name.casefold()}, {f"{family.casefold()}/*"}
+        names = exact | wildcard if member and member != "*" else exact - wildcard
         matches = [item for item in candidates if item.name.casefold() in names]
         if not matches:
-            raise InputError(
-                unknown(
-                    what, name, {item.name.replace("/*", "/" + (member.strip("*") or "MODEL")) for item in candidates}
-                )
-            )
+            model = member.strip("*") or "MODEL"
+            raise InputError(unknown(what, name, {item.name.replace("/*", f"/{model}") for item in candidates}))
         if len({item.value for item in matches}) > 1:
             origins = " and ".join(item.origin for item in matches)
             raise InputError(f"the {what} {name!r} is registered twice, by {origins}; rename or remove one")

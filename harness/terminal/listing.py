@@ -9,7 +9,7 @@ from .console import out
 
 
 def show_registry(registry: Registry) -> None:
-    for what in ("task", "predictor", "scorer", "source"):
+    for what in ("task", "predictor", "scorer", "source", "renderer"):
         items = sorted(registry.serving(what), key=lambda item: item.name)
         out.print(f"\n{what.capitalize()}s", style="bold")
         width = max((len(item.name) for item in items), default=0)

@@ -1,0 +1,173 @@
+"""Finds the image files among the gated rows, and has each patient's rendered once."""
+
+import os
+import stat
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..answers import Answers
+from ..errors import InputError
+from ..image import Image, ImageSettings
+from ..predicting.models import _source_hash
+from ..progress import Progress
+from ..protocol import fingerprint
+from ..registry import Registry
+from ..renderer import Renderer, reading_image
+from .cohort import Cohort
+
+MAX_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Request:
+    """All of one patient's files of one modality, oldest first. They share one quota."""
+
+    key: str
+    modality: str
+    visits: list[tuple[Renderer, list[Path]]]
+    """The files of each day and format."""
+    days: list[int | None]
+
+
+@dataclass
+class CohortImages:
+    by_condition: dict[str, dict[int, list[Image]]]
+    """Each subject's images, by their position."""
+    seconds: float = 0
+    """The time spent on them now."""
+    renderings: dict[str, Any] = field(default_factory=dict)
+
+    def describe(self, flow: dict[str, Any]) -> None:
+        """Add to the cohort's record. Rendering time is that of the first time, even if it was not spent again."""
+        if not self.renderings:
+            return
+        shown = {position for subjects in self.by_condition.values() for position in subjects}
+        used = {image["file"] for rendering in self.renderings.values() for image in rendering["images"]}
+        left_out: Counter[str] = sum((Counter(r["left_out"]) for r in self.renderings.values()), Counter())
+        flow["images"], flow["subjects_with_images"] = len(used), len(shown)
+        flow["rendering_seconds"] = sum(rendering["seconds"] for rendering in self.renderings.values())
+        flow["images_left_out"] = dict(left_out.most_common())
+        if left_out:
+            reasons = "; ".join(f"{reason} ({count:,})" for reason, count in left_out.most_common())
+            flow["notes"] = [*flow["notes"], f"Image files not shown to any model: {reasons}."]
+
+
+class Gallery:
+    """The run folder's images, and the record of which files they came from."""
+
+    def __init__(self, settings: ImageSettings, registry: Registry, folder: Path, answers: Answers) -> None:
+        self.folder, self._settings, self._answers = folder, settings, answers
+        self._formats = sorted((item.value for item in registry.serving("renderer")), key=lambda cls: -cls.priority)
+        self._renderers: dict[Renderer, str] = {}
+        """With a hash of each one's code and settings. Made when the first image is met."""
+        self._known = answers.renderings()
+        self._used: dict[str, Any] = {}
+
+    def render(self, cohorts: list[Cohort], progress: Progress) -> list[CohortImages]:
+        return [self._render_cohort(cohort, progress) for cohort in cohorts]
+
+    def drop_unused(self) -> None:
+        """Leave nothing in `evidence/` that this study's gate and settings did not let through."""
+        kept = {image["file"] for rendering in self._used.values() for image in rendering["images"]}
+        for file in self.folder.glob("*"):
+            if file.name not in kept:
+                file.unlink()
+        if self._known.keys() != self._used.keys():
+            self._answers.write_renderings(self._used)
+
+    def _render_cohort(self, cohort: Cohort, progress: Progress) -> CohortImages:
+        started = time.perf_counter()
+        found = CohortImages({condition: {} for condition in cohort.evidence})
+        requests: dict[tuple[Any, ...], Request] = {}
+        wanted = []
+        for condition, rows in cohort.evidence.items():
+            for position, modality, paths, days in self._files(rows).iter_rows():
+                if (files := (modality, *paths, *days)) not in requests:
+                    requests[files] = self._request(modality, zip(paths, days, strict=True), cohort.data.path)
+                wanted.append((condition, position, requests[files]))
+
+        pending = {r.key: r for r in requests.values() if r.key not in self._used and not self._is_stored(r.key)}
+        if pending:
+            self._render_all(list(pending.values()), f"Rendering images for {cohort.task.name}", progress)
+        for condition, position, request in wanted:
+            found.renderings[request.key] = self._used[request.key] = rendering = self._known[request.key]
+            for record in rendering["images"]:
+                placed = {"file": self.folder / record["file"], "day": request.days[record["visit"]]}
+                image = Image(modality=request.modality, **placed, **record["about"])
+                found.by_condition[condition].setdefault(position, []).append(image)
+        found.seconds = time.perf_counter() - started
+        return found
+
+    def _files(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A row per subject and modality, with its paths and their days. A file listed twice counts once."""
+        quotas = {"pathology": self._settings.thumbnails + self._settings.tiles, "radiology": self._settings.radiology}
+        rows = rows.select("position", "modality", "path", "day").drop_nulls("path")
+        rows = rows.filter(pl.col("modality").is_in([name for name, quota in quotas.items() if quota]))
+        rows = rows.sort("position", "modality", "day", "path")
+        rows = rows.unique(["position", "modality", "path"], keep="first", maintain_order=True)
+        return rows.group_by("position", "modality", maintain_order=True).agg("path", "day")
+
+    def _request(self, modality: str, files: Iterable[tuple[str, int | None]], table: Path | None) -> Request:
+        if not self._renderers:
+            engine = [version("onco-harness"), self._settings.model_dump()]
+            self._renderers = {cls(self._settings): fingerprint([engine, _source_hash(cls)]) for cls in self._formats}
+        base = Path() if table is None else table if table.is_dir() else table.parent
+        groups: dict[tuple[int | None, Renderer], list[Path]] = {}
+        stamps: list[object] = [modality]
+        for written, day in files:
+            with reading_image(path := base / written, f"this {modality} file cannot be read"):
+                path = (base / Path(written).expanduser()).resolve()
+                renderer = self._renderer_of(path, modality)
+                groups.setdefault((day, renderer), []).append(path)
+                stats = [(file, file.stat()) for file in renderer.files(path)]
+            stamps += [self._renderers[renderer], list(groups).index((day, renderer))]
+            stamps += [(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in stats]
+        visits = [(renderer, paths) for (_, renderer), paths in groups.items()]
+        return Request(fingerprint(stamps), modality, visits, [day for day, _ in groups])
+
+    def _renderer_of(self, path: Path, modality: str) -> Renderer:
+        start = b""
+        if not stat.S_ISDIR(mode := path.stat().st_mode):
+            if not stat.S_ISREG(mode):
+                raise InputError(f"{path} is neither a file nor a folder")
+            with path.open("rb") as file:
+                start = file.read(256)
+        for renderer in self._renderers:
+            if modality in renderer.modalities and renderer.claims(path, start):
+                return renderer
+        raise InputError(f"{path} is in no {modality} image format that is read here; 'harness list' names them")
+
+    def _is_stored(self, key: str) -> bool:
+        def intact(record: dict[str, Any]) -> bool:
+            file = self.folder / record["file"]
+            return bool(file.exists() and file.stat().st_size == record["about"]["size"])
+
+        return key in self._known and all(map(intact, self._known[key]["images"]))
+
+    def _render_all(self, requests: list[Request], title: str, progress: Progress) -> None:
+        from .rendering import render
+
+        def work(request: Request) -> None:
+            self._known[request.key] = render(request.modality, request.visits, self._settings, self.folder)
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            # A library's warning may quote a header. The decoders release the GIL, so threads are enough.
+            with (
+                warnings.catch_warnings(action="ignore"),
+                progress.step(title, len(requests)) as advance,
+                ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool,
+            ):
+                for _ in pool.map(work, requests):
+                    advance(1)
+        finally:  # what was done before an error or an interrupt need not be done again
+            self._answers.write_renderings(self._known)
