@@ -1,0 +1,47 @@
+"""Tells stained tissue from glass, pen and paper, by colour, in a small view of a slide."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from .pixels import Pixels
+
+Mask = NDArray[np.bool_]
+
+
+def find_tissue(view: Pixels) -> Mask:
+    """True where an RGB view has the pink, purple, pale blue or brown of a stain.
+
+    The thresholds are fixed. One fitted to the slide, such as Otsu's, loses pale tissue beside dark tissue or ink.
+    """
+    red, green, blue = (view[..., channel] * np.float32(255 / white) for channel, white in enumerate(_glass(view)))
+    lightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    colour = lightest - darkest
+    stained = colour > np.maximum(8, 0.15 * (255 - darkest))  # glass edges, dust and shadows are grey
+    ink = (
+        (lightest < 60)
+        | ((green > red + 15) & (green > blue - 10))
+        | ((blue > red + 70) & (green > red - 10))
+        | ((red > green + 110) & (red > blue + 110))
+        | ((green > blue + 30) & (red - green < 0.3 * (green - blue)))
+    )  # black, green, blue, red and yellow
+    candidates = stained & ~grow(ink, 1)
+    return grow(~grow(~candidates, 1), 1)  # without specks and thin lines
+
+
+def surroundings(tissue: Mask) -> Mask:
+    """The tissue with its holes, such as fat, and a narrow margin."""
+    return np.asarray(ndimage.binary_fill_holes(grow(tissue, 1 + max(tissue.shape) // 200)))
+
+
+def grow(mask: Mask, pixels: int) -> Mask:
+    return np.asarray(ndimage.maximum_filter(mask, 2 * pixels + 1))
+
+
+def _glass(view: Pixels) -> NDArray[np.float64]:
+    """The colour of empty glass, which scanners tint. Pure white is what was not scanned."""
+    sample = view[::4, ::4].reshape(-1, 3)
+    scanned = sample[sample.min(axis=1) < 255]
+    glass = np.percentile(scanned, 95, axis=0) if len(scanned) else np.zeros(3)
+    is_tissue = glass.min() < 180 or np.ptp(glass) > 25 or glass[1] < min(glass[0], glass[2]) - 8
+    return np.full(3, 255.0) if is_tissue else glass
