@@ -7,18 +7,13 @@ from typing import Any
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset
 from pydicom.pixels.processing import apply_color_lut
-from pydicom.pixels.utils import pixel_array
 
-import harness
-
+from .dicom_decoding import decode
 from .pixels import Pixels, eight_bits, stretch
 
 Values = NDArray[np.float64]
-
-_BY_PILLOW = (uid.JPEGBaseline8Bit, uid.JPEG2000Lossless, uid.JPEG2000)
-"""Unlike GDCM, Pillow releases the GIL."""
 
 
 class Frame:
@@ -37,7 +32,7 @@ class Frame:
 
     def shown(self, default_range: Callable[[], tuple[float, float]]) -> Pixels:
         """`default_range` gives the values for black and white if the file has no window."""
-        stored, header = self._stored(), self.header
+        stored, header = decode(self.path, self.header, self.index), self.header
         if header.PhotometricInterpretation == "PALETTE COLOR":
             colours = apply_color_lut(stored, header)[..., :3]
             pixels = eight_bits(colours / (255 if colours.max() < 256 else 65535))
@@ -52,18 +47,8 @@ class Frame:
 
     def values(self) -> Values:
         """The rescaled values that are not padding."""
-        stored = self._stored()
+        stored = decode(self.path, self.header, self.index)
         return self._rescaled(stored[~self._padding(stored)])
-
-    def _stored(self) -> NDArray[Any]:
-        syntax = self.header.file_meta.TransferSyntaxUID
-        cause = "its pixels are damaged or missing"
-        if syntax == uid.JPEGExtended12Bit:
-            cause += ", or are 12-bit JPEG, which needs pip install pylibjpeg pylibjpeg-libjpeg"
-        with harness.reading_image(self.path, cause):
-            source = dcmread(self.path) if syntax == uid.DeflatedExplicitVRLittleEndian else self.path
-            by_pillow = syntax in _BY_PILLOW and (self.header.SamplesPerPixel == 1 or self.header.BitsStored <= 8)
-            return pixel_array(source, index=self.index, decoding_plugin="pillow" if by_pillow else "")
 
     def _rescaled(self, stored: NDArray[Any]) -> Values:
         rule = self.group("PixelValueTransformationSequence")

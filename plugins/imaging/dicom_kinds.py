@@ -29,7 +29,7 @@ _PRONE_TO_TEXT = {
 }
 _KINDS = {sop_class: kind for kind, classes in (_SHOWN | _PRONE_TO_TEXT).items() for sop_class in classes}
 _SCOUT = re.compile("LOCALI[SZ]ER|SURVIEW|SCOUT|TOPOGRAM|SCANOGRAM")
-_SCREEN = re.compile(r"SCREEN[ _]?(SAVE|SHOT|CAPTURE)|DOSE[ _]?(REPORT|INFO|RECORD)|PATIENT PROTOCOL")
+_SCREEN = re.compile(r"SCREEN[ _]?(SAVE|SHOT|CAPTURE)|DOSE[ _]?(REPORT|INFO|RECORD)|PATIENT PROTOCOL|SOM5 PROT")
 
 
 def kind_of(header: Dataset) -> str | None:
@@ -38,6 +38,8 @@ def kind_of(header: Dataset) -> str | None:
 
 
 def reason_to_leave_out(header: Dataset, *, allow_text: bool) -> str | None:
+    if header.file_meta.get("MediaStorageSOPClassUID") in _KINDS and "Rows" not in header:
+        raise EOFError("the header is cut off")
     if (kind := kind_of(header)) is None:
         return "DICOM object of a kind that is not shown"
     stated = header.get("ImageType") or []
@@ -51,8 +53,8 @@ def reason_to_leave_out(header: Dataset, *, allow_text: bool) -> str | None:
         return f"{kind}, which may have burned-in text"
     if str(header.get("BurnedInAnnotation", "")).strip().upper() == "YES":
         return "marked as having burned-in text"
-    # Workstations save screens and dose pages under the scanner's SOP class. Plain reformats have no text.
-    reworked = "SECONDARY" in types and not {"MPR", "REFORMATTED"}.intersection(types)
+    # Workstations save screens and dose pages under the scanner's SOP class. A true slice has a place in the patient.
+    reworked = "SECONDARY" in types and (not header.get("ImagePositionPatient") or header.BitsStored <= 8)
     in_colour = not str(header.get("PhotometricInterpretation", "MONOCHROME")).startswith("MONOCHROME")
     if reworked or in_colour or "ConversionType" in header or _SCREEN.search(words):
         return "workstation image or scanned film, which may have burned-in text"

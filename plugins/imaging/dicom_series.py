@@ -42,7 +42,7 @@ def find_series(rows: Mapping[Path, Sequence[Path]], settings: harness.ImageSett
                 if file != path and file.suffix.lower() != ".dcm" and not is_dicom(file):
                     yield "file in a DICOM folder that is not DICOM"
                     continue
-                header, any_dicom = dcmread(file, stop_before_pixels=True), True
+                header, any_dicom = dcmread(file, stop_before_pixels=True, force=True), True
                 if reason := reason_to_leave_out(header, allow_text=settings.allow_burned_in_text):
                     yield reason
                     continue
