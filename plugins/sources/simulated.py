@@ -1,16 +1,18 @@
 """A seeded cohort of invented patients whose true risk is known."""
 
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 import harness
 
 Floats = NDArray[np.float64]
+
+MAX_IMAGED = 5000
 
 # Median days to progression, and from then to death, at average risk; and the regimens of lines 1 and 2.
 _CANCERS = {
@@ -33,12 +35,20 @@ class Simulated(harness.Source):
         """How many of each cancer."""
         cancer: Literal["breast", "lung", "both"] = "both"
         seed: int = Field(default=0, ge=0)
+        images: bool = False
+        """Also write a slide and a CT series for each patient, under `runs/simulated-images`."""
+
+        @model_validator(mode="after")
+        def _few_enough(self) -> Self:
+            if self.images and self.subjects > MAX_IMAGED:
+                raise ValueError(f"with images, subjects can be at most {MAX_IMAGED:,}")
+            return self
 
     def load(self) -> harness.Dataset:
         cancers = [name for name in _CANCERS if self.options.cancer in (name, "both")]
-        cohorts = [_Cohort(name, self.options.subjects, self.options.seed) for name in cancers]
+        cohorts = [_Cohort(name, self.options.subjects, self.options.seed, self.options.images) for name in cancers]
         return harness.Dataset(
-            events=pl.concat(rows for cohort in cohorts for rows in cohort.rows),
+            events=pl.concat((rows for cohort in cohorts for rows in cohort.rows), how="diagonal"),
             subjects=pl.concat(pl.DataFrame({"subject_id": c.ids, "true_risk": c.risk}) for c in cohorts),
             simulated=True,
             notes=("These patients are simulated. The results test the tools, and say nothing about real care.",),
@@ -48,8 +58,8 @@ class Simulated(harness.Source):
 class _Cohort:
     """One cancer's patients. Days count from the start of line 1, and `risk` is the log hazard ratio."""
 
-    def __init__(self, cancer: str, size: int, seed: int) -> None:
-        self.cancer, self.size = cancer, size
+    def __init__(self, cancer: str, size: int, seed: int, images: bool) -> None:
+        self.cancer, self.size, self.images = cancer, size, images
         self.random = np.random.default_rng([seed, list(_CANCERS).index(cancer)])
         self.ids = f"simulated-{cancer}-" + pl.int_range(1, size + 1, eager=True).cast(pl.String)
         self.start = (date(2014, 1, 1) - date(1970, 1, 1)).days + self.random.integers(0, 2555, size)
@@ -88,7 +98,14 @@ class _Cohort:
         self._add("REPORT//pathology", diagnosed, text=report, available=signed, modality="pathology")
         extent = _pick(["A small", "A moderate", "A large", "A very large"], self._level(burden, 0.6))
         scan = extent + " volume of disease is seen on computed tomography of the chest and abdomen."
-        self._add("REPORT//radiology", diagnosed + 5, text=scan, keep=self._share(0.75), modality="radiology")
+        scanned = self._share(0.75)
+        self._add("REPORT//radiology", diagnosed + 5, text=scan, keep=scanned, modality="radiology")
+        if self.images:
+            from .simulated_images import write_images
+
+            slides, scans = write_images(self.ids, grade, burden, scanned)
+            self._add("SLIDE", diagnosed, available=signed, modality="pathology", path=slides)
+            self._add("CT", diagnosed + 5, keep=scanned, modality="radiology", path=scans)
 
         risk = 0.015 * (age - 62) + 0.45 * (stage - 1.7) + 0.45 * frailty + 0.35 * burden + 0.3 * (grade - 1)
         return np.asarray(risk, dtype=np.float64)
@@ -127,6 +144,7 @@ class _Cohort:
         available: Any = None,
         keep: Any = True,
         modality: str = "ehr",
+        path: pl.Series | None = None,
     ) -> None:
         def dated(days: Any) -> pl.Expr:
             return pl.lit(None if days is None else pl.Series((self.start + days).astype(np.int32))).cast(pl.Date)
@@ -139,7 +157,7 @@ class _Cohort:
             available_time=dated(available),
             modality=pl.lit(modality),
         )
-        self.rows.append(rows.filter(keep))
+        self.rows.append((rows if path is None else rows.with_columns(path=path)).filter(keep))
 
     def _share(self, share: float) -> NDArray[np.bool_]:
         return self.random.random(self.size) < share
