@@ -1,0 +1,143 @@
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import polars as pl
+import pytest
+from image_support import SHARED, cases_of, needs_shared, pixels, shown
+from PIL import ImageDraw, ImageFont
+from scipy import stats
+
+import harness
+
+openslide = pytest.importorskip("openslide", reason="needs the imaging extra")
+tifffile = pytest.importorskip("tifffile", reason="needs the imaging extra")
+
+GLASS, EOSIN, PALE = (238, 236, 232), (200, 110, 170), (234, 216, 228)
+PENS = [(20, 20, 25), (40, 130, 70), (30, 80, 190), (215, 35, 45), (120, 120, 122), (240, 230, 140)]
+"""Black, green, blue and red pen, a glass edge and yellow paper."""
+
+
+def write(path, image, microns=0.5, label=None):
+    options = {"tile": (256, 256), "compression": "zlib", "compressionargs": {"level": 1}, "photometric": "rgb"}
+    with tifffile.TiffWriter(path) as file:
+        file.write(np.asarray(image), resolution=(1e4 / microns,) * 2, resolutionunit="centimeter", **options)
+        file.write(np.asarray(label or image.reduce(4)), subfiletype=1, **options)
+    return path
+
+
+def section(colour=EOSIN, size=(2048, 1024)):
+    image = PIL.Image.new("RGB", size, GLASS)
+    image.paste(colour, (0, 0, 1024, 1024))
+    return image
+
+
+def share_of(colour, image):
+    return (np.abs(pixels(image) - colour).max(axis=2) < 6).mean()
+
+
+@pytest.mark.parametrize("colour", [EOSIN, PALE, (150, 105, 70), (190, 195, 222)], ids=str)
+def test_tissue_is_found_and_pen_glass_edges_and_writing_are_not_shown(colour):
+    image = section(colour)
+    for number, pen in enumerate(PENS):
+        image.paste(pen, (1280 + 256 * (number % 3), 256 * (number // 3), 1536 + 256 * (number % 3), 512))
+        ImageDraw.Draw(image).text((1200, 540 + 75 * number), "Sam Secret", pen, ImageFont.load_default(70))
+    thumbnail, *tiles = shown("pathology", write("a.tiff", image), tile_pixels=128)
+    assert (thumbnail.caption, tiles[6].caption) == ("slide 1, thumbnail", "slide 1, tile 7 of 32, 64 microns across")
+    assert [share_of(colour, tile) > 0.95 for tile in tiles] == [True] * 32
+    assert thumbnail.width / thumbnail.height == pytest.approx(1, abs=0.03)
+
+
+def test_tiles_cover_the_tissue_evenly_and_slides_share_the_quota():
+    quarters = [EOSIN, (150, 80, 170), (225, 150, 190), (110, 60, 140)]
+    image = section()
+    for number, colour in enumerate(quarters):
+        image.paste(colour, (left := 512 * (number % 2), top := 512 * (number // 2), left + 512, top + 512))
+    images = shown("pathology", write("a.tiff", image), write("b.tiff", section(PALE)), tile_pixels=128)
+    assert [sum(share_of(colour, i) > 0.9 for i in images[1:]) for colour in [*quarters, PALE]] == [4, 4, 4, 4, 16]
+    assert len(images) == 33
+
+
+def test_a_label_stored_as_a_level_is_never_read():
+    label = PIL.Image.new("RGB", (1100, 900), (110, 60, 140))
+    images = shown("pathology", write("a.tiff", section(size=(4096, 1024)), label=label), microns_per_pixel=2)
+    assert openslide.OpenSlide("a.tiff").level_count == 2
+    assert [share_of(EOSIN, image) > 0.9 for image in images] == [True, True]
+
+
+def test_what_was_not_scanned_is_white():
+    tiles = [np.full((256, 256, 3), EOSIN, dtype=np.uint8)] * 3 + [None]
+    tifffile.imwrite("a.tiff", iter(tiles), shape=(512, 512, 3), dtype="uint8", tile=(256, 256), compression="zlib")
+    _, tile = shown("pathology", "a.tiff")
+    assert share_of((255, 255, 255), tile) == pytest.approx(0.25, abs=0.02)
+    assert tile.caption.endswith("scale unknown")
+
+
+def test_a_finer_scan_is_shrunk_to_the_same_scale():
+    images = shown("pathology", write("a.tiff", section(), microns=0.25), tile_pixels=256, thumbnails=0)
+    assert [(image.width, image.caption.split(", ")[-1]) for image in images] == [(256, "128 microns across")] * 4
+
+
+@pytest.mark.parametrize(
+    ("stated", "power", "expected"),
+    [(0.26, 40, 0.26), (2.5, 40, 0.25), (0.05, 20, 0.5), (None, 20, 0.5), (5, None, None), (None, None, None)],
+)
+def test_a_missing_or_tenfold_scale_is_not_believed(stated, power, expected):
+    from harness_plugins.imaging.slides import microns_per_pixel
+
+    properties = {"openslide.mpp-x": stated, "openslide.objective-power": power}
+    assert microns_per_pixel({name: str(value) for name, value in properties.items() if value}) == expected
+
+
+def test_an_empty_slide_gives_nothing_and_a_damaged_one_is_named():
+    assert shown("pathology", write("a.tiff", section(GLASS))) == ()
+    assert "no tissue was found (1)" in Path("run/answers/cohorts.json").read_text()
+    Path("a.tiff").write_bytes(Path("a.tiff").read_bytes()[:3000])
+    with pytest.raises(harness.InputError, match=r"a\.tiff: the slide is damaged"):
+        shown("pathology", "a.tiff")
+
+
+def test_a_huge_slide_without_a_pyramid_is_refused():
+    corner = np.zeros((1024, 1024, 3), dtype=np.uint8)
+    tiles = iter([corner, *[None] * (24 * 24 - 2), corner])
+    tifffile.imwrite("a.tiff", tiles, shape=(24576, 24576, 3), dtype="uint8", tile=(1024, 1024), compression="zlib")
+    with pytest.raises(harness.InputError, match="save it as a pyramid"):
+        shown("pathology", "a.tiff")
+
+
+@needs_shared
+def test_the_real_slides_tiles_are_its_own_squares_and_hold_tissue():
+    path = SHARED / "wsi/CMU-1-Small-Region.svs"
+    images = shown("pathology", path, tile_pixels=192)
+    whole = np.asarray(openslide.OpenSlide(path).read_region((0, 0), 0, (11 * 192, 15 * 192)))[..., :3]
+    squares = whole.reshape(15, 192, 11, 192, 3).swapaxes(1, 2).reshape(-1, 192, 192, 3)[:, ::4, ::4].astype(int)
+    errors = np.array([np.abs(squares - pixels(tile)[::4, ::4]).mean(axis=(1, 2, 3)) for tile in images[1:]])
+    assert len(set(errors.argmin(axis=1))) == 32
+    nearest, next_nearest = np.sort(errors)[:, :2].T
+    assert (nearest < next_nearest / 3).all()
+    assert min((pixels(tile).mean(axis=2) < 220).mean() for tile in images[1:]) > 0.4
+    assert not [word for word in (b"CMU", b"Aperio", b"12/29") for image in images if word in image.read()[:600]]
+
+
+def test_simulated_images_carry_the_true_risk_and_change_nothing_else():
+    from harness_plugins.sources.simulated import Simulated
+
+    options = {"subjects": 50, "cancer": "lung"}
+    settings = {"task": "ttnt_lung", "data": options | {"images": True}, "images": {"tiles": 2, "thumbnails": 0}}
+    cases = cases_of(out := harness.prepare(**settings), task="ttnt_lung")
+    risks = dict(pl.read_csv(out / "answers/subjects.csv")["subject_id", "true_risk"].iter_rows())
+    rows = []
+    for subject, case in cases.items():
+        tiles, slices = ([pixels(i) for i in case.images if i.modality == m] for m in ("pathology", "radiology"))
+        assert bool(tiles) == bool(case.value("REPORT//pathology"))
+        if tiles and slices:
+            nuclei, mass = (np.array(tiles)[..., 1] < 110).mean(), (np.abs(np.array(slices) - 178) < 20).sum()
+            grade = ["well", "moderately", "poorly"].index(case.value("REPORT//pathology").split()[5])
+            rows.append((nuclei, grade, np.log(nuclei) + np.log(mass), risks[subject]))
+    nuclei, grades, both, true = zip(*rows, strict=True)
+    assert stats.spearmanr(nuclei, grades).statistic > 0.8
+    assert stats.pearsonr(both, true, alternative="greater").pvalue < 0.05
+
+    plain, imaged = (Simulated(Simulated.Options(**options, images=on)).load().events for on in (False, True))
+    assert imaged.filter(pl.col("path").is_null()).drop("path").equals(plain)
+    assert openslide.OpenSlide(imaged["path"].drop_nulls()[0]).level_count == 3
