@@ -25,8 +25,8 @@ def find_tissue(view: Pixels) -> Mask:
         | ((red > green + 110) & (red > blue + 110))
         | ((green > blue + 30) & (red - green < 0.3 * (green - blue)))
     )  # black, green, blue, red and yellow
-    candidates = stained & ~grow(ink, 1)
-    return grow(~grow(~candidates, 1), 1)  # without specks and thin lines
+    ink |= _solid(stained & (np.abs(blue - green) < 0.15 * (red - green)))  # faint red pen: less blue than eosin
+    return _solid(stained & ~grow(ink, 1))
 
 
 def surroundings(tissue: Mask) -> Mask:
@@ -36,6 +36,11 @@ def surroundings(tissue: Mask) -> Mask:
 
 def grow(mask: Mask, pixels: int) -> Mask:
     return np.asarray(ndimage.maximum_filter(mask, 2 * pixels + 1))
+
+
+def _solid(mask: Mask) -> Mask:
+    """Without specks and thin lines."""
+    return grow(~grow(~mask, 1), 1)
 
 
 def _glass(view: Pixels) -> NDArray[np.float64]:

@@ -14,8 +14,8 @@ openslide = pytest.importorskip("openslide", reason="needs the imaging extra")
 tifffile = pytest.importorskip("tifffile", reason="needs the imaging extra")
 
 GLASS, EOSIN, PALE = (238, 236, 232), (200, 110, 170), (234, 216, 228)
-PENS = [(20, 20, 25), (40, 130, 70), (30, 80, 190), (215, 35, 45), (120, 120, 122), (240, 230, 140)]
-"""Black, green, blue and red pen, a glass edge and yellow paper."""
+PENS = [(20, 20, 25), (40, 130, 70), (30, 80, 190), (215, 35, 45), (234, 150, 154), (120, 120, 122), (240, 230, 140)]
+"""Black, green, blue, red and faint red pen, a glass edge and yellow paper."""
 
 
 def write(path, image, microns=0.5, label=None):
@@ -40,8 +40,8 @@ def share_of(colour, image):
 def test_tissue_is_found_and_pen_glass_edges_and_writing_are_not_shown(colour):
     image = section(colour)
     for number, pen in enumerate(PENS):
-        image.paste(pen, (1280 + 256 * (number % 3), 256 * (number // 3), 1536 + 256 * (number % 3), 512))
-        ImageDraw.Draw(image).text((1200, 540 + 75 * number), "Sam Secret", pen, ImageFont.load_default(70))
+        image.paste(pen, (1280, 75 * number, 2048, 75 * number + 70))
+        ImageDraw.Draw(image).text((1200, 540 + 65 * number), "Sam Secret", pen, ImageFont.load_default(70))
     thumbnail, *tiles = shown("pathology", write("a.tiff", image), tile_pixels=128)
     assert (thumbnail.caption, tiles[6].caption) == ("slide 1, thumbnail", "slide 1, tile 7 of 32, 64 microns across")
     assert [share_of(colour, tile) > 0.95 for tile in tiles] == [True] * 32
