@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .errors import Stopped as Stopped
     from .hookspecs import hookimpl as hookimpl
     from .image import Image as Image
+    from .image import ImageSettings as ImageSettings
     from .inputs.events import read_events as read_events
     from .inputs.settings import Options as Options
     from .language.messages import ApiError as ApiError
@@ -32,6 +33,9 @@ if TYPE_CHECKING:
     from .language.model import LanguageModel as LanguageModel
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
+    from .renderer import Renderer as Renderer
+    from .renderer import Series as Series
+    from .renderer import reading_image as reading_image
     from .results import Results as Results
     from .scorer import Sample as Sample
     from .scorer import Scorer as Scorer
@@ -44,12 +48,13 @@ _EXPORTS = {
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
     "hookspecs": ("hookimpl",),
-    "image": ("Image",),
+    "image": ("Image", "ImageSettings"),
     "inputs.events": ("read_events",),
     "inputs.settings": ("Options",),
     "language.messages": ("ApiError", "Limits", "Outcome", "Reply", "Request", "Usage"),
     "language.model": ("LanguageModel",),
     "predictor": ("Brief", "Predictor"),
+    "renderer": ("Renderer", "Series", "reading_image"),
     "results": ("Results",),
     "scorer": ("Sample", "Scorer"),
     "source": ("Dataset", "Source"),
