@@ -38,9 +38,10 @@ _PER_REPETITION = {
     "unknown_cost_calls": ("sum(cost_usd IS NULL)", pl.Int64),
     "unknown_cost_limit_usd": ("total(iif(cost_usd IS NULL, reserved_usd, 0))", pl.Float64),
     "review_calls": ("sum(purpose = 'review')", pl.Int64),
+    "models_replied": ("group_concat(DISTINCT model)", pl.String),
     **{name: (f"sum({name})", pl.Int64) for name in TOKENS},
 }
-USAGE_COLUMNS = tuple(_PER_REPETITION)[3:]
+USAGE_COLUMNS = tuple(name for name, (_, dtype) in _PER_REPETITION.items() if dtype != pl.String)[1:]
 
 
 class Charge(NamedTuple):

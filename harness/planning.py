@@ -6,7 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from .folder import ANSWERS, JOURNAL, RunFolder
+from .evidence import IMAGES
+from .folder import ANSWERS, EVIDENCE, JOURNAL, RunFolder
 from .journal import Journal
 from .predicting.work import forecast, survey
 from .preparing.cohort import Cohort
@@ -19,12 +20,13 @@ from .study import Study
 def plan_work(
     cohorts: list[Cohort], study: Study, registry: Registry, folder: RunFolder, progress: Progress
 ) -> dict[str, Any]:
-    """Prepare a scratch copy under the run folder's salt, so that what its journal holds counts as done."""
+    """Prepare a scratch copy under the run folder's salt, so that what is journalled or rendered counts as done."""
     with TemporaryDirectory() as path:
         scratch = RunFolder(Path(path))
-        if (salt := folder / ANSWERS / "salt").exists():
-            (scratch / ANSWERS).mkdir()
-            shutil.copy(salt, scratch / ANSWERS)
+        if (folder / ANSWERS).is_dir():
+            shutil.copytree(folder / ANSWERS, scratch / ANSWERS)
+        if (images := folder / EVIDENCE / IMAGES).is_dir():
+            shutil.copytree(images, scratch / EVIDENCE / IMAGES)
         write_cohorts(cohorts, study, registry, scratch, progress)
         works = survey(study, [cohort.task for cohort in cohorts], registry, scratch)
         with closing(Journal((folder if (folder / JOURNAL).exists() else scratch) / JOURNAL)) as journal:

@@ -79,7 +79,9 @@ def _blank(parts: list[str], rows: pl.DataFrame, private: Sequence[str]) -> list
         if word[0].isdigit():
             hide = word in texts or f"{float(word):.10g}" in numbers
         else:  # a longer word may be the cut-off start of one in the record
-            hide = word in texts and (len(word) > 2 or not word.isascii() or bool(re.search(rf"\b{word}\b", texts)))
+            hide = word in texts and (
+                len(word) > 2 or not word.isascii() or bool(re.search(rf"(?<![a-z]){word}(?![a-z])", texts))
+            )
         return "…" if hide else match[0]
 
     return [re.sub(r"…(\W{1,3}…)+", "…", _WORD.sub(blank, part)) for part in parts]

@@ -1,22 +1,20 @@
 """Finds plugins and holds what they register."""
 
-import hashlib
-import importlib.util
 import logging
-import sys
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import pluggy
+from pydantic import BaseModel
 
 from . import hookspecs
 from .errors import InputError, unknown
+from .plugin_files import import_file
 from .predictor import Predictor
 from .privacy import without_secrets
 from .renderer import Renderer
@@ -41,6 +39,7 @@ class Registered:
     value: Any
     origin: str
     """The distribution or file that it came from."""
+    module: str
 
 
 class Registry:
@@ -55,7 +54,7 @@ class Registry:
             if not path.is_file():
                 raise InputError(f"plugin: {path} is not a file")
             try:
-                self._add(_import_file(path), path.name)
+                self._add(import_file(path), path.name)
             except (Exception, SystemExit) as error:
                 raise InputError(f"plugin: {path}{_line(error, path)}: {_describe(error)}") from error
 
@@ -66,8 +65,9 @@ class Registry:
         manager.register(plugin)
         manager.check_pending()
         found: list[Registered] = []
+        module = getattr(plugin, "__name__", "")
         for what in _BASES:
-            getattr(manager.hook, f"register_{what}s")(register=partial(_register, found.append, what, origin))
+            getattr(manager.hook, f"register_{what}s")(register=partial(_register, found.append, what, origin, module))
         if not found:
             raise ValueError("it registers nothing; is a register_* function marked with @harness.hookimpl?")
         self.items += found
@@ -76,6 +76,9 @@ class Registry:
         return [i for i in self.items if i.what == what and (kind is None or kind in i.value.kinds)]
 
     def find(self, what: str, name: str, kind: str | None = None) -> Any:
+        return self.entry(what, name, kind).value
+
+    def entry(self, what: str, name: str, kind: str | None = None) -> Registered:
         """The one thing of this name. Two of them are an error, so that neither is ever used by mistake."""
         candidates = self.serving(what, kind)
         family, _, member = name.partition("/")
@@ -88,10 +91,10 @@ class Registry:
         if len({item.value for item in matches}) > 1:
             origins = " and ".join(item.origin for item in matches)
             raise InputError(f"the {what} {name!r} is registered twice, by {origins}; rename or remove one")
-        return matches[0].value
+        return matches[0]
 
 
-def _register(add: Callable[[Registered], None], what: str, origin: str, name: str, value: Any) -> None:
+def _register(add: Callable[[Registered], None], what: str, origin: str, module: str, name: str, value: Any) -> None:
     if not isinstance(name, str) or not name.isprintable() or not name:
         raise TypeError(f"register takes a name and then the {what}")
     if (base := _BASES[what]) is None:
@@ -100,19 +103,11 @@ def _register(add: Callable[[Registered], None], what: str, origin: str, name: s
         raise TypeError(f"the {what} {name!r} must be a subclass of harness.{base.__name__}")
     elif issubclass(value, Predictor) and not (value.defines("predict") or value.defines("predict_many")):
         raise TypeError(f"the predictor {name!r} defines neither predict nor predict_many")
-    add(Registered(what, name, value, origin))
-
-
-def _import_file(path: Path) -> ModuleType:
-    """Run a plugin file as it is now, never from cached bytecode. It may import the files beside it."""
-    name = f"harness_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    module.__spec__ = importlib.util.spec_from_file_location(name, path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-    return module
+    elif issubclass(value, Predictor) and not (isinstance(value.batch_size, int) and value.batch_size > 0):
+        raise TypeError(f"the batch_size of {name!r} must be a whole number of at least 1")
+    elif hasattr(value, "Options") and not issubclass(value.Options, BaseModel):
+        raise TypeError(f"the Options of {name!r} must be a subclass of harness.Options")
+    add(Registered(what, name, value, origin, module))
 
 
 def _describe(error: BaseException) -> str:

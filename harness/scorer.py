@@ -24,7 +24,7 @@ class Sample:
     horizon_days: float
     repetitions: pl.DataFrame
     """A row per repetition: `subject_id`, `repeat`, `status`, `attempts`, `seconds`, `machine_seconds` and
-    `api_cost_usd`. What was not measured is null."""
+    `api_cost_usd`; from a run folder, also its calls and tokens. What was not measured is null."""
     fit_seconds: float | None
     hourly_rate_usd: float
 

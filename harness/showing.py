@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -12,7 +13,7 @@ from .answers import Answers
 from .case import Case
 from .errors import InputError, unknown
 from .evidence import TaskEvidence
-from .folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from .folder import EVIDENCE, JOURNAL, PROTOCOL
 from .inputs.settings import Options, validate
 from .journal import Journal
 from .protocol import reopen
@@ -31,10 +32,10 @@ class Choice(Options):
 
 @dataclass(frozen=True)
 class Shown:
-    folder: RunFolder
     task: str
     evidence: str
     case: Case
+    contact_sheet: Path | None
     models: dict[str, dict[str, list[dict[str, Any]]]]
     """By label: its `attempts` and its `calls`, in order."""
 
@@ -71,7 +72,13 @@ def show_case(study: Mapping[str, Any], chosen: Mapping[str, Any]) -> Shown:
     for model, keys in jobs.items():
         with closing(Journal(folder / JOURNAL)) as journal:
             models[model] = _history(journal, list(dict.fromkeys(map(journal.find, keys))), case)
-    return Shown(folder, task, condition, case, models)
+    sheet = None
+    if case.images:
+        from .contact_sheet import contact_sheet
+
+        sheet = folder / "contact-sheets" / f"{task}-{condition}-{case.id}.png"
+        contact_sheet(case.images, sheet)
+    return Shown(task, condition, case, sheet, models)
 
 
 def _pick(what: str, name: str | None, names: list[str]) -> str:

@@ -78,7 +78,6 @@ def score(given: Given, progress: Progress) -> Results:
     folder, study, tasks, registry = reopen(given)
     with _holding(folder):
         contests = contests_of_run(study, tasks, folder)
-        folder.discard_report()
         return score_all(contests, study.scoring, study.seed, registry, folder, progress)
 
 

@@ -6,6 +6,11 @@ import polars as pl
 
 import harness
 
+_CALL_TOTALS = (
+    *("calls", "unknown_cost_calls", "unknown_cost_limit_usd", "uncached_cost_usd"),
+    *("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens"),
+)
+
 
 class Execution(harness.Scorer):
     """Cost, latency, throughput and failures."""
@@ -17,13 +22,16 @@ class Execution(harness.Scorer):
         rows, rate = sample.repetitions, sample.hourly_rate_usd / 3600
         answered = rows.group_by("repeat", "subject_id").agg((pl.col("status") == "accepted").any())["status"]
         machine_seconds, api_cost = _total(rows["machine_seconds"]), _total(rows["api_cost_usd"])
-        cost = None
-        if machine_seconds is not None and api_cost is not None:
-            cost = api_cost + machine_seconds * rate
-        # A model that could not be fitted has no time or price to show.
+        calls = _calls(rows, paid=not rate) if "calls" in rows.columns and rows["calls"].sum() else {}
         seconds = rows.filter(pl.col("status") != "fit_error")["seconds"]
-        if seconds.is_empty():
-            cost = None
+
+        # With calls of unknown cost, the total is that of the others. With nothing else, there is none.
+        cost = None
+        nothing_known = seconds.is_empty() or (calls.get("unknown_cost_calls") and not api_cost)
+        if nothing_known and calls:
+            calls["uncached_cost_usd"] = None
+        if machine_seconds is not None and api_cost is not None and not nothing_known:
+            cost = api_cost + machine_seconds * rate
         record = {
             "predictions": len(answered),
             "failed": int((~answered).sum()),
@@ -38,7 +46,17 @@ class Execution(harness.Scorer):
             "fit_seconds": sample.fit_seconds,
             "fit_cost_usd": None if sample.fit_seconds is None else sample.fit_seconds * rate,
         }
-        return {"execution": [record]}
+        return {"execution": [record | calls]}
+
+
+def _calls(rows: pl.DataFrame, *, paid: bool) -> dict[str, Any]:
+    replied = rows["models_replied"].drop_nulls().str.split(",").explode().unique().sort()
+    return {name: rows[name].sum() for name in _CALL_TOTALS} | {
+        "split_predictions": rows.filter(pl.col("review_calls") > 0).select("repeat", "subject_id").n_unique(),
+        "model_asked": rows["model_asked"][0],
+        "models_replied": ", ".join(replied),
+        "paid": paid,
+    }
 
 
 def _total(values: pl.Series) -> Any:

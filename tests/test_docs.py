@@ -2,7 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from support import ROOT, score_of
+from stand_in import KEY
+from support import ROOT, ask, score_of
 
 import harness
 from harness.study import Scoring, Study
@@ -43,3 +44,12 @@ def test_links_lead_to_files():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_documented_adapter_runs(server, monkeypatch):
+    monkeypatch.setenv("ACME_API_KEY", KEY)
+    Path("acme.py").write_text(block("language-models.md", "python"))
+    server.fault = lambda call: "rate_limit" if len(server.calls) == 1 else None
+    results = ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
+    assert results["execution"][0]["failed"] == 0
+    assert results["execution"][0]["cost_usd"] == pytest.approx(server.billed)

@@ -1,10 +1,6 @@
 """A study's models, checked and identified."""
 
-import ast
-import hashlib
-import inspect
 import json
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ..code_hash import code_hash, hash_files
 from ..errors import InputError
 from ..inputs.settings import validate_options
 from ..language.model import LanguageModel
@@ -27,6 +24,7 @@ class Model:
     spec: ModelSpec
     predictor: type[Predictor]
     options: BaseModel
+    code: str
 
     def repetitions(self, study: Study) -> int:
         return 1 if self.predictor.deterministic else study.repetitions
@@ -35,7 +33,7 @@ class Model:
     def identity(self) -> dict[str, Any]:
         """All that makes this model answer as it does. A file among its options counts by its contents."""
         options = _by_content(self.options.model_dump())
-        identity = {"use": self.spec.use, "source": _source_hash(self.predictor), "options": fingerprint(options)}
+        identity = {"use": self.spec.use, "source": self.code, "options": fingerprint(options)}
         return identity | ({"endpoint": fingerprint(self.describe().endpoint)} if self.language else {})
 
     @property
@@ -67,11 +65,10 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
 
 
 def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
-    predictor = registry.find("predictor", spec.use, kind)
-    if not isinstance(predictor.batch_size, int) or predictor.batch_size < 1:
-        raise InputError(f"model {spec.label}: batch_size must be a whole number of at least 1")
+    registered = registry.entry("predictor", spec.use, kind)
+    predictor = registered.value
     options = validate_options(predictor.Options, spec.options, spec.relative_to, f"model {spec.label}")
-    model = Model(spec, predictor, options)
+    model = Model(spec, predictor, options, code_hash(predictor, registered.module))
     _ = model.paid  # refuses a hosted model with no price
     return model
 
@@ -84,46 +81,5 @@ def _by_content(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(fingerprint, map(_by_content, value)))
     if isinstance(value, Path):
-        return _hash_files(sorted(value.rglob("*")) if value.is_dir() else [value])
+        return hash_files(sorted(value.rglob("*")) if value.is_dir() else [value])
     return value
-
-
-def _source_hash(predictor: type[Predictor]) -> str:
-    """A hash of the code behind a predictor: its whole package, or its file and those beside it that it imports."""
-    files: set[Path] = set()
-    for base in predictor.__mro__:
-        top = base.__module__.partition(".")[0]
-        if top == "harness" or top in sys.stdlib_module_names:
-            continue
-        if folders := getattr(sys.modules.get(top), "__path__", None):
-            files.update(file for folder in folders for file in Path(folder).rglob("*.py"))
-            continue
-        file = Path(inspect.getfile(base))
-        files.add(file)
-        if file.parent.name not in ("site-packages", "dist-packages"):
-            files.update(_imported_beside(file))
-    return fingerprint([predictor.__qualname__, _hash_files(sorted(files))])
-
-
-def _imported_beside(file: Path) -> set[Path]:
-    """The files in the same folder, or below it, that `file` imports, however indirectly."""
-    found, pending = set(), [file]
-    while pending:
-        if (current := pending.pop()) in found:
-            continue
-        found.add(current)
-        for node in ast.walk(ast.parse(current.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [a.name for a in node.names] if isinstance(node, ast.Import) else [node.module or ""]
-                for top in filter(None, (name.partition(".")[0] for name in names)):
-                    pending += file.parent.glob(f"{top}.py")
-                    found.update((file.parent / top).rglob("*.py"))
-    return found
-
-
-def _hash_files(paths: list[Path]) -> str:
-    hashes = []
-    for path in filter(Path.is_file, paths):
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return fingerprint(hashes)

@@ -15,9 +15,9 @@ from typing import Any
 import polars as pl
 
 from ..answers import Answers
+from ..code_hash import code_hash
 from ..errors import InputError
 from ..image import Image, ImageSettings
-from ..predicting.models import _source_hash
 from ..progress import Progress
 from ..protocol import fingerprint
 from ..registry import Registry
@@ -119,7 +119,7 @@ class Gallery:
     def _request(self, modality: str, files: Iterable[tuple[str, int | None]], table: Path | None) -> Request:
         if not self._renderers:
             engine = [version("onco-harness"), self._settings.model_dump()]
-            self._renderers = {cls(self._settings): fingerprint([engine, _source_hash(cls)]) for cls in self._formats}
+            self._renderers = {cls(self._settings): fingerprint([engine, code_hash(cls)]) for cls in self._formats}
         base = Path() if table is None else table if table.is_dir() else table.parent
         groups: dict[tuple[int | None, Renderer], list[Path]] = {}
         stamps: list[object] = [modality]

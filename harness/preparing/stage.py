@@ -11,7 +11,7 @@ import polars as pl
 from ..answers import Answers
 from ..case import SCHEMA, digests, with_images
 from ..evidence import IMAGES, SPLIT_TAGS, TaskEvidence
-from ..folder import CHARTS, EVIDENCE, PREDICTIONS, PROTOCOL, REPORT, RESULTS, RunFolder
+from ..folder import EVIDENCE, PROTOCOL, RunFolder
 from ..outcomes import KINDS
 from ..progress import Progress
 from ..protocol import fingerprint, public_study, public_task, save_settings, versions
@@ -34,9 +34,9 @@ def write_cohorts(
     rendered = gallery.render(cohorts, progress)
 
     # The protocol goes first and comes back last: a folder that has one is whole.
-    for name in (PROTOCOL, RESULTS, PREDICTIONS, REPORT):
-        (folder / name).unlink(missing_ok=True)
-    for path in [folder / CHARTS, *(folder / EVIDENCE).glob("*")]:
+    (folder / PROTOCOL).unlink(missing_ok=True)
+    folder.discard_results()
+    for path in (folder / EVIDENCE).glob("*"):
         if path.is_dir() and path != gallery.folder:
             shutil.rmtree(path)
     gallery.drop_unused()

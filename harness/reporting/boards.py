@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from . import words
+
 Record = Mapping[str, Any]
 
 RANKING_VIEW = "penalised"
+FEWEST_EVENTS = 10
+"""Below this many, resamples hardly vary, and nothing is claimed."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,10 @@ class Board:
     def price(self, row: Row) -> float | None:
         return None if row.cost is None else row.cost * self.cost_unit[0]
 
+    def price_in_words(self, row: Row) -> str:
+        at_least = "≥ " if row.cost is not None and row.execution.get("unknown_cost_calls") else ""
+        return at_least + words.usd(self.price(row))
+
     @cached_property
     def comparisons(self) -> list[Record]:
         """Each pair in the ranking view, turned so that `model` is the one ranked higher."""
@@ -86,8 +94,10 @@ class Board:
 
 
 def is_clear(pair: Record) -> bool:
-    """Whether the adjusted interval excludes zero."""
-    return pair["adjusted_low"] is not None and not pair["adjusted_low"] <= 0 <= pair["adjusted_high"]
+    """Whether the adjusted interval excludes zero, on enough events for the bootstrap to mean something."""
+    if pair["adjusted_low"] is None or pair["events"] < FEWEST_EVENTS:
+        return False
+    return not pair["adjusted_low"] <= 0 <= pair["adjusted_high"]
 
 
 def boards_of(results: Record) -> list[Board]:

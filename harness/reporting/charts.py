@@ -106,7 +106,7 @@ def gains(board: Board) -> str | None:
 def _forest(board: Board, title: str, pairs: list[Record], labels: list[str]) -> str | None:
     if not pairs:
         return None
-    states = ["Adjusted interval excludes zero", "No clear difference"]
+    states = ["Clear difference", "No clear difference"]
     rows = [
         {"row": row, "pair": labels[row], "state": states[not is_clear(pair)]}
         | {name: pair[name] for name in ("difference", "low", "high", "adjusted_low", "adjusted_high")}

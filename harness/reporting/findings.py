@@ -1,7 +1,8 @@
 """What a leaderboard does and does not show, in plain sentences."""
 
 from . import words
-from .boards import Board, Row, is_clear
+from .boards import FEWEST_EVENTS, Board, Row, is_clear
+from .usage import usage_alarms
 
 FEW_EVENTS = 30
 
@@ -40,7 +41,8 @@ def findings(board: Board) -> list[str]:
         rivals = [row for row in contenders if row.model in (best.model, *close) and _beats_chance(board, row)]
         costs = sorted((price, row.model) for row in rivals if (price := board.price(row)) is not None)
         # Measured time varies from run to run, so a small gap in cost is no finding.
-        if len(costs) == len(rivals) > 1 and 2 * costs[0][0] <= costs[1][0]:
+        known = len(costs) == len(rivals) and not any(row.execution.get("unknown_cost_calls") for row in rivals)
+        if known and len(costs) > 1 and 2 * costs[0][0] <= costs[1][0]:
             sentences.append(f"Of these, {costs[0][1]} costs least: {words.usd(costs[0][0])} {board.cost_unit[1]}.")
     return sentences
 
@@ -54,12 +56,14 @@ def alarms(board: Board) -> list[str]:
             sentences.append(f"{row.model} FAILED ON EVERY CASE. The first error: {first}")
         elif failed := row.execution.get("failed"):
             total = row.execution["predictions"]
-            sentences.append(f"{row.model} failed on {failed:,} of {total:,} cases, and its score is lower for it.")
+            sentences.append(f"{row.model} failed on {failed:,} of {total:,} cases, which count against it.")
+    sentences += usage_alarms(board)
     if not board.scored:
         return sentences
     score = board.scored[0].score
     if (events := score.get("events", board.cohort["test_events"])) < FEW_EVENTS:
-        sentences.append(f"The scores rest on only {words.plural(events, 'event')}, so the intervals are rough.")
+        verdict = "too few to call any difference clear" if events < FEWEST_EVENTS else "so the intervals are rough"
+        sentences.append(f"The scores rest on only {words.plural(events, 'event')}, {verdict}.")
     if lost := max(row.score["inestimable"] for row in board.scored):
         sentences.append(f"{words.plural(lost, 'resample')} had no score, and the intervals leave them out.")
     if board.task["cross_validated"]:
@@ -72,6 +76,8 @@ def _beats_chance(board: Board, row: Row) -> bool:
     chance, score = board.metric["chance"], row.score
     if chance is None or score["low"] is None:
         return chance is None
+    if score.get("events", board.cohort["test_events"]) < FEWEST_EVENTS:
+        return False
     pair = next((pair for pair in board.comparisons if pair["sd"] and pair["adjusted_low"] is not None), None)
     widening = (pair["adjusted_high"] - pair["difference"]) / (1.96 * pair["sd"]) if pair else 1
     worst = score["value"] + widening * (score["low" if board.sign > 0 else "high"] - score["value"])

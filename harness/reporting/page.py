@@ -11,14 +11,13 @@ from . import charts, words
 from .boards import boards_of, is_clear
 from .findings import alarms, findings
 from .gains import gain_findings, gain_table
+from .usage import spend_line, usage_table
 
 
 def write_report(folder: RunFolder, progress: Progress) -> None:
     results = folder.read(RESULTS)
     with progress.step("Writing the report"):
-        for old in (folder / CHARTS).glob("*.svg"):
-            if re.search(r"-(cost|time|differences|gains)\.svg$", old.name):
-                old.unlink()
+        folder.discard_report()
         sections, stems = [], set()
         for number, board in enumerate(boards_of(results), 1):
             stem = re.sub(r"[^\w+]+", "_", f"{board.task['task'][:60]} {board.evidence[:40]}").lower()
@@ -33,12 +32,17 @@ def write_report(folder: RunFolder, progress: Progress) -> None:
                 if svg:
                     _write(folder / CHARTS / f"{stem}-{name}.svg", svg)
             said = {"findings": findings(board), "alarms": alarms(board), "gains": gain_findings(board)}
-            sections.append({"board": board, "charts": drawn, "gain_table": gain_table(board), **said})
+            sections.append(
+                {"board": board, "charts": drawn, "gain_table": gain_table(board), "usage": usage_table(board), **said}
+            )
 
         loader = FileSystemLoader(Path(__file__).parent)
         pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         page = pages.get_template("report.html.jinja")
-        _write(folder / REPORT, page.render(results=results, sections=sections, words=words, is_clear=is_clear))
+        _write(
+            folder / REPORT,
+            page.render(results=results, sections=sections, words=words, is_clear=is_clear, spend=spend_line(results)),
+        )
 
 
 def _write(path: Path, text: str) -> None:

@@ -1,16 +1,14 @@
 """One contest's estimates, and the records that they give."""
 
-import json
 import logging
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
-from ..privacy import describe
 from ..scorer import VIEWS, Scorer
 from .contest import Contest, Entry
-from .estimates import Estimate
+from .estimates import Estimate, describe_fault, plain
 from .intervals import difference, interval
 from .pairs import Pair
 from .views import View, views_of
@@ -19,7 +17,7 @@ log = logging.getLogger("harness")
 
 Record = dict[str, Any]
 LISTS = ("cohorts", "tasks", "metrics", "scores", "comparisons", "execution", "failures")
-_RESERVED = {"format", "scoring", "packages", *LISTS} - {"execution"}
+_RESERVED = {"format", "scoring", "packages", "spend", *LISTS} - {"execution"}
 
 
 class Board:
@@ -76,14 +74,14 @@ class Board:
     def _tables_of(self, name: str, scorer: type[Scorer], entry: Entry) -> dict[str, list[Record]]:
         if scorer.tables is Scorer.tables:
             return {}
+        sample = self.views[entry.model, entry.evidence, ""]["penalised"].samples[0]
         try:
-            tables = scorer(self.views[entry.model, entry.evidence, ""]["penalised"].samples[0]).tables()
+            tables = scorer(sample).tables()
             if taken := _RESERVED.intersection(tables):
                 raise ValueError(f"the table name {taken.pop()!r} is taken")
-            plain = json.loads(json.dumps(tables, default=lambda number: number.item()), parse_constant=lambda _: None)
-            return {table: [dict(record) for record in records] for table, records in plain.items()}
+            return {table: [dict(record) for record in records] for table, records in plain(tables).items()}
         except Exception as error:
-            log.warning("%s gave no tables: %s", name, describe(error, []))
+            log.warning("%s gave no tables: %s", name, describe_fault(error, sample))
             return {}
 
     def _estimate(self, entry: Entry, metric: str, view: str, among: str = "") -> Estimate:

@@ -37,6 +37,8 @@ class Contest:
     about: dict[str, Any]
     """The record for `tasks` in the results."""
     cohort: dict[str, Any]
+    spend: dict[str, Any] | None = None
+    """The whole run folder's API spend."""
 
 
 def read_labels(source: Any, kind: OutcomeKind, what: str = "labels") -> pl.DataFrame:

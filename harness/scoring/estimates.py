@@ -1,19 +1,30 @@
 """Runs scorers on the sample itself and on each resample."""
 
+import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Inestimable
 from ..privacy import describe
-from ..scorer import Scorer
+from ..scorer import Sample, Scorer
 from .resampling import count_blocks
 from .views import View
 
 log = logging.getLogger("harness")
+
+
+def plain(value: object) -> Any:
+    """A scorer's output as JSON values: NumPy's numbers as Python's, and NaN as null."""
+    return json.loads(json.dumps(value, default=lambda number: number.item()), parse_constant=lambda _: None)
+
+
+def describe_fault(error: Exception, sample: Sample) -> str:
+    return describe(error, [], sample.repetitions["subject_id"].unique().to_list())
 
 
 class Estimate:
@@ -30,7 +41,7 @@ class Estimate:
             return
         with self._guard():
             self._scorers = [scorer(sample) for sample in view.samples]
-            self.details = {key: np.asarray(value).item() for key, value in self._scorers[0].details().items()}
+            self.details = plain(self._scorers[0].details())
             value = float(self._score(np.ones((1, subjects), dtype=np.int32))[0])
             if not np.isfinite(value):
                 raise Inestimable("the scorer gave no finite value")
@@ -70,7 +81,7 @@ class Estimate:
         except Inestimable as error:
             self.value, self.reason = None, str(error)
         except Exception as error:
-            self.value, self.reason = None, f"the scorer failed: {describe(error, [])}"
+            self.value, self.reason = None, f"the scorer failed: {describe_fault(error, self.view.samples[0])}"
             log.warning("%s: %s", self._name, self.reason)
 
 

@@ -64,7 +64,16 @@ class _Reader:
             "cross_validated": len(self.splits) > 1,
         }
         return Contest(
-            task.name, self.kind, task.ranking, labels, self._reference(labels), horizon, entries, about, cohort
+            task.name,
+            self.kind,
+            task.ranking,
+            labels,
+            self._reference(labels),
+            horizon,
+            entries,
+            about,
+            cohort,
+            self.journal.ledger.spend(),
         )
 
     def _entry(self, spec: ModelSpec, condition: str, line: dict[str, Any] | None) -> Entry:
@@ -88,6 +97,7 @@ class _Reader:
                     pl.col(USAGE_COLUMNS).fill_null(0),
                     pl.col("value").str.json_decode(self.kind.dtype),
                     job=pl.lit(job),
+                    model_asked=pl.lit(line.get("asked"), pl.String),
                     repeat=pl.lit(split.tags["repeat"], pl.Int64),
                     fold=pl.lit(split.tags["fold"], pl.Int64),
                     fallback=pl.lit(fallback, self.kind.dtype),

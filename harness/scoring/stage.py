@@ -55,9 +55,10 @@ def score_all(
     lists["metrics"] = [_about(name, scorer) for name, scorer in metrics.items() if scorer.views]
 
     settings = scoring.model_dump() | {"reference": Path(scoring.reference).name, "seed": seed}
-    document = {"format": FORMAT, **lists, "scoring": settings, "packages": versions()}
+    document = {"format": FORMAT, **lists, "spend": contests[0].spend, "scoring": settings, "packages": versions()}
     predictions = _predictions(contests)
     if folder:
+        folder.discard_report()
         write_csv(predictions, folder / PREDICTIONS)
         folder.write(RESULTS, document)
     return Results(document, predictions, folder.path if folder else None)

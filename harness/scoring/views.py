@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from ..scorer import Sample
 from .contest import Contest, Entry
 
-_SHOWN = ("subject_id", "repeat", "status", "attempts", "seconds", "machine_seconds", "api_cost_usd")
-
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -34,6 +32,9 @@ def views_of(contest: Contest, entry: Entry, subjects: pl.Series | None = None) 
         cases = cases.filter(pl.col("subject_id").is_in(subjects.implode()))
     eligible = cases["row"].n_unique()
 
+    # A model that is not fitted answers once, however many repeats of the split share that answer.
+    made = entry.repetitions.filter(~pl.col("shared")) if "shared" in entry.repetitions.columns else entry.repetitions
+
     def view(rows: pl.DataFrame) -> View:
         repeats = rows.partition_by("repeat")
         samples = [
@@ -42,7 +43,7 @@ def views_of(contest: Contest, entry: Entry, subjects: pl.Series | None = None) 
                 predictions=part["value"].to_numpy(),
                 reference=contest.reference,
                 horizon_days=contest.horizon_days,
-                repetitions=entry.repetitions.select(_SHOWN),
+                repetitions=made,
                 fit_seconds=entry.fit_seconds,
                 hourly_rate_usd=entry.hourly_rate_usd,
             )

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 def show_case(shown: "Shown") -> None:
     out.print(f"Case {shown.case.id} of {shown.task}, with evidence {shown.evidence}", style="bold")
     _quote(shown.case.text())
+    if shown.contact_sheet:
+        out.print(f"Contact sheet of its {words.plural(len(shown.case.images), 'image')}: {shown.contact_sheet}")
     captions = {image.digest: image.caption for image in shown.case.images}
     for model, history in shown.models.items():
         out.print(f"\n{model}", style="bold underline")

@@ -9,6 +9,7 @@ from ..reporting import words
 from ..reporting.boards import boards_of
 from ..reporting.findings import alarms, findings
 from ..reporting.gains import gain_findings, gain_table
+from ..reporting.usage import spend_line, usage_table
 from .cohorts import show_cohort
 from .console import out, show_next, show_table
 
@@ -28,7 +29,7 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
                     words.score(row.score["value"]),
                     words.interval(row.score["low"], row.score["high"]),
                     words.count(row.execution.get("failed")),
-                    words.usd(board.price(row)),
+                    board.price_in_words(row),
                     words.seconds(row.seconds),
                 ]
                 for row in board.rows
@@ -41,10 +42,15 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
                 out.print(sentence, soft_wrap=not out.is_terminal)
             for alarm in alarms(board):
                 out.print(alarm, style="bold red")
+            header, calls = usage_table(board, brief=True)
+            if calls:
+                show_table(header, calls)
             if board.gains:
                 show_table(*gain_table(board))
             for sentence in gain_findings(board):
                 out.print(sentence, soft_wrap=not out.is_terminal)
+    if spent := spend_line(results):
+        out.print(f"\n{spent}")
     if folder and reported:
         out.print(f"\nReport: {folder / REPORT}", style="bold")
     elif folder:

@@ -39,6 +39,7 @@ def test_one_broken_installed_plugin_stops_no_other(tmp_path):
     ("body", "name", "message"),
     [
         ("x = 1 / 0", "mine", r"mine.py, line 7: ZeroDivisionError"),
+        ("class Options: pass\ndef predict(self, case): 1", "mine", "must be a subclass of harness.Options"),
         ("pass", "mine", "defines neither predict nor predict_many"),
         ("def predict(self, case): return 1", "cox", "registered twice, by onco-harness and cox.py"),
     ],

@@ -1,8 +1,10 @@
 """Each real SDK against the stand-in server."""
 
+import base64
 import json
 import logging
 import random
+import re
 import socket
 import subprocess
 import threading
@@ -12,6 +14,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import yaml
+from PIL import Image
 from stand_in import KEY
 from support import COMMAND, ask, cli, journal, patients, statuses, wait_until, with_long_notes
 
@@ -122,16 +125,17 @@ def test_transient_faults_and_a_kill_lose_and_repeat_nothing(server, provider):
     (spent,) = json.loads(Path("run/results.json").read_text())["execution"]
     assert spent["cost_usd"] == pytest.approx(sum(call.cost for call in kept), rel=1e-9)
     assert 1 <= len(held()) <= in_flight <= 4
-    assert journal("SELECT count(*) FROM calls WHERE cost_usd IS NULL") == [(in_flight,)]
+    assert spent["unknown_cost_calls"] == in_flight
+    assert "≥ $" in Path("run/report.html").read_text()
 
 
 def test_repetitions_hit_the_prompt_cache_and_a_single_one_writes_none(server, provider):
-    ask(server.model(provider), data=with_long_notes(4), repetitions=3)
+    results = ask(server.model(provider), data=with_long_notes(4), repetitions=3)
     cached, uncached = (
         sum(getattr(call, cost) for call in server.calls) for cost in ("input_cost", "uncached_input_cost")
     )
     assert cached <= 0.55 * uncached
-    totals = journal("SELECT total(cost_usd), total(uncached_cost_usd) FROM calls")[0]
+    totals = results.execution["cost_usd", "uncached_cost_usd"].row(0)
     assert totals == pytest.approx((server.billed, server.billed - cached + uncached))
 
     server.calls.clear()
@@ -200,3 +204,27 @@ def test_a_server_that_silently_cuts_the_record_gets_it_in_parts(server):
     assert ask(server.model("chat"), data=with_long_notes(1)).predictions["value"].to_list() == [2000]
     read = "\n".join(call.text for call in server.calls if not call.fault)
     assert all(f"Entry {k} of" in read for k in range(400))
+
+
+def test_images_are_sent_whole_and_in_batches(server, provider):
+    pictures = []
+    for number in range(5):
+        Image.new("RGB", (64, 64), (40 * number, 90, 160)).save(f"scan{number}.png")
+        pictures.append({"modality": "radiology", "path": f"scan{number}.png", "code": "SCAN"})
+    data = patients(1)
+    data = pl.concat(
+        [data, *(data.head(1).with_columns(**{k: pl.lit(v) for k, v in row.items()}) for row in pictures)],
+        how="diagonal",
+    )
+    assert ask(server.model(provider, max_images=2), data=data).execution["failed", "split_predictions"].row(0) == (
+        0,
+        1,
+    )
+    assert [len(call.images) for call in server.calls] == [2, 2, 1, 0]
+    sent = json.dumps([call.images for call in server.calls]).replace("-", "+").replace("_", "/")
+    assert [base64.b64encode(path.read_bytes()).decode() in sent for path in Path("run/evidence/images").iterdir()] == [
+        True
+    ] * 5
+    assert "scan0" not in str([call.body for call in server.calls])
+    sheet = re.search(r"Contact sheet of its 5 images: (.*)", cli("show", "out=run").stdout)[1]
+    assert Image.open(sheet).width > 500

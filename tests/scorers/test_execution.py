@@ -50,3 +50,10 @@ def test_what_was_not_measured_is_unknown():
     assert (unknown["cost_usd"], unknown["median_seconds"], unknown["attempts"]) == (None, None, None)
     assert harness.score(labels, guesses.with_columns(cost_usd=0.25, seconds=9))["execution"][0]["cost_usd"] == 0.5
     assert harness.score(labels, guesses.with_columns(seconds=1800))["execution"][0]["cost_usd"] == 1
+
+
+def test_an_answer_that_repeats_of_the_split_share_is_charged_once():
+    (spent,) = harness.run(**study(plugin=plugin(SLEEPS), model="mine", split={"folds": 2, "repeats": 3}))["execution"]
+    ((attempts, seconds),) = journal("SELECT count(*), sum(machine_seconds) FROM attempts")
+    assert (spent["predictions"], spent["attempts"], attempts) == (40, 40, 40)
+    assert spent["cost_usd"] == pytest.approx(seconds / 3600)

@@ -151,3 +151,14 @@ def test_concurrency_drops_on_rate_limits_and_recovers(server):
     assert results["execution"][0]["failed"] == 0
     assert max(call.headers["beside"] for call in server.calls[35:60]) <= 5
     assert max(call.headers["beside"] for call in server.calls[120:]) >= 9
+
+
+def test_says_when_another_model_replied_and_never_shows_an_unknown_cost_as_zero(server):
+    server.reply_model = "gemini-3.8-flash"
+    models = [server.model("google"), server.model("anthropic", name="silent")]
+    server.fault = lambda call: "no_usage" if call.provider == "anthropic" else None
+    results = ask(models, limit=3)
+    assert results.execution["cost_usd"].is_null().to_list() == [False, True]
+    shown = cli("report", "out=run").stdout
+    assert "asked for gemini-3.7-flash, but gemini-3.8-flash replied" in shown
+    assert "The cost of 3 calls to silent is unknown" in shown

@@ -133,3 +133,18 @@ def test_a_job_survives_pickling(monkeypatch):
         LocalExecutor, "run", lambda self, job, record: run(self, pickle.loads(pickle.dumps(job)), record)
     )
     assert calls_after() == 40
+
+
+def test_an_edit_to_a_helper_or_to_the_registering_file_takes_effect_in_one_session():
+    def answer(constant, factor):
+        Path("rule_helper.py").write_text(
+            "import harness\ndef make(factor):\n    class Rule(harness.Predictor):\n"
+            f"        def predict(self, case): return {constant} * factor\n    return Rule\n"
+        )
+        Path("rule.py").write_text(
+            "import harness, rule_helper\n@harness.hookimpl\n"
+            f"def register_predictors(register): register('rule', rule_helper.make({factor}))\n"
+        )
+        return harness.run(**study(plugin="rule.py", model="rule", limit=1)).predictions["value"][0]
+
+    assert [answer(2, 1), answer(3, 1), answer(3, 5)] == [2, 3, 15]

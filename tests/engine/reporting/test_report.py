@@ -103,3 +103,11 @@ def test_simulated_results_are_marked_everywhere(visit):
     assert ["SIMULATED" in path.read_text() for path in results.out.glob("charts/ttnt*")] == [True] * 3
     assert results.scores.filter(task="ttnt_lung")["simulated"].all()
     assert results.predictions.filter(task="ttnt_lung")["subject_id"].str.starts_with("simulated").all()
+
+
+def test_a_handful_of_patients_makes_no_winner(visit):
+    labels = pl.DataFrame({"subject_id": [1, 2, 3], "days": [1, 2, 3], "event": 1})
+    rows = pl.DataFrame({"subject_id": [1, 2, 3] * 2, "days": [1, 2, 3, 3, 2, 1], "model": list("aaabbb")})
+    findings = visit(harness.score(labels, rows, out="out")).inner_text(".findings")
+    assert "cannot tell it apart from b" in findings
+    assert "do not show that it is better than guessing" in findings

@@ -128,13 +128,16 @@ def test_an_outside_scorer_gets_intervals_and_a_broken_one_stops_no_other():
     higher_is_better = False
     def score(self, counts):
         return counts @ self.sample.labels["days"].to_numpy() / counts.sum(axis=1)
+    def details(self):
+        return {"spread": np.nan}
     def tables(self):
         return {"sizes": [{"subjects": np.int64(self.sample.labels.height)}]}
     """
-    plugins = [plugin(mean, "mean_days", "Scorer"), plugin("def score(self, counts): 1 / 0", "broken", "Scorer")]
+    broken = "def score(self, counts): {}[self.sample.labels['subject_id'][0]]"
+    plugins = [plugin(mean, "mean_days", "Scorer"), plugin(broken, "broken", "Scorer")]
     results = harness.run(**study(plugin=plugins, model="random", data=patients()))
     score = score_of(results, "random", "accepted", "mean_days")
     assert score["low"] < score["value"] == pytest.approx(joined("run", "random")["days"].mean())
     assert results["sizes"][0]["subjects"] == 40
-    assert "ZeroDivisionError" in score_of(results, "random", "accepted", "broken")["reason"]
+    assert "KeyError: '…'" in score_of(results, "random", "accepted", "broken")["reason"]
     assert score_of(results, "random")["value"] is not None
