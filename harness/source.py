@@ -1,6 +1,7 @@
 """The base class of data sources."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,6 +19,14 @@ class Dataset:
     simulated: bool = False
     subjects: pl.DataFrame | None = None
     """Facts per `subject_id` that are never evidence. They are kept in `answers/subjects.csv`."""
+    checked: bool = False
+    """True if `events` came from `harness.read_events` and kept its columns, so it need not be checked again."""
+    calendar: bool = True
+    """False if the times are offsets from an arbitrary date. A task with a cutoff date is then refused."""
+    files: tuple[Path, ...] = ()
+    """The files that were read, if not just the source's path. The protocol records a hash of them."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By code, the name of the column that gave its values, so that the audit can check that name too."""
 
 
 class Source:

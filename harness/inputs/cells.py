@@ -1,5 +1,8 @@
 """Text, identifiers, numbers and yes-or-no cells, as people write them."""
 
+import re
+from collections.abc import Sequence
+
 import polars as pl
 
 from ..errors import InputError
@@ -52,6 +55,35 @@ def numbers(table: Table, column: str, *, lenient: bool = False) -> pl.Series:
     if not lenient:
         table.refuse(~values.is_finite(), column, "is not a finite number")
     return values
+
+
+def values(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
+    """A column of results as numbers and text: a cell such as `<5` or `positive` stays text."""
+    cells = text(table, column)
+    if table.column(column).dtype.is_temporal():
+        raise InputError(f"{table.name}, column {column}: holds dates, which a predictor may not see")
+    parsed = numbers(table, column, lenient=True)
+    worded = ~parsed.is_finite().fill_null(True)
+    if worded.any():  # among words, "none" is an answer
+        worded |= cells.str.to_lowercase().eq_missing("none")
+    return parsed.set(worded, None), cells.str.normalize("NFC").set(~worded, None)
+
+
+def wildcard(patterns: Sequence[str]) -> re.Pattern[str]:
+    """Fits any of the patterns in any letter case, with `*` for any run of characters. Use `fullmatch`."""
+    choices = [".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns]
+    return re.compile("|".join(choices) or "(?!)", re.DOTALL | re.IGNORECASE)
+
+
+def among(table: Table, column: str, wanted: Sequence[str]) -> pl.Series:
+    """True where the cell fits one of the wanted words or patterns, or equals one of the wanted numbers."""
+    cells = text(table, column).str.normalize("NFKC").str.replace_all(r"\s+", " ")
+    words = pl.Series(wanted, dtype=pl.String).str.normalize("NFKC")
+    fitting = list(filter(wildcard(words.to_list()).fullmatch, cells.filter(cells.is_not_null()).unique()))
+    found = cells.is_in(fitting)
+    if figures := words.cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_list():
+        found |= numbers(table, column, lenient=True).is_in(figures)
+    return found.fill_null(False)
 
 
 def _respell(table: Table, column: str, cells: pl.Series) -> pl.Series:

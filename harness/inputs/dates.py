@@ -1,11 +1,17 @@
 """Dates and times, as people write them. The order of day and month is never guessed."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import polars as pl
 
-from .cells import is_missing, text
+from .cells import is_missing, numbers, text
 from .tables import Table
+
+DAY_ZERO = datetime(2000, 1, 1)
+"""The arbitrary date from which data without a calendar count their days."""
+DAYS_PER = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
+MAX_YEARS = 150
 
 _TIME = pl.Datetime("us")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -23,12 +29,12 @@ _STAMP = (
 )
 
 
-def times(table: Table, columns: Sequence[str]) -> list[pl.Series]:
+def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None) -> list[pl.Series]:
     """Read columns that share one clock and one order of day and month, as times without a zone."""
     zones = [dtype.time_zone for name in columns if isinstance(dtype := table.column(name).dtype, pl.Datetime)]
     zone = next(filter(None, zones), None)
     written = {name: text(table, name) for name in columns if not table.column(name).dtype.is_temporal()}
-    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *written.values()]).drop_nulls().unique())
+    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *written.values()]).drop_nulls().unique(), day_first)
     parsed = []
     for name in columns:
         cells = table.column(name)
@@ -46,11 +52,24 @@ def times(table: Table, columns: Sequence[str]) -> list[pl.Series]:
     return parsed
 
 
-def _parse(cells: pl.Series) -> pl.DataFrame:
+def offsets(table: Table, column: str, unit: str = "days") -> pl.Series:
+    """A column of days, weeks, months or years, as days. Only days keep their fraction."""
+    days = numbers(table, column) * DAYS_PER[unit]
+    table.refuse(days.abs() > MAX_YEARS * DAYS_PER["years"], column, f"{unit} is over {MAX_YEARS} years")
+    return days if unit == "days" else days.round()
+
+
+def after(days: pl.Series, start: pl.Series | None = None) -> pl.Series:
+    """The times that lie these days after `start`, or after `DAY_ZERO`."""
+    elapsed = ((days * 86400).round().cast(pl.Int64) * 1_000_000).cast(pl.Duration("us"))
+    return pl.select(pl.lit(DAY_ZERO if start is None else start) + elapsed).to_series()
+
+
+def _parse(cells: pl.Series, day_first: bool | None) -> pl.DataFrame:
     """A row for each distinct spelling: its time, or why it has none."""
     cells = cells.filter(~is_missing(cells)).alias("cell")
     parts = cells.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
-    days = _parse_days(parts["date"].unique())
+    days = _parse_days(parts["date"].unique(), day_first)
     parts = parts.with_columns(cells).join(days, on="date", how="left")
 
     hour, half = pl.col("hour").cast(pl.Int64, strict=False), pl.col("half")
@@ -68,17 +87,19 @@ def _parse(cells: pl.Series) -> pl.DataFrame:
     return parts.select("cell", "unordered", time=time, unreadable=time.is_null())
 
 
-def _parse_days(dates: pl.Series) -> pl.DataFrame:
+def _parse_days(dates: pl.Series, stated_day_first: bool | None) -> pl.DataFrame:
     date = pl.col("date")
     last = date.str.extract_groups(_YEAR_LAST)
     a, b = (last.struct[name].cast(pl.Int32, strict=False) for name in "ab")
     day_first, month_first = dates.to_frame().select(a=(a > 12).any(), b=(b > 12).any()).row(0)
+    if stated_day_first is not None:
+        day_first, month_first = stated_day_first, not stated_day_first
     order = (b, a) if day_first else (a, b)
 
-    numbers = {name: str(number) for number, name in enumerate(_MONTHS.split("|"), 1)}
+    months = {name: str(number) for number, name in enumerate(_MONTHS.split("|"), 1)}
     spelt = [date.str.extract_groups(pattern).struct for pattern in _SPELLINGS]
     iso = pl.coalesce(
-        *(pl.concat_str(s["y"], s["m"].replace(numbers), s["d"], separator="-") for s in spelt),
+        *(pl.concat_str(s["y"], s["m"].replace(months), s["d"], separator="-") for s in spelt),
         pl.concat_str(last.struct["y"], *order, separator="-"),
     )
     return dates.to_frame().with_columns(
