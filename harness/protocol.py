@@ -18,7 +18,7 @@ from .registry import Registry
 from .study import REFERENCES, DataSpec, ModelSpec, PluginSpec, Study, is_task_file
 from .task import Task, read_task
 
-COHORT_KEYS = ("task", "data", "evidence", "images", "split", "limit", "seed")
+COHORT_KEYS = ("task", "data", "evidence", "images", "split", "lines", "audit", "limit", "seed")
 """What `prepare` fixes."""
 _PACKAGES = ("onco-harness", "numba", "numpy", "polars", "scikit-learn", "scikit-survival", "scipy")
 
@@ -128,7 +128,7 @@ def reopen(given: Mapping[str, Any]) -> tuple[RunFolder, Study, list[Task], Regi
     if asked.task and not asked_tasks:
         asked_tasks = resolve_tasks(asked, registry)
     now = public_study(study, asked_tasks or tasks)
-    changed = [key for key in COHORT_KEYS if key in given and now[key] != protocol["study"][key]]
+    changed = [key for key in COHORT_KEYS if key in given and now[key] != protocol["study"].get(key)]
     if asked_tasks and [public_task(task) for task in asked_tasks] != protocol["tasks"]:
         changed.append("task")
     if changed:

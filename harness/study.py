@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -108,6 +108,15 @@ class SplitSpec(Options):
         return self
 
 
+class Audit(Options):
+    """What to do about fields that look like a copy of the outcome. Codes match as they do in a task."""
+
+    remove: Many[str] = []
+    """Codes to leave out of the evidence."""
+    allow: Many[str] = []
+    """Codes that were known at the landmark, whatever they look like. The report names them."""
+
+
 class Scoring(Options):
     horizon_days: Positive | None = None
     """Only events before this day count. Default: the task's, else the last day with 10% at risk."""
@@ -141,6 +150,9 @@ class Study(Options):
     """The evidence conditions to run."""
     images: ImageSettings = Field(default_factory=ImageSettings)
     split: SplitSpec = Field(default_factory=SplitSpec)
+    lines: Literal["auto", "recorded", "progression", "new_agent"] = "auto"
+    """How lines of therapy are found. `auto` takes the first of the others that the data allow."""
+    audit: Audit = Field(default_factory=Audit)
     repetitions: int = Field(default=1, ge=1, le=1000)
     """Separate predictions per case, combined before scoring."""
     retries: int = Field(default=4, ge=0, le=100)
@@ -158,7 +170,7 @@ class Study(Options):
     out: Path | None = None
     """The run folder. Default: `runs/<task names>`."""
 
-    @field_validator("data", "images", "split", "scoring", mode="before")
+    @field_validator("data", "images", "split", "audit", "scoring", mode="before")
     @classmethod
     def _empty_is_default(cls, value: Any) -> Any:
         return {} if value is None else value

@@ -35,6 +35,8 @@ class Rule(Options):
 class Population(Options):
     diagnosis: Many[Code] = Field(min_length=1)
     """The diagnosis that a subject needs by the landmark."""
+    entry: Many[Code] = ["COHORT_ENTRY"]
+    """When a subject joined the cohort. One whose landmark came earlier could not have died in between."""
     require: Many[Rule] = []
     exclude: Many[Rule] = []
 
@@ -45,6 +47,8 @@ class Landmark(Options):
     code: Code = "LINE_OF_THERAPY"
     line: int | None = 1
     """The row's `numeric_value`. With null, any row of the code will do."""
+    therapy: Many[Code] = ["SYSTEMIC_THERAPY", "SYSTEMIC_THERAPY//*"]
+    """The starts of anticancer drugs, from which lines are derived if the data record none."""
 
 
 class Outcome(Options):
@@ -56,6 +60,8 @@ class Outcome(Options):
     """Rows that prove a subject alive, as any row of the landmark's code does."""
     review: Many[Code] = ["LAST_TREATMENT_REVIEW"]
     """Rows that confirm that no next line has started."""
+    progression: Many[Code] = ["PROGRESSION"]
+    """Progression or recurrence, after which a drug starts a new derived line."""
     cutoff: date | None = None
     """The administrative cutoff: anything later is censored on this day."""
 

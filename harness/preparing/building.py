@@ -4,6 +4,7 @@ from ..progress import Progress
 from ..registry import Registry
 from ..study import Study
 from ..task import Task
+from .audit import describe, enforce
 from .cohort import Cohort, build_cohort
 from .data import Data, choose_data, load_data
 
@@ -11,7 +12,10 @@ from .data import Data, choose_data, load_data
 def build_cohorts(
     study: Study, tasks: list[Task], registry: Registry, progress: Progress, *, planning: bool = False
 ) -> list[Cohort]:
-    """Read the data and apply the tasks. Nothing is written."""
+    """Read the data and apply the tasks. Nothing is written.
+
+    A field that looks like a copy of the outcome is an error, except when `planning`, which lists it.
+    """
     loaded: dict[str, Data] = {}
     cohorts = []
     for task in tasks:
@@ -19,5 +23,6 @@ def build_cohorts(
             spec = choose_data(study, task)
             if repr(spec) not in loaded:
                 loaded[repr(spec)] = load_data(spec, registry)
-            cohorts.append(build_cohort(task, loaded[repr(spec)], study))
+            cohort = build_cohort(task, loaded[repr(spec)], study)
+            cohorts.append(describe(cohort, study) if planning else enforce(cohort, study))
     return cohorts

@@ -7,16 +7,18 @@ import polars as pl
 
 from ..case import SCHEMA
 from ..errors import InputError
+from ..inputs.dates import DAYS_PER
 from ..study import Study
 from ..task import Task
 from .codes import AGE, Codes
 from .data import Data
 from .gate import gate
-from .labels import add_labels
+from .labels import NO_FOLLOW_UP, add_labels
+from .lines import with_lines
 from .population import apply_rules, find_landmarks
 from .split import draw, make_splits
 
-DAYS_PER_YEAR = 365.25
+MOSTLY_DEATHS = 0.8
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,22 @@ class Cohort:
     """By condition: the positions of the subjects that it takes."""
     flow: dict[str, Any]
     """The record for `cohorts` in the results."""
+    rows: pl.DataFrame
+    """The evidence of every condition together."""
+    landmarks: pl.DataFrame
+    """`subject_id` and `landmark` of the eligible subjects."""
 
 
 def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
-    codes = Codes(data.events, task)
-    everyone = find_landmarks(data.events, codes)
-    known = _known_at_landmark(data.events, everyone, codes)
+    if task.outcome.cutoff and not data.dataset.calendar:
+        raise InputError(f"{task.name} has a cutoff date, but {data.name} has day offsets and no calendar dates")
+    codes = Codes(data.codes, task)
+    events, line_notes = with_lines(data.events, task, codes, study.lines)
+    everyone = find_landmarks(events, codes)
+    landmarks = everyone.select("subject_id", "landmark")
+    known = _known_at_landmark(events, everyone, codes)
     everyone = apply_rules(everyone, known, task.population, codes)
-    everyone = add_labels(everyone, data.events, task.outcome, codes)
+    everyone = add_labels(everyone, events, task.outcome, codes)
     excluded = _tally(everyone["excluded"])
 
     subjects = everyone.filter(pl.col("excluded").is_null()).drop("excluded")
@@ -54,7 +64,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         raise InputError(f"{task.name}: the split leaves no test subject among the {subjects.height:,} eligible")
 
     allowed = task.evidence
-    listed = codes.matching(allowed.include) & ~codes.matching(allowed.exclude)
+    listed = codes.matching(allowed.include) & ~codes.matching([*allowed.exclude, *study.audit.remove])
     rows = known.filter(listed & pl.col("modality").is_in(allowed.modalities))
     positions = subjects.select("subject_id").with_row_index("position")
     rows = rows.join(positions, on="subject_id", maintain_order="left").sort("position", maintain_order=True)
@@ -64,10 +74,8 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         if subjects[members[condition]].join(tested, on="subject_id", how="semi").is_empty():
             raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
 
-    notes = list(data.dataset.notes)
     event_types = _tally(subjects["ended_by"])
-    if task.outcome.next_line and "next line" not in event_types:
-        notes.append("No subject has a next line of therapy, so this task measures only time to death.")
+    notes = [*data.dataset.notes, *line_notes, *_outcome_notes(task, event_types, subjects.height, excluded)]
     flow = {
         "task": task.name,
         "data": data.name,
@@ -84,7 +92,26 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         "unused": subjects.height - splits["subject_id"].n_unique(),
         "notes": notes,
     }
-    return Cohort(task, data, subjects.drop("ended_by"), splits, evidence, members, flow)
+    landmarks = landmarks.join(subjects, on="subject_id", how="semi")
+    return Cohort(task, data, subjects.drop("ended_by"), splits, evidence, members, flow, rows, landmarks)
+
+
+def _outcome_notes(task: Task, event_types: dict[str, int], eligible: int, excluded: dict[str, int]) -> list[str]:
+    deaths, lines = event_types.get("death", 0), event_types.get("next line", 0)
+    notes = []
+    if task.outcome.next_line and not lines:
+        notes.append("No subject has a next line of therapy, so this task measures only time to death.")
+    elif task.outcome.next_line and deaths > MOSTLY_DEATHS * (deaths + lines):
+        notes.append(
+            f"{deaths / (deaths + lines):.0%} of the events are deaths ({deaths:,} of {deaths + lines:,}), "
+            "so this task mostly measures overall survival."
+        )
+    if deaths + lines == eligible and NO_FOLLOW_UP in excluded:
+        notes.append(
+            "Every subject without an event was excluded for lack of follow-up, which biases the results. "
+            f"Add {' or '.join(task.outcome.alive)} rows."
+        )
+    return notes
 
 
 def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes) -> pl.DataFrame:
@@ -103,7 +130,7 @@ def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Code
             time="landmark",
             day=pl.lit(0, pl.Int32),
             code=pl.lit(AGE),
-            numeric_value=(-pl.col("day") / DAYS_PER_YEAR * 10).floor() / 10,
+            numeric_value=(-pl.col("day") / DAYS_PER["years"] * 10).floor() / 10,
             text_value=pl.lit(None, pl.String),
         )
     )

@@ -25,7 +25,12 @@ class Data:
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        return read_events(self.dataset.events)
+        events: pl.DataFrame = self.dataset.events
+        return events if self.dataset.checked else read_events(events)
+
+    @cached_property
+    def codes(self) -> list[str]:
+        return self.events["code"].unique().to_list()
 
     @cached_property
     def facts(self) -> dict[str, pl.DataFrame]:
@@ -40,10 +45,12 @@ class Data:
 
     @cached_property
     def sha256(self) -> str | None:
-        if self.path is None or not self.path.is_file():
-            return None
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        """The file's hash; of several files, the hash of their hashes."""
+        hashes = []
+        for path in self.dataset.files or ([self.path] if self.path and self.path.is_file() else []):
+            with path.open("rb") as file:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return hashlib.sha256("".join(hashes).encode()).hexdigest() if len(hashes) > 1 else next(iter(hashes), None)
 
 
 def choose_data(study: Study, task: Task) -> DataSpec:
@@ -72,7 +79,8 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
             raise InputError(f"data: {unknown('source or file', name, {item.name for item in sources})}")
         claims = [item for item in sources if item.value.claims(path)]
         if not claims:
-            raise InputError(f"data: no source reads {path}; an event table is a .csv or .parquet file")
-        source, name = max(claims, key=lambda item: item.value.priority).value, path.name
+            kinds = "an event table is a .csv, .xlsx or .parquet file, and 'harness list' shows the other sources"
+            raise InputError(f"data: no source reads {path}; {kinds}")
+        source, name = max(claims, key=lambda item: item.value.priority).value, path.name or path.resolve().name
     options = validate_options(source.Options, spec.options, spec.relative_to, "data")
     return Data(name, source(options, path).load(), path)

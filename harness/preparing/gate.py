@@ -17,5 +17,10 @@ def gate(codes: Codes) -> pl.Expr:
 
     happened = in_time(pl.col("time")).fill_null(codes.undated)
     available = in_time(pl.col("available_time")).fill_null(True)
-    outcome = codes.death | codes.alive | codes.review | (codes.line & ~codes.first_line)
-    return happened & available & ~outcome
+    return happened & available & ~never_evidence(codes)
+
+
+def never_evidence(codes: Codes) -> pl.Expr:
+    """True for the rows that describe the outcome or the follow-up, whatever their date."""
+    other_line = codes.line & ~codes.first_line
+    return codes.death | codes.alive | codes.review | codes.progression | codes.entry | other_line

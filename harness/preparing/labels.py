@@ -5,6 +5,8 @@ import polars as pl
 from ..task import Outcome
 from .codes import Codes
 
+NO_FOLLOW_UP = "no follow-up after the landmark"
+
 
 def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: Outcome, codes: Codes) -> pl.DataFrame:
     """Add `days`, `event` and `ended_by`, and exclude the subjects who have no follow-up."""
@@ -48,7 +50,7 @@ def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: Outcome, c
         "outcome without a date": (pl.col("has_death") & death.is_null()) | (pl.col("has_line") & next_line.is_null()),
         "outcome before the landmark": happened < start,
         "outcome on the day of the landmark": happened == start,
-        "no follow-up after the landmark": days <= 0,
+        NO_FOLLOW_UP: days <= 0,
     }
     return subjects.join(dates, on="subject_id", how="left").select(
         "subject_id",

@@ -31,12 +31,18 @@ def find_landmarks(events: pl.DataFrame, codes: Codes) -> pl.DataFrame:
     same_bare_date = landmark == pl.col("diagnosed").dt.truncate("1d")
     after = starts.join(diagnosed, on="subject_id").filter((landmark >= pl.col("diagnosed")) | same_bare_date)
 
+    started = after.group_by("subject_id").agg(started=landmark.min())
+    first_ever = starts.group_by("subject_id").agg(first_ever=landmark.min())
+    entered = events.filter(codes.entry).group_by("subject_id").agg(entered=time.min())
+
     subjects = events.select("subject_id").unique()
-    for part in (diagnosed, found, after.group_by("subject_id").agg(started=landmark.min())):
+    for part in (diagnosed, found, started, first_ever, entered):
         subjects = subjects.join(part, on="subject_id", how="left")
     excluded = (
         pl.when(pl.col("diagnosed").is_null())
         .then(pl.lit("no dated diagnosis of this cancer"))
+        .when(pl.coalesce("started", "first_ever").dt.date() < pl.col("entered").dt.date())
+        .then(pl.lit("first line before entering the cohort (immortal time)"))
         .when(pl.col("started").is_null())
         .then(pl.lit("no first line after the diagnosis"))
         .when(pl.col("started").ne_missing(landmark))

@@ -1,0 +1,102 @@
+"""Checks a cohort's evidence before anything is predicted."""
+
+import shlex
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from ..errors import InputError
+from ..evidence import SPLIT_TAGS
+from ..inputs.cells import wildcard
+from ..inputs.outcome_names import names_an_outcome
+from ..study import Study
+from . import leaks
+from .codes import Codes
+from .cohort import Cohort
+from .gate import gate, never_evidence
+
+MAX_NAMED = 10
+
+
+def enforce(cohort: Cohort, study: Study) -> Cohort:
+    """Stop on a field that looks like a copy of the outcome, unless the study allows it."""
+    cohort, copies = _find_copies(cohort, study, *_development(cohort))
+    if copies:
+        named = list(copies)[:MAX_NAMED]
+        reasons = "; ".join(f"{code}: {copies[code]}" for code in named)
+        more = (
+            f"; and {len(copies) - len(named):,} more, which 'harness plan' lists" if len(copies) > len(named) else ""
+        )
+        setting = shlex.quote(f"audit.remove={','.join([*study.audit.remove, *named])}")
+        raise InputError(
+            f"{cohort.task.name} on {cohort.data.name}: the evidence seems to hold a copy of the outcome. "
+            f"{reasons}{more}. Leave it out with {setting}, or use audit.allow if it was known at the landmark"
+        )
+    return cohort
+
+
+def describe(cohort: Cohort, study: Study) -> Cohort:
+    """Add to the flow what `harness plan` shows."""
+    fields, labels = _development(cohort)
+    cohort, copies = _find_copies(cohort, study, fields, labels)
+    tested = cohort.subjects.join(cohort.splits.filter(role="test"), on="subject_id", how="semi")
+    horizon = study.scoring.horizon_days or cohort.task.horizon_days or float("inf")
+    events = tested.filter("event", pl.col("days") < horizon).height
+    audit = {
+        **_count_rows(cohort),
+        "scored_events": events,
+        "margin": leaks.margin(events) if events else None,
+        "copies": copies,
+        "suspects": {code: c for code, c in leaks.suspects(fields, labels).items() if code not in copies},
+    }
+    return replace(cohort, flow=cohort.flow | {"audit": audit})
+
+
+def _development(cohort: Cohort) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The fields and labels of the development subjects; under cross-validation, those of the first split."""
+    first = cohort.splits.filter(pl.struct(SPLIT_TAGS).rle_id() == 0, role="development")
+    subjects = cohort.subjects.with_row_index("position").join(first, on="subject_id", how="semi")
+    labels = subjects.select("position", "days", "event")
+    return leaks.latest_values(cohort.rows, labels), labels
+
+
+def _find_copies(
+    cohort: Cohort, study: Study, fields: pl.DataFrame, labels: pl.DataFrame
+) -> tuple[Cohort, dict[str, str]]:
+    """The copies that are not allowed, and the cohort with a note of those that are."""
+    found = leaks.copies(fields, labels)
+    for code in cohort.rows["code"].unique():
+        column = cohort.data.dataset.columns.get(code, code)
+        if names_an_outcome(code):
+            found.setdefault(code, "its name is that of an outcome")
+        elif column != code and names_an_outcome(column):
+            found.setdefault(code, f"its column, {column}, has the name of an outcome")
+    allowed = sorted(filter(wildcard(study.audit.allow).fullmatch, found))
+    if allowed:
+        note = f"The study allows evidence that looks like a copy of the outcome: {', '.join(allowed)}."
+        cohort = replace(cohort, flow=cohort.flow | {"notes": [*cohort.flow["notes"], note]})
+    return cohort, {code: found[code] for code in sorted(found) if code not in allowed}
+
+
+def _count_rows(cohort: Cohort) -> dict[str, Any]:
+    """The eligible subjects' rows in the data, and why the gate holds some back."""
+    codes = Codes(cohort.data.codes, cohort.task)
+    rows = cohort.data.events.select("subject_id", "time", "code", "numeric_value", "available_time")
+    rows = rows.join(cohort.landmarks, on="subject_id")
+    held = rows.filter(~gate(codes))
+    only_late = held.with_columns(available_time=pl.lit(None, pl.Datetime("us"))).select(gate(codes)).to_series()
+    reason = (
+        pl.when(never_evidence(codes))
+        .then(pl.lit("outcome or follow-up"))
+        .when(only_late)
+        .then(pl.lit("available only after the landmark"))
+        .when(pl.col("time").is_null())
+        .then(pl.lit("undated"))
+        .otherwise(pl.lit("after the landmark"))
+    )
+    return {
+        "rows": rows.height,
+        "without_availability": rows["available_time"].null_count(),
+        "held_back": dict(held.group_by(reason=reason).len().sort("reason").iter_rows()),
+    }
