@@ -3,16 +3,17 @@
 from pathlib import Path
 
 import harness
+from harness import tables
 
 
 class EventTable(harness.Source):
-    """An event table in a CSV, TSV or Parquet file: data=PATH."""
+    """An event table in a CSV, TSV, Excel or Parquet file: data=PATH."""
 
     priority = -1
 
     @classmethod
     def claims(cls, path: Path) -> bool:
-        return path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".pq")
+        return path.is_file() and path.suffix.lower() in tables.SUFFIXES
 
     def load(self) -> harness.Dataset:
         if self.path is None:
