@@ -24,6 +24,11 @@ def text(table: Table, column: str) -> pl.Series:
     return cells.cast(pl.String)
 
 
+def composed(cells: pl.Series) -> pl.Series:
+    """Text with each accented letter in one standard form."""
+    return cells.str.normalize("NFC") if (cells.str.len_bytes() != cells.str.len_chars()).any() else cells
+
+
 def filled_text(table: Table, column: str) -> pl.Series:
     cells = text(table, column)
     table.refuse(cells.is_null(), column, "is empty")
@@ -66,7 +71,7 @@ def values(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
     worded = ~parsed.is_finite().fill_null(True)
     if worded.any():  # among words, "none" is an answer
         worded |= cells.str.to_lowercase().eq_missing("none")
-    return parsed.set(worded, None), cells.str.normalize("NFC").set(~worded, None)
+    return parsed.set(worded, None), composed(cells).set(~worded, None)
 
 
 def wildcard(patterns: Sequence[str]) -> re.Pattern[str]:

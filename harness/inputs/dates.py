@@ -22,6 +22,11 @@ _SPELLINGS = [
     rf"^(?<d>\d\d?)\.?[- ]?{_MONTH}[- ,]*(?<y>\d{{4}})$",
     rf"^{_MONTH} (?<d>\d\d?),? (?<y>\d{{4}})$",
 ]
+_ISO = {
+    r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
+    **{rf"^\d{{4}}-\d\d-\d\d{gap}\d\d:\d\d:[0-5]\d$": f"%Y-%m-%d{gap}%H:%M:%S" for gap in " T"},
+    **{rf"^\d{{4}}-\d\d-\d\d{gap}\d\d:\d\d:[0-5]\d\.\d{{6}}$": f"%Y-%m-%d{gap}%H:%M:%S%.f" for gap in " T"},
+}
 _YEAR_LAST = r"^(?<a>\d\d?)[-/.](?<b>\d\d?)[-/.](?<y>\d{4})$"
 _STAMP = (
     r"^(?<date>.*?)(?:(?:t|,? +)(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
@@ -34,16 +39,20 @@ def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None
     zones = [dtype.time_zone for name in columns if isinstance(dtype := table.column(name).dtype, pl.Datetime)]
     zone = next(filter(None, zones), None)
     written = {name: text(table, name) for name in columns if not table.column(name).dtype.is_temporal()}
-    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *written.values()]).drop_nulls().unique(), day_first)
+    iso = {name: _parse_iso(cells) for name, cells in written.items()}
+    others = [cells.filter(iso[name].is_null()).drop_nulls() for name, cells in written.items()]
+    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *others]).unique(), day_first)
     parsed = []
     for name in columns:
         cells = table.column(name)
-        if name in written:
+        if name in written and iso[name].null_count() == written[name].null_count():
+            cells = iso[name]
+        elif name in written:
             found = written[name].to_frame("cell").join(spellings, on="cell", how="left", maintain_order="left")
             cause = "could be day first or month first; write dates as YYYY-MM-DD"
             table.refuse(found["unordered"], name, cause)
             table.refuse(found["unreadable"], name, "is not a date; write dates as YYYY-MM-DD")
-            cells = found["time"]
+            cells = iso[name].fill_null(found["time"])
         elif not isinstance(cells.dtype, pl.Datetime | pl.Date):
             table.refuse(cells.is_not_null(), name, "is not a date")
         elif zone and isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
@@ -63,6 +72,15 @@ def after(days: pl.Series, start: pl.Series | None = None) -> pl.Series:
     """The times that lie these days after `start`, or after `DAY_ZERO`."""
     elapsed = ((days * 86400).round().cast(pl.Int64) * 1_000_000).cast(pl.Duration("us"))
     return pl.select(pl.lit(DAY_ZERO if start is None else start) + elapsed).to_series()
+
+
+def _parse_iso(cells: pl.Series) -> pl.Series:
+    """The cells that share the first one's plain ISO form. Large tables have millions, and this is far quicker."""
+    for pattern, form in _ISO.items():
+        if cells.drop_nulls().head(1).str.contains(pattern).any():
+            parsed = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+            return pl.select(pl.when(cells.str.contains(pattern)).then(parsed)).to_series()
+    return pl.repeat(None, len(cells), dtype=_TIME, eager=True)
 
 
 def _parse(cells: pl.Series, day_first: bool | None) -> pl.DataFrame:

@@ -20,14 +20,16 @@ def read_events(source: Any) -> pl.DataFrame:
     """
     table = read_table(source, REQUIRED, OPTIONAL, what="event")
     time, available_time = times(table, ["time", "available_time"])
-    modality = cells.text(table, "modality").str.to_lowercase().fill_null("ehr")
-    table.refuse(~modality.is_in(MODALITIES), "modality", f"must be one of {', '.join(MODALITIES)}")
+    modality = pl.repeat("ehr", table.frame.height, eager=True).alias("modality")
+    if "modality" in table:
+        modality = cells.text(table, "modality").str.to_lowercase().fill_null("ehr")
+        table.refuse(~modality.is_in(MODALITIES), "modality", f"must be one of {', '.join(MODALITIES)}")
     standard = [
         cells.identifiers(table, "subject_id"),
         time,
         cells.filled_text(table, "code"),
         cells.numbers(table, "numeric_value"),
-        cells.text(table, "text_value").str.normalize("NFC"),
+        cells.composed(cells.text(table, "text_value")),
         available_time,
         modality,
         cells.text(table, "path"),

@@ -15,7 +15,7 @@ class Codes:
     """Matches a task's codes, in any letter case and with `*`, against those in the data."""
 
     def __init__(self, present: Iterable[str], task: Task) -> None:
-        self._present = {AGE, task.landmark.code, *present}
+        self.names = sorted({AGE, task.landmark.code, *present})
         self.diagnosis = self.matching(task.population.diagnosis)
         self.line = self.matching([task.landmark.code])
         self.death = self.matching(task.outcome.death)
@@ -32,7 +32,7 @@ class Codes:
 
     def matching(self, patterns: Sequence[str]) -> pl.Expr:
         """True for the rows whose code fits one of the patterns."""
-        found = list(filter(wildcard(patterns).fullmatch, self._present))
-        if len(found) in (0, len(self._present)):
+        found = list(filter(wildcard(patterns).fullmatch, self.names))
+        if len(found) in (0, len(self.names)):
             return pl.repeat(bool(found), pl.len())
         return pl.col("code").is_in(found)

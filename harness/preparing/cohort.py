@@ -8,6 +8,7 @@ import polars as pl
 from ..case import SCHEMA
 from ..errors import InputError
 from ..inputs.dates import DAYS_PER
+from ..inputs.events import MODALITIES
 from ..study import Study
 from ..task import Task
 from .codes import AGE, Codes
@@ -19,6 +20,7 @@ from .population import apply_rules, find_landmarks
 from .split import draw, make_splits
 
 MOSTLY_DEATHS = 0.8
+BLOCK_SUBJECTS = 1024
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,10 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     codes = Codes(data.codes, task)
     events, line_notes = with_lines(data.events, task, codes, study.lines)
     everyone = find_landmarks(events, codes)
-    landmarks = everyone.select("subject_id", "landmark")
+    order = draw(everyone["subject_id"], study.seed, "order")
+    everyone = everyone.sort(order, "subject_id").with_row_index("rank")
     known = _known_at_landmark(events, everyone, codes)
+    places = everyone.select("subject_id", "rank", "landmark")
     everyone = apply_rules(everyone, known, task.population, codes)
     everyone = add_labels(everyone, events, task.outcome, codes)
     excluded = _tally(everyone["excluded"])
@@ -57,7 +61,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         reasons = "; ".join(f"{reason} ({count:,})" for reason, count in excluded.items())
         needs = f"{' or '.join(task.population.diagnosis)} and then {task.landmark.code}"
         raise InputError(f"{data.name} has no eligible subject for {task.name}, which needs {needs}: {reasons}")
-    subjects = subjects.sort(draw(subjects["subject_id"], study.seed, "order"), "subject_id")
+    places = places.join(subjects, on="subject_id", how="semi", maintain_order="left")
     splits, design = make_splits(subjects["subject_id"], study, data)
     tested = subjects.join(splits.filter(role="test"), on="subject_id", how="semi")
     if tested.is_empty():
@@ -65,12 +69,15 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
 
     allowed = task.evidence
     listed = codes.matching(allowed.include) & ~codes.matching([*allowed.exclude, *study.audit.remove])
-    rows = known.filter(listed & pl.col("modality").is_in(allowed.modalities))
-    positions = subjects.select("subject_id").with_row_index("position")
-    rows = rows.join(positions, on="subject_id", maintain_order="left").sort("position", maintain_order=True)
+    positions = pl.int_range(subjects.height, dtype=pl.UInt32, eager=True).alias("position")
+    by_rank = pl.repeat(None, everyone.height, dtype=pl.UInt32, eager=True).scatter(places["rank"], positions)
+    rows = known.with_columns(position=by_rank.gather(known["rank"]))
+    del known
+    rows = rows.filter(pl.col("position").is_not_null(), listed, pl.col("modality").is_in(allowed.modalities))
+    rows = rows.cast({"code": pl.String, "modality": pl.String})
     evidence, members = {}, {}
     for condition in study.evidence:
-        evidence[condition], members[condition] = _select(rows, condition, positions["position"])
+        evidence[condition], members[condition] = _select(rows, condition, positions)
         if subjects[members[condition]].join(tested, on="subject_id", how="semi").is_empty():
             raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
 
@@ -92,7 +99,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         "unused": subjects.height - splits["subject_id"].n_unique(),
         "notes": notes,
     }
-    landmarks = landmarks.join(subjects, on="subject_id", how="semi")
+    landmarks = places.drop("rank")
     return Cohort(task, data, subjects.drop("ended_by"), splits, evidence, members, flow, rows, landmarks)
 
 
@@ -115,28 +122,41 @@ def _outcome_notes(task: Task, event_types: dict[str, int], eligible: int, exclu
 
 
 def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes) -> pl.DataFrame:
-    """The rows that pass the gate, oldest first, in an order that owes nothing to the file's."""
-    landmarks = subjects.filter(pl.col("excluded").is_null()).select("subject_id", "landmark")
-    known = events.select(pl.nth(range(8))).join(landmarks, on="subject_id").filter(gate(codes))
+    """The rows that pass the gate, by `rank` and oldest first, in an order that owes nothing to the file's."""
+    landmarks = subjects.filter(pl.col("excluded").is_null()).select("subject_id", "rank", "landmark")
     day = (pl.col("time").dt.date() - pl.col("landmark").dt.date()).dt.total_days().cast(pl.Int32)
-    known = known.with_columns(day=day)
-
-    has_age = known.filter(codes.matching([AGE]))
-    births = known.filter(codes.birth & pl.col("time").is_not_null()).join(has_age, on="subject_id", how="anti")
-    ages = (
-        births.sort("time")
-        .unique("subject_id", keep="first")
-        .with_columns(
-            time="landmark",
-            day=pl.lit(0, pl.Int32),
-            code=pl.lit(AGE),
-            numeric_value=(-pl.col("day") / DAYS_PER["years"] * 10).floor() / 10,
-            text_value=pl.lit(None, pl.String),
-        )
-    )
     # Of two rows for one moment, such as a report and its correction, the later signed is the latest.
     signed = pl.coalesce("available_time", "time")
-    return pl.concat([known, ages]).sort("time", "code", signed, "numeric_value", "text_value")
+    known = (
+        events.lazy()
+        .select(pl.nth(range(8)))
+        .cast({"code": pl.Enum(codes.names), "modality": pl.Enum(MODALITIES)})
+        .join(landmarks.lazy(), on="subject_id")
+        .filter(gate(codes))
+        .with_columns(day=day, signed=signed)
+        .select("rank", "time", "signed", *SCHEMA, "modality", "path")
+        .collect()
+    )
+    # Blocks of subjects fit the processor's cache, and sort several times faster than the whole table.
+    known = pl.concat([known, _ages(known, landmarks, codes)]).with_columns(block=pl.col("rank") // BLOCK_SUBJECTS)
+    blocks = known.partition_by("block", as_dict=True, include_key=False) or {(0,): known.drop("block")}
+    del known
+    order = ("rank", "time", "code", "signed", "numeric_value", "text_value", "modality", "path")
+    return pl.concat([blocks.pop(key).sort(order).drop("time", "signed") for key in sorted(blocks)])
+
+
+def _ages(known: pl.DataFrame, landmarks: pl.DataFrame, codes: Codes) -> pl.DataFrame:
+    has_age = known.filter(codes.matching([AGE]))
+    births = known.filter(codes.birth & pl.col("time").is_not_null()).join(has_age, on="rank", how="anti")
+    ages = births.sort("time").unique("rank", keep="first").join(landmarks, on="rank")
+    return ages.with_columns(
+        time="landmark",
+        signed="landmark",
+        day=pl.lit(0, pl.Int32),
+        code=pl.lit(AGE, known.schema["code"]),
+        numeric_value=(-pl.col("day") / DAYS_PER["years"] * 10).floor() / 10,
+        text_value=pl.lit(None, pl.String),
+    ).select(known.columns)
 
 
 def _select(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:

@@ -67,12 +67,13 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
         validate(Options, spec.options, "data")
         return Data(name, Dataset(spec.frame))
     sources = registry.serving("source")
-    path = None
+    path = spec.relative_to / Path(name).expanduser()
     source: type[Source]
     if any(item.name.casefold() == name.casefold() for item in sources):
         source = registry.find("source", name)
+        reads_path = path.exists() and source.claims(path)  # a folder is often named after its format
     else:
-        path = spec.relative_to / Path(name).expanduser()
+        reads_path = True
         if not path.exists():
             if Path(name).suffix or len(Path(name).parts) > 1:
                 raise InputError(f"data: {path} does not exist")
@@ -83,4 +84,5 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
             raise InputError(f"data: no source reads {path}; {kinds}")
         source, name = max(claims, key=lambda item: item.value.priority).value, path.name or path.resolve().name
     options = validate_options(source.Options, spec.options, spec.relative_to, "data")
-    return Data(name, source(options, path).load(), path)
+    given = path if reads_path else None
+    return Data(name, source(options, given).load(), given)

@@ -52,7 +52,7 @@ def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: Outcome, c
         "outcome on the day of the landmark": happened == start,
         NO_FOLLOW_UP: days <= 0,
     }
-    return subjects.join(dates, on="subject_id", how="left").select(
+    return subjects.join(dates, on="subject_id", how="left", maintain_order="left").select(
         "subject_id",
         excluded=pl.coalesce("excluded", *(pl.when(test).then(pl.lit(why)) for why, test in reasons.items())),
         days=days,

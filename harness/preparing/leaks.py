@@ -47,7 +47,11 @@ def copies(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
     presence = fields.group_by("code").agg(**marked).join(labels.select(**counts), how="cross")
     texts = fields.drop_nulls("text")
     categories = texts.group_by("code", "text").agg(**marked).join(texts.group_by("code").agg(**counts), on="code")
-    ranked = fields.drop_nulls("number").with_columns(pl.col("number", "days").rank().over("code"))
+    ranked = (
+        fields.select("code", "number", "days", "event")
+        .drop_nulls()
+        .with_columns(pl.col("number", "days").rank().over("code"))
+    )
     numbers = ranked.group_by("code").agg(
         **counts, ranks=(pl.col("number") * _EVENT).sum(), spearman=pl.corr("number", "days").fill_nan(0)
     )

@@ -13,8 +13,9 @@ LEAD_DAYS = 14
 
 _RULES = {
     "progression": (
-        f"a line starts with the first drug given after a new progression (or up to {LEAD_DAYS} days before it), "
-        f"over {WINDOW_DAYS} days into the previous line. A subject with no dated progression has no next line."
+        f"a line starts with the first drug given after a progression (or up to {LEAD_DAYS} days before it), "
+        f"over {WINDOW_DAYS} days into the previous line. If that line was itself given for the progression, "
+        "the drug must be a new one. A subject with no dated progression has no next line."
     ),
     "new_agent": (
         f"a line starts with any drug that was not given in the first {WINDOW_DAYS} days of the previous line. "
@@ -50,7 +51,9 @@ def with_lines(events: pl.DataFrame, task: Task, codes: Codes, rule: str) -> tup
     while len(lines) < (task.outcome.next_line or task.landmark.line) and lines[-1].height:
         current = lines[-1].select("subject_id", began="day")
         since = starts.join(current, on="subject_id").filter(pl.col("day") >= pl.col("began"))
-        changes = _new_agents(since) if rule == "new_agent" else _after_progression(since, current, progressions)
+        changes = _new_agents(since)
+        if rule == "progression":
+            changes = _after_progression(since, changes, progressions.join(current, on="subject_id"))
         lines.append(_earliest(changes.filter(pl.col("day") > pl.col("began") + WINDOW_DAYS)))
 
     derived = pl.concat(
@@ -74,8 +77,10 @@ def _new_agents(starts: pl.DataFrame) -> pl.DataFrame:
     return starts.join(regimen, on=["subject_id", "agent"], how="anti")
 
 
-def _after_progression(starts: pl.DataFrame, current: pl.DataFrame, progressions: pl.DataFrame) -> pl.DataFrame:
-    # A progression up to LEAD_DAYS into the current line is the one for which that line was given.
-    new = progressions.join(current, on="subject_id").filter(pl.col("progressed") > pl.col("began") + LEAD_DAYS)
-    first = new.group_by("subject_id").agg(pl.col("progressed").min())
-    return starts.join(first, on="subject_id").filter(pl.col("day") >= pl.col("progressed") - LEAD_DAYS)
+def _after_progression(starts: pl.DataFrame, new_agents: pl.DataFrame, progressions: pl.DataFrame) -> pl.DataFrame:
+    """Any drug after a progression during this line; or any new drug, if the line was given for a progression."""
+    during = pl.col("progressed") > pl.col("began") + LEAD_DAYS
+    first = progressions.filter(during).group_by("subject_id").agg(pl.col("progressed").min())
+    after = starts.join(first, on="subject_id").filter(pl.col("day") >= pl.col("progressed") - LEAD_DAYS)
+    relapsed = new_agents.join(progressions.filter(~during), on="subject_id", how="semi")
+    return pl.concat([after.drop("progressed"), relapsed])

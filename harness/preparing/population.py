@@ -18,6 +18,8 @@ def find_landmarks(events: pl.DataFrame, codes: Codes) -> pl.DataFrame:
     passes the gate counts, so a subject whose diagnosis was signed out after treatment began is excluded.
     """
     time, landmark = pl.col("time"), pl.col("landmark")
+    subjects = events.lazy().select("subject_id").unique().collect()
+    events = events.lazy().filter(codes.diagnosis | codes.line | codes.entry).collect()
     diagnoses = events.filter(codes.diagnosis & (time.is_not_null() | codes.undated))
     starts = events.filter(codes.first_line).select("subject_id", landmark="time").drop_nulls().unique()
 
@@ -35,7 +37,6 @@ def find_landmarks(events: pl.DataFrame, codes: Codes) -> pl.DataFrame:
     first_ever = starts.group_by("subject_id").agg(first_ever=landmark.min())
     entered = events.filter(codes.entry).group_by("subject_id").agg(entered=time.min())
 
-    subjects = events.select("subject_id").unique()
     for part in (diagnosed, found, started, first_ever, entered):
         subjects = subjects.join(part, on="subject_id", how="left")
     excluded = (
@@ -52,15 +53,15 @@ def find_landmarks(events: pl.DataFrame, codes: Codes) -> pl.DataFrame:
 
 
 def apply_rules(subjects: pl.DataFrame, known: pl.DataFrame, rules: Population, codes: Codes) -> pl.DataFrame:
-    """Exclude by the task's rules. `known` holds only rows that passed the gate, oldest first."""
+    """Exclude by the task's rules. `known` holds only rows that passed the gate, oldest first, by `rank`."""
     checks = [(rule, False, f"does not meet: {rule}") for rule in rules.require]
     checks += [(rule, True, f"excluded by: {rule}") for rule in rules.exclude]
     for rule, excludes, reason in checks:
         rows = known.filter(codes.matching([rule.code]))
         if rule.among or rule.min is not None or rule.max is not None:
             rows = rows.filter(pl.any_horizontal(pl.col("numeric_value", "text_value").is_not_null()))
-        holders = rows.unique("subject_id", keep="last").filter(_holds(rule))["subject_id"]
-        applies = pl.col("subject_id").is_in(holders.implode()) == excludes
+        holders = rows.unique("rank", keep="last").filter(_holds(rule))["rank"]
+        applies = pl.col("rank").is_in(holders.implode()) == excludes
         subjects = subjects.with_columns(pl.col("excluded").fill_null(pl.when(applies).then(pl.lit(reason))))
     return subjects
 

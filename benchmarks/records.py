@@ -1,0 +1,79 @@
+"""`harness prepare` on 10 million events, against polars reading and sorting the same file."""
+
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from measure import show
+
+SUBJECTS, ROWS_EACH, CODES, ROUNDS = 100_000, 100, 2000, 3
+PEER = "import sys, polars as pl; pl.{}.sort('subject_id', 'time')"
+READERS = {"parquet": "read_parquet(sys.argv[1])", "csv": "read_csv(sys.argv[1], try_parse_dates=True)"}
+
+
+def write_events(folder):
+    """Labs and notes in no order, four in five of them before the landmark, so that most rows become evidence."""
+    random, size = np.random.default_rng(0), SUBJECTS * (ROWS_EACH - 3)
+    everyone, start = np.arange(SUBJECTS), random.integers(16_000, 18_000, SUBJECTS) * 1440
+    subject = random.integers(0, SUBJECTS, size)
+    is_note = pl.Series(random.random(size) < 0.05)
+    labs = pl.DataFrame(
+        {
+            "subject_id": subject,
+            "time": start[subject] + random.integers(-800 * 1440, 200 * 1440, size),
+            "code": (random.random(size) ** 3 * CODES).astype(int),
+            "numeric_value": random.normal(100, 20, size).round(1),
+        }
+    ).with_columns(
+        code=pl.when(is_note).then(pl.lit("NOTE//clinic")).otherwise(pl.format("LAB//{}//mg/dL", "code")),
+        numeric_value=pl.when(~is_note).then("numeric_value"),
+        text_value=pl.when(is_note).then(pl.format("Seen in clinic, with a score of {}.", "numeric_value")),
+        available_time=pl.when(is_note).then(pl.col("time") + 3 * 1440),
+    )
+    ending = np.where(random.random(SUBJECTS) < 0.4, "MEDS_DEATH", "LAST_CONTACT")
+    milestones = [
+        {"time": start - 30 * 1440, "code": "DIAGNOSIS//breast"},
+        {"time": start, "code": "LINE_OF_THERAPY", "numeric_value": 1.0},
+        {"time": start + random.integers(200, 3000, SUBJECTS) * 1440, "code": ending},
+    ]
+    events = pl.concat([labs, *(pl.DataFrame({"subject_id": everyone, **m}) for m in milestones)], how="diagonal")
+    events = events.with_columns((pl.col("time", "available_time") * 60_000_000).cast(pl.Datetime("us")))
+    events.write_parquet(Path(folder, "events.parquet"))
+    events.write_csv(Path(folder, "events.csv"), datetime_format="%Y-%m-%d %H:%M:%S")
+
+
+def measure(*words):
+    """Seconds, CPU seconds and peak gigabytes of one Python process."""
+    started = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, words
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        # A child's peak memory starts at its parent's, so this process must stay small.
+        writer = multiprocessing.get_context("spawn").Process(target=write_events, args=[folder])
+        writer.start()
+        writer.join()
+        for kind, reader in READERS.items():
+            path = f"{folder}/events.{kind}"
+            prepare = ["-m", "harness", "prepare", "task=os_breast", f"data={path}", f"out={folder}/run"]
+            rounds = [(*measure(*prepare), *measure("-c", PEER.format(reader), path)) for _ in range(ROUNDS)]
+            wall, cpu, memory, peer_wall, peer_cpu, peer_memory = map(statistics.median, zip(*rounds, strict=True))
+            show(f"Preparing from {kind}", wall, "polars", peer_wall, at_most=4)
+            show("  in CPU time", cpu, "polars", peer_cpu, at_most=4)
+            verdict = "" if memory < 4 else "  MISSED"
+            print(f"  peak memory: {memory:.2f} GB (limit 4); polars: {peer_memory:.2f} GB{verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
