@@ -87,11 +87,13 @@ def test_terms_equal_scikit_learns_tf_idf():
 
 
 def test_no_test_patient_changes_anothers_prediction():
-    before = harness.run(task="os_breast", data=patients(90)).predictions
+    before = harness.run(task="os_breast", data=patients(90), audit={"allow": "N"}).predictions
     changed = before["subject_id"][0]
     more = table(
         [row(changed, -1, "N", 1e6), row(changed, -1, "NOTE", text="remark " * 50), row(changed, 2, "MEDS_DEATH")]
     )
-    after = harness.run(task="os_breast", data=pl.concat([patients(90), more]), out="other").predictions
+    after = harness.run(
+        task="os_breast", data=pl.concat([patients(90), more]), out="other", audit={"allow": "N"}
+    ).predictions
     assert before.filter(pl.col("subject_id") != changed).equals(after.filter(pl.col("subject_id") != changed))
     assert not before.equals(after)

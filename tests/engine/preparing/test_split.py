@@ -11,11 +11,11 @@ def held_out(task="os_breast", **settings):
 
 
 def test_a_subjects_side_depends_on_the_seed_and_on_no_task_or_other_subject():
-    both = held_out(["os_breast", "ttnt_breast"], data=patients(200))
+    both = held_out(["os_breast", "ttnt_breast"], data=patients(200), audit={"remove": "N"})
     assert both["os_breast"] == both["ttnt_breast"]
     assert 115 < len(both["os_breast"]) < 155
     assert held_out(data=patients(50))["os_breast"] == both["os_breast"] & {f"p{n}" for n in range(50)}
-    assert held_out(data=patients(200), seed=1)["os_breast"] != both["os_breast"]
+    assert held_out(data=patients(200), seed=1, audit={"remove": "N"})["os_breast"] != both["os_breast"]
 
 
 def test_a_larger_limit_keeps_the_patients_of_a_smaller_one():

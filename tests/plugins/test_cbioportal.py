@@ -1,0 +1,103 @@
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from cohorts import flow, prepared, shared
+
+import harness
+
+FILES = {
+    "clinical_patient": """#PATIENT_ID|OS_STATUS|OS_MONTHS
+#STRING|STRING|NUMBER
+PATIENT_ID|AGE|PATH_STAGE|HISTORY|OS_STATUS|OS_MONTHS|DFS_STATUS|DFS_MONTHS
+a|61|Stage #2|later|1:DECEASED|20|1:Recurred/Progressed|10
+b|50|[Not Available]|later|0:LIVING|30|0:DiseaseFree|30
+early|50|I|later|0:LIVING|30||
+unknown|50|I|later||30||""",
+    "clinical_sample": """PATIENT_ID|SAMPLE_ID|SAMPLE_TYPE|CANCER_TYPE|GRADE
+a|a1|Primary|Breast Cancer|2
+a|a2|Metastasis|Breast Cancer|3
+b|b1|Primary|Breast Cancer|1
+early|e1|Primary|Breast Cancer|1
+unknown|u1|Primary|Breast Cancer|1""",
+    "timeline_treatment": """PATIENT_ID|START_DATE|STOP_DATE|EVENT_TYPE|TREATMENT_TYPE|AGENT|TREATMENT_OUTCOME
+a|320|400|TREATMENT|Chemotherapy|Capecitabine|Progressive
+a|5|30|Treatment|Radiation Therapy||
+a|8|9|Treatment|Ancillary Treatment|Ondansetron|
+a|40|120|Treatment|Chemotherapy|Doxorubicin + Cyclophosphamide|Progressive
+a|130|300|Treatment|Hormone Therapy|Tamoxifen|
+b|13|90|Treatment|Hormone Therapy|Tamoxifen|
+early|-200|90|Treatment|Hormone Therapy|Tamoxifen|
+unknown|1|90|Treatment|Hormone Therapy|Tamoxifen|""",
+    "timeline_diagnosis": "PATIENT_ID|START_DATE|STOP_DATE|EVENT_TYPE|STAGE\na|0||Diagnosis|Stage IV",
+    "timeline_specimen": "PATIENT_ID|START_DATE|STOP_DATE|EVENT_TYPE|SAMPLE_ID\nb|500||Specimen|b1",
+    "timeline_empty": "PATIENT_ID|START_DATE|STOP_DATE|EVENT_TYPE",
+}
+
+
+def study(**changed):
+    Path("study").mkdir(exist_ok=True)
+    for name, text in (FILES | changed).items():
+        Path(f"study/data_{name}.txt").write_text(text.replace("|", "\t") + "\n")
+    return "study"
+
+
+@pytest.mark.parametrize("packing", [None, "gztar", "zip"])
+def test_a_study_needs_no_mapping(packing):
+    data = study() if packing is None else shutil.make_archive("packed", packing, ".", study())
+    labels, cases = prepared(data)
+    assert labels == {"a": (609 - 40, 1), "b": (913 - 13, 0)}
+    assert cases["a"].text().splitlines() == [
+        *("Day -40", "AGE: 61", "DIAGNOSIS//breast", "PATH_STAGE: Stage #2"),
+        *("Day 0", "LINE_OF_THERAPY: 1", "SYSTEMIC_THERAPY//cyclophosphamide", "SYSTEMIC_THERAPY//doxorubicin"),
+    ]
+    assert prepared(data, "ttnt_breast")[0]["a"] == (320 - 40, 1)
+    assert flow(data, split={"development": 0})["excluded"] == {
+        "first line before entering the cohort (immortal time)": 1,
+        "no follow-up after the landmark": 1,
+    }
+
+
+def test_listed_attributes_are_dated_by_their_sample():
+    cases = prepared({"use": study(), "attributes": ["history", "GRADE"]})[1]
+    assert (cases["a"].value("HISTORY"), cases["a"].value("GRADE"), cases["b"].value("GRADE")) == ("later", 2, None)
+
+
+@pytest.mark.parametrize("name", ["STOP_DATE", "TREATMENT_OUTCOME", "OS_MONTHS", "DFS_STATUS", "STAGE", "SAMPLE_ID"])
+def test_stop_dates_outcomes_and_diagnosis_rows_cannot_be_listed(name):
+    with pytest.raises(harness.InputError, match=f"data.attributes: .*{name}.*never"):
+        prepared({"use": study(), "attributes": name})
+
+
+def test_a_study_without_drugs_needs_the_users_word_to_start_on_day_zero():
+    data = study(timeline_treatment=FILES["timeline_empty"])
+    with pytest.raises(harness.InputError, match=r"data\.start=day_zero"):
+        prepared(data)
+    assert prepared({"use": data, "start": "day_zero"})[0]["a"] == (609, 1)
+
+
+def test_an_error_inside_an_archive_names_the_archive():
+    shutil.make_archive("packed", "zip", study(clinical_patient=FILES["clinical_patient"].replace("1:DEC", "2:DEC")))
+    with pytest.raises(harness.InputError, match=r"packed\.zip.data_clinical_patient\.txt, row 4, column OS_STATUS"):
+        prepared("packed.zip")
+
+
+def test_a_damaged_or_oversized_archive_is_refused():
+    huge = tarfile.TarInfo("data_clinical_patient.txt")
+    huge.size = 3 * 2**30
+    Path("huge.tar").write_bytes(huge.tobuf())
+    Path("broken.zip").write_text("not an archive")
+    for name, message in (("huge.tar", "may hold at most"), ("broken.zip", "not a readable archive")):
+        with pytest.raises(harness.InputError, match=message):
+            prepared(name)
+
+
+def test_tcga_breast():
+    data = shared("cbioportal_brca_tcga_gdc")
+    survival, next_line = flow(data), flow(data, "ttnt_breast")
+    assert (survival["eligible"], survival["events"], survival["audit"]["copies"]) == (746, 55, {})
+    assert next_line["event_types"] == {"death": 54, "next line": 8}
+    # 392 of the 746, and 3 more whose only follow-up is the new drug itself.
+    by_new_agent = flow(data, "ttnt_breast", lines="new_agent")
+    assert (by_new_agent["eligible"], by_new_agent["event_types"]["next line"]) == (746 + 3, 392 + 3)
