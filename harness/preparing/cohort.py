@@ -71,7 +71,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     listed = codes.matching(allowed.include) & ~codes.matching([*allowed.exclude, *study.audit.remove])
     positions = pl.int_range(subjects.height, dtype=pl.UInt32, eager=True).alias("position")
     by_rank = pl.repeat(None, everyone.height, dtype=pl.UInt32, eager=True).scatter(places["rank"], positions)
-    rows = known.with_columns(position=by_rank.gather(known["rank"]))
+    rows = known.lazy().with_columns(position=pl.lit(by_rank).gather("rank")).collect()
     del known
     rows = rows.filter(pl.col("position").is_not_null(), listed, pl.col("modality").is_in(allowed.modalities))
     rows = rows.cast({"code": pl.String, "modality": pl.String})
