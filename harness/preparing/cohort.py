@@ -74,7 +74,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     rows = known.lazy().with_columns(position=pl.lit(by_rank).gather("rank")).collect()
     del known
     rows = rows.filter(pl.col("position").is_not_null(), listed, pl.col("modality").is_in(allowed.modalities))
-    rows = rows.cast({"code": pl.String, "modality": pl.String})
+    rows = rows.cast(dict.fromkeys(("code", "modality", "path"), pl.String))
     evidence, members = {}, {}
     for condition in study.evidence:
         evidence[condition], members[condition] = _select(rows, condition, positions)
@@ -127,6 +127,8 @@ def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Code
     day = (pl.col("time").dt.date() - pl.col("landmark").dt.date()).dt.total_days().cast(pl.Int32)
     # Of two rows for one moment, such as a report and its correction, the later signed is the latest.
     signed = pl.coalesce("available_time", "time")
+    # Most tables have no files, and a column of no type takes no memory.
+    path = pl.col("path") if events["path"].count() else pl.lit(None).alias("path")
     known = (
         events.lazy()
         .select(pl.nth(range(8)))
@@ -134,7 +136,7 @@ def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Code
         .join(landmarks.lazy(), on="subject_id")
         .filter(gate(codes))
         .with_columns(day=day, signed=signed)
-        .select("rank", "time", "signed", *SCHEMA, "modality", "path")
+        .select("rank", "time", "signed", *SCHEMA, "modality", path)
         .collect()
     )
     # Blocks of subjects fit the processor's cache, and sort several times faster than the whole table.

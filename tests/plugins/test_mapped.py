@@ -8,6 +8,7 @@ import yaml
 from cohorts import MAPPINGS, flow, prepared, shared
 
 import harness
+from harness_plugins.sources.mapped import MappedTables
 
 EXAMPLE = MAPPINGS / "one_row_per_patient.yaml"
 PEOPLE = "id,died,days,stage,secret\n01,1.0,100,II,x\n02,0.0,400,?,y\n"
@@ -45,6 +46,13 @@ def test_a_long_table_with_units_filters_and_availability():
     labs = {"file": "labs.tsv", "extra_header_rows": 1, "missing": -9, "unless": {"flag": "*"}, "events": event}
     assert "Day -3\nLAB//CEA: <5\nLAB//Hb: 135 g/L\nDay 0" in texts(mapping(more=[labs]))["01"]
     assert texts("map.yaml")["01"].count("LAB") == 2
+
+
+def test_a_file_is_found_beside_its_table():
+    slide = {"code": "SLIDE", "modality": "pathology", "path": "slides/{stage}.svs", "time": {"days": 0}}
+    source = MappedTables(MappedTables.Options(), Path(mapping(slide, missing="?")))
+    slides = harness.read_events(source.load().events).filter(code="SLIDE")
+    assert slides["subject_id", "modality", "path"].rows() == [("01", "pathology", str(Path.cwd() / "slides/II.svs"))]
 
 
 def test_a_stated_encoding_is_used_and_none_is_guessed():
