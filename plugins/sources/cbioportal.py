@@ -11,7 +11,6 @@ import polars as pl
 
 import harness
 from harness import tables
-from harness.tables import Table
 
 from . import archives
 
@@ -75,7 +74,7 @@ class _Study:
         timelines = [path for path in self.files if "timeline" in path.name and not _has_only_a_header(path)]
         self.timelines = [self._read(path, "START_DATE", "EVENT_TYPE") for path in timelines]
 
-    def _read(self, path: Path, *required: str) -> Table:
+    def _read(self, path: Path, *required: str) -> tables.Table:
         layout = tables.Layout(self.options.encoding, comment="#", missing=_MISSING)
         table = tables.read_table(path, ["PATIENT_ID", *required], what="cBioPortal", layout=layout)
         cells = {re.sub(r"\W+", "_", column.name.strip().upper()): column for column in table.frame}
@@ -173,7 +172,7 @@ class _Study:
             raise harness.InputError(f"data.attributes: {self.folder} has no values of {name} in {places}")
         return parts
 
-    def _sample_days(self, samples: Table) -> pl.Series:
+    def _sample_days(self, samples: tables.Table) -> pl.Series:
         """A sample's last day on a timeline. Without one, day 0 for a primary tumour, and otherwise undated."""
         days: dict[str, float] = {}
         for table in self.timelines:
@@ -189,20 +188,20 @@ def _has_only_a_header(path: Path) -> bool:
     return path.stat().st_size < 10_000 and len(path.read_bytes().strip().splitlines()) < 2
 
 
-def _rows(table: Table, code: str | pl.Series, days: pl.Series | None = None) -> pl.DataFrame:
+def _rows(table: tables.Table, code: str | pl.Series, days: pl.Series | None = None) -> pl.DataFrame:
     """An event for each row of the table, on day 0 unless `days` are given."""
     subjects = tables.identifiers(table, "PATIENT_ID").to_frame("subject_id")
     days = pl.zeros(subjects.height, eager=True) if days is None else days
     return subjects.with_columns(time=tables.after(days), code=pl.lit(code))
 
 
-def _valued(table: Table, column: str, days: pl.Series | None = None) -> pl.DataFrame:
+def _valued(table: tables.Table, column: str, days: pl.Series | None = None) -> pl.DataFrame:
     number, text = tables.values(table, column)
     rows = _rows(table, column, days).with_columns(numeric_value=number, text_value=text)
     return rows.filter(number.is_not_null() | text.is_not_null())
 
 
-def _words(table: Table, *columns: str) -> pl.Series:
+def _words(table: tables.Table, *columns: str) -> pl.Series:
     """The cells of those columns that the table has, joined, in lower case."""
     joined = pl.concat_str([pl.lit(tables.text(table, name)) for name in columns], separator=" ", ignore_nulls=True)
     return pl.select(joined).to_series().str.to_lowercase().str.replace_all("_", " ")

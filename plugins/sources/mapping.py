@@ -7,7 +7,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, FiniteFloat, model_validator
 
 import harness
-from harness.tables import DAYS_PER, Encoding, Many, read_yaml, validate
+from harness import tables
+
+Many = tables.Many
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 """A column's name in braces, inside a code or a path."""
@@ -32,12 +34,12 @@ class Time(harness.Options):
     @model_validator(mode="after")
     def _one_offset(self) -> Self:
         if len(self.offsets) > 1 or not (self.offsets or self.date):
-            raise ValueError(f"give a date column, or one of {', '.join(DAYS_PER)}, as in {{days: COLUMN}}")
+            raise ValueError(f"give a date column, or one of {', '.join(tables.DAYS_PER)}, as in {{days: COLUMN}}")
         return self
 
     @property
     def offsets(self) -> dict[str, float | str]:
-        return {unit: getattr(self, unit) for unit in DAYS_PER if getattr(self, unit) is not None}
+        return {unit: getattr(self, unit) for unit in tables.DAYS_PER if getattr(self, unit) is not None}
 
 
 class Filtered(harness.Options):
@@ -101,7 +103,7 @@ class Reading(harness.Options):
     """Given at the top of the mapping, these hold for every table that does not give its own."""
 
     subject: str = "subject_id"
-    encoding: Encoding = "utf-8"
+    encoding: tables.Encoding = "utf-8"
     extra_header_rows: int = Field(default=0, ge=0, le=50)
     missing: Many[str] = []
     dates: Literal["day_first", "month_first"] | None = None
@@ -139,10 +141,10 @@ class Mapping(Reading):
 
 def read_mapping(path: Path) -> Mapping:
     """The mapping, with its top-level settings handed down to each table."""
-    values = read_yaml(path)
+    values = tables.read_yaml(path)
     if not any(str(key).lower() == "tables" for key in values):
         raise harness.InputError(f"{path}: a mapping needs a list under 'tables'")
-    mapping = validate(Mapping, values, str(path))
+    mapping = tables.validate(Mapping, values, str(path))
     shared = mapping.model_dump(include=set(Reading.model_fields))
     own = [table.model_copy(update=shared | _stated(table)) for table in mapping.tables]
     return mapping.model_copy(update={"tables": own})
