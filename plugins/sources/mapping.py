@@ -7,9 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, FiniteFloat, model_validator
 
 import harness
-from harness import tables
-
-Many = tables.Many
+from harness import tables as reader
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 """A column's name in braces, inside a code or a path."""
@@ -34,18 +32,18 @@ class Time(harness.Options):
     @model_validator(mode="after")
     def _one_offset(self) -> Self:
         if len(self.offsets) > 1 or not (self.offsets or self.date):
-            raise ValueError(f"give a date column, or one of {', '.join(tables.DAYS_PER)}, as in {{days: COLUMN}}")
+            raise ValueError(f"give a date column, or one of {', '.join(reader.DAYS_PER)}, as in {{days: COLUMN}}")
         return self
 
     @property
     def offsets(self) -> dict[str, float | str]:
-        return {unit: getattr(self, unit) for unit in tables.DAYS_PER if getattr(self, unit) is not None}
+        return {unit: getattr(self, unit) for unit in reader.DAYS_PER if getattr(self, unit) is not None}
 
 
 class Filtered(harness.Options):
-    where: dict[str, Many[str | bool]] = {}
+    where: dict[str, reader.Many[str | bool]] = {}
     """Keep the rows in which every one of these columns has one of its values."""
-    unless: dict[str, Many[str | bool]] = {}
+    unless: dict[str, reader.Many[str | bool]] = {}
     """Drop the rows in which any of these columns has one of its values."""
 
 
@@ -103,18 +101,18 @@ class Reading(harness.Options):
     """Given at the top of the mapping, these hold for every table that does not give its own."""
 
     subject: str = "subject_id"
-    encoding: tables.Encoding = "utf-8"
+    encoding: reader.Encoding = "utf-8"
     extra_header_rows: int = Field(default=0, ge=0, le=50)
-    missing: Many[str] = []
+    missing: reader.Many[str] = []
     dates: Literal["day_first", "month_first"] | None = None
 
 
 class MappedTable(Reading, Filtered):
     file: Path
     sheet: str | None = None
-    keep: Many[str] = []
+    keep: reader.Many[str] = []
     """Columns that `split.by` can name. They are never evidence."""
-    events: Many[Event] = Field(min_length=1)
+    events: reader.Many[Event] = Field(min_length=1)
 
     def named_columns(self) -> list[str]:
         of_events = [name for event in self.events for name in event.named_columns()]
@@ -122,8 +120,8 @@ class MappedTable(Reading, Filtered):
 
 
 class Mapping(Reading):
-    tables: Many[MappedTable] = Field(min_length=1, max_length=100)
-    notes: Many[str] = []
+    tables: reader.Many[MappedTable] = Field(min_length=1, max_length=100)
+    notes: reader.Many[str] = []
     """What the report must say about these data."""
 
     @property
@@ -141,10 +139,10 @@ class Mapping(Reading):
 
 def read_mapping(path: Path) -> Mapping:
     """The mapping, with its top-level settings handed down to each table."""
-    values = tables.read_yaml(path)
+    values = reader.read_yaml(path)
     if not any(str(key).lower() == "tables" for key in values):
         raise harness.InputError(f"{path}: a mapping needs a list under 'tables'")
-    mapping = tables.validate(Mapping, values, str(path))
+    mapping = reader.validate(Mapping, values, str(path))
     shared = mapping.model_dump(include=set(Reading.model_fields))
     own = [table.model_copy(update=shared | _stated(table)) for table in mapping.tables]
     return mapping.model_copy(update={"tables": own})
