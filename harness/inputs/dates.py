@@ -1,11 +1,17 @@
 """Dates and times, as people write them. The order of day and month is never guessed."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import polars as pl
 
-from .cells import is_missing, text
+from .cells import is_missing, numbers, text
 from .tables import Table
+
+DAY_ZERO = datetime(2000, 1, 1)
+"""The arbitrary date from which data without a calendar count their days."""
+DAYS_PER = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
+MAX_YEARS = 150
 
 _TIME = pl.Datetime("us")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -16,6 +22,11 @@ _SPELLINGS = [
     rf"^(?<d>\d\d?)\.?[- ]?{_MONTH}[- ,]*(?<y>\d{{4}})$",
     rf"^{_MONTH} (?<d>\d\d?),? (?<y>\d{{4}})$",
 ]
+_ISO = {
+    r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
+    **{rf"^\d{{4}}-\d\d-\d\d{gap}\d\d:\d\d:[0-5]\d$": f"%Y-%m-%d{gap}%H:%M:%S" for gap in " T"},
+    **{rf"^\d{{4}}-\d\d-\d\d{gap}\d\d:\d\d:[0-5]\d\.\d{{6}}$": f"%Y-%m-%d{gap}%H:%M:%S%.f" for gap in " T"},
+}
 _YEAR_LAST = r"^(?<a>\d\d?)[-/.](?<b>\d\d?)[-/.](?<y>\d{4})$"
 _STAMP = (
     r"^(?<date>.*?)(?:(?:t|,? +)(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
@@ -23,21 +34,25 @@ _STAMP = (
 )
 
 
-def times(table: Table, columns: Sequence[str]) -> list[pl.Series]:
+def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None) -> list[pl.Series]:
     """Read columns that share one clock and one order of day and month, as times without a zone."""
     zones = [dtype.time_zone for name in columns if isinstance(dtype := table.column(name).dtype, pl.Datetime)]
     zone = next(filter(None, zones), None)
     written = {name: text(table, name) for name in columns if not table.column(name).dtype.is_temporal()}
-    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *written.values()]).drop_nulls().unique())
+    iso = {name: _parse_iso(cells) for name, cells in written.items()}
+    others = [cells.filter(iso[name].is_null()).drop_nulls() for name, cells in written.items()]
+    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *others]).unique(), day_first)
     parsed = []
     for name in columns:
         cells = table.column(name)
-        if name in written:
+        if name in written and iso[name].null_count() == written[name].null_count():
+            cells = iso[name]
+        elif name in written:
             found = written[name].to_frame("cell").join(spellings, on="cell", how="left", maintain_order="left")
             cause = "could be day first or month first; write dates as YYYY-MM-DD"
             table.refuse(found["unordered"], name, cause)
             table.refuse(found["unreadable"], name, "is not a date; write dates as YYYY-MM-DD")
-            cells = found["time"]
+            cells = iso[name].fill_null(found["time"])
         elif not isinstance(cells.dtype, pl.Datetime | pl.Date):
             table.refuse(cells.is_not_null(), name, "is not a date")
         elif zone and isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
@@ -46,11 +61,33 @@ def times(table: Table, columns: Sequence[str]) -> list[pl.Series]:
     return parsed
 
 
-def _parse(cells: pl.Series) -> pl.DataFrame:
+def offsets(table: Table, column: str, unit: str = "days") -> pl.Series:
+    """A column of days, weeks, months or years, as days. Only days keep their fraction."""
+    days = numbers(table, column) * DAYS_PER[unit]
+    table.refuse(days.abs() > MAX_YEARS * DAYS_PER["years"], column, f"{unit} is over {MAX_YEARS} years")
+    return days if unit == "days" else days.round()
+
+
+def after(days: pl.Series, start: pl.Series | None = None) -> pl.Series:
+    """The times that lie these days after `start`, or after `DAY_ZERO`."""
+    elapsed = ((days * 86400).round().cast(pl.Int64) * 1_000_000).cast(pl.Duration("us"))
+    return pl.select(pl.lit(DAY_ZERO if start is None else start) + elapsed).to_series()
+
+
+def _parse_iso(cells: pl.Series) -> pl.Series:
+    """The cells that share the first one's plain ISO form. Large tables have millions, and this is far quicker."""
+    for pattern, form in _ISO.items():
+        if cells.drop_nulls().head(1).str.contains(pattern).any():
+            parsed = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+            return pl.select(pl.when(cells.str.contains(pattern)).then(parsed)).to_series()
+    return pl.repeat(None, len(cells), dtype=_TIME, eager=True)
+
+
+def _parse(cells: pl.Series, day_first: bool | None) -> pl.DataFrame:
     """A row for each distinct spelling: its time, or why it has none."""
     cells = cells.filter(~is_missing(cells)).alias("cell")
     parts = cells.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
-    days = _parse_days(parts["date"].unique())
+    days = _parse_days(parts["date"].unique(), day_first)
     parts = parts.with_columns(cells).join(days, on="date", how="left")
 
     hour, half = pl.col("hour").cast(pl.Int64, strict=False), pl.col("half")
@@ -68,17 +105,19 @@ def _parse(cells: pl.Series) -> pl.DataFrame:
     return parts.select("cell", "unordered", time=time, unreadable=time.is_null())
 
 
-def _parse_days(dates: pl.Series) -> pl.DataFrame:
+def _parse_days(dates: pl.Series, stated_day_first: bool | None) -> pl.DataFrame:
     date = pl.col("date")
     last = date.str.extract_groups(_YEAR_LAST)
     a, b = (last.struct[name].cast(pl.Int32, strict=False) for name in "ab")
     day_first, month_first = dates.to_frame().select(a=(a > 12).any(), b=(b > 12).any()).row(0)
+    if stated_day_first is not None:
+        day_first, month_first = stated_day_first, not stated_day_first
     order = (b, a) if day_first else (a, b)
 
-    numbers = {name: str(number) for number, name in enumerate(_MONTHS.split("|"), 1)}
+    months = {name: str(number) for number, name in enumerate(_MONTHS.split("|"), 1)}
     spelt = [date.str.extract_groups(pattern).struct for pattern in _SPELLINGS]
     iso = pl.coalesce(
-        *(pl.concat_str(s["y"], s["m"].replace(numbers), s["d"], separator="-") for s in spelt),
+        *(pl.concat_str(s["y"], s["m"].replace(months), s["d"], separator="-") for s in spelt),
         pl.concat_str(last.struct["y"], *order, separator="-"),
     )
     return dates.to_frame().with_columns(
