@@ -1,17 +1,13 @@
 """`harness prepare` on 10 million events, against polars reading and sorting the same file."""
 
-import multiprocessing
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measure import show
+from measure import show, usage
 
 SUBJECTS, ROWS_EACH, CODES, ROUNDS = 100_000, 100, 2000, 3
 PEER = "import sys, polars as pl; pl.{}.sort('subject_id', 'time')"
@@ -49,28 +45,20 @@ def write_events(folder):
     events.write_csv(Path(folder, "events.csv"), datetime_format="%Y-%m-%d %H:%M:%S")
 
 
-def measure(*words):
-    """Seconds, CPU seconds and peak gigabytes of one Python process."""
-    started = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, words
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        # A child's peak memory starts at its parent's, so this process must stay small.
-        writer = multiprocessing.get_context("spawn").Process(target=write_events, args=[folder])
-        writer.start()
-        writer.join()
+        write_events(folder)
         for kind, reader in READERS.items():
             path = f"{folder}/events.{kind}"
             prepare = ["-m", "harness", "prepare", "task=os_breast", f"data={path}", f"out={folder}/run"]
-            rounds = [(*measure(*prepare), *measure("-c", PEER.format(reader), path)) for _ in range(ROUNDS)]
+            rounds = [
+                (*usage(sys.executable, *prepare), *usage(sys.executable, "-c", PEER.format(reader), path))
+                for _ in range(ROUNDS)
+            ]
             wall, cpu, memory, peer_wall, peer_cpu, peer_memory = map(statistics.median, zip(*rounds, strict=True))
             show(f"Preparing from {kind}", wall, "polars", peer_wall, at_most=4)
             show("  in CPU time", cpu, "polars", peer_cpu, at_most=4)
+            memory, peer_memory = (megabytes * 2**20 / 1e9 for megabytes in (memory, peer_memory))
             verdict = "" if memory < 4 else "  MISSED"
             print(f"  peak memory: {memory:.2f} GB (limit 4); polars: {peer_memory:.2f} GB{verdict}", flush=True)
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from .errors import InputError
 from .folder import FORMAT
-from .ledger import SCHEMA, Ledger
+from .ledger import SCHEMA, Ledger, frame_of
 
 _SCHEMA = f"""
 BEGIN;
@@ -102,8 +102,7 @@ class Journal:
     def repetitions(self, job: int, cases: pl.DataFrame, repetitions: int) -> pl.DataFrame:
         """Where each repetition of each case (`case_id`, `digest`) stands. One never tried has no `status`."""
         query = f"SELECT {', '.join(Attempt._fields)} FROM attempts WHERE job = ? ORDER BY rowid"
-        rows = self._db.execute(query, [job]).fetchall()
-        attempts = pl.DataFrame(list(zip(*rows, strict=True)) or None, _COLUMNS, orient="col")
+        attempts = frame_of(self._db.execute(query, [job]), _COLUMNS)
         key = ["case_id", "digest", "repetition"]
         state = attempts.group_by(key).agg(
             pl.col("status", "value", "error", "final_under").last(),

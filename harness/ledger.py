@@ -44,6 +44,14 @@ _PER_REPETITION = {
 USAGE_COLUMNS = tuple(name for name, (_, dtype) in _PER_REPETITION.items() if dtype != pl.String)[1:]
 
 
+def frame_of(cursor: sqlite3.Cursor, schema: pl.Schema) -> pl.DataFrame:
+    """A query's rows, fetched a few at a time: as Python objects they take ten times the memory."""
+    parts = [pl.DataFrame(schema=schema)]
+    while rows := cursor.fetchmany(2000):
+        parts.append(pl.DataFrame(list(zip(*rows, strict=True)), schema, orient="col"))
+    return pl.concat(parts)
+
+
 class Charge(NamedTuple):
     """The repetition that a call is charged to."""
 
@@ -95,7 +103,7 @@ class Ledger:
         columns = ", ".join(sql for sql, _ in _PER_REPETITION.values())
         query = f"SELECT {columns} FROM charges JOIN calls ON id = call WHERE job = ? GROUP BY 1, 2, 3"
         schema = {name: dtype for name, (_, dtype) in _PER_REPETITION.items()}
-        return pl.DataFrame(self._db.execute(query, [job]).fetchall(), schema, orient="row")
+        return frame_of(self._db.execute(query, [job]), pl.Schema(schema))
 
     def select(self, columns: str, job: int, where: str = "1", *values: object) -> list[dict[str, Any]]:
         """Records of the calls that were charged to a job."""

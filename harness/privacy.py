@@ -84,4 +84,4 @@ def _blank(parts: list[str], rows: pl.DataFrame, private: Sequence[str]) -> list
             )
         return "…" if hide else match[0]
 
-    return [re.sub(r"…(\W{1,3}…)+", "…", _WORD.sub(blank, part)) for part in parts]
+    return [re.sub(r"…(\W{0,3}…)+", "…", _WORD.sub(blank, part)) for part in parts]

@@ -15,6 +15,10 @@ from .inputs.yaml_files import merge, read_mapping
 CONDITIONS = ("all", "ehr", "ehr+pathology", "ehr+radiology", "ehr+pathology+radiology")
 REFERENCES = ("test", "development", "all")
 MAX_MODELS = 100
+_SECRET_NAME = re.compile(
+    r"(^|(api|access|auth|bearer|hf|private|secret|session)[-_]?)(key|token)$|(password|secret|authorization)$",
+    re.IGNORECASE,
+)
 
 
 def _condition(name: str) -> str:
@@ -27,6 +31,16 @@ def _label(name: str) -> str:
     if not name.isprintable() or not 0 < len(name) <= 200:
         raise ValueError("a name must be one line of at most 200 characters")
     return name
+
+
+def _secret_in(value: Any, name: str = "") -> str | None:
+    """The name of the first option that is named like a secret, or is an address with a password."""
+    if _SECRET_NAME.search(name) or (isinstance(value, str) and re.search(r"://[^/\s:]*:[^/\s]*@", value)):
+        return name
+    inner = (
+        value.items() if isinstance(value, Mapping) else [(name, v) for v in value] if isinstance(value, list) else []
+    )
+    return next(filter(None, (_secret_in(item, str(key)) for key, item in inner)), None)
 
 
 class PluginSpec(Options):
@@ -46,6 +60,12 @@ class PluginSpec(Options):
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
+    @model_validator(mode="after")
+    def _no_secret(self) -> Self:
+        if name := _secret_in(self.options | {"use": getattr(self, "use", None)}):
+            raise ValueError(f"{name!r} would be saved in the run folder; keys come from the environment")
+        return self
+
 
 class ModelSpec(PluginSpec):
     use: str
@@ -58,13 +78,6 @@ class ModelSpec(PluginSpec):
     @property
     def label(self) -> str:
         return self.name or self.use
-
-    @model_validator(mode="after")
-    def _no_secret(self) -> Self:
-        for key in self.options:
-            if re.search(r"(api_?key|password|secret|^token|(access|auth|api)_token)$", key, re.IGNORECASE):
-                raise ValueError(f"{key!r} would be saved in the run folder; keys come from the environment")
-        return self
 
 
 class DataSpec(PluginSpec):

@@ -103,6 +103,8 @@ class Task(Options):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.name.casefold() == "images":
+            raise ValueError("the name 'images' is taken by a folder of the evidence")
         line, next_line = self.landmark.line, self.outcome.next_line
         if next_line is not None and (line is None or next_line <= line):
             raise ValueError("outcome.next_line must be above landmark.line")

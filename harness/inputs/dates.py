@@ -56,7 +56,8 @@ def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None
         elif not isinstance(cells.dtype, pl.Datetime | pl.Date):
             table.refuse(cells.is_not_null(), name, "is not a date")
         elif zone and isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-            cells = cells.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+            local, moved = (c.dt.replace_time_zone(None) for c in (cells, cells.dt.convert_time_zone(zone)))
+            cells = local.zip_with((local == local.dt.truncate("1d")).fill_null(True), moved)
         parsed.append(cells.cast(_TIME).alias(name))
     return parsed
 
@@ -95,10 +96,11 @@ def _parse(cells: pl.Series, day_first: bool | None) -> pl.DataFrame:
     minute = pl.col("minute").cast(pl.Float64, strict=False)
     seconds = (hour * 3600 + minute * 60).fill_null(0) + pl.col("second").cast(pl.Float64).fill_null(0)
 
-    # Times with a UTC offset move to the file's usual offset. Midnight stays: it means a bare date.
+    # Times with a UTC offset move to the file's easternmost, so none slips to an earlier date. Midnight stays:
+    # it means a bare date.
     digits = pl.col("zone").str.replace_all(r"\D", "").str.pad_end(4, "0").cast(pl.Int64, strict=False)
     offset = (digits // 100 * 3600 + digits % 100 * 60) * (1 - 2 * pl.col("zone").str.starts_with("-"))
-    shift = pl.when(seconds > 0).then(offset.filter(seconds > 0).drop_nulls().mode().min() - offset).fill_null(0)
+    shift = pl.when(seconds > 0).then(offset.filter(seconds > 0).max() - offset).fill_null(0)
 
     clock = pl.duration(microseconds=((seconds + shift) * 1e6).round().cast(pl.Int64))
     time = pl.when(seconds < 86400).then(pl.col("day") + clock)

@@ -6,7 +6,7 @@ import polars as pl
 
 from . import cells
 from .dates import times
-from .tables import read_table
+from .tables import Table, read_table
 
 MODALITIES = ("ehr", "pathology", "radiology", "expression")
 REQUIRED = ("subject_id", "time", "code")
@@ -22,16 +22,23 @@ def read_events(source: Any) -> pl.DataFrame:
     time, available_time = times(table, ["time", "available_time"])
     modality = pl.repeat("ehr", table.frame.height, eager=True).alias("modality")
     if "modality" in table:
-        modality = cells.text(table, "modality").str.to_lowercase().fill_null("ehr")
+        modality = _text(table, "modality").str.to_lowercase().fill_null("ehr")
         table.refuse(~modality.is_in(MODALITIES), "modality", f"must be one of {', '.join(MODALITIES)}")
     standard = [
         cells.identifiers(table, "subject_id"),
         time,
         cells.filled_text(table, "code"),
         cells.numbers(table, "numeric_value"),
-        cells.composed(cells.text(table, "text_value")),
+        cells.composed(_text(table, "text_value")),
         available_time,
         modality,
-        cells.text(table, "path"),
+        _text(table, "path"),
     ]
     return pl.DataFrame(standard).hstack(table.frame.drop(*REQUIRED, *OPTIONAL, strict=False).get_columns())
+
+
+def _text(table: Table, column: str) -> pl.Series:
+    """R, SQL and pandas write a word in an empty cell. Other words, such as "None", may be a finding."""
+    text = cells.text(table, column)
+    empty = text.is_in(["NA", "NULL", "NaN"]).fill_null(False)
+    return text.set(empty, None) if empty.any() else text

@@ -134,7 +134,7 @@ def _standard_names(
         if standard in found.values():
             continue
         # A misspelt optional column would otherwise be ignored, and `available_time` guards against leaks.
-        if near := get_close_matches(key, others, n=1, cutoff=0.8):
+        if near := get_close_matches(key, others, n=1, cutoff=0.8 if len(key) > 10 else 0.85):
             raise InputError(f"{name}: the column {others[near[0]]!r} looks like {standard!r}; rename it")
         if standard in required:
             raise InputError(f"{name}: no column named {standard}; needed are {', '.join(required)}")

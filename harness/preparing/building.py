@@ -1,5 +1,7 @@
 """Reads the data and builds each task's cohort, in memory."""
 
+import time
+
 from ..progress import Progress
 from ..registry import Registry
 from ..study import Study
@@ -20,9 +22,11 @@ def build_cohorts(
     cohorts = []
     for task in tasks:
         with progress.step(f"Preparing {task.name}"):
+            started = time.perf_counter()
             spec = choose_data(study, task)
             if repr(spec) not in loaded:
                 loaded[repr(spec)] = load_data(spec, registry)
             cohort = build_cohort(task, loaded[repr(spec)], study)
             cohorts.append(describe(cohort, study) if planning else enforce(cohort, study))
+            cohorts[-1].flow["preparation_seconds"] = time.perf_counter() - started
     return cohorts

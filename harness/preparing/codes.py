@@ -1,11 +1,13 @@
 """The part that each row plays in a task."""
 
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 import polars as pl
 
+from ..errors import InputError
 from ..inputs.cells import wildcard
-from ..task import Task
+from ..task import Outcome, Task
 
 AGE = "AGE"
 """The one code that the engine adds itself, from the date of birth."""
@@ -36,3 +38,25 @@ class Codes:
         if len(found) in (0, len(self.names)):
             return pl.repeat(bool(found), pl.len())
         return pl.col("code").is_in(found)
+
+
+def check_codes(codes: Codes, task: Task, data: str) -> list[str]:
+    """Refuse what looks like a misspelt code, since a rule on it would do nothing. Note one that is just absent."""
+    usual = Outcome()
+    chosen = {
+        "evidence.include": task.evidence.include,
+        "evidence.exclude": task.evidence.exclude,
+        "population.require": [rule.code for rule in task.population.require],
+        "population.exclude": [rule.code for rule in task.population.exclude],
+        "outcome.death": [code for code in task.outcome.death if code not in usual.death],
+        "outcome.alive": [code for code in task.outcome.alive if code not in usual.alive],
+    }
+    present, notes = {name.casefold(): name for name in codes.names}, []
+    for key, patterns in chosen.items():
+        unnamed = [name for name in present if not wildcard(patterns).fullmatch(name)]
+        for pattern in (p for p in patterns if not any(map(wildcard([p]).fullmatch, codes.names))):
+            absent = f"{data} has no code {pattern!r}, which {task.name} names in {key}"
+            if near := get_close_matches(pattern.casefold(), unnamed, n=1, cutoff=0.85):
+                raise InputError(f"{absent}; did you mean {present[near[0]]!r}?")
+            notes.append(f"{absent}.")
+    return notes

@@ -11,10 +11,10 @@ from ..inputs.dates import DAYS_PER
 from ..inputs.events import MODALITIES
 from ..study import Study
 from ..task import Task
-from .codes import AGE, Codes
+from .codes import AGE, Codes, check_codes
 from .data import Data
 from .gate import gate
-from .labels import NO_FOLLOW_UP, add_labels
+from .labels import IMPOSSIBLE, NO_FOLLOW_UP, add_labels
 from .lines import with_lines
 from .population import apply_rules, find_landmarks
 from .split import draw, make_splits
@@ -46,6 +46,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     if task.outcome.cutoff and not data.dataset.calendar:
         raise InputError(f"{task.name} has a cutoff date, but {data.name} has day offsets and no calendar dates")
     codes = Codes(data.codes, task)
+    code_notes = check_codes(codes, task, data.name)
     events, line_notes = with_lines(data.events, task, codes, study.lines)
     everyone = find_landmarks(events, codes)
     order = draw(everyone["subject_id"], study.seed, "order")
@@ -55,6 +56,9 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     everyone = apply_rules(everyone, known, task.population, codes)
     everyone = add_labels(everyone, events, task.outcome, codes)
     excluded = _tally(everyone["excluded"])
+    if IMPOSSIBLE in excluded:
+        subject = everyone.filter(excluded=IMPOSSIBLE)["subject_id"][0]
+        raise InputError(f"{data.name}: subject {subject!r} has {IMPOSSIBLE}; remove dates such as 9999-12-31")
 
     subjects = everyone.filter(pl.col("excluded").is_null()).drop("excluded")
     if subjects.is_empty():
@@ -82,7 +86,12 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
             raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
 
     event_types = _tally(subjects["ended_by"])
-    notes = [*data.dataset.notes, *line_notes, *_outcome_notes(task, event_types, subjects.height, excluded)]
+    notes = [
+        *data.dataset.notes,
+        *line_notes,
+        *code_notes,
+        *_outcome_notes(task, event_types, subjects.height, excluded),
+    ]
     flow = {
         "task": task.name,
         "data": data.name,

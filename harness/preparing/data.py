@@ -1,6 +1,8 @@
 """Finds the source that a study or task names, and loads its event table."""
 
 import hashlib
+import os
+import traceback
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -58,7 +60,9 @@ def choose_data(study: Study, task: Task) -> DataSpec:
         return study.data
     if task.data.use is None:
         raise InputError(f"the task {task.name} has no cohort of its own; give data=PATH")
-    return task.data.model_copy(update=study.data.options)
+    if not study.data.options or (task.data.relative_to / task.data.use).exists():
+        return task.data.model_copy(update=study.data.options)
+    return task.data.model_copy(update=study.data.options | {"relative_to": study.data.relative_to})
 
 
 def load_data(spec: DataSpec, registry: Registry) -> Data:
@@ -67,14 +71,15 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
         validate(Options, spec.options, "data")
         return Data(name, Dataset(spec.frame))
     sources = registry.serving("source")
-    path = spec.relative_to / Path(name).expanduser()
+    path = spec.relative_to / os.path.expanduser(name)  # noqa: PTH111 (these two never raise)
+    exists = os.path.exists(path)  # noqa: PTH110
     source: type[Source]
     if any(item.name.casefold() == name.casefold() for item in sources):
         source = registry.find("source", name)
-        reads_path = path.exists() and source.claims(path)  # a folder is often named after its format
+        reads_path = exists and source.claims(path)  # a folder is often named after its format
     else:
         reads_path = True
-        if not path.exists():
+        if not exists:
             if Path(name).suffix or len(Path(name).parts) > 1:
                 raise InputError(f"data: {path} does not exist")
             raise InputError(f"data: {unknown('source or file', name, {item.name for item in sources})}")
@@ -85,4 +90,11 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
         source, name = max(claims, key=lambda item: item.value.priority).value, path.name or path.resolve().name
     options = validate_options(source.Options, spec.options, spec.relative_to, "data")
     given = path if reads_path else None
-    return Data(name, source(options, given).load(), given)
+    try:
+        return Data(name, source(options, given).load(), given)
+    except InputError:
+        raise
+    except Exception as error:  # its message may quote a record, and nothing is known yet to blank it by
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(frame.filename).name}, line {frame.lineno}"
+        raise InputError(f"data: {source.__name__} failed on {name}: {type(error).__name__} ({place})") from error

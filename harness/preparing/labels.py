@@ -2,10 +2,12 @@
 
 import polars as pl
 
+from ..inputs.dates import DAYS_PER, MAX_YEARS
 from ..task import Outcome
 from .codes import Codes
 
 NO_FOLLOW_UP = "no follow-up after the landmark"
+IMPOSSIBLE = f"follow-up of over {MAX_YEARS} years"
 
 
 def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: Outcome, codes: Codes) -> pl.DataFrame:
@@ -51,6 +53,7 @@ def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: Outcome, c
         "outcome before the landmark": happened < start,
         "outcome on the day of the landmark": happened == start,
         NO_FOLLOW_UP: days <= 0,
+        IMPOSSIBLE: (end - start).dt.total_days() > MAX_YEARS * DAYS_PER["years"],
     }
     return subjects.join(dates, on="subject_id", how="left", maintain_order="left").select(
         "subject_id",

@@ -80,9 +80,22 @@ def test_iso_times_are_read_exactly(times):
     assert column("time", *(time.isoformat() for time in times)) == times
 
 
-def test_offsets_move_to_the_usual_one_and_midnight_stays_a_date():
+def test_offsets_move_to_the_easternmost_and_midnight_stays_a_date():
     written = ["2020-01-01T10:00+02:00", "2020-01-01T11:00+0200", "2020-01-01T10:00Z", "2020-01-01T00:00Z"]
     assert [time.hour for time in column("time", *written)] == [10, 11, 12, 0]
+
+
+def test_no_time_slips_to_an_earlier_date():
+    written = ["2020-01-01T10:00+01:00", "2020-01-02T10:00+01:00", "2020-07-01T00:30+02:00"]
+    assert column("time", *written)[2] == datetime(2020, 7, 1, 0, 30)
+    zones = {"time": "America/New_York", "available_time": "UTC"}
+    typed = read(CLEAN).with_columns(pl.col(name).dt.replace_time_zone(zone) for name, zone in zones.items())
+    assert harness.read_events(typed)["available_time"][0] == datetime(2020, 2, 3)
+
+
+def test_rs_na_is_an_empty_cell_and_an_unrelated_column_is_no_near_miss():
+    assert column("text_value", "NA", "None") == [None, "None"]
+    assert column("mortality", "x") == ["x"]
 
 
 def test_parquet_keeps_its_types():

@@ -128,3 +128,15 @@ def test_evidence_and_protocol_hold_no_source_id_date_path_or_test_label(tmp_pat
     splits = pl.read_parquet(out / "evidence/os_breast/splits.parquet")
     assert splits.filter(role="test")["days", "event"].count().row(0) == (0, 0)
     assert not splits.filter(role="development")["days"].has_nulls()
+
+
+def test_a_misspelt_code_is_refused_and_an_absent_one_noted():
+    with pytest.raises(harness.InputError, match=r"no code 'GRDE'.*population\.exclude; did you mean 'GRADE'"):
+        harness.plan(task=copied("os_breast", population={"exclude": [{"code": "GRDE", "among": [3]}]}))
+    (cohort,) = harness.plan(task=copied("os_breast", evidence={"exclude": ["NODE"]}))["cohorts"]
+    assert "has no code 'NODE'" in cohort["notes"][-1]
+
+
+def test_a_placeholder_date_of_death_is_refused():
+    with pytest.raises(harness.InputError, match="subject 'a' has follow-up of over 150 years"):
+        outcome("os_breast", [*treated("a"), row("a", 90, CONTACT), row("a", 2_900_000, DEATH)])
