@@ -8,9 +8,14 @@ from functools import cache
 from pathlib import Path
 
 
-@cache  # a class runs the code that it was imported from, whatever is on disk later
 def code_hash(cls: type, registered_by: str = "") -> str:
     """Covers the class, its bases and the module that registered it: a whole package, or a file and its imports."""
+    return _first_hash((cls, registered_by))
+
+
+@cache  # a class runs the code that it was imported from, whatever is on disk later
+def _first_hash(plugin: tuple[type, str]) -> str:
+    cls, registered_by = plugin
     files: set[Path] = set()
     for module in {registered_by, *(base.__module__ for base in cls.__mro__)} - {""}:
         top = module.partition(".")[0]

@@ -29,6 +29,9 @@ class Failure(Exception):
     but after that many in a row, with no answer to any case between them, the run stops.
     """
 
+    suspicion = 0
+    """How strongly it points at the server and not the case. Set for a language model's faults."""
+
     def __init__(
         self,
         kind: str,

@@ -92,6 +92,13 @@ class Journal:
                 "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(job, *row) for row in attempts]
             )
 
+    def excuse(self, job: int, attempts: Sequence[Attempt]) -> None:
+        """These attempts met an outage: they stay on record, but use no retry."""
+        place = "job = ? AND case_id = ? AND digest = ? AND repetition = ? AND attempt = ?"
+        with self._db:
+            query = f"UPDATE attempts SET attempt = 0, final_under = NULL WHERE {place}"
+            self._db.executemany(query, [(job, *attempt[:4]) for attempt in set(attempts)])
+
     def record_fit(self, job: int, seconds: float) -> None:
         with self._db:
             self._db.execute("UPDATE jobs SET fit_seconds = ? WHERE id = ?", [seconds, job])

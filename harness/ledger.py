@@ -14,9 +14,9 @@ from .errors import Halt, Stopped
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS requests (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS calls (
-    id INTEGER PRIMARY KEY, key TEXT NOT NULL, request TEXT NOT NULL, purpose TEXT NOT NULL, coverage TEXT,
-    sent_at REAL NOT NULL, reserved_usd REAL NOT NULL, reusable INTEGER NOT NULL DEFAULT 0,
-    outcome TEXT, reply TEXT, error TEXT, model TEXT, seconds REAL,
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL, asked TEXT NOT NULL, request TEXT NOT NULL, purpose TEXT NOT NULL,
+    coverage TEXT, sent_at REAL NOT NULL, reserved_usd REAL NOT NULL, reusable INTEGER NOT NULL DEFAULT 0,
+    outcome TEXT, reply TEXT, error TEXT, model TEXT, seconds REAL, machine_seconds REAL,
     input_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
     output_tokens INTEGER, reasoning_tokens INTEGER, cost_usd REAL, uncached_cost_usd REAL, rates TEXT
 );
@@ -38,6 +38,8 @@ _PER_REPETITION = {
     "unknown_cost_calls": ("sum(cost_usd IS NULL)", pl.Int64),
     "unknown_cost_limit_usd": ("total(iif(cost_usd IS NULL, reserved_usd, 0))", pl.Float64),
     "review_calls": ("sum(purpose = 'review')", pl.Int64),
+    "call_seconds": ("total(seconds)", pl.Float64),
+    "call_machine_seconds": ("total(machine_seconds)", pl.Float64),
     "models_replied": ("group_concat(DISTINCT model)", pl.String),
     **{name: (f"sum({name})", pl.Int64) for name in TOKENS},
 }
@@ -77,15 +79,15 @@ class Ledger:
                 self._db.execute(query, [*charge, key])
         return found
 
-    def open(self, key: str, charge: Charge, request: tuple[str, str], purpose: str, coverage: str, usd: float) -> int:
+    def open(self, charge: Charge, body: str, **call: object) -> int:
+        """Write down a call that is about to be sent, by its columns."""
+        call["sent_at"] = time.time()
         with self._db:
-            self._db.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", request)
-            call = self._db.execute(
-                "INSERT INTO calls (key, request, purpose, coverage, sent_at, reserved_usd) VALUES (?, ?, ?, ?, ?, ?)",
-                [key, request[0], purpose, coverage, time.time(), usd],
-            ).lastrowid
-            self._db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", [*charge, call])
-        return call or 0
+            self._db.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", [call["request"], body])
+            query = f"INSERT INTO calls ({', '.join(call)}) VALUES ({', '.join('?' * len(call))})"
+            id = self._db.execute(query, list(call.values())).lastrowid or 0
+            self._db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", [*charge, id])
+        return id
 
     def update(self, calls: Sequence[int], **values: object) -> None:
         with self._db:
@@ -104,6 +106,15 @@ class Ledger:
         query = f"SELECT {columns} FROM charges JOIN calls ON id = call WHERE job = ? GROUP BY 1, 2, 3"
         schema = {name: dtype for name, (_, dtype) in _PER_REPETITION.items()}
         return frame_of(self._db.execute(query, [job]), pl.Schema(schema))
+
+    def priced(self, asked: str, where: str, value: object) -> list[tuple[Any, ...]]:
+        """The id, replying model, time and tokens of the folder's calls to one model at one endpoint."""
+        query = f"SELECT id, model, sent_at, {', '.join(TOKENS)} FROM calls WHERE asked = ? AND input_tokens > 0"
+        return self._db.execute(f"{query} AND {where}", [asked, value]).fetchall()
+
+    def models_replied(self, asked: str) -> list[str]:
+        query = "SELECT DISTINCT model FROM calls WHERE asked = ? AND model IS NOT NULL"
+        return [model for (model,) in self._db.execute(query, [asked])]
 
     def select(self, columns: str, job: int, where: str = "1", *values: object) -> list[dict[str, Any]]:
         """Records of the calls that were charged to a job."""
@@ -159,6 +170,8 @@ class Account:
     budget: Budget
     concurrency: int
     stopped: Stopped | None = None
+    replies: int = 0
+    """How many of its calls, or for a local model its cases, have been answered."""
 
     def check(self) -> None:
         """Once the run is stopping, calls in flight finish but no other starts."""

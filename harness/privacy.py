@@ -42,7 +42,7 @@ def without_secrets(message: str, *, known_only: bool = False) -> str:
 def describe(error: BaseException, cases: Sequence[Case], private: Sequence[str] = ()) -> str:
     """One safe line on an exception that was raised while `cases` were at hand.
 
-    Every word or number of the message that occurs in those cases' values, or in `private`, is blanked,
+    Every word or number of the message that occurs in those cases' rows, or in `private`, is blanked,
     unless it is part of a phrase written in the code that raised it.
     """
     frames = list(traceback.walk_tb(error.__traceback__))
@@ -71,8 +71,9 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def _blank(parts: list[str], rows: pl.DataFrame, private: Sequence[str]) -> list[str]:
-    texts = "\n".join({*rows["text_value"].drop_nulls().to_list(), *private}).casefold()
-    numbers = {f"{abs(number):.10g}" for number in set(rows["numeric_value"].drop_nulls().to_list())}
+    texts = "\n".join({*rows["text_value"].drop_nulls().to_list(), *rows["code"].to_list(), *private}).casefold()
+    measured = pl.concat([rows["numeric_value"], rows["day"].cast(pl.Float64)])
+    numbers = {f"{abs(number):.10g}" for number in set(measured.drop_nulls().to_list())}
 
     def blank(match: re.Match[str]) -> str:
         word = match[0].casefold()
@@ -80,7 +81,7 @@ def _blank(parts: list[str], rows: pl.DataFrame, private: Sequence[str]) -> list
             hide = word in texts or f"{float(word):.10g}" in numbers
         else:  # a longer word may be the cut-off start of one in the record
             hide = word in texts and (
-                len(word) > 2 or not word.isascii() or bool(re.search(rf"(?<![a-z]){word}(?![a-z])", texts))
+                len(word) > 3 or not word.isascii() or bool(re.search(rf"(?<![a-z]){word}(?![a-z])", texts))
             )
         return "…" if hide else match[0]
 

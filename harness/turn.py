@@ -19,7 +19,13 @@ class Turn:
     """Whether other repetitions of this case run just before or after it."""
     account: "Account | None" = None
     deadline: asyncio.Timeout | None = None
+    timeout: float | None = None
     queued: float = 0.0
+
+    def restart_deadline(self) -> None:
+        """Each model call gets the whole timeout, so that a long record is not failed for its many parts."""
+        if self.deadline and self.timeout and not self.deadline.expired():
+            self.deadline.reschedule(asyncio.get_running_loop().time() + self.timeout)
 
     @contextmanager
     def in_queue(self) -> Iterator[None]:

@@ -191,7 +191,7 @@ def _error(call):
     status, kind, code = ERRORS[call.fault]
     # Real servers quote keys and inputs in their errors.
     message = f"Refused for {call.headers.get('authorization', KEY)}: " + " ".join(
-        re.findall("NOTE: (.{0,40})", call.text)
+        re.findall("NOTE: .{0,40}", call.text)
     )
     if call.fault == "overflow":
         message = "The input exceeds the context window of this model."

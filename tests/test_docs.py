@@ -53,3 +53,7 @@ def test_the_documented_adapter_runs(server, monkeypatch):
     results = ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
     assert results["execution"][0]["failed"] == 0
     assert results["execution"][0]["cost_usd"] == pytest.approx(server.billed)
+
+    Path("acme.py").write_text(block("language-models.md", "python").replace("body = {", 'body = {"temperature": 1, '))
+    ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
+    assert sum("temperature" in call.body for call in server.calls) == 3

@@ -13,7 +13,7 @@ from .messages import ApiError, Cause
 LONGEST_WAIT_SECONDS = 900
 
 _BY_STATUS: dict[int | None, Cause] = {
-    **dict.fromkeys([401, 403, 407], "credentials"),
+    **dict.fromkeys([401, 407], "credentials"),
     **dict.fromkeys([301, 302, 307, 308, 404, 405], "model"),
     402: "quota",
     413: "overflow",
@@ -27,6 +27,7 @@ _STOPS = {
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|(prompt|input) is too long|request too large|token count.*exceeds", re.IGNORECASE
 )
+_OUTPUT_TOO_LONG = re.compile(r"max_(\w+_)?tokens\W*(is too large|\d+ > \d+)", re.IGNORECASE)
 
 
 class Overflow(Failure):
@@ -44,6 +45,8 @@ def judge(error: ApiError, said: str) -> Failure | Halt:
     wait = _wait_hint(error.headers) if error.wait is None else error.wait
     if error.status:
         said = f"HTTP {error.status}: {said}"
+    if error.status in (400, 422) and _OUTPUT_TOO_LONG.search(str(error)):
+        return Halt(f"the server refuses this max_output_tokens; set a lower one ({said})")
     if cause in _STOPS:
         return Halt(f"{_STOPS[cause]} ({said})")
     if wait and wait > LONGEST_WAIT_SECONDS:
@@ -56,10 +59,17 @@ def judge(error: ApiError, said: str) -> Failure | Halt:
         return Failure(cause, f"the server cannot be reached ({said})", patience=5)
     if cause == "rate_limit":
         return Failure(cause, f"the rate limit is not lifting ({said})", wait=wait, patience=9)
+    if error.status == 403:  # a barred account, or a gateway that dislikes one record
+        return suspect(Failure("api_error", f"access was refused ({said})", final=True), 5)
     told = {"true": True, "false": False}.get(error.headers.get("x-should-retry", ""))
     if told or (told is None and (error.status in (408, 409) or (error.status or 0) >= 500)):
-        return Failure("api_error", said, transient=True, wait=wait)
+        return suspect(Failure("api_error", said, transient=True, wait=wait))
     return Failure("api_error", said, final=True)
+
+
+def suspect(failure: Failure, suspicion: int = 1) -> Failure:
+    failure.suspicion = suspicion
+    return failure
 
 
 def network_fault(error: BaseException) -> str | None:

@@ -15,6 +15,8 @@ from ..errors import Halt, InputError
 from ..image import Image
 from ..predictor import Predictor
 from ..privacy import describe, keep_secret
+from ..protocol import fingerprint
+from ..turn import TURN
 from . import prompts
 from .exchange import Exchange
 from .messages import ApiError, Limits, Reply, Request
@@ -48,7 +50,10 @@ class LanguageModel(Predictor):
         prompt: prompts.PromptTemplate = prompts.ANSWER
         prompt_file: Path | None = Field(default=None, exclude=True)
         review_prompt: prompts.PromptTemplate = prompts.REVIEW
-        synthesis_prompt: prompts.PromptTemplate = prompts.SYNTHESIS
+        synthesis_prompt: prompts.PromptTemplate | None = None
+        """Default: `prompt`, after a line saying that the record is the model's own notes."""
+        outage_faults: int = Field(default=15, ge=0, exclude=True)
+        """How many server faults in a row, over several cases, stop the run. With 0 they fail their cases."""
 
         @field_validator("base_url")
         @classmethod
@@ -71,11 +76,14 @@ class LanguageModel(Predictor):
             return self
 
     uses_seed = False
+    _exchange: Exchange | None = None
 
     key_variables: ClassVar[tuple[str, ...]] = ()
     """Where `key` looks, unless the study names a variable."""
     provider_limits = Limits()
     """One request's limits. genai-prices' context window and the study's options take their place."""
+    wire_version: ClassVar[str | None] = None
+    """Set this, and change it with the request's form, to reuse paid calls after other edits to the adapter."""
     hosted = True
     """Whether someone bills for it. If not, and it has no price, it is charged measured time."""
 
@@ -88,6 +96,16 @@ class LanguageModel(Predictor):
     def endpoint(self) -> str:
         """Where requests go. A reply from one endpoint is never reused for another."""
         return str(self.options.base_url or "")
+
+    @property
+    def alias(self) -> str | None:
+        """The name sent to the server, if an account's own settings decide which model it stands for."""
+        return None
+
+    @cached_property
+    def asked(self) -> str:
+        """Identifies what is bought: one model at one endpoint."""
+        return fingerprint([self.use, self.alias, self.provider, self.endpoint])
 
     def connect(self) -> None:
         """Make the SDK's client, with its own retries off. Send nothing."""
@@ -156,10 +174,13 @@ class LanguageModel(Predictor):
         )
 
     async def predict(self, case: Case) -> Any:
+        turn = TURN.get(None)
+        if turn is None or turn.account is None:
+            raise RuntimeError("a language model is called only by the harness, which journals and caps its spend")
+        self._exchange = self._exchange or Exchange(self, turn.account)
         return await Workflow(self, case).answer(self._exchange.call)
 
     def _open(self) -> None:
-        self._exchange = Exchange(self)
         try:
             self.connect()
         except (Halt, InputError):

@@ -31,7 +31,7 @@ Later, from notes on every part, this question will be answered: $question
 Do not answer it now. In at most 300 words, note the findings in this part that bear on it, with their days. Reply \
 with only a JSON object that fits this schema:
 $schema"""
-SYNTHESIS = "The record was too large to read at once. These are your notes on each of its parts.\n\n" + ANSWER
+SYNTHESIS = "The record was too large to read at once. These are your notes on each of its parts.\n\n"
 REPAIR = "That reply cannot be used: {problem}. Reply again with only the JSON object that the schema describes."
 
 FINDINGS_SCHEMA = {

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ..case import Case
-from ..errors import Failure
-from ..ledger import TOKENS, Ledger
+from ..errors import Failure, InputError
+from ..ledger import Ledger
 from .batches import Size
 from .exchange import most_input_tokens
 from .messages import Usage
@@ -45,11 +45,15 @@ def estimate(model: LanguageModel, pending: Iterable[tuple[Case, int]]) -> dict[
     return totals
 
 
-def reprice(model: LanguageModel, ledger: Ledger, job: int) -> None:
+def reprice(models: Iterable[LanguageModel], ledger: Ledger) -> None:
     """Follow a `price` that the study has added, corrected or withdrawn. Listed rates stay as they were."""
-    given = model.rates() if model.options.price else None
-    stale = ("rates IS NOT ?", given.json) if given else ("json_extract(rates, '$.source') = ?", STUDY)
-    columns = f"DISTINCT id, model, sent_at, {', '.join(TOKENS)}"
-    for call in ledger.select(columns, job, f"input_tokens IS NOT NULL AND {stale[0]}", stale[1]):
-        if rates := model.rates(call["model"], call["sent_at"]):
-            ledger.update([call["id"]], **rates.bill(Usage(*(call[name] for name in TOKENS))))
+    distinct: dict[str, LanguageModel] = {}
+    for model in models:
+        if distinct.setdefault(model.asked, model).options.price != model.options.price:
+            raise InputError(f"{model.use} is given two prices for one endpoint; give each of its entries the same")
+    for asked, model in distinct.items():
+        given = model.rates() if model.options.price else None
+        stale = ("rates IS NOT ?", given.json) if given else ("json_extract(rates, '$.source') = ?", STUDY)
+        for id, replied, sent_at, *tokens in ledger.priced(asked, *stale):
+            if rates := model.rates(replied, sent_at):
+                ledger.update([id], **rates.bill(Usage(*tokens)))

@@ -4,7 +4,8 @@ import asyncio
 
 
 class Throttle:
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, *, alone_at_first: bool = False) -> None:
+        self._alone = alone_at_first
         self._most = most
         self._limit = float(most)
         self._active = 0
@@ -13,7 +14,7 @@ class Throttle:
 
     async def enter(self) -> int:
         """Wait for a slot. Give the ticket back to `leave`."""
-        while self._active >= int(self._limit):
+        while self._active >= (1 if self._alone else int(self._limit)):
             self._freed.clear()
             await self._freed.wait()
         self._active += 1
@@ -24,6 +25,7 @@ class Throttle:
             self._limit = max(1.0, min(self._limit, self._active) / 2)
             self._cuts += 1
         elif answered:
+            self._alone = False
             self._limit = min(self._most, self._limit + self._limit**-0.5)
         self._active -= 1
         self._freed.set()

@@ -12,7 +12,7 @@ from ..turn import TURN
 from .batches import BYTES_PER_TOKEN, Size, divide, measure
 from .faults import Overflow
 from .messages import Limits, Message, Part, Request
-from .prompts import FINDINGS_SCHEMA, REPAIR, compose
+from .prompts import FINDINGS_SCHEMA, REPAIR, SYNTHESIS, compose
 from .replies import read_field, read_findings
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Workflow:
 
     def _steps(self, purpose: str, text: str, images: Sequence[Image], limits: Limits) -> list[Step]:
         options = self.model.options
-        template = options.prompt if purpose == "answer" else options.synthesis_prompt
+        template = options.prompt if purpose == "answer" else options.synthesis_prompt or SYNTHESIS + options.prompt
         record: list[Part] = [text, *images]
         whole = {"of_characters": len(text), "of_images": len(images)}
 

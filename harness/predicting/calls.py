@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import inspect
 import threading
-import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -31,7 +30,7 @@ class Caller:
     async def call(self, function: Callable[..., Any], *arguments: object, timeout: float | None) -> Any:
         deadline = asyncio.timeout(timeout)
         if turn := TURN.get(None):
-            turn.deadline = deadline
+            turn.deadline, turn.timeout = deadline, timeout
         try:
             async with deadline:
                 if inspect.iscoroutinefunction(function):
@@ -105,21 +104,6 @@ class _DaemonThreads(ThreadPoolExecutor):
 
         threading.Thread(target=run, daemon=True).start()
         return future
-
-
-class MachineClock:
-    """Divides time between the attempts in flight, so that their shares add up to the time that passed."""
-
-    def __init__(self) -> None:
-        self._active, self._share, self._since = 0, 0.0, 0.0
-
-    def tick(self, change: int) -> float:
-        """Note that an attempt starts (1) or ends (-1). Its share is the difference of its two readings."""
-        now = time.perf_counter()
-        if self._active:
-            self._share += (now - self._since) / self._active
-        self._active, self._since = self._active + change, now
-        return self._share
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:

@@ -41,6 +41,8 @@ class Recorder:
     """Where an executor delivers. Each call returns once the journal has it."""
 
     attempts: Callable[[Sequence[Attempt]], None]
+    excuse: Callable[[Sequence[Attempt]], None]
+    """Takes back attempts that turn out to have met an outage."""
     fit: Callable[[float], None]
     account: Account
     """For model calls, which are made only by the coordinator."""

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any
 
 from ..case import Case, Cases
+from ..clock import MachineClock
 from ..errors import Failure, Halt, Stopped
 from ..evidence import TaskEvidence
 from ..journal import Attempt
@@ -20,9 +21,10 @@ from ..predictor import Predictor
 from ..privacy import describe
 from ..registry import Registry
 from ..turn import TURN, Turn
-from .calls import Caller, MachineClock
+from .calls import Caller
 from .executor import Job, Pending, Recorder
 from .models import resolve_model
+from .outage import OutageWatch
 from .retries import Tries, as_failure
 
 
@@ -54,12 +56,12 @@ class _Run:
         self.kind = KINDS[job.brief.kind]
         self.clock = MachineClock()
         self.stopping = asyncio.Event()
-        self.answers = 0
 
     async def all(self, registry: Registry) -> None:
         if not await self._fit(registry):
             return
         workers = []
+        self.outage = OutageWatch(self.record.account, getattr(self.predictor.options, "outage_faults", 0))
         try:
             pending = self.job.pending
             if self.predictor.defines("predict_many"):
@@ -68,6 +70,10 @@ class _Run:
             queue = (list(items) for _, items in groupby(pending, key=lambda item: item.case_id))
             workers = [asyncio.create_task(self._work(queue)) for _ in range(min(self.job.concurrency, len(pending)))]
             await asyncio.gather(*workers)
+            if not self.record.account.stopped and (refusal := self.outage.barred()):
+                self.record.account.stopped = self._outage(refusal)
+            if self.record.account.stopped:
+                self.record.excuse(self.outage.excused())
             self.record.account.check()
         finally:
             for worker in workers:
@@ -162,26 +168,35 @@ class _Run:
 
     async def _repetition(self, item: Pending, *, repeated: bool) -> None:
         tries = Tries(item.used, self.job.retries)
-        since = time.perf_counter()
+        account, since = self.record.account, time.perf_counter()
+        replies_at_start = account.replies
         async for attempt in tries.retrying(self._sleep):
-            self.record.account.check()
-            TURN.set(turn := Turn(item.repetition, repeated, self.record.account))
+            account.check()
+            TURN.set(turn := Turn(item.repetition, repeated, account))
             share = self.clock.tick(1)
             try:
                 value, failure = await self._predict(self.cases[item.case_id])
             finally:
                 seconds, machine_seconds = time.perf_counter() - since - turn.queued, self.clock.tick(-1) - share
                 since = time.perf_counter()
-            self.answers += failure is None
-            number = tries.count(failure, self.answers)
+            account.replies += failure is None and not isinstance(self.predictor, LanguageModel)
+            number = tries.count(failure, account.replies)
             status, error = ("accepted", None) if failure is None else (failure.kind, str(failure))
             ended = self._attempt(item, number, status, value, error, seconds, machine_seconds)
             self.record.attempts([ended._replace(final_under=self.job.retries) if failure and failure.final else ended])
             if failure and tries.out_of_patience(failure):
                 raise Stopped(f"{self.job.model.label}: {failure}")
+            if failure and self.outage.is_outage(ended, failure, replies_at_start, last=tries.spent):
+                raise self._outage(failure)
             with attempt:
                 if failure:
                     raise failure
+
+    def _outage(self, failure: Failure) -> Stopped:
+        return Halt(
+            f"{self.job.model.label}: the server has stopped answering: {failure}. "
+            "If only these cases are at fault, give the model outage_faults: 0 to score them as failures."
+        )
 
     async def _predict(self, case: Case) -> tuple[str | None, Failure | None]:
         try:

@@ -31,7 +31,9 @@ class Tries:
         self._blameless, self._answers = 0, 0
 
     def retrying(self, sleep: Callable[[float], Awaitable[None]]) -> AsyncRetrying:
-        return AsyncRetrying(stop=self._stop, wait=self._pause, sleep=sleep, retry_error_callback=lambda state: None)
+        return AsyncRetrying(
+            stop=lambda state: self.spent, wait=self._pause, sleep=sleep, retry_error_callback=lambda state: None
+        )
 
     def count(self, failure: Failure | None, answers: int) -> int:
         """The number of the attempt that has just ended. `answers` is how many the whole job has had."""
@@ -47,7 +49,8 @@ class Tries:
     def out_of_patience(self, failure: Failure) -> bool:
         return 0 < failure.patience <= self._blameless
 
-    def _stop(self, state: RetryCallState) -> bool:
+    @property
+    def spent(self) -> bool:
         return self._used > self._retries or bool(self._failure and self._failure.final)
 
     def _pause(self, state: RetryCallState) -> float:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -44,12 +45,8 @@ def predict_all(study: Study, tasks: list[Task], registry: Registry, folder: Run
 
 def _clear_to_send(study: Study, works: list[Work], journal: Journal, progress: Progress) -> float:
     """Before any model spends: settle the cap, and see that every model with work to do has its key."""
-    waiting = []
-    for work in works:
-        for part in work.parts:
-            reprice(work.model.describe(part.brief), journal.ledger, journal.job(part.key))
-        if any(work.pending(part, journal) for part in work.parts):
-            waiting.append(work)
+    reprice([work.model.describe() for work in works], journal.ledger)
+    waiting = [work for work in works if any(work.pending(part, journal) for part in work.parts)]
     cap = study.budget
     if cap is None and any(work.model.paid for work in waiting):
         lines = [line for line in forecast(waiting, journal) if line["paid"]]
@@ -106,4 +103,4 @@ class _Stage:
             advance(sum(map(is_last, attempts)))
 
         account = Account(job, self.journal.ledger, self.budget, study.concurrency)
-        return Recorder(record, lambda seconds: self.journal.record_fit(job, seconds), account)
+        return Recorder(record, partial(self.journal.excuse, job), partial(self.journal.record_fit, job), account)

@@ -96,6 +96,9 @@ class _Reader:
                 .with_columns(
                     pl.col(USAGE_COLUMNS).fill_null(0),
                     pl.col("value").str.json_decode(self.kind.dtype),
+                    # A call that was reused took its time in an earlier run.
+                    seconds=pl.max_horizontal("seconds", "call_seconds"),
+                    machine_seconds=pl.max_horizontal("machine_seconds", "call_machine_seconds"),
                     job=pl.lit(job),
                     model_asked=pl.lit(line.get("asked"), pl.String),
                     repeat=pl.lit(split.tags["repeat"], pl.Int64),

@@ -32,6 +32,7 @@ class Anthropic(harness.LanguageModel):
         region: str | None = None
         project: str | None = None
 
+    wire_version = "1"
     key_variables = ("ANTHROPIC_API_KEY",)
     client: Any
 
@@ -42,6 +43,10 @@ class Anthropic(harness.LanguageModel):
     @property
     def provider(self) -> str:
         return self._provider
+
+    @property
+    def alias(self) -> str | None:
+        return self.options.deployment or (self.model if self.options.cloud == "azure" else None)
 
     @property
     def endpoint(self) -> str:

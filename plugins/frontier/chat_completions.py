@@ -12,7 +12,8 @@ import harness
 from .openai_responses import OpenAIClient
 from .shared import client_settings, data_url, dig
 
-_OUTCOMES: dict[str, harness.Outcome] = {"stop": "complete", "length": "truncated", "content_filter": "refusal"}
+_OUTCOMES: dict[str, harness.Outcome] = {"length": "truncated", "content_filter": "refusal"}
+_OUTCOMES |= dict.fromkeys(["None", "error", "abort"], "api_error")  # servers have many words for a normal end
 
 
 class Chat(OpenAIClient):
@@ -22,6 +23,7 @@ class Chat(OpenAIClient):
         base_url: str
         temperature: float | None = Field(default=None, ge=0, le=2)
 
+    wire_version = "1"
     key_variables = ("CHAT_API_KEY",)  # never OPENAI_API_KEY, which is not this server's to see
 
     def __init__(self) -> None:
@@ -59,8 +61,8 @@ class Chat(OpenAIClient):
             reasoning=dig(counts, "completion_tokens_details", "reasoning_tokens"),
         )
         refusal = dig(choice, "message", "refusal")
-        outcome = "refusal" if refusal else _OUTCOMES.get(str(dig(choice, "finish_reason")), "api_error")
-        if usage and _was_cut(request, usage.input_tokens):
+        outcome = "refusal" if refusal else _OUTCOMES.get(str(dig(choice, "finish_reason")), "complete")
+        if usage and not self.options.max_input_tokens and _was_cut(request, usage.input_tokens):
             outcome = "overflow"
         return harness.Reply(
             str(refusal or dig(choice, "message", "content") or ""), outcome, usage, dig(body, "model")

@@ -20,6 +20,7 @@ class Google(harness.LanguageModel):
         region: str | None = None
         project: str | None = None
 
+    wire_version = "1"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     provider_limits = harness.Limits(input_tokens=900_000, images=3000, bytes=19_000_000)
     client: Any
@@ -110,5 +111,7 @@ def _reply(response: Any) -> harness.Reply:
     blocked = _BLOCKED.search(finish) or (response.prompt_feedback and response.prompt_feedback.block_reason)
     parts = candidate.content.parts or [] if candidate and candidate.content else []
     text = "".join(part.text or "" for part in parts if not part.thought)
+    if text and usage and not counts.candidates_token_count:
+        usage = None
     outcome = "refusal" if blocked else _OUTCOMES.get(finish, "api_error")
     return harness.Reply(text, outcome, usage, response.model_version)

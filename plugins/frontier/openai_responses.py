@@ -8,7 +8,7 @@ import harness
 
 from .shared import client_settings, credentials_fault, data_url, dig, from_environment
 
-_QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|spend_limit_exceeded|usage_limit_exceeded")
+_QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_")
 _POLICY = re.compile(r"content_filter|policy|invalid_prompt")
 
 
@@ -51,12 +51,17 @@ class OpenAI(OpenAIClient):
         region: str | None = None
         image_detail: Literal["low", "high", "auto"] = "high"
 
+    wire_version = "1"
     key_variables = ("OPENAI_API_KEY",)
     provider_limits = harness.Limits(input_tokens=100_000, images=1500, bytes=45_000_000)
 
     @property
     def provider(self) -> str:
         return {"azure": "azure", "bedrock": "aws"}.get(self.options.cloud, "openai")
+
+    @property
+    def alias(self) -> str | None:
+        return self.options.deployment or (self.model if self.options.cloud == "azure" else None)
 
     @property
     def endpoint(self) -> str:
@@ -126,6 +131,9 @@ def _reply(body: Any) -> harness.Reply:
         output=dig(counts, "output_tokens"),
         reasoning=dig(counts, "output_tokens_details", "reasoning_tokens"),
     )
+    if usage is None and (_QUOTA.search(reason) or "rate_limit" in reason):  # the account's fault, inside a 200
+        cause: Any = "quota" if _QUOTA.search(reason) else "rate_limit"
+        raise harness.ApiError(str(dig(body, "error", "message") or cause), cause=cause)
     outcome: harness.Outcome = "complete" if dig(body, "status") == "completed" else "api_error"
     if _POLICY.search(reason) or any(dig(block, "type") == "refusal" for block in blocks):
         outcome = "refusal"

@@ -50,7 +50,8 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     expected["no_usage"] = "accepted"
     faults = list(expected)
     server.fault = lambda call: faults[call.n] if call.n is not None else "overflow"
-    results = ask(server.model(provider), data=patients(len(faults)), retries=1, timeout=2, concurrency=32)
+    model = server.model(provider, outage_faults=0)
+    results = ask(model, data=patients(len(faults)), retries=1, timeout=2, concurrency=32)
     assert statuses(results) == {f"p{n}": status for n, status in enumerate(expected.values())}
 
     # Two attempts, each with one repair if it was invalid: so no SDK retried on its own.
@@ -62,7 +63,7 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     )
     for path in Path("run").rglob("*"):
         assert path.is_dir() or KEY.encode() not in path.read_bytes()
-    assert "Confidential" not in Path("run/results.json").read_text()
+    assert not any(private in Path("run/results.json").read_text() for private in ("Confidential", "NOTE"))
 
 
 @pytest.mark.parametrize("fault", ["bad_key", "forbidden", "unknown_model", "payment", "quota", "rate_limit"])
@@ -71,7 +72,7 @@ def test_a_fault_that_is_not_the_models_stops_the_run_and_fails_no_case(server, 
     with pytest.raises(harness.Stopped) as stop:
         ask(server.model(provider), limit=8, concurrency=1, retries=0)
     assert not any(private in str(stop.value) for private in (KEY, "Confidential"))
-    assert len(server.calls) == 3 + (9 if fault == "rate_limit" else 1)
+    assert len(server.calls) == 3 + {"rate_limit": 9, "forbidden": 3}.get(fault, 1)
     with pytest.raises(harness.InputError, match="pending"):
         harness.score(out="run")
     server.fault, before = lambda call: None, len(server.calls)

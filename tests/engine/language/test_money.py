@@ -162,3 +162,20 @@ def test_says_when_another_model_replied_and_never_shows_an_unknown_cost_as_zero
     shown = cli("report", "out=run").stdout
     assert "asked for gemini-3.7-flash, but gemini-3.8-flash replied" in shown
     assert "The cost of 3 calls to silent is unknown" in shown
+
+
+def test_the_cap_holds_when_a_deployment_hides_a_dearer_model(server):
+    server.full_output = True
+    model = server.model("openai", use="openai/gpt-5-mini", deployment="ours")
+    for _ in range(2):
+        with pytest.raises(harness.Stopped, match="budget"):
+            ask(model, budget=1.2)
+        assert 0.9 < server.billed <= 1.2
+
+
+def test_a_corrected_price_reaches_calls_made_under_other_options(server):
+    ask(server.model("openai", price={"input": 0.005, "output": 0.03}), limit=3)
+    results = ask(server.model("openai", effort="low"), limit=3)
+    assert results["spend"]["api_cost_usd"] == pytest.approx(server.billed)
+    with pytest.raises(harness.InputError, match="two prices"):
+        ask([server.model("openai"), server.model("openai", name="other", price={"input": 1, "output": 1})])
