@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,8 @@ def with_images(digest: str, images: Sequence[Image]) -> str:
 def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
     """Hash each case's rows. Only SHA-256 is used, so that a library upgrade cannot change a key."""
     words = np.empty((table.height, 4), dtype="<u8")
-    for position, name in enumerate(SCHEMA):
+
+    def fill(position: int, name: str) -> None:
         column = table[name]
         if column.dtype == pl.String:
             distinct = column.drop_nulls().unique()
@@ -125,5 +127,8 @@ def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
             words[:, position] = column.replace_strict(distinct, codes, default=0, return_dtype=pl.UInt64)
         else:
             words[:, position] = column.cast(pl.Float64).fill_null(np.inf).to_numpy().view(np.uint64)
+
+    with ThreadPoolExecutor(len(SCHEMA)) as pool:
+        list(pool.map(fill, range(len(SCHEMA)), SCHEMA))
     ends = np.cumsum(lengths).tolist()
     return [hashlib.sha256(words[a:b].data).hexdigest()[:32] for a, b in zip([0, *ends], ends, strict=False)]

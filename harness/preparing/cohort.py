@@ -1,5 +1,6 @@
 """Applies one task to one event table."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -153,7 +154,8 @@ def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Code
     blocks = known.partition_by("block", as_dict=True, include_key=False) or {(0,): known.drop("block")}
     del known
     order = ("rank", "time", "code", "signed", "numeric_value", "text_value", "modality", "path")
-    return pl.concat([blocks.pop(key).sort(order).drop("time", "signed") for key in sorted(blocks)])
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return pl.concat(pool.map(lambda key: blocks.pop(key).sort(order).drop("time", "signed"), sorted(blocks)))
 
 
 def _ages(known: pl.DataFrame, landmarks: pl.DataFrame, codes: Codes) -> pl.DataFrame:

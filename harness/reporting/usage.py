@@ -28,7 +28,7 @@ def usage_alarms(board: Board) -> list[str]:
         if unknown := spent.get("unknown_cost_calls"):
             most = words.usd(spent["unknown_cost_limit_usd"])
             sentences.append(
-                f"The cost of {words.plural(unknown, 'call')} to {row.model} is unknown, and could add up to {most}."
+                f"The cost of {words.plural(unknown, 'call')} to {row.model} is unknown: at most {most}."
             )
     return sentences
 
