@@ -11,6 +11,7 @@ from .tables import Table
 MISSING = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "."]
 
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d+)?$"
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4})([ T]\d\d?:.*)?$"
 _EVENT_WORDS = {
     **dict.fromkeys(["1", "1.0", "true", "yes", "event", "dead", "deceased"], True),
     **dict.fromkeys(["0", "0.0", "false", "no", "censored", "alive", "living"], False),
@@ -65,7 +66,7 @@ def numbers(table: Table, column: str, *, lenient: bool = False) -> pl.Series:
 def values(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
     """A column of results as numbers and text: a cell such as `<5` or `positive` stays text."""
     cells = text(table, column)
-    if table.column(column).dtype.is_temporal():
+    if table.column(column).dtype.is_temporal() or 2 * cells.str.contains(_DATE).sum() > cells.count():
         raise InputError(f"{table.name}, column {column}: holds dates, which a predictor may not see")
     parsed = numbers(table, column, lenient=True)
     worded = ~parsed.is_finite().fill_null(True)

@@ -53,6 +53,7 @@ def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None
             table.refuse(found["unordered"], name, cause)
             table.refuse(found["unreadable"], name, "is not a date; write dates as YYYY-MM-DD")
             cells = iso[name].fill_null(found["time"])
+            _refuse_half_converted(table, name, written[name], cells)
         elif not isinstance(cells.dtype, pl.Datetime | pl.Date):
             table.refuse(cells.is_not_null(), name, "is not a date")
         elif zone and isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
@@ -73,6 +74,17 @@ def after(days: pl.Series, start: pl.Series | None = None) -> pl.Series:
     """The times that lie these days after `start`, or after `DAY_ZERO`."""
     elapsed = ((days * 86400).round().cast(pl.Int64) * 1_000_000).cast(pl.Duration("us"))
     return pl.select(pl.lit(DAY_ZERO if start is None else start) + elapsed).to_series()
+
+
+def _refuse_half_converted(table: Table, name: str, written: pl.Series, parsed: pl.Series) -> None:
+    """A spreadsheet in another locale swaps day and month where it can, and leaves the other dates as text."""
+    converted = written.str.contains(r"^\d{4}-\d\d-\d\d 00:00:00$").fill_null(False)
+    as_text, day = written.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d{4}").fill_null(False), parsed.dt.day()
+    if as_text.any() and (day.filter(as_text) > 12).all() and (day.filter(converted) <= 12).all():
+        cause = (
+            "is a date cell among dates left as text, so its day and month may be swapped; import the column as text"
+        )
+        table.refuse(converted & (day != parsed.dt.month()), name, cause)
 
 
 def _parse_iso(cells: pl.Series) -> pl.Series:

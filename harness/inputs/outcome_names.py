@@ -11,7 +11,9 @@ _PART_OF_NAME = re.compile(
         | (days_to|date_of|cause_of|age_at|year_of)_(death|follow_?up) | cod_to_site
         | last_(contact|follow_?up|known_alive) | lost_to_follow_?up
         | new_tumou?r_event | recurrence_status | days_to_(tumou?r_)?(recurrence|progression)
-        | (treatment|therapy)_(outcome|effect|end_reason|ongoing) | best_response
+        | (treatment|therapy)_(outcome|effect|end_reason|ongoing) | (best|measure_of|treatment|therapy)_response
+        | reason_(stopped|discontinued|for_(stopping|discontinuation)) | (stop|discontinuation)_reason
+        | days_to_\w*(end|stop)
         | (stop|end)_(date|day) | ended_days_to | number_of_cycles
     )(?![a-z0-9])""",
     re.VERBOSE,

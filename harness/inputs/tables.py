@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -178,13 +179,25 @@ def _read_text(path: Path, required: Sequence[str], layout: Layout) -> tuple[pl.
         head = list(islice(file, MAX_TITLE_LINES + 1))
     skip, separator = _find_header(path, head, required, layout.comment)
     plain = encoding == "utf-8-sig" and not any(line.endswith("\r") or f'{separator} "' in line for line in head)
+    frame = None
     if plain and f"{separator} " not in head[skip]:
-        try:
+        with suppress(pl.exceptions.ComputeError):  # polars names no row, and refuses a bare quote inside a note
             frame = pl.read_csv(path, separator=separator, skip_lines=skip, infer_schema=False, glob=False)
-            return frame, skip + 2
-        except pl.exceptions.ComputeError:
-            pass  # polars names no row, and refuses a bare quote mark inside a note
-    return pl.read_csv(_tidy(path, encoding, skip, separator), infer_schema=False), skip + 2
+    if frame is None:
+        frame = pl.read_csv(_tidy(path, encoding, skip, separator), infer_schema=False)
+    _refuse_swallowed_rows(path, frame, separator, skip + 2)
+    return frame, skip + 2
+
+
+def _refuse_swallowed_rows(path: Path, frame: pl.DataFrame, separator: str, first_row: int) -> None:
+    """Two stray quote marks make one cell of the rows between them. It then has a row's separators for each line."""
+    for column in frame if frame.width > 2 else ():
+        rows = column.str.contains("\n", literal=True).arg_true()
+        cells = column.gather(rows).str.replace_all(f"{separator} ", "", literal=True)
+        lines, separators = (cells.str.count_matches(mark, literal=True) for mark in ("\n", separator))
+        if (swallowing := rows.filter(separators == lines * (frame.width - 1))).len():
+            place = f"{path}, row {swallowing[0] + first_row}, column {column.name}"
+            raise InputError(f"{place}: a stray quote mark joins the rows below to this cell; remove or double it")
 
 
 def _find_header(path: Path, head: list[str], required: Sequence[str], comment: str | None) -> tuple[int, str]:

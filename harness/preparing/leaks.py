@@ -57,12 +57,23 @@ def copies(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
     )
     mann_whitney = (pl.col("ranks") - events * (events + 1) / 2) / (events * censored)
 
+    # Several categories on each side: rank a subject by how the others of their category fared.
+    others, mates = _EVENT.sum().over("code", "text") - _EVENT, pl.len().over("code", "text") - 1
+    rated = texts.select("code", "event", rate=(others / mates).fill_nan(0.5))
+    together = rated.group_by("code").agg(**counts, ranks=(pl.col("rate").rank() * _EVENT).sum())
+    together = together.filter(events + censored >= MIN_VALUES, mann_whitney > 0.5)
+
     found = {}
-    tests = [("presence", presence, auc_of_mark), ("value", categories, auc_of_mark), ("value", numbers, mann_whitney)]
+    tests = [("value", together, mann_whitney), ("presence", presence, auc_of_mark)]
+    tests += [("value", categories, auc_of_mark), ("value", numbers, mann_whitney)]
     for what, table, auc in tests:
-        either_way = table.filter(events >= MIN_EACH, censored >= MIN_EACH).select("code", auc=0.5 + (auc - 0.5).abs())
-        for code, value in either_way.filter(pl.col("auc").round(9) >= COPY_AUC).sort("auc").iter_rows():
-            found[code] = f"its {what} separates events from censored subjects (AUC {value:.2f})"
+        either_way = table.filter(events >= MIN_EACH, censored >= MIN_EACH).select(
+            "code", events, censored, auc=0.5 + (auc - 0.5).abs()
+        )
+        for code, ones, rest, value in either_way.filter(pl.col("auc").round(9) >= COPY_AUC).sort("auc").iter_rows():
+            found[code] = (
+                f"its {what} separates events from censored subjects (AUC {value:.2f}, {ones:,} against {rest:,})"
+            )
     timed = numbers.filter(events + censored >= MIN_VALUES, pl.col("spearman").abs().round(9) >= COPY_SPEARMAN)
     for code, value in timed["code", "spearman"].iter_rows():
         found[code] = f"its value tracks the follow-up time (Spearman {value:.2f})"

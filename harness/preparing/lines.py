@@ -48,6 +48,10 @@ def with_lines(events: pl.DataFrame, task: Task, codes: Codes, rule: str) -> tup
         rule = "new_agent" if progressions.is_empty() else "progression"
 
     lines = [_earliest(starts)]
+    # A subject with no follow-up gets no later line, or they would be eligible only if they had the event.
+    seen = events.filter(codes.death | codes.alive | codes.review).group_by("subject_id").agg(seen=day.max())
+    followed = lines[0].join(seen, on="subject_id").filter(pl.col("seen") > pl.col("day"))
+    starts = starts.join(followed, on="subject_id", how="semi")
     while len(lines) < (task.outcome.next_line or task.landmark.line) and lines[-1].height:
         current = lines[-1].select("subject_id", began="day")
         since = starts.join(current, on="subject_id").filter(pl.col("day") >= pl.col("began"))

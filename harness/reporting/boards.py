@@ -48,6 +48,12 @@ class Board:
     paired: list[Record]
     gains: list[Record]
     """Each model with this evidence, minus itself with less."""
+    alone: bool
+
+    @property
+    def condition(self) -> str:
+        """The evidence condition, unless it is the default and the only one."""
+        return "" if self.evidence == "all" and self.alone else self.evidence
 
     @property
     def sign(self) -> int:
@@ -126,7 +132,7 @@ def boards_of(results: Record) -> list[Board]:
             gains = [pair for pair in pairs if pair["baseline_evidence"] != evidence]
             rank = {row.model: position for position, row in enumerate(rows)}
             gains.sort(key=lambda pair: rank[pair["model"]])
-            boards.append(Board(task, cohort, evidence, metric, rows, rivals, gains))
+            boards.append(Board(task, cohort, evidence, metric, rows, rivals, gains, len(rows) == len(ranking)))
     return boards
 
 

@@ -159,7 +159,7 @@ def _place_labels(points: list[Spec], x_powers: tuple[int, int], y_range: tuple[
 
 
 def _draw(board: Board, title: str, key: str, rows: list[Spec], layers: list[Spec], width: int, height: int) -> str:
-    evidence = "" if board.evidence == "all" else f", {board.evidence}"
+    evidence = board.condition and f", {board.condition}"
     subtitle = [f"{board.task['task']}{evidence} on {words.data_name(board.cohort)}; failures penalised", key]
     spec = {"title": {"text": title, "subtitle": subtitle}, "data": {"values": rows}, "layer": layers}
     return vl_convert.vegalite_to_svg(

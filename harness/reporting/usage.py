@@ -27,9 +27,7 @@ def usage_alarms(board: Board) -> list[str]:
             sentences.append(f"{row.model} asked for {spent['model_asked']}, but {spent['models_replied']} replied.")
         if unknown := spent.get("unknown_cost_calls"):
             most = words.usd(spent["unknown_cost_limit_usd"])
-            sentences.append(
-                f"The cost of {words.plural(unknown, 'call')} to {row.model} is unknown: at most {most}."
-            )
+            sentences.append(f"The cost of {words.plural(unknown, 'call')} to {row.model} is unknown: at most {most}.")
     return sentences
 
 

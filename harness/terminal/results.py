@@ -21,7 +21,7 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
         if preparation := words.preparation(cohort):
             out.print(preparation, style="dim", soft_wrap=not out.is_terminal)
         for board in (board for board in boards if board.cohort is cohort):
-            if board.evidence != "all":
+            if board.condition:
                 out.print(f"\nEvidence: {board.evidence}", style="bold")
             rows = [
                 [

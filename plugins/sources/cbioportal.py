@@ -29,8 +29,13 @@ _MISSING = ("NA", "N/A", "NaN", "[Not Available]", "[Not Applicable]", "[Not Eva
 _CANCERS = {"breast": "breast", "lung": "lung", "ovary": "ovar"}
 _DRUG = "chemo|hormon|endocrine|immun|target|pharma|medical|biologic|investigational|systemic"
 _NOT_ANTICANCER_DRUG = r"\bradi|brachy|surg|transplant|ancillary|supportive|bisphosphonate|bone"
-_PROGRESSED = "progress|recur|relapse|metasta"
-_NEGATED = r"\b(no|not|non|without|free)\b"
+_NOT_ANTICANCER_AGENT = r"^(radiation|radiotherapy|surgery)\b|dron(ate|ic acid)|denosumab|zometa|xgeva|aredia"
+_PROGRESSION_WORD = "progress(ion|ed|ive)|recurre(nce|d|nt)|relapsed?|metasta(sis|ses|tic)"
+_QUALIFIER = (
+    "radio(graphic|logic(al)?)|clinical|biochemical|local|(loco-?)?regional|distant|first|new|disease|tumou?r|of|or"
+)
+_PROGRESSED = rf"^(({_QUALIFIER})\W+)*({_PROGRESSION_WORD})(\W+({_QUALIFIER}|{_PROGRESSION_WORD}))*$"
+"""A whole status that states progression. Any other word in it may be a negation."""
 
 
 class CBioPortal(harness.Source):
@@ -128,11 +133,18 @@ class _Study:
             only_died = dead & days.eq_missing(followed)  # these endpoints count death as an event too
             yield _rows(patients, "PROGRESSION", days).filter(happened & ~only_died)
         for timeline in self.timelines:
-            said = _words(timeline, "EVENT_TYPE", "STATUS", "REGIMEN_INDICATION")
-            progressed = said.str.contains(_PROGRESSED) & ~said.str.contains(_NEGATED)
+            kind, status, why = (_words(timeline, name) for name in ("EVENT_TYPE", "STATUS", "REGIMEN_INDICATION"))
+            said = kind.zip_with(status == "", status)
+            progressed = said.str.contains(_PROGRESSED) | why.str.contains(_PROGRESSED)
             if "PROGRESSION" in timeline:
                 progressed = tables.among(timeline, "PROGRESSION", ["y", "yes", "true", "1"])
-            yield _rows(timeline, "PROGRESSION", tables.offsets(timeline, "START_DATE")).filter(progressed)
+            elif unclear_rows := (~progressed & said.str.contains(_PROGRESSION_WORD)).sum():
+                self.notes.append(
+                    f"{unclear_rows:,} timeline rows mention progression unclearly, and do not count as one."
+                )
+            days = tables.offsets(timeline, "START_DATE")
+            misdated = (kind == "diagnosis") & (days == 0)
+            yield _rows(timeline, "PROGRESSION", days).filter(progressed & ~misdated)
 
     def _therapy(self) -> list[pl.DataFrame]:
         if self.options.start == "day_zero":
@@ -142,11 +154,15 @@ class _Study:
         for timeline in self.timelines:
             table = timeline.filter(tables.among(timeline, "EVENT_TYPE", ["treatment*"]))
             agent, kind = _words(table, "AGENT", "THERAPEUTIC_AGENT"), _words(table, "TREATMENT_TYPE", "SUBTYPE")
-            systemic = ((agent != "") | kind.str.contains(_DRUG)) & ~kind.str.contains(_NOT_ANTICANCER_DRUG)
+            combined = kind.str.contains("chemo") & (agent != "")  # a named drug given with radiation
+            systemic = ((agent != "") | kind.str.contains(_DRUG)) & ~kind.str.contains(_NOT_ANTICANCER_DRUG) | combined
             days = tables.offsets(table, "START_DATE")
             drugs = _rows(table, "", days).with_columns(code=agent.replace("", "unknown").str.split(" + "))
             parts.append(
-                drugs.filter(systemic).explode("code").with_columns(code="SYSTEMIC_THERAPY//" + pl.col("code"))
+                drugs.filter(systemic)
+                .explode("code")
+                .filter(~pl.col("code").str.contains(_NOT_ANTICANCER_AGENT))
+                .with_columns(code="SYSTEMIC_THERAPY//" + pl.col("code"))
             )
             numbered = _rows(table, "LINE_OF_THERAPY", days).with_columns(
                 numeric_value=tables.numbers(table, "LINE_OF_THERAPY")

@@ -7,7 +7,8 @@ import polars as pl
 import harness
 from harness import tables
 
-from .mapping import PLACEHOLDER, Event, Filtered, MappedTable, Time, read_mapping
+from .filters import check_filters, chosen
+from .mapping import PLACEHOLDER, Event, MappedTable, Time, read_mapping
 
 
 class MappedTables(harness.Source):
@@ -26,9 +27,11 @@ class MappedTables(harness.Source):
             raise harness.InputError("data: give the mapping's path, as in data=mapping.yaml")
         mapping = read_mapping(self.path)
         folder = self.options.folder or self.path.parent
-        files = [_File(path, spec) for spec in mapping.tables for path in _find(folder, spec.file)]
+        files = []
+        for spec in mapping.tables:
+            files += (alike := [_File(path, spec) for path in _find(folder, spec.file)])
+            check_filters(spec, [file.whole for file in alike], [file.table for file in alike])
         _check_subjects_agree(files)
-        entries = [event for spec in mapping.tables for event in spec.events]
         kept = [file.kept() for file in files if file.spec.keep]
         events = pl.concat([rows for file in files for rows in file.events()], how="diagonal")
         if events.is_empty():
@@ -39,12 +42,7 @@ class MappedTables(harness.Source):
             subjects=pl.concat(kept, how="diagonal").unique() if kept else None,
             calendar=False not in mapping.anchored,
             files=(self.path, *(file.path for file in files)),
-            columns={
-                code: column
-                for event in entries
-                for code, value in event.values.items()
-                if (column := value if isinstance(value, str) else event.text)
-            },
+            columns={code: column for file in files for code, column in file.origins.items()},
         )
 
 
@@ -61,8 +59,10 @@ class _File:
     def __init__(self, path: Path, spec: MappedTable) -> None:
         self.path, self.spec = path, spec
         layout = tables.Layout(spec.encoding, spec.sheet, spec.extra_header_rows, missing=spec.missing)
-        table = tables.read_table(path, spec.named_columns(), what="mapped", layout=layout)
-        self.table = table.filter(_chosen(table, spec))
+        self.whole = tables.read_table(path, spec.named_columns(), what="mapped", layout=layout)
+        self.table = self.whole.filter(chosen(self.whole, spec))
+        self.origins: dict[str, str] = {}
+        """By code, a column behind it that has the name of an outcome."""
         self.subjects = tables.identifiers(self.table, spec.subject).alias("subject_id")
         dated = list(dict.fromkeys(time.date for event in spec.events for time in event.times if time.date))
         day_first = None if spec.dates is None else spec.dates == "day_first"
@@ -107,7 +107,11 @@ class _File:
             stated = text.is_not_null()
         else:
             stated = pl.col("time").is_not_null() | bool(event.where or event.time is None or PLACEHOLDER.search(code))
-        return rows.filter(stated, _chosen(self.table, event))
+        rows = rows.filter(stated, chosen(self.table, event))
+        for column in [value, event.text, *PLACEHOLDER.findall(code)]:
+            if isinstance(column, str) and tables.names_an_outcome(column):
+                self.origins |= dict.fromkeys(rows["code"].unique(), column)
+        return rows
 
     def _time(self, time: Time | None) -> pl.Expr:
         if time is None:
@@ -124,19 +128,6 @@ class _File:
         """The template with each `{column}` replaced by the row's cell; null if a cell is empty."""
         parts = PLACEHOLDER.split(template)
         return pl.concat_str(pl.lit(tables.text(self.table, part) if n % 2 else part) for n, part in enumerate(parts))
-
-
-def _chosen(table: tables.Table, rule: Filtered) -> pl.Series:
-    keep = pl.repeat(True, table.frame.height, eager=True)
-    for column, wanted in rule.where.items():
-        found = tables.among(table, column, list(map(str, wanted)))
-        if not found.any():  # most often the file codes it another way, and every death would be lost
-            listed = " or ".join(repr(str(word)) for word in wanted) or "an empty list"
-            raise harness.InputError(f"{table.name}, column {column}: no row has {listed}, which 'where' asks for")
-        keep &= found
-    for column, unwanted in rule.unless.items():
-        keep &= ~tables.among(table, column, list(map(str, unwanted)))
-    return keep
 
 
 def _check_subjects_agree(files: list[_File]) -> None:

@@ -17,7 +17,7 @@ class Meds(harness.Source):
     @classmethod
     def claims(cls, path: Path) -> bool:
         if path.is_dir():
-            return any((path / "data").rglob("*.parquet")) or any(map(cls.claims, path.glob("*.parquet")))
+            return any(_data_folder(path).rglob("*.parquet")) or any(map(cls.claims, path.glob("*.parquet")))
         try:
             schema = pl.scan_parquet(path, glob=False).collect_schema() if path.suffix.lower() == ".parquet" else {}
         except (OSError, pl.exceptions.PolarsError):
@@ -29,7 +29,8 @@ class Meds(harness.Source):
             raise harness.InputError("data: give the path of the MEDS folder or file, as in data=my_meds")
         shards = _find_shards(self.path)
         notes: list[str] = []
-        events = pl.concat([_read_shard(shard, notes) for shard in shards], how="diagonal_relaxed")
+        parts = [_read_shard(shard, notes) for shard in shards]
+        events = pl.concat(parts, how="diagonal_relaxed")
         if events["available_time"].null_count() == events.height:
             notes.append("These data have no availability times, so each row counts as known when it happened.")
         if "LAST_CONTACT" not in events["code"].unique().str.to_uppercase():
@@ -37,20 +38,27 @@ class Meds(harness.Source):
             events = pl.concat([events, last.with_columns(modality=pl.lit("ehr"))], how="diagonal")
             notes.append("These data have no LAST_CONTACT rows, so each subject's last dated row stands in for one.")
 
-        codes, splits = (self.path / "metadata" / f"{name}.parquet" for name in ("codes", "subject_splits"))
+        root = _data_folder(self.path).absolute().parent
+        codes, splits = (root / "metadata" / f"{name}.parquet" for name in ("codes", "subject_splits"))
         return harness.Dataset(
             _described(events, codes) if codes.is_file() else events,
             notes=tuple(dict.fromkeys(notes)),
-            subjects=_read_splits(splits) if splits.is_file() else None,
+            subjects=_read_splits(splits) if splits.is_file() else _splits_by_folder(shards, parts),
             files=(*shards, *filter(Path.is_file, (codes, splits))),
             checked=True,
         )
 
 
+def _data_folder(path: Path) -> Path:
+    """Users give the data set's root, or the `data` folder in it."""
+    is_inside = path.absolute().name == "data" and (path.absolute().parent / "metadata").is_dir()
+    return path if is_inside else path / "data"
+
+
 def _find_shards(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    found = (path / "data").rglob("*.parquet") if (path / "data").is_dir() else path.glob("*.parquet")
+    found = _data_folder(path).rglob("*.parquet") if _data_folder(path).is_dir() else path.glob("*.parquet")
     shards = sorted(file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts))
     if len(shards) > MAX_SHARDS or sum(shard.stat().st_size for shard in shards) > tables.MAX_BYTES:
         raise harness.InputError(f"{path}: MEDS may hold at most {MAX_SHARDS:,} files and {tables.MAX_BYTES >> 30} GB")
@@ -95,3 +103,12 @@ def _described(events: pl.DataFrame, path: Path) -> pl.DataFrame:
 def _read_splits(path: Path) -> pl.DataFrame:
     table = tables.read_table(path, ["subject_id", "split"], what="splits")
     return pl.DataFrame([tables.identifiers(table, "subject_id"), tables.text(table, "split")])
+
+
+def _splits_by_folder(shards: list[Path], parts: list[pl.DataFrame]) -> pl.DataFrame | None:
+    """Without a file of splits, shards that lie in `train`, `tuning` and `held_out` folders give them."""
+    names = [shard.parent.name for shard in shards]
+    if not {"held_out"} < set(names) <= {"train", "tuning", "held_out"}:
+        return None
+    subjects = (part.select("subject_id").unique() for part in parts)
+    return pl.concat(ids.with_columns(split=pl.lit(name)) for ids, name in zip(subjects, names, strict=True))

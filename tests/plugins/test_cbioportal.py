@@ -98,6 +98,30 @@ def test_tcga_breast():
     survival, next_line = flow(data), flow(data, "ttnt_breast")
     assert (survival["eligible"], survival["events"], survival["audit"]["copies"]) == (746, 55, {})
     assert next_line["event_types"] == {"death": 54, "next line": 8}
-    # 392 of the 746, and 3 more whose only follow-up is the new drug itself.
     by_new_agent = flow(data, "ttnt_breast", lines="new_agent")
-    assert (by_new_agent["eligible"], by_new_agent["event_types"]["next line"]) == (746 + 3, 392 + 3)
+    # It would be 392 if a bone agent that the study types as an ordinary drug could start a line.
+    assert (by_new_agent["eligible"], by_new_agent["event_types"]["next line"]) == (746, 391)
+
+
+@pytest.mark.parametrize(
+    ("row", "counts"),
+    [
+        ("100||Status|radiographic_progression", True),
+        ("100||Status|Local/Regional Recurrence", True),
+        ("100||Relapse|", True),
+        ("0||Diagnosis|Recurrence", False),
+        *(
+            (f"100||Status|{words}", False)
+            for words in ("Negative for recurrence", "Recurrence: none", "Nonmetastatic")
+        ),
+    ],
+)
+def test_only_a_plainly_stated_and_dated_progression_starts_a_line(row, counts):
+    data = study(timeline_status=f"PATIENT_ID|START_DATE|STOP_DATE|EVENT_TYPE|STATUS\na|{row}")
+    assert prepared(data, "ttnt_breast")[0]["a"] == ((130 if counts else 320) - 40, 1)
+
+
+def test_the_agent_counts_as_well_as_the_type_of_treatment():
+    more = ["b|2||Treatment||Radiation|", "b|3||Treatment|Other|Zoledronic acid|"]
+    more += ["b|7||Treatment|Chemotherapy with Radiation|Cisplatin|"]
+    assert prepared(study(timeline_treatment="\n".join([FILES["timeline_treatment"], *more])))[0]["b"] == (913 - 7, 0)

@@ -181,3 +181,27 @@ def test_biotab_takes_deaths_from_the_follow_up_file():
 
     assert {subject for subject, (_, event) in labels.items() if event} == dead("patient") | dead("follow_up")
     assert dead("follow_up") - dead("patient")
+
+
+@pytest.mark.parametrize(
+    ("event", "people", "message"),
+    [
+        (
+            {"columns": ["stage"]},
+            PEOPLE + "03,deceased,50,I,z\n",
+            "row 4, column died: .* vital status that no 'where'",
+        ),
+        ({"code": "T//{tumor_status}"}, PEOPLE.replace("secret", "tumor_status"), "tumor_status, has the name of"),
+        ({"columns": ["secret"]}, PEOPLE.replace("x", "2021-01-05").replace("y\n", "5/1/2021\n"), "holds dates"),
+    ],
+)
+def test_a_mapping_that_would_lose_a_death_or_show_the_outcome_is_refused(event, people, message):
+    with pytest.raises(harness.InputError, match=message):
+        prepared(mapping(event | {"time": {"days": 0}}, people=people))
+
+
+def test_a_filter_need_not_match_in_each_of_several_files():
+    Path("x_1.csv").write_text("id,kind\n01,a\n")
+    Path("x_2.csv").write_text("id,kind\n02,b\n")
+    several = {"file": "x_*.csv", "events": {"code": "A", "time": {"days": 0}, "where": {"kind": "a"}}}
+    assert ["\nA\n" in text for _, text in sorted(texts(mapping(more=[several])).items())] == [True, False]

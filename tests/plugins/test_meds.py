@@ -69,3 +69,9 @@ def test_the_mimic_demo():
         )
         > 100
     )
+
+
+def test_the_split_is_found_from_the_data_folder_or_from_the_folders_names(folder):
+    assert set(prepared("meds/data")[0]) == {"3", "4"}
+    Path("meds/metadata/subject_splits.parquet").unlink()
+    assert set(prepared(folder)[0]) == {"3", "4"}

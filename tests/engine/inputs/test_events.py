@@ -65,6 +65,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
         (CLEAN + "3,2020-01-01,,,,\n", "row 4, column code: the cell is empty"),
         (CLEAN + "3,2020-01-01,NOTE,,a,b,c\n", "row 4: 7 cells under 6 column names"),
         (CLEAN + '3,2020-01-01,NOTE,,"open\n4,2020-01-01,X,,,\n', "row 4: a quoted cell does not end"),
+        (CLEAN + '3,2020-01-01,NOTE,,"big,\n4,2020-01-01,NOTE,,3",\n', "row 4, column text_value: a stray quote"),
+        (CLEAN.replace("2020-01-25", "25/01/2020").replace("14:30", "00:00:00"), "day and month may be swapped"),
         (CLEAN.replace("LAB", "é").encode("latin-1"), "not UTF-8"),
         (CLEAN.partition("\n")[0], "no rows below the header"),
         ("", "the file is empty"),

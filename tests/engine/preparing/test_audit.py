@@ -108,3 +108,17 @@ def test_outcome_names():
     outcomes += ["new_tumor_event_dx_days_to", "days_to_last_followup", "end_day", "TREATMENT_OUTCOME"]
     honest = ["STAGE", "IOP//OS", "ER_STATUS", "PERFORMANCE_STATUS", "NOTE//follow_up", "LAB//CEA", "DOS_DATE"]
     assert list(filter(names_an_outcome, outcomes + honest)) == outcomes
+
+
+def test_several_categories_on_each_side_are_a_copy_too():
+    rows = []
+    for n in range(80):
+        status, ending = [
+            ("NED", "LAST_CONTACT"),
+            ("AWD", "LAST_CONTACT"),
+            ("DOD", "MEDS_DEATH"),
+            ("DOC", "MEDS_DEATH"),
+        ][n % 4]
+        rows += [*treated(str(n)), row(str(n), -1, "STATE", text=status), row(str(n), 50 + n, ending)]
+    with pytest.raises(harness.InputError, match=r"STATE: its value separates .*AUC 1\.00"):
+        harness.prepare(task="os_breast", data=table(rows), split={"development": 0.5})
