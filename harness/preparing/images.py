@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ from ..renderer import Renderer, reading_image
 from .cohort import Cohort
 
 MAX_THREADS = 8
+_IMAGING = ("pathology", "radiology")
+_SAMPLED_FILES = 100
 
 
 @dataclass(frozen=True)
@@ -45,20 +48,25 @@ class CohortImages:
     seconds: float = 0
     """The time spent on them now."""
     renderings: dict[str, Any] = field(default_factory=dict)
+    other_files: int = 0
+    """How many files are on rows of a modality that has no images."""
 
     def describe(self, flow: dict[str, Any]) -> None:
         """Add to the cohort's record. Rendering time is that of the first time, even if it was not spent again."""
-        if not self.renderings:
+        if not self.renderings and not self.other_files:
             return
         shown = {position for subjects in self.by_condition.values() for position in subjects}
         used = {image["file"] for rendering in self.renderings.values() for image in rendering["images"]}
         left_out: Counter[str] = sum((Counter(r["left_out"]) for r in self.renderings.values()), Counter())
-        flow["images"], flow["subjects_with_images"] = len(used), len(shown)
-        flow["rendering_seconds"] = sum(rendering["seconds"] for rendering in self.renderings.values())
+        if self.other_files:
+            left_out["file on a row that is neither pathology nor radiology"] = self.other_files
+        if self.renderings:
+            flow["images"], flow["subjects_with_images"] = len(used), len(shown)
+            flow["rendering_seconds"] = sum(rendering["seconds"] for rendering in self.renderings.values())
         flow["images_left_out"] = dict(left_out.most_common())
         if left_out:
             reasons = "; ".join(f"{reason} ({count:,})" for reason, count in left_out.most_common())
-            flow["notes"] = [*flow["notes"], f"Image files not shown to any model: {reasons}."]
+            flow["notes"] = [*flow["notes"], f"Files not shown to any model: {reasons}."]
 
 
 class Gallery:
@@ -87,6 +95,7 @@ class Gallery:
     def _render_cohort(self, cohort: Cohort, progress: Progress) -> CohortImages:
         started = time.perf_counter()
         found = CohortImages({condition: {} for condition in cohort.evidence})
+        found.other_files = self._count_other_files(cohort)
         requests: dict[tuple[Any, ...], Request] = {}
         wanted = []
         for condition, rows in cohort.evidence.items():
@@ -116,11 +125,41 @@ class Gallery:
         rows = rows.unique(["position", "modality", "path"], keep="first", maintain_order=True)
         return rows.group_by("position", "modality", maintain_order=True).agg("path", "day")
 
-    def _request(self, modality: str, files: Iterable[tuple[str, int | None]], table: Path | None) -> Request:
+    def _count_other_files(self, cohort: Cohort) -> int:
+        """An image among them is refused: its row most likely lacks a modality, and no model would see it."""
+        rows = cohort.rows.select("path", "modality").drop_nulls("path").filter(~pl.col("modality").is_in(_IMAGING))
+        rows = rows.unique("path", keep="first", maintain_order=True)
+        base = _base(cohort.data.path)
+        for written, modality in rows.iter_rows():
+            if self._holds_images(base, written):
+                raise InputError(
+                    f"{base / written} is an image, but its row's modality is {modality}"
+                    f"{' (the default)' if modality == 'ehr' else ''}, so no model would see it; "
+                    "set the modality to pathology or radiology, or remove the path"
+                )
+        return rows.height
+
+    def _holds_images(self, base: Path, written: str) -> bool:
+        """A folder is judged by its first files, since a renderer may claim any folder."""
+        renderers = self._load_renderers()
+        try:
+            path = base / Path(written).expanduser()
+            for file in islice(filter(Path.is_file, path.rglob("[!.]*") if path.is_dir() else [path]), _SAMPLED_FILES):
+                start = _start_of(file)
+                if any(renderer.claims(file, start) for renderer in renderers):
+                    return True
+        except (OSError, RuntimeError, ValueError):  # nothing else opens it, so it need not be readable
+            pass
+        return False
+
+    def _load_renderers(self) -> dict[Renderer, str]:
         if not self._renderers:
             engine = [version("onco-harness"), self._settings.model_dump()]
             self._renderers = {cls(self._settings): fingerprint([engine, code_hash(cls)]) for cls in self._formats}
-        base = Path() if table is None else table if table.is_dir() else table.parent
+        return self._renderers
+
+    def _request(self, modality: str, files: Iterable[tuple[str, int | None]], table: Path | None) -> Request:
+        hashes, base = self._load_renderers(), _base(table)
         groups: dict[tuple[int | None, Renderer], list[Path]] = {}
         stamps: list[object] = [modality]
         for written, day in files:
@@ -129,7 +168,7 @@ class Gallery:
                 renderer = self._renderer_of(path, modality)
                 groups.setdefault((day, renderer), []).append(path)
                 stats = [(file, file.stat()) for file in renderer.files(path)]
-            stamps += [self._renderers[renderer], list(groups).index((day, renderer))]
+            stamps += [hashes[renderer], list(groups).index((day, renderer))]
             stamps += [(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in stats]
         visits = [(renderer, paths) for (_, renderer), paths in groups.items()]
         return Request(fingerprint(stamps), modality, visits, [day for day, _ in groups])
@@ -139,8 +178,7 @@ class Gallery:
         if not stat.S_ISDIR(mode := path.stat().st_mode):
             if not stat.S_ISREG(mode):
                 raise InputError(f"{path} is neither a file nor a folder")
-            with path.open("rb") as file:
-                start = file.read(256)
+            start = _start_of(path)
         for renderer in self._renderers:
             if modality in renderer.modalities and renderer.claims(path, start):
                 return renderer
@@ -171,3 +209,13 @@ class Gallery:
                     advance(1)
         finally:  # what was done before an error or an interrupt need not be done again
             self._answers.write_renderings(self._known)
+
+
+def _base(table: Path | None) -> Path:
+    """The folder that a row's path is relative to."""
+    return Path() if table is None else table if table.is_dir() else table.parent
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(256)

@@ -13,6 +13,7 @@ from pydicom.misc import is_dicom
 
 import harness
 
+from .dicom_dates import Occasion, reason_to_refuse
 from .dicom_display import Frame
 from .dicom_kinds import kind_of, reason_to_leave_out
 from .pixels import Pixels, check_size
@@ -36,7 +37,7 @@ def find_series(rows: Mapping[Path, Sequence[Path]], settings: harness.ImageSett
     """`rows` gives the files behind each row's path. One series may be listed a file to a row."""
     series: dict[tuple[int, str, str], dict[object, _Slice]] = defaultdict(dict)
     for path, files in rows.items():
-        studies, any_dicom = set(), False
+        occasions, any_dicom = set(), False
         for file in files:
             with harness.reading_image(file, _DAMAGED):
                 if file != path and file.suffix.lower() != ".dcm" and not is_dicom(file):
@@ -46,13 +47,13 @@ def find_series(rows: Mapping[Path, Sequence[Path]], settings: harness.ImageSett
                 if reason := reason_to_leave_out(header, allow_text=settings.allow_burned_in_text):
                     yield reason
                     continue
-                studies.add((header.get("PatientID"), header.get("StudyDate") or header.get("StudyInstanceUID")))
+                occasions.add(Occasion.of(header))
                 key = _whole(header, "SeriesNumber"), str(header.get("SeriesInstanceUID")), str(kind_of(header))
                 series[key] |= {found[:-1]: found for found in _slices(file, header)}  # a copy counts once
-            if len(studies) > 1:
+            if mixed := reason_to_refuse(occasions):
                 raise harness.InputError(
-                    f"{path} holds scans of several dates or patients, and the gate knows only its row's date; "
-                    "give each study its own row"
+                    f"{path} holds {mixed}, and the gate knows only its row's date; "
+                    "give each study, or each day of a study, its own row"
                 )
         if not any_dicom:
             raise harness.InputError(f"{path} holds no DICOM file")

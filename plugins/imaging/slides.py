@@ -6,6 +6,7 @@ Nothing here touches a slide's associated images, which hold its label, or any p
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 
 import harness
 
+from .levels import is_true_level
+from .paper import find_paper
 from .pixels import Pixels, on_white
 from .spread import spread
 from .tissue import Mask, find_tissue, surroundings
@@ -32,26 +35,34 @@ class Slide(harness.Series):
     def __init__(self, path: Path, settings: harness.ImageSettings) -> None:
         self._path = path
         with self._opened() as slide:
-            self._levels = _true_levels(slide)
             bounds = zip(("x", "y", "width", "height"), (0, 0, *slide.dimensions), strict=True)
             box = [int(slide.properties.get(f"openslide.bounds-{name}", default)) for name, default in bounds]
             self._origin, extent = (box[0], box[1]), (box[2], box[3])
             microns = microns_per_pixel(slide.properties)
-            view = self._read(slide, self._origin, extent, max(0.5, max(extent) / _VIEW), slack=2)
+            shrink = max(1, settings.microns_per_pixel / microns) if microns else 1
+            view_shrink = max(0.5, max(extent) / _VIEW)
+            self._levels = {0: 1.0}
+            for level, factor in enumerate(slide.level_downsamples):
+                wanted = level > 0 and factor <= max(2 * view_shrink, 1.05 * shrink)
+                if wanted and is_true_level(slide, level, partial(self._read, slide)):
+                    self._levels[level] = factor
+            view = self._read(slide, self._origin, extent, view_shrink, slack=2)
+            small = np.asarray(view.reduce(2) if max(view.size) > _VIEW / 2 else view)
+            stained, scale = find_tissue(small), max(extent) / max(small.shape[:2])
+            paper = find_paper(small, stained, partial(self._close_up, slide, scale) if scale >= 8 else None)
 
-        shrink = max(1, settings.microns_per_pixel / microns) if microns else 1
         shrink = next((level for level in self._levels.values() if abs(level / shrink - 1) < 0.05), shrink)
         self._shrink, self._side = shrink, min(round(settings.tile_pixels * shrink), *extent)
         self._pixels = min(settings.tile_pixels, math.ceil(self._side / shrink))
         self.detail = f"{microns * self._side:.0f} microns across" if microns else "scale unknown"
 
-        tissue = find_tissue(np.asarray(view.reduce(2) if max(view.size) > _VIEW / 2 else view))
-        shares = _shares(tissue, extent, self._side)
+        tissue = stained & ~paper
+        shares = _shares(tissue, extent, self._side) * (_shares(paper, extent, self._side) == 0)
         self._squares = _along_a_curve(np.argwhere(shares >= SOME_TISSUE))
         self._shares = shares[tuple(self._squares.T)]
         self.size = len(self._squares)
         if self.size and settings.thumbnails:
-            self.thumbnail = _only_tissue(view, tissue, settings.max_pixels)
+            self.thumbnail = _only_tissue(view, surroundings(tissue) & ~paper, settings.max_pixels)
 
     def render(self, count: int) -> Iterator[Pixels]:
         best = np.flatnonzero(self._shares >= MOSTLY_TISSUE)
@@ -68,6 +79,11 @@ class Slide(harness.Series):
         cause = "the slide is damaged, or is not a tiled image that OpenSlide reads"
         with harness.reading_image(self._path, cause), openslide.OpenSlide(self._path) as slide:
             yield slide
+
+    def _close_up(self, slide: openslide.OpenSlide, scale: float, row: int, column: int) -> Pixels:
+        """Four pixels across of a view that is `scale` times smaller, at a size that averages out a sensor's noise."""
+        corner = self._origin[0] + round((column - 1.5) * scale), self._origin[1] + round((row - 1.5) * scale)
+        return np.asarray(self._read(slide, corner, (round(4 * scale),) * 2, max(2, scale / 16)))
 
     def _read(
         self,
@@ -107,13 +123,6 @@ def microns_per_pixel(properties: Mapping[str, str]) -> float | None:
     return stated if 0.1 <= stated <= 2.1 else None
 
 
-def _true_levels(slide: openslide.OpenSlide) -> dict[int, float]:
-    """Each level's downsampling. In a generic TIFF a tiled label passes for a level, but has another shape."""
-    width, height = slide.dimensions
-    levels = enumerate(zip(slide.level_dimensions, slide.level_downsamples, strict=True))
-    return {n: factor for n, ((w, h), factor) in levels if abs(w * height / width - h) <= 2 + 2 * height / width}
-
-
 def _shares(tissue: Mask, extent: tuple[int, int], side: int) -> NDArray[np.float32]:
     """The share of tissue in each whole square of the grid."""
     columns, rows = (length // side for length in extent)
@@ -130,9 +139,9 @@ def _along_a_curve(squares: NDArray[np.intp]) -> NDArray[np.intp]:
     return squares[np.argsort(order)]
 
 
-def _only_tissue(view: PIL.Image.Image, tissue: Mask, side: int) -> Pixels:
+def _only_tissue(view: PIL.Image.Image, shown: Mask, side: int) -> Pixels:
     """Cropped to the tissue and white elsewhere, since writing on the glass or a scanned label can name the patient."""
-    keep = PIL.Image.fromarray(surroundings(tissue)).convert("L").resize(view.size, PIL.Image.Resampling.BILINEAR)
+    keep = PIL.Image.fromarray(shown).convert("L").resize(view.size, PIL.Image.Resampling.BILINEAR)
     thumbnail = PIL.Image.composite(view, PIL.Image.new("RGB", view.size, "white"), keep).crop(keep.getbbox())
     thumbnail.thumbnail((side, side), PIL.Image.Resampling.LANCZOS)
     return np.asarray(thumbnail)

@@ -47,6 +47,11 @@ def _glass(view: Pixels) -> NDArray[np.float64]:
     """The colour of empty glass, which scanners tint. Pure white is what was not scanned."""
     sample = view[::4, ::4].reshape(-1, 3)
     scanned = sample[sample.min(axis=1) < 255]
-    glass = np.percentile(scanned, 95, axis=0) if len(scanned) else np.zeros(3)
+    if not len(scanned):
+        return np.full(3, 255.0)
+    # Whole pixels are ranked, since a coloured label can be lighter than the glass in one channel.
+    darkest = scanned.min(axis=1)
+    low, high = np.percentile(darkest, [93, 97], method="nearest")
+    glass = np.median(scanned[(low <= darkest) & (darkest <= high)], axis=0)
     is_tissue = glass.min() < 180 or np.ptp(glass) > 25 or glass[1] < min(glass[0], glass[2]) - 8
     return np.full(3, 255.0) if is_tissue else glass

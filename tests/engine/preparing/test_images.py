@@ -91,6 +91,25 @@ def test_an_unreadable_file_is_named_and_the_last_run_kept(content, cause):
     assert harness.score(out="run")["scores"]
 
 
+@pytest.mark.parametrize(
+    ("modality", "path"), [(None, "a.png"), ("ehr", "a.svs"), ("ehr", "scan"), ("expression", "a.png")]
+)
+def test_an_image_on_a_row_of_another_modality_is_refused(modality, path):
+    Path("scan/series").mkdir(parents=True)
+    picture("a.png"), Path("a.svs").touch(), Path("scan/series/1").write_bytes(bytes(128) + b"DICM")
+    with pytest.raises(harness.InputError, match=f"{path} is an image.*set the modality to pathology or radiology"):
+        shown(modality, path)
+
+
+def test_other_files_are_counted_as_not_shown():
+    Path("letters").mkdir()
+    Path("letters/a.pdf").write_bytes(b"%PDF")
+    files = [("p0", -1, "ehr", path) for path in ("letters", "letters/a.pdf", "missing.txt")]
+    data = with_files(*files, ("p0", 1, "ehr", picture("after-the-landmark.png")))
+    (cohort,) = harness.run(**study(model="random", data=data))["cohorts"]
+    assert "not shown to any model: file on a row that is neither pathology nor radiology (3)" in cohort["notes"][-1]
+
+
 def test_the_quota_is_shared_among_days_and_owes_nothing_to_the_row_order():
     files = [("p0", -20 if n < 9 else -10, "radiology", picture(f"{n:02}.png", n)) for n in range(11)]
     for rows in (files, files[::-1]):

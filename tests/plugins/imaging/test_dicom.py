@@ -180,8 +180,43 @@ def test_what_is_left_out(tags, on_request):
 def test_a_folder_cannot_carry_a_later_scan_past_the_gate(other):
     dicom("patient/baseline/1.dcm", RAMP, StudyDate="20200101")
     dicom("patient/follow-up/1.dcm", RAMP, **other)
-    with pytest.raises(harness.InputError, match="patient holds scans of several dates"):
+    with pytest.raises(harness.InputError, match=r"patient holds .*several"):
         shown("radiology", "patient")
+
+
+@pytest.mark.parametrize("day", ["19000101", "18991230", "20000101", "20200301", "99991231", "00000000", ""])
+def test_a_placeholder_date_does_not_show_that_two_studies_are_of_one_day(day):
+    with pydicom.config.disable_value_validation():
+        dicom("scan/1.dcm", RAMP, StudyDate=day)
+        dicom("scan/2.dcm", RAMP, StudyDate=day)
+        assert len(shown("radiology", "scan")) == 2
+        dicom("scan/3.dcm", RAMP, StudyDate=day, StudyInstanceUID="1.9")
+    with pytest.raises(harness.InputError, match="scan holds several studies with no real date"):
+        shown("radiology", "scan")
+
+
+@pytest.mark.parametrize("name", ["SeriesDate", "AcquisitionDate", "AcquisitionDateTime"])
+@pytest.mark.parametrize("first", ["20200114", None])
+def test_series_and_acquisition_dates_are_compared(name, first):
+    dicom("scan/1.dcm", RAMP, StudyDate="20200114", **{name: first})
+    dicom("scan/2.dcm", RAMP, StudyDate="20200114", **{name: "20210614"})
+    with pytest.raises(harness.InputError, match="scan holds scans of several dates") as error:
+        shown("radiology", "scan")
+    assert "20210614" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        {"StudyDate": "20200114"},
+        {"StudyDate": "19000101", "AcquisitionDate": "20200114"},
+        {"StudyDate": "20040826", "SeriesDate": "19970806"},
+    ],
+)
+def test_two_studies_of_one_real_day_are_shown(dates):
+    dicom("scan/1.dcm", RAMP, **dates)
+    dicom("scan/2.dcm", RAMP, StudyInstanceUID="1.9", SeriesInstanceUID="1.8", **dates)
+    assert len(shown("radiology", "scan")) == 2
 
 
 @pytest.mark.parametrize(("kept", "cause"), [(0, "header"), (400, "header"), (-500, "pixels")])
