@@ -1,4 +1,4 @@
-"""Imports `plugin=FILE.py` as it is now, even in a session that has imported it before."""
+"""Imports `plugin=FILE.py` as it is now, even in a process that has imported it before."""
 
 import hashlib
 import importlib.util

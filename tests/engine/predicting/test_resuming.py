@@ -135,7 +135,7 @@ def test_a_job_survives_pickling(monkeypatch):
     assert calls_after() == 40
 
 
-def test_an_edit_to_a_helper_or_to_the_registering_file_takes_effect_in_one_session():
+def test_an_edit_to_a_helper_or_to_the_registering_file_takes_effect_in_one_process():
     def answer(constant, factor):
         Path("rule_helper.py").write_text(
             "import harness\ndef make(factor):\n    class Rule(harness.Predictor):\n"
