@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from measure import show, usage
 
-SUBJECTS, ROWS_EACH, CODES, ROUNDS = 100_000, 100, 2000, 3
+SUBJECTS, ROWS_EACH, CODES, ROUNDS = 100_000, 100, 2000, 5
 PEER = "import sys, polars as pl; pl.{}.sort('subject_id', 'time')"
 READERS = {"parquet": "read_parquet(sys.argv[1])", "csv": "read_csv(sys.argv[1], try_parse_dates=True)"}
 

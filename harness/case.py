@@ -116,15 +116,17 @@ def with_images(digest: str, images: Sequence[Image]) -> str:
 
 def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
     """Hash each case's rows. Only SHA-256 is used, so that a library upgrade cannot change a key."""
-    words = np.empty((table.height, 4), dtype="<u8")
+    words = np.zeros((table.height, 4), dtype="<u8")
 
     def fill(position: int, name: str) -> None:
         column = table[name]
-        if column.dtype == pl.String:
-            distinct = column.drop_nulls().unique()
-            hashed = b"".join([hashlib.sha256(text.encode()).digest()[:8] for text in distinct.to_list()])
-            codes = pl.Series(np.frombuffer(hashed, dtype="<u8"))
-            words[:, position] = column.replace_strict(distinct, codes, default=0, return_dtype=pl.UInt64)
+        if isinstance(column.dtype, pl.Enum):
+            words[:, position] = _hash_texts(column.dtype.categories)[column.to_physical().to_numpy()]
+        elif column.dtype == pl.String:
+            filled = column.drop_nulls()
+            distinct = filled.unique()
+            hashed = filled.replace_strict(distinct, pl.Series(_hash_texts(distinct)), return_dtype=pl.UInt64)
+            words[column.is_not_null().to_numpy(), position] = hashed.to_numpy()
         else:
             words[:, position] = column.cast(pl.Float64).fill_null(np.inf).to_numpy().view(np.uint64)
 
@@ -132,3 +134,8 @@ def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
         list(pool.map(fill, range(len(SCHEMA)), SCHEMA))
     ends = np.cumsum(lengths).tolist()
     return [hashlib.sha256(words[a:b].data).hexdigest()[:32] for a, b in zip([0, *ends], ends, strict=False)]
+
+
+def _hash_texts(texts: pl.Series) -> NDArray[np.uint64]:
+    hashed = b"".join([hashlib.sha256(text.encode()).digest()[:8] for text in texts.to_list()])
+    return np.frombuffer(hashed, dtype="<u8")

@@ -47,7 +47,10 @@ class TaskEvidence:
     def write_cases(self, condition: str, index: pl.DataFrame, events: pl.DataFrame) -> None:
         """`index` has `case_id`, `digest` and the number of `rows` that each case takes from `events`."""
         index.write_parquet(self.path / f"{condition}.cases.parquet")
-        events.write_parquet(self.path / f"{condition}.events.parquet", compression="lz4")
+        # As plain text: an enumeration of codes would also name those that the gate held back.
+        events.lazy().cast({"code": pl.String}).sink_parquet(
+            self.path / f"{condition}.events.parquet", compression="lz4"
+        )
 
     def write_images(self, condition: str, images: Mapping[str, Sequence[Image]]) -> None:
         """`images` gives them by case id. Their files are already in the `IMAGES` folder."""

@@ -20,11 +20,11 @@ def read_events(source: Any) -> pl.DataFrame:
     """
     table = read_table(source, REQUIRED, OPTIONAL, what="event")
     time, available_time = times(table, ["time", "available_time"])
-    modality = pl.repeat("ehr", table.frame.height, eager=True).alias("modality")
+    modality: pl.Series | pl.Expr = pl.lit("ehr").alias("modality")  # a constant takes no memory
     if "modality" in table:
         modality = _text(table, "modality").str.to_lowercase().fill_null("ehr")
         table.refuse(~modality.is_in(MODALITIES), "modality", f"must be one of {', '.join(MODALITIES)}")
-    standard = [
+    standard: list[pl.Series | pl.Expr] = [
         cells.identifiers(table, "subject_id"),
         time,
         cells.filled_text(table, "code"),
@@ -32,9 +32,9 @@ def read_events(source: Any) -> pl.DataFrame:
         cells.composed(_text(table, "text_value")),
         available_time,
         modality,
-        _text(table, "path"),
+        _text(table, "path") if "path" in table else pl.lit(None, pl.String).alias("path"),
     ]
-    return pl.DataFrame(standard).hstack(table.frame.drop(*REQUIRED, *OPTIONAL, strict=False).get_columns())
+    return table.frame.select(standard).hstack(table.frame.drop(*REQUIRED, *OPTIONAL, strict=False).get_columns())
 
 
 def _text(table: Table, column: str) -> pl.Series:

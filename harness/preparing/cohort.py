@@ -79,7 +79,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     rows = known.lazy().with_columns(position=pl.lit(by_rank).gather("rank")).collect()
     del known
     rows = rows.filter(pl.col("position").is_not_null(), listed, pl.col("modality").is_in(allowed.modalities))
-    rows = rows.cast(dict.fromkeys(("code", "modality", "path"), pl.String))
+    rows = rows.cast({"path": pl.String})
     evidence, members = {}, {}
     for condition in study.evidence:
         evidence[condition], members[condition] = _select(rows, condition, positions)
@@ -145,12 +145,13 @@ def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Code
         .cast({"code": pl.Enum(codes.names), "modality": pl.Enum(MODALITIES)})
         .join(landmarks.lazy(), on="subject_id")
         .filter(gate(codes))
-        .with_columns(day=day, signed=signed)
-        .select("rank", "time", "signed", *SCHEMA, "modality", path)
+        .with_columns(day=day, signed=signed, block=pl.col("rank") // BLOCK_SUBJECTS)
+        .select("block", "rank", "time", "signed", *SCHEMA, "modality", path)
         .collect()
     )
     # Blocks of subjects fit the processor's cache, and sort several times faster than the whole table.
-    known = pl.concat([known, _ages(known, landmarks, codes)]).with_columns(block=pl.col("rank") // BLOCK_SUBJECTS)
+    if (ages := _ages(known.filter(codes.birth | codes.matching([AGE])), landmarks, codes)).height:
+        known = pl.concat([known, ages])
     blocks = known.partition_by("block", as_dict=True, include_key=False) or {(0,): known.drop("block")}
     del known
     order = ("rank", "time", "code", "signed", "numeric_value", "text_value", "modality", "path")

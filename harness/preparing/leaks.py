@@ -29,7 +29,7 @@ def latest_values(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
     return (
         rows.lazy()
         .filter(pl.col("position").is_in(labels["position"].implode()))
-        .group_by("position", pl.col("code").cast(pl.Categorical))
+        .group_by("position", "code")
         .agg(number=pl.col("numeric_value").last(ignore_nulls=True), text=pl.col("text_value").last(ignore_nulls=True))
         .with_columns(pl.col("text").str.to_lowercase())
         .join(labels.lazy(), on="position")
