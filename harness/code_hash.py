@@ -45,9 +45,10 @@ def imported_beside(file: Path) -> set[Path]:
     return found
 
 
+def file_hash(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def hash_files(paths: Iterable[Path]) -> str:
-    whole = hashlib.sha256()
-    for path in filter(Path.is_file, paths):
-        with path.open("rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
-    return whole.hexdigest()
+    return hashlib.sha256(b"".join(map(file_hash, filter(Path.is_file, paths)))).hexdigest()

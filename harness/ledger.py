@@ -1,15 +1,17 @@
 """The journal's record of model calls, and the budget that they draw on."""
 
 import asyncio
+import json
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import polars as pl
 
 from .errors import Halt, Stopped
+from .language.messages import Usage
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS requests (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
@@ -26,7 +28,6 @@ CREATE TABLE IF NOT EXISTS charges (
     PRIMARY KEY (job, case_id, digest, repetition, call)
 ) WITHOUT ROWID;
 """
-TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 
 _PER_REPETITION = {
     "case_id": ("case_id", pl.String),
@@ -41,7 +42,7 @@ _PER_REPETITION = {
     "call_seconds": ("total(seconds)", pl.Float64),
     "call_machine_seconds": ("total(machine_seconds)", pl.Float64),
     "models_replied": ("group_concat(DISTINCT model)", pl.String),
-    **{name: (f"sum({name})", pl.Int64) for name in TOKENS},
+    **{name: (f"sum({name})", pl.Int64) for name in Usage._fields},
 }
 USAGE_COLUMNS = tuple(name for name, (_, dtype) in _PER_REPETITION.items() if dtype != pl.String)[1:]
 
@@ -109,26 +110,33 @@ class Ledger:
 
     def priced(self, asked: str, where: str, value: object) -> list[tuple[Any, ...]]:
         """The id, replying model, time and tokens of the folder's calls to one model at one endpoint."""
-        query = f"SELECT id, model, sent_at, {', '.join(TOKENS)} FROM calls WHERE asked = ? AND input_tokens > 0"
+        query = f"SELECT id, model, sent_at, {', '.join(Usage._fields)} FROM calls WHERE asked = ? AND input_tokens > 0"
         return self._db.execute(f"{query} AND {where}", [asked, value]).fetchall()
 
     def models_replied(self, asked: str) -> list[str]:
         query = "SELECT DISTINCT model FROM calls WHERE asked = ? AND model IS NOT NULL"
         return [model for (model,) in self._db.execute(query, [asked])]
 
-    def select(self, columns: str, job: int, where: str = "1", *values: object) -> list[dict[str, Any]]:
-        """Records of the calls that were charged to a job."""
-        tables = "charges JOIN calls ON id = call JOIN requests ON requests.digest = request"
-        cursor = self._db.execute(f"SELECT {columns} FROM {tables} WHERE job = ? AND {where}", [job, *values])
+    def calls_of(self, job: int, case_id: str, digest: str) -> list[dict[str, Any]]:
+        """The calls that were charged to one case, in order, each with its request."""
+        cursor = self._db.execute(
+            "SELECT repetition, calls.*, body FROM charges JOIN calls ON id = call "
+            "JOIN requests ON requests.digest = request "
+            "WHERE job = ? AND case_id = ? AND charges.digest = ? ORDER BY repetition, id",
+            [job, case_id, digest],
+        )
         names = [column[0] for column in cursor.description]
-        return [dict(zip(names, row, strict=True)) for row in cursor]
+        calls = [dict(zip(names, row, strict=True)) for row in cursor]
+        for call in calls:
+            call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
+        return calls
 
 
 class Budget:
     """The cap on a run folder's API spend. A call reserves the most that it can cost, until its cost is known."""
 
     def __init__(self, cap: float, ledger: Ledger) -> None:
-        self.cap, self.committed = cap, committed(ledger)
+        self.cap, self.committed = cap, committed(ledger.spend())
         self._in_flight = 0
         self._settled = asyncio.Event()
 
@@ -156,8 +164,8 @@ class Budget:
         )
 
 
-def committed(ledger: Ledger) -> float:
-    spend = ledger.spend()
+def committed(spend: Mapping[str, Any]) -> float:
+    """What counts against the cap, from `Ledger.spend`."""
     return float(spend["api_cost_usd"] + spend["unknown_cost_limit_usd"])
 
 

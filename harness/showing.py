@@ -1,6 +1,5 @@
 """`harness show`: what one case sent and received."""
 
-import json
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -88,13 +87,7 @@ def _pick(what: str, name: str | None, names: list[str]) -> str:
 
 
 def _history(journal: Journal, jobs: list[int], case: Case) -> dict[str, list[dict[str, Any]]]:
-    where = "case_id = ? AND charges.digest = ? ORDER BY repetition, id"
-    calls = [
-        c for job in jobs for c in journal.ledger.select("repetition, calls.*, body", job, where, case.id, case.digest)
-    ]
-    for call in calls:
-        call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
     return {
         "attempts": [a._asdict() for job in jobs for a in journal.attempts(job, case.id, case.digest)],
-        "calls": calls,
+        "calls": [call for job in jobs for call in journal.ledger.calls_of(job, case.id, case.digest)],
     }

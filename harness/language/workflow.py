@@ -58,7 +58,7 @@ class Workflow:
             except Overflow:  # the server knows its limits better than an estimate does
                 size = self.size(self._sent.request)
                 limits = Limits(int(size.tokens * 0.6), limits.images, max(int(size.wire_bytes * 0.6), 50_000))
-                if limits.input_tokens < 1.2 * self._frame(self.model.options.review_prompt).tokens:
+                if limits.input_tokens < 1.2 * self._frame.tokens:
                     raise
         return await self._answer(call, limits)
 
@@ -96,23 +96,23 @@ class Workflow:
         request = self._request(template, record, self.kind.answer_schema)
         if self.size(request).plus(self._repair_room).fits(limits):
             return [Step(purpose, request, coverage(record, 1, 1))]
-        batches = divide(text, images, limits, self._frame(options.review_prompt), self.model.image_tokens)
-        return [
-            Step(
-                "review", self._request(options.review_prompt, batch, FINDINGS_SCHEMA, *place), coverage(batch, *place)
-            )
-            for number, batch in enumerate(batches, 1)
-            for place in [(number, len(batches))]
-        ]
+        batches = divide(text, images, limits, self._frame, self.model.image_tokens)
+        reviews = []
+        for part, batch in enumerate(batches, 1):
+            request = self._request(options.review_prompt, batch, FINDINGS_SCHEMA, part, len(batches))
+            reviews.append(Step("review", request, coverage(batch, part, len(batches))))
+        return reviews
 
     def _request(self, template: str, record: Sequence[Part], schema: Mapping[str, Any], *place: int) -> Request:
         options = self.model.options
         message = compose(template, record, self.model.task.question, schema, *place)
         return Request(options.system, (message,), schema if options.structured else None, options.max_output_tokens)
 
-    def _frame(self, template: str) -> Size:
+    @property
+    def _frame(self) -> Size:
         """The size of a review without its part of the record."""
-        return self.size(self._request(template, [], FINDINGS_SCHEMA, 9999, 9999)).plus(self._repair_room)
+        empty = self._request(self.model.options.review_prompt, [], FINDINGS_SCHEMA, 9999, 9999)
+        return self.size(empty).plus(self._repair_room)
 
     @property
     def _repair_room(self) -> Size:

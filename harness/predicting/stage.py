@@ -53,7 +53,7 @@ def _clear_to_send(study: Study, works: list[Work], journal: Journal, progress: 
         low, high = (sum(line[end] for line in lines) for end in ("low_usd", "high_usd"))
         if not progress.confirm(lines, high):
             raise InputError(f"this run may cost ${low:,.2f} to ${high:,.2f}; give a cap in USD, as in budget=10")
-        cap = committed(journal.ledger) + high + 1e-9
+        cap = committed(journal.ledger.spend()) + high + 1e-9
     for model in {work.model.spec.label: work.model.describe(work.parts[0].brief) for work in waiting}.values():
         model._open()
         run_to_end(model._close())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from itertools import filterfalse
 
 import polars as pl
 
@@ -53,8 +54,8 @@ def check_codes(codes: Codes, task: Task, data: str) -> list[str]:
     }
     present, notes = {name.casefold(): name for name in codes.names}, []
     for key, patterns in chosen.items():
-        unnamed = [name for name in present if not wildcard(patterns).fullmatch(name)]
         for pattern in (p for p in patterns if not any(map(wildcard([p]).fullmatch, codes.names))):
+            unnamed = list(filterfalse(wildcard(patterns).fullmatch, present))
             absent = f"{data} has no code {pattern!r}, which {task.name} names in {key}"
             if near := get_close_matches(pattern.casefold(), unnamed, n=1, cutoff=0.85):
                 raise InputError(f"{absent}; did you mean {present[near[0]]!r}?")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ..code_hash import file_hash
 from ..errors import InputError, unknown
 from ..inputs.events import OPTIONAL, REQUIRED, read_events
 from ..inputs.settings import Options, validate, validate_options
@@ -48,10 +49,8 @@ class Data:
     @cached_property
     def sha256(self) -> str | None:
         """The file's hash; of several files, the hash of their hashes."""
-        hashes = []
-        for path in self.dataset.files or ([self.path] if self.path and self.path.is_file() else []):
-            with path.open("rb") as file:
-                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+        paths = self.dataset.files or ([self.path] if self.path and self.path.is_file() else [])
+        hashes = [file_hash(path).hex() for path in paths]
         return hashlib.sha256("".join(hashes).encode()).hexdigest() if len(hashes) > 1 else next(iter(hashes), None)
 
 

@@ -28,9 +28,11 @@ def contests_of_run(study: Study, tasks: list[Task], folder: RunFolder) -> list[
         manifest = journal.manifest()
         if not manifest or manifest["prepared"] != prepared:
             raise InputError(f"{folder.path} has predictions pending; finish them with 'harness predict'")
-        subjects = answers.subjects()
+        subjects, spend = answers.subjects(), journal.ledger.spend()
         return [
-            _Reader(study, task, folder, journal, of_task(subjects, task.name)).contest(manifest["entries"], cohort)
+            _Reader(study, task, folder, journal, of_task(subjects, task.name)).contest(
+                manifest["entries"], cohort, spend
+            )
             for task, cohort in zip(tasks, about["cohorts"], strict=True)
         ]
 
@@ -43,7 +45,7 @@ class _Reader:
         self.splits = self.evidence.splits()
         self.fallbacks = [self._fallback(split) for split in self.splits]
 
-    def contest(self, manifest: list[dict[str, Any]], cohort: dict[str, Any]) -> Contest:
+    def contest(self, manifest: list[dict[str, Any]], cohort: dict[str, Any], spend: dict[str, Any]) -> Contest:
         task, scoring = self.task, self.study.scoring
         path = Answers(self.folder).labels_path
         labels = of_task(read_labels(path, self.kind), task.name).sort("subject_id")
@@ -64,16 +66,7 @@ class _Reader:
             "cross_validated": len(self.splits) > 1,
         }
         return Contest(
-            task.name,
-            self.kind,
-            task.ranking,
-            labels,
-            self._reference(labels),
-            horizon,
-            entries,
-            about,
-            cohort,
-            self.journal.ledger.spend(),
+            task.name, self.kind, task.ranking, labels, self._reference(labels), horizon, entries, about, cohort, spend
         )
 
     def _entry(self, spec: ModelSpec, condition: str, line: dict[str, Any] | None) -> Entry:

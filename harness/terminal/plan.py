@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..ledger import committed
 from ..reporting import words
 from .cohorts import show_cohort
 from .console import out, show_table
@@ -21,5 +22,5 @@ def show_plan(cohorts: list[dict[str, Any]], work: list[dict[str, Any]], spend: 
     if calling := [line for line in work if "calls" in line]:
         show_estimates(calling)
         cap = "No budget is set" if spend["budget"] is None else f"The budget is {words.usd(spend['budget'])}"
-        spent = words.usd(spend["api_cost_usd"] + spend["unknown_cost_limit_usd"])
+        spent = words.usd(committed(spend))
         out.print(f"{cap}, and this run folder has used {spent}. Nothing was sent.")

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import harness
 
-from .shared import client_settings, credentials_fault, dig, encoded, from_environment
+from .shared import client_settings, credentials_fault, deployment_of, dig, encoded, from_environment
 
 _OUTCOMES: dict[str, harness.Outcome] = {
     "end_turn": "complete",
@@ -46,7 +46,7 @@ class Anthropic(harness.LanguageModel):
 
     @property
     def alias(self) -> str | None:
-        return self.options.deployment or (self.model if self.options.cloud == "azure" else None)
+        return deployment_of(self)
 
     @property
     def endpoint(self) -> str:

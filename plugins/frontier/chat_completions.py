@@ -9,7 +9,7 @@ from pydantic import Field
 
 import harness
 
-from .openai_responses import OpenAIClient
+from .openai_responses import OpenAIClient, read_usage
 from .shared import client_settings, data_url, dig
 
 _OUTCOMES: dict[str, harness.Outcome] = {"length": "truncated", "content_filter": "refusal"}
@@ -52,14 +52,7 @@ class Chat(OpenAIClient):
             extra_body={name: value for name, value in more.items() if value is not None},
         )
         body = response.http_response.json()
-        choice, counts = dig(body, "choices", 0), dig(body, "usage")
-        usage = harness.Usage.reported(
-            input=dig(counts, "prompt_tokens"),
-            read=dig(counts, "prompt_tokens_details", "cached_tokens"),
-            write=dig(counts, "prompt_tokens_details", "cache_write_tokens"),
-            output=dig(counts, "completion_tokens"),
-            reasoning=dig(counts, "completion_tokens_details", "reasoning_tokens"),
-        )
+        choice, usage = dig(body, "choices", 0), read_usage(body, "prompt_tokens", "completion_tokens")
         refusal = dig(choice, "message", "refusal")
         outcome = "refusal" if refusal else _OUTCOMES.get(str(dig(choice, "finish_reason")), "complete")
         if usage and not self.options.max_input_tokens and _was_cut(request, usage.input_tokens):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import harness
 
-from .shared import client_settings, credentials_fault, data_url, dig, from_environment
+from .shared import client_settings, credentials_fault, data_url, deployment_of, dig, from_environment
 
 _QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_")
 _POLICY = re.compile(r"content_filter|policy|invalid_prompt")
@@ -61,7 +61,7 @@ class OpenAI(OpenAIClient):
 
     @property
     def alias(self) -> str | None:
-        return self.options.deployment or (self.model if self.options.cloud == "azure" else None)
+        return deployment_of(self)
 
     @property
     def endpoint(self) -> str:
@@ -118,19 +118,24 @@ class OpenAI(OpenAIClient):
         return {"type": "input_image", "image_url": data_url(part), "detail": self.options.image_detail}
 
 
+def read_usage(body: Any, input: str, output: str) -> harness.Usage | None:
+    """Responses and Chat Completions report the same counts, under their own names for input and output."""
+    counts = dig(body, "usage")
+    return harness.Usage.reported(
+        input=dig(counts, input),
+        read=dig(counts, f"{input}_details", "cached_tokens"),
+        write=dig(counts, f"{input}_details", "cache_write_tokens"),
+        output=dig(counts, output),
+        reasoning=dig(counts, f"{output}_details", "reasoning_tokens"),
+    )
+
+
 def _reply(body: Any) -> harness.Reply:
     messages = [item for item in dig(body, "output") or [] if dig(item, "type") == "message"]
     blocks = [block for item in messages[-1:] for block in dig(item, "content") or []]
     text = "".join(str(dig(block, "text") or dig(block, "refusal") or "") for block in blocks)
     reason = f"{dig(body, 'incomplete_details', 'reason')} {dig(body, 'error', 'code')}"
-    counts = dig(body, "usage")
-    usage = harness.Usage.reported(
-        input=dig(counts, "input_tokens"),
-        read=dig(counts, "input_tokens_details", "cached_tokens"),
-        write=dig(counts, "input_tokens_details", "cache_write_tokens"),
-        output=dig(counts, "output_tokens"),
-        reasoning=dig(counts, "output_tokens_details", "reasoning_tokens"),
-    )
+    usage = read_usage(body, "input_tokens", "output_tokens")
     if usage is None and (_QUOTA.search(reason) or "rate_limit" in reason):  # the account's fault, inside a 200
         cause: Any = "quota" if _QUOTA.search(reason) else "rate_limit"
         raise harness.ApiError(str(dig(body, "error", "message") or cause), cause=cause)

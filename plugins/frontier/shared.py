@@ -35,6 +35,11 @@ def client_settings(**more: Any) -> dict[str, Any]:
     return {"http_client": client, "timeout": client.timeout, "max_retries": 0, **more}
 
 
+def deployment_of(model: harness.LanguageModel) -> str | None:
+    """On Azure even a model's own name is that of a deployment, which may stand for another model."""
+    return model.options.deployment or (model.model if model.options.cloud == "azure" else None)
+
+
 def from_environment(*names: str) -> str:
     return " ".join(filter(None, map(os.environ.get, names)))
 
