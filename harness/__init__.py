@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .errors import Inestimable as Inestimable
     from .errors import InputError as InputError
     from .errors import Stopped as Stopped
+    from .extras import require_extra as require_extra
     from .hookspecs import hookimpl as hookimpl
     from .image import Image as Image
     from .image import ImageSettings as ImageSettings
@@ -47,6 +48,7 @@ _EXPORTS = {
     "api": ("plan", "predict", "prepare", "report", "run", "score"),
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
+    "extras": ("require_extra",),
     "hookspecs": ("hookimpl",),
     "image": ("Image", "ImageSettings"),
     "inputs.events": ("read_events",),

@@ -68,7 +68,7 @@ class Registry:
         module = getattr(plugin, "__name__", "")
         for what in _BASES:
             getattr(manager.hook, f"register_{what}s")(register=partial(_register, found.append, what, origin, module))
-        if not found:
+        if not manager.get_hookcallers(plugin):
             raise ValueError("it registers nothing; is a register_* function marked with @harness.hookimpl?")
         self.items += found
 

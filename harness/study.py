@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
+from .blind.settings import Blind
 from .errors import unknown
 from .image import ImageSettings
 from .inputs.settings import Many, NonNegative, Options, Positive, validate
@@ -180,10 +181,11 @@ class Study(Options):
     """Only this many test patients, to try things out."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     scoring: Scoring = Field(default_factory=Scoring)
+    blind: Blind = Field(default_factory=Blind)
     out: Path | None = None
     """The run folder. Default: `runs/<task names>`."""
 
-    @field_validator("data", "images", "split", "audit", "scoring", mode="before")
+    @field_validator("data", "images", "split", "audit", "scoring", "blind", mode="before")
     @classmethod
     def _empty_is_default(cls, value: Any) -> Any:
         return {} if value is None else value

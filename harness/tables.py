@@ -2,6 +2,7 @@
 
 from .inputs.cells import among, identifiers, numbers, text, values
 from .inputs.dates import DAYS_PER, after, offsets, times
+from .inputs.downloads import download
 from .inputs.outcome_names import names_an_outcome
 from .inputs.settings import Encoding, Many, validate
 from .inputs.tables import MAX_BYTES, SUFFIXES, Layout, Table, read_table
@@ -17,6 +18,7 @@ __all__ = [
     "Table",
     "after",
     "among",
+    "download",
     "identifiers",
     "names_an_outcome",
     "numbers",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import harness
 
+from . import chiaretti, ova
 from .embedded import Ncctg, Rotterdam
 
 
@@ -18,3 +19,5 @@ def register_tasks(register: Callable[[str, Path], None]) -> None:
 def register_sources(register: Callable[[str, type[harness.Source]], None]) -> None:
     register("rotterdam", Rotterdam)
     register("ncctg", Ncctg)
+    for name, source in (chiaretti.SOURCES | ova.SOURCES).items():
+        register(name, source)

@@ -1,0 +1,1 @@
+"""Double-blind evaluation: freezing, exporting, sealing, verifying and releasing a study."""

@@ -1,0 +1,1 @@
+"""Predictors that run in another process."""

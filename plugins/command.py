@@ -1,0 +1,10 @@
+"""Outside systems, run as commands."""
+
+from collections.abc import Callable
+
+import harness
+
+
+@harness.hookimpl
+def register_predictors(register: Callable[[str, type[harness.Predictor]], None]) -> None:
+    pass

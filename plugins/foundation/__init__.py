@@ -1,0 +1,10 @@
+"""Frozen foundation models under a linear head."""
+
+from collections.abc import Callable
+
+import harness
+
+
+@harness.hookimpl
+def register_predictors(register: Callable[[str, type[harness.Predictor]], None]) -> None:
+    pass

@@ -1,0 +1,10 @@
+"""Predictors of ordered classes."""
+
+from collections.abc import Callable
+
+import harness
+
+
+@harness.hookimpl
+def register_predictors(register: Callable[[str, type[harness.Predictor]], None]) -> None:
+    pass

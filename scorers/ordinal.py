@@ -1,0 +1,5 @@
+"""Scores of ordered classes."""
+
+import harness
+
+SCORERS: dict[str, type[harness.Scorer]] = {}

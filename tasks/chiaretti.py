@@ -1,0 +1,5 @@
+"""The embedded leukaemia cohort."""
+
+import harness
+
+SOURCES: dict[str, type[harness.Source]] = {}
