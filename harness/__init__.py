@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .language.messages import Request as Request
     from .language.messages import Usage as Usage
     from .language.model import LanguageModel as LanguageModel
+    from .outside.command import Command as Command
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
     from .renderer import Renderer as Renderer
@@ -55,6 +56,7 @@ _EXPORTS = {
     "inputs.settings": ("Options",),
     "language.messages": ("ApiError", "Limits", "Outcome", "Reply", "Request", "Usage"),
     "language.model": ("LanguageModel",),
+    "outside.command": ("Command",),
     "predictor": ("Brief", "Predictor"),
     "renderer": ("Renderer", "Series", "reading_image"),
     "results": ("Results",),
