@@ -2,11 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .errors import InputError, Stopped
+
+if TYPE_CHECKING:
+    from .results import Results
 
 app = typer.Typer(
     help="Compare outcome predictors on cancer patients. Start with: harness run task=os_breast",
@@ -35,13 +38,28 @@ def _settings(words: list[str] | None) -> dict[str, Any]:
     return gather(words.pop(0) if is_file else None, parse_overrides(words))
 
 
+def _take(words: list[str] | None, *keys: str) -> tuple[dict[str, str], list[str]]:
+    """A command's own keys, with their values as they were typed, and the other words."""
+    pairs = [(word, *word.partition("=")) for word in words or []]
+    own = {key.lower(): value for _, key, equals, value in pairs if equals and key.lower() in keys}
+    return own, [word for word, key, equals, _ in pairs if not (equals and key.lower() in keys)]
+
+
+def _show_scored(results: "Results", *, reported: bool) -> None:
+    from . import terminal
+    from .folder import RunFolder
+
+    terminal.show_results(results, results.out, reported=reported)
+    if results.out and results.get("assurances"):
+        terminal.show_assurances(results, RunFolder(results.out))
+
+
 @app.command()
 def run(words: Words = None) -> None:
     """Prepare, predict, score and report. The same command resumes."""
     from . import terminal, workflow
 
-    results = workflow.run(_settings(words), terminal.Watcher())
-    terminal.show_results(results, results.out, reported=True)
+    _show_scored(workflow.run(_settings(words), terminal.Watcher()), reported=True)
 
 
 @app.command()
@@ -67,8 +85,13 @@ def prepare(words: Words = None) -> None:
 def predict(words: Words = None) -> None:
     """Make the predictions that a prepared folder still lacks."""
     from . import terminal, workflow
+    from .folder import RunFolder
 
-    terminal.show_next("score", workflow.predict(_settings(words), terminal.Watcher()))
+    folder = RunFolder(workflow.predict(_settings(words), terminal.Watcher()))
+    if folder.is_frozen():
+        terminal.show_seal(folder)
+    else:
+        terminal.show_next("score", folder.path)
 
 
 @app.command()
@@ -76,13 +99,14 @@ def score(words: Words = None) -> None:
     """Score a run folder, or labels=FILE predictions=FILE."""
     from . import terminal, workflow
 
+    own, words = _take(words, "seal")
     given = _settings(words)
     files = given.pop("labels", None), given.pop("predictions", None)
     if any(files):
         results = workflow.score_files(*files, {"out": "runs/scored", **given}, terminal.Watcher())
     else:
-        results = workflow.score(given, terminal.Watcher())
-    terminal.show_results(results, results.out, reported=any(files))
+        results = workflow.score(given, terminal.Watcher(), **own)
+    _show_scored(results, reported=any(files))
 
 
 @app.command()
@@ -100,10 +124,71 @@ def show(words: Words = None) -> None:
     """Print what one case sent and received: subject=ID [model=NAME]."""
     from . import showing, terminal
 
-    pairs = [word.partition("=") for word in words or []]
-    chosen = {key: value for key, equals, value in pairs if equals and key in showing.Choice.model_fields}
-    study = _settings(["".join(pair) for pair in pairs if pair[0] not in chosen])
-    terminal.show_case(showing.show_case(study, chosen))
+    chosen, words = _take(words, *showing.Choice.model_fields)
+    terminal.show_case(showing.show_case(_settings(words), chosen))
+
+
+@app.command()
+def kit(words: Words = None) -> None:
+    """Write the development split and its labels for a builder: [to=FOLDER]."""
+    from . import terminal
+    from .blind import steps
+
+    own, words = _take(words, "to")
+    terminal.show_kit(*steps.kit(_settings(words), own.get("to"), terminal.Watcher()))
+
+
+@app.command()
+def freeze(words: Words = None) -> None:
+    """Prepare a blind study, fix its rules, and print the digest to publish."""
+    from . import terminal
+    from .blind import steps
+
+    terminal.show_frozen(steps.freeze(_settings(words), terminal.Watcher()).folder, [])
+
+
+@app.command()
+def amend(words: Words = None) -> None:
+    """Change a frozen study on the record: reason=WHY."""
+    from . import terminal
+    from .blind import steps, terms
+
+    own, words = _take(words, "reason")
+    frozen = steps.amend(_settings(words), own.get("reason", ""), terminal.Watcher())
+    terminal.show_frozen(frozen.folder, list(dict.fromkeys(map(str, terms.amended(frozen.terms)))))
+
+
+@app.command()
+def export(words: Words = None) -> None:
+    """Write what predict needs of a frozen study, and no more: [to=FOLDER]."""
+    from . import terminal
+    from .blind import steps
+
+    own, words = _take(words, "to")
+    terminal.show_export(steps.export(_settings(words), own.get("to")))
+
+
+@app.command()
+def verify(words: Words = None) -> None:
+    """Check a frozen folder from its digest to its scores: [digest=DIGEST]."""
+    from . import terminal
+    from .blind import steps
+
+    own, words = _take(words, "digest")
+    digests = own["digest"].split(",") if own else []
+    terminal.show_verified(steps.verify(_settings(words), digests, terminal.Watcher()))
+
+
+@app.command()
+def release(words: Words = None) -> None:
+    """Write a report of aggregates only: [alias.NAME=ALIAS] [withdraw=NAME]."""
+    from . import terminal
+    from .blind import releasing, steps
+
+    own, words = _take(words, "to")
+    given = _settings(words)
+    names = {key: given.pop(key) for key in releasing.Names.model_fields if key in given}
+    terminal.show_release(steps.release(given, names, own.get("to"), terminal.Watcher()))
 
 
 @app.command("list")

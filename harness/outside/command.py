@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -16,9 +16,12 @@ from pydantic import Field
 from ..case import Case, Cases
 from ..errors import Failure
 from ..inputs import settings
+from ..outcomes.classes import Scores
 from ..predictor import Predictor
 from ..turn import TURN
-from .process import Process
+from .case_files import write_cases, write_labels
+from .process import MissingProgram, Process
+from .reading import installation, paths_in, with_imports
 from .sandbox import Sandbox
 
 PROTOCOL = 1
@@ -46,6 +49,8 @@ class Command(Predictor):
     _sandbox: Sandbox | None = None
     _timeout: float | None = None
     _images: Path | None = None
+    _home: Path | None = None
+    """For the files that it is sent: in the run folder, so that a killed run leaves no record anywhere else."""
     _process: Process | None = None
     _scratch: TemporaryDirectory[str] | None = None
 
@@ -67,21 +72,13 @@ class Command(Predictor):
 
     def send(self, cases: Cases, folder: Path) -> Mapping[str, Any] | None:
         """Write the cases of one step to an empty folder. May return further fields for the step's line."""
-        ids = pl.Series("case_id", [case.id for case in cases], pl.String)
-        ids.to_frame().write_csv(folder / "cases.csv")
-        events = cases.events
-        events.drop("case").insert_column(0, ids.gather(events["case"])).write_csv(folder / "events.csv")
-        shown = [(c.id, str(i.file), i.media_type, i.modality, i.day, i.caption) for c in cases for i in c.images]
-        columns = ["case_id", "file", "media_type", "modality", "day", "caption"]
-        pl.DataFrame(shown, columns, orient="row", infer_schema_length=None).write_csv(folder / "images.csv")
+        write_cases(cases, folder)
         return None
 
     def receive(self, answer: Any) -> Any:
         """Turn one case's answer, as JSON, into a predictor's answer. May raise a `Failure` for that case."""
         if isinstance(answer, dict) and isinstance(answer.get("scores"), list | dict):
-            import harness
-
-            return harness.Scores(answer["scores"], call=answer.get("call"))
+            return Scores(answer["scores"], call=answer.get("call"))
         return answer
 
     def learnt(self) -> dict[str, Any]:
@@ -95,65 +92,73 @@ class Command(Predictor):
         return super().defines(method)
 
     async def fit(self, cases: Cases, labels: pl.DataFrame) -> None:
-        await self._open()
+        await self.start()
         message = self._step("fit", cases)
         self._send_labels(cases, labels, Path(message["folder"]))
-        await self._prepare(message, self.options.fit_timeout)
-        self._history.append((message, self.options.fit_timeout))
+        await self._establish(message, self.options.fit_timeout)
 
     async def predict_many(self, cases: Cases) -> list[Any]:
-        reply = await self._exchange("predict", cases)
-        answers = reply.get("answers")
+        return await self._answers(cases)
+
+    async def _answers(self, cases: Cases, **more: object) -> list[Any]:
+        """The clock stands while another attempt has the program, and while it is started again."""
+        await self.start()
+        waiting = turn.in_queue if (turn := TURN.get(None)) else nullcontext
+        with waiting():
+            await self._free.acquire()
+        try:
+            with waiting():
+                await self._revive()
+            message = self._step("predict", cases) | {"repetition": self.repetition}
+            self._send_more(Path(message["folder"]), more)
+            answers = (await self._ask(message))["answers"]
+        finally:
+            self._free.release()
         return [self._answer(answers, case) for case in cases]
 
-    def _answer(self, answers: Any, case: Case) -> Any:
+    def _answer(self, answers: dict[str, Any], case: Case) -> Any:
         """A case that failed is returned as its `Failure`, so that it does not take its batch with it."""
         try:
             if case.id not in answers:
                 raise Failure("invalid", "the reply has no answer for this case")
-            self._raise_error(answers[case.id])
+            if _is_error(answers[case.id]):
+                raise self._error(answers[case.id])
             return self.receive(answers[case.id])
         except Failure as failure:
             return failure
 
-    async def _exchange(self, step: str, cases: Cases) -> dict[str, Any]:
-        """One step on some cases. The clock stands while another has the program, and while it is started again."""
-        await self._open()
-        turn = TURN.get(None)
-        with turn.in_queue() if turn else nullcontext():
-            await self._free.acquire()
-        try:
-            with turn.in_queue() if turn else nullcontext():
-                await self._revive()
-            return await self._ask(self._step(step, cases) | {"repetition": self.repetition})
-        finally:
-            self._free.release()
-
     def _step(self, step: str, cases: Cases) -> dict[str, Any]:
-        folder = self._inbox / step
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder := self._inbox / step, ignore_errors=True)
         folder.mkdir()
         own = self.send(cases, folder) or {}
         return {"step": step, "folder": str(folder), "cases": [case.id for case in cases], **own}
 
     def _send_labels(self, cases: Cases, labels: pl.DataFrame, folder: Path) -> None:
-        ids = pl.Series("case_id", [case.id for case in cases], pl.String)
-        labels.cast({pl.Boolean: pl.Int8}).insert_column(0, ids).write_csv(folder / "labels.csv")
+        write_labels(cases, labels, folder)
+
+    def _send_more(self, folder: Path, more: Mapping[str, object]) -> None:
+        """For the engine's own worker."""
 
     def _greeting(self) -> dict[str, Any]:
         task = asdict(self.task)
-        return {"task": task.pop("name"), **task, "seed": self.seed, "options": dict(self.settings())}
+        start = {"step": "start", "protocol": PROTOCOL, "state": str(self._state), "task": task.pop("name")}
+        return start | task | {"seed": self.seed, "options": dict(self.settings())}
 
     async def _open(self) -> None:  # type: ignore[override]
+        await self.start()
+
+    async def start(self) -> None:
+        """Start the program and give it the start step, unless that has been done. The engine calls it first of all."""
         if self._scratch:
             return
-        self._scratch = TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True)
+        if self._home:
+            self._home.mkdir(exist_ok=True)
+        self._scratch = TemporaryDirectory(prefix="harness-", dir=self._home, ignore_cleanup_errors=True)
         self._inbox, self._state = (Path(self._scratch.name).resolve() / name for name in ("in", "state"))
         self._inbox.mkdir()
         self._state.mkdir()
         self._free, self._learnt = asyncio.Lock(), dict[str, Any]()
-        start = {"step": "start", "protocol": PROTOCOL, "state": str(self._state), **self._greeting()}
-        self._history = [(start, self._timeout)]
+        self._history = [(self._greeting(), self._timeout)]
         await self._revive()
 
     async def _close(self) -> None:
@@ -165,59 +170,68 @@ class Command(Predictor):
     async def _revive(self) -> None:
         if self._process:
             return
-        arguments, environment = list(map(str, self.arguments())), dict(os.environ)
+        arguments, environment, folder = list(map(str, self.arguments())), dict(os.environ), self.options.folder
+        program = shutil.which(folder / arguments[0] if os.sep in arguments[0] else arguments[0])
+        if not program:
+            raise MissingProgram(f"the program {arguments[0]} was not found, or may not be run")
         if self._sandbox:
-            given = [self._inbox, *filter(None, [self._images])]
-            prefix = self._sandbox.prefix(self._wanted(arguments), given, self._writable(), self.options.folder)
-            arguments, environment = prefix + arguments, self._sandbox.environment(environment)
-        self._process = await Process.start(arguments, self.options.folder, environment | dict(self.environment()))
+            arguments = self._isolated(self._sandbox, Path(program), arguments)
+            environment = self._sandbox.environment(environment)
+        self._process = await Process.start(arguments, folder, environment | dict(self.environment()))
+        charged = dict(self._charged)
         for message, timeout in self._history:
             await self._prepare(message, timeout)
+        self._charged = charged
 
-    def _writable(self) -> list[Path]:
-        return [self._state]
+    def _isolated(self, sandbox: Sandbox, program: Path, arguments: list[str]) -> list[str]:
+        named = filter(os.path.isfile, (self.options.folder / word for word in arguments))
+        own = [*self.needs(), *paths_in(self.options.model_dump()), *named]
+        wanted = [*installation(program), *(file for path in own for file in with_imports(path))]
+        if self.cache:
+            self.cache.mkdir(parents=True, exist_ok=True)
+        given, writable = filter(None, [self._inbox, self._images]), filter(None, [self._state, self.cache])
+        return sandbox.prefix(wanted, given, writable, self.options.folder) + arguments
 
-    def _wanted(self, arguments: list[str]) -> Iterator[Path]:
-        yield from self.needs()
-        yield from paths_in(self.options.model_dump())
-        yield from filter(os.path.isfile, (self.options.folder / word for word in arguments))
-        program = shutil.which(self.options.folder / arguments[0] if os.sep in arguments[0] else arguments[0])
-        if program:
-            yield from installation(Path(program))
+    async def _establish(self, message: dict[str, Any], timeout: float | None) -> None:
+        """A step that is repeated whenever the program is started again."""
+        await self._prepare(message, timeout)
+        self._history.append((message, timeout))
 
     async def _prepare(self, message: dict[str, Any], timeout: float | None) -> None:
-        """A step that must succeed before the program is of any use."""
         try:
             async with asyncio.timeout(timeout):
-                reply = await self._ask(message)
+                await self._ask(message)
         except TimeoutError:
             cause = f"no reply to the {message['step']} step within {timeout:g} seconds; is the output flushed?"
             raise Failure("timeout", cause) from None
         except Exception:
             await self._end()
             raise
-        if isinstance(learnt := reply.get("learnt"), dict):
-            self._learnt |= learnt
 
     async def _ask(self, message: dict[str, Any]) -> dict[str, Any]:
         assert self._process
         try:
             reply = await self._process.ask(message)
-            if message["step"] == "predict" and not isinstance(reply.get("error"), str):
+            if message["step"] == "predict" and not _is_error(reply):
                 answers = reply.get("answers")
                 if not isinstance(answers, dict) or not answers.keys() <= set(message["cases"]):
                     raise Failure("invalid", "the reply must have answers by the ids of the cases that were sent")
         except BaseException:
             await self._end()
             raise
-        self._raise_error(reply)
+        if _is_error(reply):
+            raise self._error(reply)
+        self._took(reply)
         return reply
 
-    def _raise_error(self, reply: Any) -> None:
-        if isinstance(reply, dict) and isinstance(reply.get("error"), str):
-            kind = reply.get("kind")
-            named = isinstance(kind, str) and kind.isidentifier() and kind != "accepted" and len(kind) <= 40
-            raise Failure(str(kind) if named else "error", reply["error"], final=reply.get("final") is True)
+    def _took(self, reply: dict[str, Any]) -> None:
+        if isinstance(learnt := reply.get("learnt"), dict):
+            self._learnt |= learnt
+
+    def _error(self, reply: dict[str, Any]) -> Exception:
+        kind = reply.get("kind")
+        named = isinstance(kind, str) and kind.isidentifier() and kind != "accepted" and len(kind) <= 40
+        return Failure(str(kind) if named else "error", reply["error"], final=reply.get("final") is True)
 
     async def _end(self, *, gently: bool = False) -> None:
         process, self._process = self._process, None
@@ -225,18 +239,5 @@ class Command(Predictor):
             await process.end(gently=gently)
 
 
-def paths_in(value: Any) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, dict | list | tuple | set | frozenset):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from paths_in(item)
-
-
-def installation(program: Path) -> Iterator[Path]:
-    """A program, and the libraries beside its `bin` folder, as in a conda or virtual environment."""
-    for path in (program, program.resolve()):
-        yield path
-        prefix = path.parent.parent
-        if path.parent.name == "bin" and prefix not in (Path.home(), Path.home() / ".local", Path("/")):
-            yield from (prefix / name for name in ("bin", "lib", "lib64", "libexec", "share", "etc", "pyvenv.cfg"))
+def _is_error(reply: object) -> bool:
+    return isinstance(reply, dict) and isinstance(reply.get("error"), str)

@@ -17,6 +17,10 @@ GRACE_SECONDS = 2.0
 _MARK = "HARNESS_PROCESS"
 
 
+class MissingProgram(InputError):
+    """No fault of the model, so it stops the run."""
+
+
 class Process:
     def __init__(self, child: asyncio.subprocess.Process, mark: str) -> None:
         self._child, self._mark = child, mark
@@ -38,7 +42,7 @@ class Process:
                 limit=MAX_LINE_MEGABYTES << 20,
             )
         except OSError as error:
-            raise InputError(f"the program {arguments[0]} cannot be started: {error.strerror}") from None
+            raise MissingProgram(f"the program {arguments[0]} cannot be started: {error.strerror}") from None
         return cls(child, mark)
 
     async def ask(self, message: Mapping[str, Any]) -> dict[str, Any]:

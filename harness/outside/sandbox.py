@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system", "/sys/fs/cgroup")
@@ -50,14 +51,15 @@ class Sandbox:
             words += ["--dev-bind", str(device), str(device)]
         for option, paths in (("--ro-bind-try", given), ("--bind", writable)):
             words += [word for path in paths for word in (option, str(path), str(path))]
-        return [*words, "--dir", str(cwd), "--chdir", str(cwd), "--"]
+        return [*words, "--dir", str(Path.home()), "--dir", str(cwd), "--chdir", str(cwd), "--"]
 
     @staticmethod
     def environment(outer: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in outer.items() if _VARIABLES.fullmatch(name)}
-        return kept | {"HOME": "/tmp", "HF_HUB_OFFLINE": "1"}
+        return kept | {"HOME": str(Path.home()), "HF_HUB_OFFLINE": "1"}
 
 
+@cache
 def why_unavailable() -> str | None:
     """Why nothing can be isolated on this machine, if that is so."""
     try:

@@ -1,0 +1,188 @@
+"""`harness freeze` and `harness amend`. A study is prepared in a draft, and compared with what the folder holds."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..code_hash import file_hash
+from ..errors import InputError, unknown
+from ..evidence import IMAGES
+from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RESULTS, SETTINGS, RunFolder, replacing
+from ..inputs.settings import validate
+from ..predicting.models import resolve_models
+from ..predicting.work import survey
+from ..preparing.building import build_cohorts
+from ..preparing.cohort import Cohort
+from ..preparing.stage import write_cohorts
+from ..progress import Progress
+from ..protocol import plugin_files, resolve_tasks
+from ..registry import Registry
+from ..study import REFERENCES, Study
+from ..task import Task
+from ..workflow import check_later_stages
+from . import terms
+from .chain import Chain
+from .frozen import LISTING, Frozen, isolation_of
+from .hashes import as_listing, hashes_of, private_hashes, sha256
+from .record import Record
+from .seal import standing_of
+from .sides import development_cases
+from .terms import Change
+
+REFERENCE = f"{ANSWERS}/reference"
+"""The folder with a copy of the file that `scoring.reference` names."""
+_BOOKKEEPING = (f"{ANSWERS}/cohorts.json", f"{ANSWERS}/renderings.json")
+_LONGEST_REASON = 2000
+
+
+@dataclass(frozen=True)
+class Draft:
+    folder: RunFolder
+    study: Study
+    registry: Registry
+    cohorts: list[Cohort]
+    terms: terms.Terms
+
+
+def freeze(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> Frozen:
+    if (folder / RESULTS).exists() or standing_of(folder).used:
+        raise InputError(f"{folder.path} already has predictions, so it is too late to fix the rules; use a new out")
+    with drafted(given, folder, progress) as draft:
+        return _adopt(draft, folder)
+
+
+def amend(given: Mapping[str, Any], reason: str, frozen: Frozen, progress: Progress) -> Frozen:
+    if not (reason := " ".join(reason.split())) or len(reason) > _LONGEST_REASON:
+        raise InputError(f"give a reason of up to {_LONGEST_REASON:,} characters, as in reason='The model was retired'")
+    record = intact_record(frozen)
+    with drafted(given, frozen.folder, progress) as draft:
+        if not (found := list(dict.fromkeys(differences(draft, frozen)))):
+            raise InputError(f"nothing differs from the protocol of {frozen.folder.path}")
+        if (used := len(record.runs())) >= draft.study.blind.runs:
+            raise InputError(f"every permitted run has been scored; to score again, add blind.runs={used + 1}")
+        changes = [{"path": change.path, "how": change.how} for change in found]
+        return _adopt(draft, frozen.folder, amendment={"reason": reason, "changes": changes, "runs_before": used})
+
+
+@contextmanager
+def unchanged(given: Mapping[str, Any], frozen: Frozen, progress: Progress) -> Iterator[Draft]:
+    """Prepare the study afresh, and refuse it unless it comes out as it was frozen."""
+    intact_record(frozen)
+    with drafted(given, frozen.folder, progress, frozen) as draft:
+        terms.refuse(differences(draft, frozen), frozen.folder.path)
+        yield draft
+
+
+def intact_record(frozen: Frozen) -> Record:
+    frozen.check(private=True)
+    return Record.of_frozen(frozen.folder, frozen.chain.links)
+
+
+def differences(draft: Draft, frozen: Frozen) -> list[Change]:
+    was, now = frozen.folder.read(PROTOCOL), draft.folder.read(PROTOCOL)
+    found = [*terms.changes(terms.settings_of(was), terms.settings_of(now))]
+    found += terms.changes({key: frozen.terms[key] for key in draft.terms}, draft.terms)
+    before, after = ({line["task"]: line["data_sha256"] for line in protocol["inputs"]} for protocol in (was, now))
+    if any(after.get(task, hash) != hash for task, hash in before.items()):
+        found.append(Change(("the source data",), "changed"))
+    for name, what in ((EVIDENCE, "the evidence"), (ANSWERS, "the test set or its labels")):
+        if not _same_files(frozen.folder, draft.folder, name):
+            found.append(Change((what,), "changed"))
+    return found
+
+
+@contextmanager
+def drafted(
+    given: Mapping[str, Any], folder: RunFolder, progress: Progress, as_in: Frozen | None = None
+) -> Iterator[Draft]:
+    """With `as_in`, no plugin is loaded unless it and its trust are as they were frozen."""
+    study = validate(Study, given, "")
+    fixed: terms.Terms = {"harness": terms.engine(), "plugins": terms.plugins_of(plugin_files(study))}
+    if as_in:
+        as_in.require(plugins=fixed["plugins"])
+        as_in.refuse(*({"blind": p["study"]["blind"]} for p in (as_in.terms["protocol"], terms.described(study, []))))
+    _check_names("blind.trusted", "plugin file", study.blind.trusted, list(fixed["plugins"]))
+    registry = isolation_of(study, folder, []).registry()
+    tasks = resolve_tasks(study, registry)
+    check_later_stages(study, tasks, registry)
+    fixed |= {"models": terms.models_of(study, tasks, registry), "scorers": terms.scorers_of(tasks, registry)}
+    if not isinstance(waived := study.blind.waive_isolation, bool):
+        _check_names("blind.waive_isolation", "model", waived, list(fixed["models"]))
+    cohorts = build_cohorts(study, tasks, registry, progress)
+    with folder.scratch() as scratch:
+        if (folder / ANSWERS).is_dir():
+            shutil.copytree(folder / ANSWERS, scratch / ANSWERS)
+            shutil.rmtree(scratch / REFERENCE, ignore_errors=True)
+        if (folder / EVIDENCE / IMAGES).is_dir():  # an image is never written to, only added or removed
+            shutil.copytree(folder / EVIDENCE / IMAGES, scratch / EVIDENCE / IMAGES, copy_function=os.link)
+        write_cohorts(cohorts, study, registry, scratch, progress)
+        if study.scoring.reference not in REFERENCES:
+            (scratch / REFERENCE).mkdir()
+            shutil.copy(Path(study.scoring.reference).expanduser(), scratch / REFERENCE)
+        yield Draft(scratch, study, registry, cohorts, fixed)
+
+
+def _check_names(setting: str, what: str, names: list[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"{setting}: {unknown(what, name, known)}")
+
+
+def _adopt(draft: Draft, folder: RunFolder, **entry: Any) -> Frozen:
+    """Put the draft in the folder's place, and add its protocol to the chain."""
+    record, study, scratch = Record(folder), draft.study, draft.folder
+    development_cases(scratch, record.handed_out())
+    protocol = _protocol(draft, [cohort.task for cohort in draft.cohorts])
+    scratch.write(PROTOCOL, protocol)
+    data = [cohort.data for cohort in draft.cohorts]
+    sources = [path for one in data for path in (one.path, *one.dataset.files) if path]
+    sources += [] if study.scoring.reference in REFERENCES else [Path(study.scoring.reference).expanduser()]
+    scratch.write(SETTINGS, scratch.read(SETTINGS) | {"sources": sorted({path.resolve() for path in sources})})
+    listing, private = as_listing(hashes_of(scratch, [EVIDENCE])), private_hashes(scratch)
+
+    folder.discard_results()
+    for name in (EVIDENCE, ANSWERS, SETTINGS, PROTOCOL):
+        if (folder / name).exists():
+            (folder / name).rename(scratch / f"{name}.old")
+        (scratch / name).rename(folder / name)
+    with replacing(folder / LISTING) as path:
+        path.write_bytes(listing)
+    hashes = {"evidence": sha256(listing), "private": private}
+    link = Chain(folder, FROZEN).add(**entry, protocol=terms.for_host(protocol), **draft.terms, **hashes)
+    record.add(event="frozen", protocol=link.digest)
+    record.note_outputs(None)
+    return Frozen(folder)
+
+
+def _protocol(draft: Draft, tasks: list[Task]) -> dict[str, Any]:
+    """All that `protocol.json` will ever hold: in a frozen folder, `predict` adds nothing."""
+    study, protocol = draft.study, draft.folder.read(PROTOCOL)
+    for task, written in zip(tasks, protocol["tasks"], strict=True):
+        models = [terms.portable(model) for model in resolve_models(study, task, draft.registry)]
+        if study.model:
+            protocol["study"]["model"], written["models"] = models, []
+        else:
+            written["models"] = models
+    works = survey(study, tasks, draft.registry, draft.folder)
+    entries = [work.tags | {"jobs": [part.key for part in work.parts]} for work in works]
+    return protocol | {"frozen": True, "entries": entries}
+
+
+def _same_files(one: RunFolder, other: RunFolder, name: str) -> bool:
+    def files(folder: RunFolder) -> set[str]:
+        found = {file.relative_to(folder.path).as_posix() for file in (folder / name).rglob("*") if file.is_file()}
+        return found.difference(_BOOKKEEPING)
+
+    def same(a: Path, b: Path) -> bool:
+        if a.samefile(b) or file_hash(a) == file_hash(b):
+            return True
+        # One table can be laid out in a Parquet file in several ways.
+        return a.suffix == ".parquet" and pl.DataFrame.equals(*(pl.read_parquet(p.read_bytes()) for p in (a, b)))
+
+    return (names := files(one)) == files(other) and all(same(one / file, other / file) for file in names)

@@ -1,0 +1,125 @@
+"""A frozen run folder: its protocol with each amendment, and whether its files are still those that were fixed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, SETTINGS, RunFolder
+from ..outside.isolation import Isolation
+from ..protocol import plugin_files, resolve_tasks, take_up
+from ..registry import Registry
+from ..study import Study
+from ..task import Task
+from . import terms
+from .chain import Altered, Chain, Link
+from .hashes import SALT, faults, hashes_of, private_hashes, read_listing, sha256
+
+LISTING = f"{FROZEN}/evidence.sha256"
+
+
+def isolation_of(study: Study, folder: RunFolder, sources: list[Path]) -> Isolation:
+    named = [study.data.relative_to / Path(study.data.use).expanduser()] if study.data.use else []
+    hidden = [path.resolve() for path in (folder.path, *sources, *named) if path.exists() or path == folder.path]
+    return Isolation(study.blind, plugin_files(study), tuple(dict.fromkeys(hidden)))
+
+
+@dataclass(frozen=True)
+class Opened:
+    study: Study
+    tasks: list[Task]
+    isolation: Isolation
+    registry: Registry
+
+
+class Frozen:
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.chain = folder, Chain(folder, FROZEN)
+        if not self.chain.links:
+            if folder.is_frozen():
+                raise Altered(folder, [f"{FROZEN}/ is missing"])
+            raise InputError(f"{folder.path} is not frozen; start with 'harness freeze'")
+
+    @property
+    def terms(self) -> Link:
+        """The protocol in force."""
+        return self.chain.links[-1]
+
+    @property
+    def digest(self) -> str:
+        return self.terms.digest
+
+    @property
+    def origin(self) -> str:
+        """The digest that was first published."""
+        return self.chain.links[0].digest
+
+    @cached_property
+    def exported(self) -> bool:
+        """Whether this is a model host's copy."""
+        return not any((self.folder / name).exists() for name in (ANSWERS, SETTINGS))
+
+    def shared_faults(self) -> list[str]:
+        """Of what the host has too. No answer is read."""
+        try:
+            same = terms.for_host(self.folder.read(PROTOCOL)) == self.terms["protocol"]
+        except (InputError, LookupError, TypeError):
+            same = False
+        found = [] if same else [f"{PROTOCOL} {'was altered' if (self.folder / PROTOCOL).exists() else 'is missing'}"]
+        listed = (self.folder / LISTING).read_bytes() if (self.folder / LISTING).exists() else b""
+        if sha256(listed) != self.terms["evidence"]:
+            return [*found, f"{LISTING} {'was altered' if listed else 'is missing'}"]
+        return found + faults(read_listing(listed), hashes_of(self.folder, [EVIDENCE]))
+
+    def private_faults(self) -> list[str]:
+        found = faults(self.terms["private"], private_hashes(self.folder))
+        return [fault for fault in found if fault.startswith(SALT)] or found  # under another salt, all would differ
+
+    def check(self, *, private: bool) -> None:
+        if private and self.exported:
+            raise InputError(f"{self.folder.path} has no answers; this step belongs in the custodian's folder")
+        if found := [*self.shared_faults(), *(self.private_faults() if private else [])]:
+            raise Altered(self.folder, list(dict.fromkeys(found)))
+
+    def open(self, given: Mapping[str, Any], *, predicting: bool) -> Opened:
+        """The study as it was frozen, with this machine's paths. Anything else in `given` that differs is refused.
+
+        Only to predict are the untrusted plugins needed. No plugin is loaded before its hash has been checked.
+        """
+        then, study, tasks = take_up(self.folder, given)
+        fixed = self.terms["plugins"]
+        needed = [name for name in fixed if predicting or name in then.blind.trusted]
+        here = {file.name: file for file in (*map(Path, needed), *then.plugin, *study.plugin) if file.exists()}
+        if absent := [name for name in needed if name not in here]:
+            raise InputError(f"the protocol needs the plugin file {absent[0]}; give its path, as in plugin={absent[0]}")
+        files = [file for name, file in here.items() if name in needed or name not in fixed]
+        study = study.model_copy(update={"plugin": files})
+        found = {"plugins": terms.plugins_of(plugin_files(study))}
+        self.refuse({"plugins": {name: fixed[name] for name in needed}}, found)
+        self.refuse(self._settings(then, tasks), self._settings(study, tasks))
+
+        saved = self.folder.read(SETTINGS) if (self.folder / SETTINGS).exists() else {}
+        isolation = isolation_of(study, self.folder, list(map(Path, saved.get("sources", []))))
+        registry = isolation.registry()
+        asked = resolve_tasks(study, registry) if given.get("task") else tasks
+        self.refuse(terms.settings_of(self._seen(self.folder.read(PROTOCOL))), self._settings(study, asked))
+        if not predicting:
+            was, now = ({m.label: m for m in s.model} for s in (then, study))
+            self.refuse(*({"models": {k: {"": terms.as_written(m)} for k, m in s.items()}} for s in (was, now)))
+        return Opened(study, tasks, isolation, registry)
+
+    def refuse(self, was: terms.Terms, now: terms.Terms) -> None:
+        terms.refuse(terms.changes(was, now), self.folder.path)
+
+    def require(self, **now: Any) -> None:
+        """Refuse unless these terms, and the harness's own code, are those of the protocol."""
+        now["harness"] = terms.engine()
+        self.refuse({key: self.terms[key] for key in now}, now)
+
+    def _settings(self, study: Study, tasks: list[Task]) -> terms.Terms:
+        return terms.settings_of(self._seen(terms.described(study, tasks)))
+
+    def _seen(self, protocol: terms.Terms) -> terms.Terms:
+        return terms.for_host(protocol) if self.exported else protocol

@@ -1,0 +1,86 @@
+"""`harness export` for a model host, and `harness kit` for a builder."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..case import Cases
+from ..errors import InputError
+from ..evidence import IMAGES, TaskEvidence
+from ..folder import EVIDENCE, FROZEN, PROTOCOL, RunFolder
+from ..outside.case_files import write_cases, write_labels
+from .freezing import intact_record
+from .frozen import Frozen
+from .record import Record
+from .sides import development_cases
+
+
+def export(frozen: Frozen, to: Path) -> None:
+    """An earlier export of the same study is brought up to date, and keeps its journal."""
+    folder, record, target = frozen.folder, intact_record(frozen), RunFolder(to)
+    development = development_cases(folder, record.handed_out())
+    updating = target.is_frozen() and (earlier := Frozen(target)).exported and earlier.origin == frozen.origin
+    if not updating:
+        check_new(to, folder)
+    record.hand_out("export", development, protocol=frozen.digest)
+    with target.locked(), target.scratch() as scratch:
+        for name in (EVIDENCE, FROZEN):
+            shutil.copytree(folder / name, scratch / name, copy_function=shutil.copyfile)
+            shutil.rmtree(target / name, ignore_errors=True)
+            (scratch / name).rename(target / name)
+        target.write(PROTOCOL, frozen.terms["protocol"])
+
+
+def kit(folder: RunFolder, to: Path) -> dict[str, int]:
+    """The development cases of each task, as a command's fit step would get them. Returns how many each has."""
+    record = intact_record(Frozen(folder)) if folder.is_frozen() else Record(folder)
+    development, protocol, counts = development_cases(folder, record.handed_out()), folder.read(PROTOCOL), {}
+    if not development:
+        raise InputError(f"{folder.path} has no development split")
+    with new_folder(to, folder) as draft:
+        (draft / ".gitignore").write_text("*\n")  # it holds patient data
+        for task in protocol["tasks"]:
+            evidence, name = TaskEvidence(folder / EVIDENCE / task["name"]), task["name"]
+            for condition in protocol["study"]["evidence"]:
+                _write_condition(evidence, condition, draft / name / condition, draft / IMAGES)
+            split = evidence.splits()[0]
+            about = {"task": name, "question": task["question"], "kind": task["outcome"]["kind"]}
+            about |= {"horizon_days": split.horizon_days(task["horizon_days"]), "classes": evidence.classes}
+            (draft / name / "task.json").write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
+            counts[name] = split.development.height
+        record.hand_out("kit", development)
+    return counts
+
+
+def _write_condition(evidence: TaskEvidence, condition: str, folder: Path, images: Path) -> None:
+    def place(image: Path) -> str:
+        images.mkdir(exist_ok=True)
+        shutil.copyfile(image, images / image.name)
+        return f"../../{IMAGES}/{image.name}"
+
+    labels, by_id = evidence.splits(condition)[0].development, {case.id: case for case in evidence.cases(condition)}
+    cases = Cases(by_id[id] for id in labels["case_id"].to_list())
+    folder.mkdir(parents=True)
+    write_cases(cases, folder, place)
+    write_labels(cases, labels.drop("case_id"), folder)
+
+
+def check_new(to: Path, source: RunFolder) -> None:
+    if to.resolve().is_relative_to(source.path.resolve()):
+        raise InputError(f"to: {to} is inside the run folder; choose a folder outside it")
+    if to.exists() and (not to.is_dir() or any(to.iterdir())):
+        raise InputError(f"to: {to} is not empty; choose a new folder, so that nothing else goes out with it")
+
+
+@contextmanager
+def new_folder(to: Path, source: RunFolder) -> Iterator[Path]:
+    """Write to the folder given; it becomes `to` only once it is complete."""
+    check_new(to, source)
+    (to := to.resolve()).parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".harness-", dir=to.parent) as parent:
+        (draft := Path(parent, "draft")).mkdir()
+        yield draft
+        draft.replace(to)

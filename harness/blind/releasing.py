@@ -1,0 +1,141 @@
+"""`harness release`: a report for builders or the public, under the names that each builder allows."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from ..errors import InputError, unknown
+from ..folder import PROTOCOL, RESULTS, RunFolder
+from ..inputs.settings import Many, Options
+from ..progress import Progress
+from ..registry import Registry
+from ..reporting import words
+from ..reporting.page import write_report
+from .assurances import assurances
+from .frozen import Frozen
+from .handing_out import new_folder
+from .hashes import hashes_of
+from .record import Record
+from .suppression import aggregates
+
+BLANK = "[withheld]"
+_MODEL_FIELDS = ("model", "baseline")
+_IDENTIFIERS = (*_MODEL_FIELDS, "task", "evidence", "baseline_evidence", "metric", "ranking", "view", "kind", "group")
+
+
+class Names(Options):
+    """Each release keeps the choices of the one before, so that a name is never let out by forgetting."""
+
+    alias: dict[str, str] = {}
+    """By label: the name to show."""
+    withdraw: Many[str] = []
+    """Labels to leave out."""
+    hide: Many[str] = []
+    """Further words to blank in notes and in the reasons for amendments, such as a company's name."""
+    disclose: Many[str] = Field(default=[], exclude=True)
+    """Labels or words that an earlier release kept back, and that may now be shown."""
+
+    def after(self, earlier: "Names", labels: list[str]) -> "Names":
+        def label(name: str) -> str:  # the command line puts keys in lower case
+            if len(matches := [name] if name in labels else [a for a in labels if a.lower() == name.lower()]) != 1:
+                raise InputError(unknown("model", name, labels))
+            return matches[0]
+
+        alias, withdraw = {label(name): shown for name, shown in self.alias.items()}, set(map(label, self.withdraw))
+        if both := withdraw.intersection(alias):
+            raise InputError(f"{min(both)} is both withdrawn and given an alias")
+        freed = {name if name in earlier.hide else label(name) for name in self.disclose}
+        withdraw |= set(earlier.withdraw) - freed - set(alias)
+        alias = {name: shown for name, shown in earlier.alias.items() if name not in freed | withdraw} | alias
+        return Names(alias=alias, withdraw=sorted(withdraw), hide=sorted({*self.hide, *set(earlier.hide) - freed}))
+
+    def shown(self, label: str) -> str | None:
+        return None if label in self.withdraw else self.alias.get(label, label)
+
+
+def release(
+    folder: RunFolder, record: Record, registry: Registry, smallest: int, asked: Names, to: Path, progress: Progress
+) -> dict[str, Any]:
+    results, uses = folder.read(RESULTS), _uses(folder)
+    labels = list(dict.fromkeys(score["model"] for score in results["scores"]))
+    earlier = next((Names(**link["names"]) for link in reversed(record.of("release"))), Names())
+    names = asked.after(earlier, list(dict.fromkeys([*labels, *uses])))
+    shown = [name for name in map(names.shown, labels) if name is not None]
+    if not shown or len(set(shown)) < len(shown) or not all(name.strip() and name.isprintable() for name in shown):
+        raise InputError("a release needs at least one model, and a different name of one line for each")
+
+    document = _renamed(aggregates(results, smallest), names)
+    statement = f"Only aggregates are shown, and no group of fewer than {smallest:,} patients."
+    if withdrawn := len(labels) - len(shown):
+        statement += f" {words.plural(withdrawn, 'model')} withdrew; the adjusted intervals still allow for all."
+    scoring = record.scoring()
+    said = assurances(Frozen(folder), record, scoring, names.shown) if scoring else []
+    document["assurances"] = [*said, {"topic": "Release", "statement": statement, "enforced": True}]
+
+    kept_back = [*names.alias, *names.withdraw]
+    in_the_open = {use for label in labels if label not in kept_back for use in uses.get(label, ())}
+    secret = {word for label in kept_back for use in uses.get(label, set()) - in_the_open for word in _words(use)}
+    document = _blanked(document, _pattern([*kept_back, *names.hide, *secret]), _pattern([*kept_back, *names.hide]))
+    with new_folder(to, folder) as draft:
+        (target := RunFolder(draft)).write(RESULTS, document | {"released": True})
+        write_report(target, registry, progress)
+        files = hashes_of(target, [path.name for path in draft.iterdir()])
+        record.add(event="release", names=names.model_dump(), smallest_group=smallest, files=files)
+    return document
+
+
+def _uses(folder: RunFolder) -> dict[str, set[str]]:
+    """By label, the predictors that it has stood for, in any version of the protocol."""
+    protocols = [link["protocol"] for link in Frozen(folder).chain.links] if folder.is_frozen() else []
+    protocols += [folder.read(PROTOCOL)] if (folder / PROTOCOL).exists() else []
+    uses: dict[str, set[str]] = {}
+    for protocol in protocols:
+        for spec in protocol["study"]["model"] or [spec for task in protocol["tasks"] for spec in task["models"]]:
+            uses.setdefault(spec.get("name") or spec["use"], set()).add(spec["use"])
+    return uses
+
+
+def _words(use: str) -> list[str]:
+    return [use, use.rpartition("/")[2]]
+
+
+def _renamed(document: dict[str, Any], names: Names) -> dict[str, Any]:
+    def rename(record: dict[str, Any]) -> dict[str, Any]:
+        if record.get("model") in names.alias:
+            record = record | {key: None for key in ("model_asked", "models_replied") if key in record}
+        return record | {key: names.shown(record[key]) for key in _MODEL_FIELDS if record.get(key)}
+
+    renamed = dict(document, scoring=rename(document["scoring"]))
+    for name, records in document.items():
+        if isinstance(records, list) and any("model" in record for record in records):
+            stays = [r for r in records if not any(r.get(key) in names.withdraw for key in _MODEL_FIELDS)]
+            # In the order of the shown names: the study's own order would give an alias away.
+            place = {key: at for at, key in enumerate(dict.fromkeys((r["task"], r.get("evidence")) for r in records))}
+            renamed[name] = sorted(map(rename, stays), key=lambda r: (place[r["task"], r.get("evidence")], r["model"]))
+    return renamed | ({"frontier": []} if names.withdraw and "frontier" in document else {})
+
+
+def _pattern(secrets: list[str]) -> re.Pattern[str]:
+    """A name counts in any letter case; a short one only as a word of its own."""
+    longest_first = sorted(filter(None, set(secrets)), key=len, reverse=True)
+    parts = [re.escape(s) if len(s) > 3 else rf"(?<![^\W_]){re.escape(s)}(?![^\W_])" for s in longest_first]
+    return re.compile("|".join(parts) or "(?!)", re.IGNORECASE)
+
+
+def _blanked(value: Any, secret: re.Pattern[str], name: re.Pattern[str], field: str = "") -> Any:
+    if isinstance(value, list):
+        return [_blanked(item, secret, name, field) for item in value]
+    if isinstance(value, dict):
+        counted = field in ("excluded", "event_types", "classes", "groups")
+        return {secret.sub(BLANK, k) if counted else k: _blanked(v, secret, name, k) for k, v in value.items()}
+    if not isinstance(value, str):
+        return value
+    if field not in _IDENTIFIERS:
+        return secret.sub(BLANK, value)
+    if found := name.search(value):
+        advice = "; give that model an alias without it, or withdraw it" if field in _MODEL_FIELDS else ""
+        raise InputError(f"the name {found[0]!r} would be released as part of the {field} {value!r}{advice}")
+    return value

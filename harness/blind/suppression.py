@@ -1,0 +1,108 @@
+"""The part of the results that may leave the custodian: listed aggregates, about no small group of patients."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import InputError
+from ..language.messages import Usage
+
+Record = dict[str, Any]
+POOLED = "small groups together"
+
+_TAGS = "task model evidence simulated"
+_FIELDS = {
+    "cohorts": "task simulated subjects excluded eligible events event_types classes groups subgroups split development "
+    "calibration test test_events unused notes cuts_days preparation_seconds",
+    "scores": f"{_TAGS} metric view group share alpha horizon_days value low high inestimable eligible evaluated events "
+    "reason",
+    "execution": f"{_TAGS} predictions failed attempts cost_usd cost_per_prediction_usd median_seconds p95_seconds "
+    "machine_seconds predictions_per_second hourly_rate_usd fit_seconds fit_cost_usd calls split_predictions model_asked "
+    f"models_replied paid uncached_cost_usd unknown_cost_calls unknown_cost_limit_usd {' '.join(Usage._fields)}",
+}
+"""Scorers can add to these lists, so their fields are named too."""
+_ENGINES_OWN = ("tasks", "metrics", "comparisons", "permutations", "summaries", "frontier")
+_FAILURES = ("crash", "fit_error", "invalid", "missing", "refusal", "timeout")
+
+
+def aggregates(results: Mapping[str, Any], smallest: int) -> Record:
+    kept: Record = {name: [dict(record) for record in results[name]] for name in _ENGINES_OWN if name in results}
+    for name, fields in _FIELDS.items():
+        kept[name] = [{key: record[key] for key in fields.split() if key in record} for record in results[name]]
+    kept["cohorts"] = [_cohort(cohort, smallest) for cohort in kept["cohorts"]]
+    kept["execution"] = list({_entry(r): r for r in reversed(kept["execution"]) if "predictions" in r}.values())
+    kept["failures"] = _failures(results["failures"])
+
+    hidden = _small_groups(kept["scores"], smallest)
+    kept["scores"] = [_score(record, smallest) for record in kept["scores"] if _group(record) not in hidden]
+    for name in ("comparisons", "permutations", "execution", "failures"):
+        if name in kept:
+            kept[name] = [record for record in kept[name] if _group(record) not in hidden]
+    kept["comparisons"] = [record for record in kept["comparisons"] if (record.get("eligible") or smallest) >= smallest]
+    if any(group == "all" for *_, group in hidden):  # they take every task's score in
+        kept |= {name: [] for name in ("summaries", "frontier") if name in kept}
+    for cohort in kept["cohorts"]:
+        if not any(record["task"] == cohort["task"] and record["group"] == "all" for record in kept["scores"]):
+            raise InputError(f"{cohort['task']} has fewer than {smallest} test patients, so nothing may be released")
+    return kept | {key: results[key] for key in ("scoring", "packages")} | {"spend": None}
+
+
+def pooled(counts: Mapping[str, int], smallest: int) -> list[str]:
+    """The small groups; and as many of the next smallest as keep them from being worked out from the total."""
+    names: list[str] = []
+    for name in sorted(counts, key=lambda name: (counts[name], name)):
+        if counts[name] < smallest or 0 < sum(counts[other] for other in names) < smallest:
+            names.append(name)
+    return names
+
+
+def _cohort(cohort: Record, smallest: int) -> Record:
+    for key in ("excluded", "event_types", "classes", "groups"):
+        if counts := cohort.get(key):
+            names = pooled({name: count for name, count in counts.items() if count}, smallest)
+            together = sum(counts[name] for name in names)
+            cohort[key] = {name: count for name, count in counts.items() if name not in names}
+            cohort[key] |= {POOLED: together} if together >= smallest else {}
+    cohort["subjects"] = cohort["eligible"] + sum(cohort["excluded"].values())
+
+    def counts_few(note: str) -> bool:
+        return any(0 < int(number.replace(",", "")) < smallest for number in re.findall(r"\d[\d,]*", note))
+
+    return cohort | {"data": "the custodian's data", "notes": [n for n in cohort["notes"] if not counts_few(n)]}
+
+
+def _small_groups(scores: list[Record], smallest: int) -> set[tuple[str, str, str]]:
+    """A subgroup is named `COLUMN: VALUE`, and those of one column add up to the group `all`."""
+    sizes: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
+    for record in scores:
+        task, evidence, group = _group(record)
+        column = sizes[task, evidence, group.partition(": ")[0]]
+        column[group] = min(record["eligible"], column.get(group, record["eligible"]))
+    return {(*key[:2], group) for key, counts in sizes.items() for group in pooled(counts, smallest)}
+
+
+def _score(record: Record, smallest: int) -> Record:
+    if record["group"] != "all" and not smallest <= (record.get("events") or 0) <= record["eligible"] - smallest:
+        record["events"] = None
+    if record["view"] == "accepted" and record["evaluated"] < smallest:
+        record |= {"value": None, "low": None, "high": None, "events": None, "reason": "too few cases to be released"}
+    return record | {"pairs": None}
+
+
+def _failures(failures: list[Record]) -> list[Record]:
+    """A predictor words its own errors and names their kinds, so either could carry a patient's record."""
+    merged: dict[tuple[str, ...], Record] = {}
+    for record in failures:
+        kind = record["kind"] if record["kind"] in _FAILURES else "error"
+        empty = {key: record[key] for key in _TAGS.split()} | {"kind": kind, "repetitions": 0, "first_error": None}
+        merged.setdefault((*_entry(record), kind), empty)["repetitions"] += record["repetitions"]
+    return list(merged.values())
+
+
+def _entry(record: Record) -> tuple[str, str, str]:
+    return record["task"], record["model"], record["evidence"]
+
+
+def _group(record: Record) -> tuple[str, str, str]:
+    return record["task"], record["evidence"], record.get("group", "all")

@@ -1,0 +1,136 @@
+"""Runs a Python plugin as an outside command, with `worker.py` as the program."""
+
+import os
+import pickle
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import polars as pl
+
+from ..case import Case, Cases
+from ..errors import Failure, InputError, Stopped
+from ..predictor import Predictor
+from ..study import ModelSpec
+from .command import Command
+from .reading import installation
+
+MOST_PATIENCE = 100
+
+
+class Hosted(Command):
+    """Stands in for a predictor that runs in another process. It trusts nothing that comes back."""
+
+    plugin: ClassVar[type[Predictor]] = Predictor
+    spec: ModelSpec
+    files: Sequence[Path] = ()
+    """The plugin's file, unless it is installed."""
+    reads: Sequence[Path] = ()
+    """The files and folders among its options."""
+    _inquiry: tuple[str, dict[str, object]] | None = None
+
+    @classmethod
+    def of(cls, plugin: type[Predictor]) -> type[Self]:
+        return type(cls.__name__, (cls,), {"plugin": plugin})
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        return cls.plugin.defines(method)
+
+    def arguments(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "harness.outside.worker"]
+
+    def environment(self) -> dict[str, str]:
+        """The installed package cannot be written to, so compiled code is kept with the predictor's cache."""
+        compiled = {"NUMBA_CACHE_DIR": str(self.cache / "numba")} if self.cache else {}
+        return {"PYTHONPATH": os.pathsep.join(_search_path()), **compiled}
+
+    def needs(self) -> list[Path]:
+        return [*_python(), *self.files, *self.reads]
+
+    def send(self, cases: Cases, folder: Path) -> None:
+        index = [(case.id, case.digest, case._length) for case in cases]
+        _put(folder, cases=(cases.events.drop("case"), index, {case.id: case.images for case in cases if case.images}))
+
+    async def check(self, cases: Cases) -> None:
+        await self._establish(self._step("check", cases), None)
+
+    async def predict(self, case: Case) -> Any:
+        (answer,) = await self._answers(Cases([case]), alone=True)
+        return answer
+
+    async def inquire(self, step: str, **sent: object) -> dict[str, Any]:
+        """Start the worker for one question about the plugin."""
+        self._inquiry = step, sent
+        try:
+            await self._open()
+            return self._reply
+        finally:
+            await self._close()
+
+    def _greeting(self) -> dict[str, Any]:
+        given = {"cache": self.cache, "attached": self.attached}
+        step, sent = self._inquiry or ("start", {"brief": self.task, "seed": self.seed, "given": given})
+        (folder := self._inbox / step).mkdir()
+        _put(folder, files=list(self.files), **sent)
+        if step == "start":
+            _put(folder, model=(self.spec, self.task.kind))
+        return {"step": step, "folder": str(folder)}
+
+    def _send_labels(self, cases: Cases, labels: pl.DataFrame, folder: Path) -> None:
+        _put(folder, labels=labels)
+
+    def _send_more(self, folder: Path, more: Mapping[str, object]) -> None:
+        _put(folder, **more)
+
+    def _took(self, reply: dict[str, Any]) -> None:
+        super()._took(reply)
+        self._reply = reply
+        if isinstance(size := reply.get("batch_size"), int) and size > 0:
+            vars(self)["batch_size"] = size
+        charged = reply.get("charged")
+        for id, seconds in charged.items() if isinstance(charged, dict) else ():
+            if isinstance(seconds, int | float) and 0 <= seconds < 1e9:
+                self._charged[id] = seconds
+
+    def _error(self, reply: dict[str, Any]) -> Exception:
+        if reply.get("refuse"):
+            return InputError("".join(filter(str.isprintable, reply["error"][:2000])))
+        if reply.get("stop"):
+            return Stopped(reply["error"])
+        failure = super()._error(reply)
+        assert isinstance(failure, Failure)
+        patience = min(int(reply.get("patience") or 0), MOST_PATIENCE)
+        pauses = {"transient": bool(reply.get("transient")), "wait": reply.get("wait"), "patience": patience}
+        return Failure(failure.kind, str(failure), final=failure.final, **pauses)
+
+
+def _put(folder: Path, **sent: object) -> None:
+    for name, value in sent.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
+
+
+def _search_path() -> list[str]:
+    """Where this process finds its packages, without the working folder or a plugin file's."""
+    roots = {str(path.parent) for path in _packages()}
+    return [entry for entry in sys.path if entry in roots or _is_library(Path(entry))]
+
+
+def _is_library(path: Path) -> bool:
+    return path.name in ("site-packages", "dist-packages") or path.is_relative_to(Path(sys.base_prefix, sys.platlibdir))
+
+
+def _packages() -> Iterator[Path]:
+    for name in {"harness", *(point.module.partition(".")[0] for point in entry_points(group="harness"))}:
+        if (spec := find_spec(name)) and (places := spec.submodule_search_locations or [spec.origin or ""]):
+            yield from map(Path, filter(None, places))
+
+
+def _python() -> Iterator[Path]:
+    """This Python, its libraries, the harness and the installed plugins, wherever an editable install keeps them."""
+    yield from installation(Path(sys.executable))
+    yield from filter(_is_library, map(Path, sys.path))
+    yield from _packages()

@@ -1,0 +1,128 @@
+"""Plugin files that are never imported here. A worker reads each one, and stand-ins are registered in its place."""
+
+import base64
+import io
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from ..errors import Failure, InputError, Stopped
+from ..inputs.settings import validate
+from ..predicting.calls import run_to_end
+from ..predictor import Brief, Predictor
+from ..privacy import describe
+from ..registry import Registered
+from ..study import ModelSpec
+from .hosted import Hosted
+from .reading import content_hash, paths_in
+from .sandbox import Sandbox
+
+SECONDS_TO_ANSWER = 600
+
+
+class _Listed(BaseModel):
+    what: str
+    name: str = Field(pattern=r"^[^\p{Cc}]{1,200}$")
+    kinds: list[str] = []
+    defines: list[str] = []
+    paths: dict[str, bool] = {}
+    """Its `Path` options, and whether each one's contents count towards its identity."""
+
+
+class _Listing(BaseModel):
+    registered: list[_Listed]
+
+
+class _Traits(BaseModel):
+    deterministic: bool
+    uses_seed: bool
+    batch_size: int = Field(ge=1)
+    defines: list[str]
+    measured: bool
+
+
+class _Given(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True, protected_namespaces=())
+
+
+class Untrusted(Predictor):
+    """What a worker reported of a predictor. It is never instantiated: `Hosted` runs the real one."""
+
+    file: ClassVar[Path]
+    sandbox: ClassVar[Sandbox | None]
+    registered_as: ClassVar[str]
+    defined: ClassVar[list[str]]
+    was_measured: ClassVar[bool] = True
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        return method in cls.defined
+
+    @classmethod
+    def measured(cls, options: Any) -> bool:
+        return cls.was_measured
+
+    @classmethod
+    def configured(cls, options: Any) -> type[Predictor]:
+        return _configured(cls, json.dumps(_as_given(options), default=str), tuple(paths_in(_as_given(options))))
+
+    @classmethod
+    def attachment(cls, options: Any) -> pl.DataFrame | None:
+        if not cls.defines("attachment"):
+            return None
+        table = cls._ask("attachment", _as_given(options), list(paths_in(_as_given(options)))).get("table")
+        try:
+            return pl.read_parquet(io.BytesIO(base64.b64decode(table))) if table else None
+        except (TypeError, ValueError, pl.exceptions.PolarsError):
+            raise InputError(f"plugin: {cls.file}: its attachment is no table") from None
+
+    @classmethod
+    def _ask(cls, step: str, options: dict[str, Any], reads: list[Path]) -> dict[str, Any]:
+        spec = ModelSpec.model_validate({**options, "use": cls.registered_as})
+        return _inquire(cls.file, cls.sandbox, reads, step, model=(spec, cls.kinds[0]))
+
+
+def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
+    if not file.is_file():
+        raise InputError(f"plugin: {file} is not a file")
+    found, code = [], content_hash(file)
+    for item in validate(_Listing, _inquire(file, sandbox, [], "list"), f"plugin: {file}").registered:
+        if item.what != "predictor":
+            raise InputError(
+                f"plugin: {file} registers a {item.what}, which would run beside the answers or the keys. "
+                f"If you trust its code, list it: blind.trusted={file.name}"
+            )
+        fields: dict[str, Any] = {
+            name: (Path | list[Path] | None, Field(default=None, exclude=not counts))
+            for name, counts in item.paths.items()
+        }
+        options = create_model("Options", __base__=_Given, **fields)
+        about = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines}
+        stand_in = type(file.stem, (Untrusted,), about | {"Options": options, "kinds": tuple(item.kinds), "_code": f"{item.name}:{code}"})
+        found.append(Registered("predictor", item.name, stand_in, file.name, ""))
+    return found
+
+
+def _as_given(options: BaseModel) -> dict[str, Any]:
+    return {name: value for name, value in options if name in options.model_fields_set}
+
+
+@cache
+def _configured(stand_in: type[Untrusted], options: str, reads: tuple[Path, ...]) -> type[Predictor]:
+    """The worker also checks the options."""
+    traits = validate(_Traits, stand_in._ask("describe", json.loads(options), list(reads)), f"plugin: {stand_in.file}")
+    about = traits.model_dump(exclude={"defines", "measured"})
+    return type(stand_in.__name__, (stand_in,), about | {"defined": traits.defines, "was_measured": traits.measured})
+
+
+def _inquire(file: Path, sandbox: Sandbox | None, reads: list[Path], step: str, **sent: object) -> dict[str, Any]:
+    given: dict[str, Any] = {"files": [file], "reads": reads, "_sandbox": sandbox, "_timeout": SECONDS_TO_ANSWER}
+    host = Hosted._build(Hosted.Options(folder=file.parent), Brief(), 0, **given)
+    try:
+        return run_to_end(host.inquire(step, **sent))
+    except (Failure, Stopped) as error:
+        raise InputError(f"plugin: {file}: {describe(error, [])}") from None
