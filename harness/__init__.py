@@ -32,16 +32,20 @@ if TYPE_CHECKING:
     from .language.messages import Request as Request
     from .language.messages import Usage as Usage
     from .language.model import LanguageModel as LanguageModel
+    from .outcomes.classes import Scores as Scores
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
     from .renderer import Renderer as Renderer
     from .renderer import Series as Series
     from .renderer import reading_image as reading_image
     from .results import Results as Results
+    from .scorer import Figure as Figure
     from .scorer import Sample as Sample
     from .scorer import Scorer as Scorer
     from .source import Dataset as Dataset
     from .source import Source as Source
+    from .study import Scoring as Scoring
+    from .survival import kaplan_meier as kaplan_meier
     from .survival import restricted_mean as restricted_mean
 
 _EXPORTS = {
@@ -55,12 +59,14 @@ _EXPORTS = {
     "inputs.settings": ("Options",),
     "language.messages": ("ApiError", "Limits", "Outcome", "Reply", "Request", "Usage"),
     "language.model": ("LanguageModel",),
+    "outcomes.classes": ("Scores",),
     "predictor": ("Brief", "Predictor"),
     "renderer": ("Renderer", "Series", "reading_image"),
     "results": ("Results",),
-    "scorer": ("Sample", "Scorer"),
+    "scorer": ("Figure", "Sample", "Scorer"),
     "source": ("Dataset", "Source"),
-    "survival": ("restricted_mean",),
+    "study": ("Scoring",),
+    "survival": ("kaplan_meier", "restricted_mean"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

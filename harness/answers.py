@@ -2,12 +2,15 @@
 
 import hmac
 import secrets
-from typing import Any
+import shutil
+from typing import Any, Literal
 
 import polars as pl
 
 from .errors import InputError
 from .folder import ANSWERS, RunFolder, replacing, write_csv
+
+_HELD = "tasks"
 
 
 class Answers:
@@ -29,6 +32,20 @@ class Answers:
         write_csv(labels.cast({pl.Boolean: pl.Int8}), self._path / "labels.csv")
         write_csv(subjects, self._path / "subjects.csv")
         self._folder.write(f"{ANSWERS}/cohorts.json", about)
+
+    def write_held(self, task: str, facts: pl.DataFrame, labels: pl.DataFrame) -> None:
+        """Each subject's groups, and the labels for calibration and for permutations."""
+        (folder := self._path / _HELD / task).mkdir(parents=True)
+        facts.write_parquet(folder / "facts.parquet")
+        labels.write_parquet(folder / "labels.parquet")
+
+    def held(self, task: str, name: Literal["facts", "labels"]) -> pl.DataFrame | None:
+        path = self._path / _HELD / task / f"{name}.parquet"
+        return pl.read_parquet(path, glob=False, hive_partitioning=False) if path.exists() else None
+
+    def discard_held(self) -> None:
+        if (self._path / _HELD).exists():
+            shutil.rmtree(self._path / _HELD)
 
     def renderings(self) -> dict[str, Any]:
         """What each set of source files was rendered into, by a hash of their paths and times."""

@@ -34,9 +34,11 @@ def predict(file: str | Path | None = None, /, **study: Any) -> Path:
 def score(labels: Any = None, predictions: Any = None, **scoring: Any) -> Results:
     """Score predictions made elsewhere, given as paths or data frames; or with only `out`, a run folder.
 
-    Keywords are the `scoring` settings, and `seed`, `plugin` and `out`.
+    Keywords are the `scoring` settings, and `baseline`, `seed`, `plugin` and `out`.
     """
-    outer: dict[str, Any] = {key: scoring.pop(key) for key in ("scoring", "seed", "plugin", "out") if key in scoring}
+    outer: dict[str, Any] = {
+        key: scoring.pop(key) for key in ("scoring", "baseline", "seed", "plugin", "out") if key in scoring
+    }
     given = merge(outer, {"scoring": scoring}) if scoring else outer
     if labels is None and predictions is None:
         return workflow.score(given, Progress())

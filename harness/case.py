@@ -105,6 +105,15 @@ class Cases(list[Case]):
             rows = pl.concat([pl.DataFrame(schema=SCHEMA), *(case.events for case in self)])
         return rows.insert_column(0, pl.Series("case", np.repeat(np.arange(len(self)), lengths)))
 
+    def numbers(self, codes: Sequence[str] | None = None) -> tuple[list[str], NDArray[np.float64]]:
+        """The codes, and each case's latest number for each; NaN where it has none. Default: every code, sorted."""
+        rows = self.events.select("case", "code", "numeric_value").drop_nulls()
+        names = sorted(rows["code"].unique().to_list()) if codes is None else list(codes)
+        rows = rows.with_columns(pl.col("code").cast(pl.Enum(names), strict=False).to_physical()).drop_nulls()
+        matrix = np.full((len(self), len(names)), np.nan)
+        matrix[rows["case"].to_numpy(), rows["code"].to_numpy()] = rows["numeric_value"].to_numpy()
+        return names, matrix
+
 
 def with_images(digest: str, images: Sequence[Image]) -> str:
     """The digest of a case's rows, extended by all that a predictor can learn from its images."""

@@ -60,6 +60,9 @@ class Failure(Exception):
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is unknown, and suggest the nearest known one."""
     choices = sorted(known)
-    if nearest := get_close_matches(name.lower(), choices, n=1, cutoff=0.5):
-        return f"unknown {what} {name!r}; did you mean {nearest[0]!r}?"
+    spelt = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(name.lower(), spelt, n=1, cutoff=0.5):
+        return f"unknown {what} {name!r}; did you mean {spelt[nearest[0]]!r}?"
+    if len(choices) > 40:
+        choices[40:] = [f"and {len(choices) - 40:,} more"]
     return f"unknown {what} {name!r}; " + (f"choose from {', '.join(choices)}" if choices else "there are none")

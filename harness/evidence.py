@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -12,23 +13,27 @@ from .image import Image
 from .survival import default_horizon
 
 SPLIT_TAGS = ("repeat", "fold", "share", "permutation")
+MAIN = (pl.col("share") == 1) & (pl.col("permutation") == 0)
+"""The splits that give the leaderboard."""
 IMAGES = "images"
 """The folder, beside the tasks' own, in which each image is stored once under the hash of its bytes."""
 
 
 @dataclass(frozen=True)
 class Split:
-    """One way to divide a task's cases. Holdout is one split; cross-validation is several."""
+    """What one way of dividing a task's cases lets a model learn from. Holdout is one split; folds are several."""
 
     tags: dict[str, int | float | None]
     development: pl.DataFrame
     """`case_id` and the labels."""
-    predicted: pl.Series
-    """The ids of the calibration and test cases."""
+
+    @property
+    def is_main(self) -> bool:
+        return self.tags["share"] == 1 and not self.tags["permutation"]
 
     def horizon_days(self, of_task: float | None) -> float | None:
         """The horizon that predictors and the fallback work to. It owes nothing to a test label."""
-        if of_task or self.development.is_empty():
+        if of_task or self.development.is_empty() or "days" not in self.development.columns:
             return of_task
         return default_horizon(self.development["days"])
 
@@ -39,10 +44,15 @@ class TaskEvidence:
 
     path: Path
 
-    def write_splits(self, splits: pl.DataFrame) -> None:
+    def write_splits(self, splits: pl.DataFrame, classes: Sequence[str]) -> None:
         """`splits` has the tags, `case_id`, `role`, and labels that are null outside development."""
         self.path.mkdir(parents=True, exist_ok=True)
         splits.write_parquet(self.path / "splits.parquet")
+        if classes:
+            pl.DataFrame({"class": classes}).write_parquet(self.path / "classes.parquet")
+
+    def write_attached(self, name: str, table: pl.DataFrame) -> None:
+        table.write_parquet(self.attached(name), mkdir=True)
 
     def write_cases(self, condition: str, index: pl.DataFrame, events: pl.DataFrame) -> None:
         """`index` has `case_id`, `digest` and the number of `rows` that each case takes from `events`."""
@@ -74,16 +84,40 @@ class TaskEvidence:
                 images[id].append(Image(folder / name, *rest))
         return Cases.over(self._read(f"{condition}.events").rechunk(), self.index(condition).iter_rows(), images)
 
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self._read("classes")["class"]) if (self.path / "classes.parquet").exists() else ()
+
     def splits(self, condition: str | None = None) -> list[Split]:
         """The splits, over all the task's cases or only those that `condition` takes."""
-        splits = []
-        for tags, rows in self._read("splits").group_by(SPLIT_TAGS, maintain_order=True):
-            if condition:
-                rows = rows.join(self.index(condition), on="case_id", how="semi", maintain_order="left")
-            development = rows.filter(role="development").drop(*SPLIT_TAGS, "role")
-            predicted = rows.filter(pl.col("role") != "development")["case_id"]
-            splits.append(Split(dict(zip(SPLIT_TAGS, tags, strict=True)), development, predicted))
-        return splits
+        rows = self._roles.filter(role="development")
+        if condition:
+            rows = rows.join(self.index(condition), on="case_id", how="semi", maintain_order="left")
+        rows = rows.drop(*SPLIT_TAGS, "role")
+        parts, none = rows.partition_by("split", as_dict=True, include_key=False), rows.drop("split").clear()
+        tags = self._roles.unique("split", keep="first", maintain_order=True).select(SPLIT_TAGS).to_dicts()
+        return [Split(tag, parts.get((number,), none)) for number, tag in enumerate(tags)]
+
+    def predicted(self, condition: str, *, fitted: bool = True) -> pl.DataFrame:
+        """The cases to predict: the `split` by its position, its tags, `case_id`, `role` and `digest`.
+
+        Where a split calibrates, a model that is not `fitted` does so on the development cases too.
+        """
+        held = pl.col("role") != "development"
+        rows = self._roles.filter(held if fitted else held | (pl.col("role") == "calibration").any().over("split"))
+        rows = rows.select("split", *SPLIT_TAGS, "case_id", pl.col("role").replace("development", "calibration"))
+        return rows.join(self.index(condition).drop("rows"), on="case_id", maintain_order="left")
+
+    def tested(self) -> pl.DataFrame:
+        """The `case_id` of each test case."""
+        return self._roles.filter(MAIN, role="test").select("case_id").unique()
+
+    def attached(self, name: str) -> Path:
+        return self.path / "attached" / f"{name}.parquet"
+
+    @cached_property
+    def _roles(self) -> pl.DataFrame:
+        return self._read("splits").with_columns(split=pl.struct(SPLIT_TAGS).rle_id().cast(pl.Int64))
 
     def _read(self, name: str) -> pl.DataFrame:
         return pl.read_parquet(self.path / f"{name}.parquet", glob=False, hive_partitioning=False)

@@ -18,13 +18,16 @@ PROTOCOL = "protocol.json"
 SETTINGS = "settings.json"
 JOURNAL = "journal.sqlite"
 PREDICTIONS = "predictions.csv"
+CALIBRATION = "calibration.csv"
 RESULTS = "results.json"
 REPORT = "report.html"
 CHARTS = "charts"
 EVIDENCE = "evidence"
 ANSWERS = "answers"
+CACHE = "cache"
+TABLES = "tables"
 _LOCK = ".harness.lock"
-_OURS = (PROTOCOL, SETTINGS, JOURNAL, PREDICTIONS, RESULTS, REPORT, CHARTS, EVIDENCE, ANSWERS)
+_OURS = (PROTOCOL, SETTINGS, JOURNAL, PREDICTIONS, CALIBRATION, RESULTS, REPORT, CHARTS, TABLES, EVIDENCE, ANSWERS)
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class RunFolder:
 
     def discard_results(self) -> None:
         """Remove what `score` and `report` wrote, once it no longer matches the predictions."""
-        for name in (RESULTS, PREDICTIONS):
+        for name in (RESULTS, PREDICTIONS, CALIBRATION):
             (self / name).unlink(missing_ok=True)
         self.discard_report()
 

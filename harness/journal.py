@@ -48,7 +48,8 @@ class Attempt(NamedTuple):
 
 
 _COLUMNS = pl.Schema(
-    zip(Attempt._fields, [str, str, int, int, str, str, str, float, float, int], strict=True), check_dtypes=False
+    zip(["job", *Attempt._fields], [int, str, str, int, int, str, str, str, float, float, int], strict=True),
+    check_dtypes=False,
 )
 
 
@@ -71,10 +72,10 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
-    def job(self, key: str) -> int:
+    def jobs(self, keys: Sequence[str]) -> list[int]:
         with self._db:
-            self._db.execute("INSERT OR IGNORE INTO jobs (key) VALUES (?)", [key])
-        return self.find(key)
+            self._db.executemany("INSERT OR IGNORE INTO jobs (key) VALUES (?)", zip(keys))
+        return list(map(self.find, keys))
 
     def find(self, key: str) -> int:
         """A job's number, or 0 if it has never been started."""
@@ -99,18 +100,30 @@ class Journal:
             query = f"UPDATE attempts SET attempt = 0, final_under = NULL WHERE {place}"
             self._db.executemany(query, [(job, *attempt[:4]) for attempt in set(attempts)])
 
-    def record_fit(self, job: int, seconds: float) -> None:
+    def record_fit(self, job: int, seconds: float, learnt: str) -> None:
+        """`learnt` is a JSON object."""
         with self._db:
             self._db.execute("UPDATE jobs SET fit_seconds = ? WHERE id = ?", [seconds, job])
+            if learnt != "{}":
+                self._db.execute("CREATE TABLE IF NOT EXISTS learnt (job INTEGER PRIMARY KEY, document TEXT NOT NULL)")
+                self._db.execute("INSERT OR REPLACE INTO learnt VALUES (?, ?)", [job, learnt])
 
     def fit_seconds(self, job: int) -> float:
         return float(self._db.execute("SELECT fit_seconds FROM jobs WHERE id = ?", [job]).fetchone()[0] or 0)
 
-    def repetitions(self, job: int, cases: pl.DataFrame, repetitions: int) -> pl.DataFrame:
-        """Where each repetition of each case (`case_id`, `digest`) stands. One never tried has no `status`."""
-        query = f"SELECT {', '.join(Attempt._fields)} FROM attempts WHERE job = ? ORDER BY rowid"
-        attempts = frame_of(self._db.execute(query, [job]), _COLUMNS)
-        key = ["case_id", "digest", "repetition"]
+    def learnt(self, job: int) -> dict[str, Any]:
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'learnt'").fetchone():
+            return {}
+        row = self._db.execute("SELECT document FROM learnt WHERE job = ?", [job]).fetchone()
+        return dict(json.loads(row[0])) if row else {}
+
+    def repetitions(self, cases: pl.DataFrame, repetitions: int) -> pl.DataFrame:
+        """Where each repetition of each case (`job`, `case_id`, `digest`) stands. One never tried has no `status`."""
+        query = (
+            f"SELECT {', '.join(_COLUMNS)} FROM attempts WHERE job IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+        )
+        attempts = frame_of(self._db.execute(query, [json.dumps(cases["job"].unique().to_list())]), _COLUMNS)
+        key = ["job", "case_id", "digest", "repetition"]
         state = attempts.group_by(key).agg(
             pl.col("status", "value", "error", "final_under").last(),
             pl.col("seconds", "machine_seconds").sum(),
@@ -118,7 +131,7 @@ class Journal:
             attempts=(pl.col("status") != "fit_error").sum().cast(pl.Int64),
         )
         numbers = pl.int_range(1, repetitions + 1, eager=True).to_frame("repetition")
-        wanted = cases.select("case_id", "digest").join(numbers, how="cross", maintain_order="left_right")
+        wanted = cases.join(numbers, how="cross", maintain_order="left_right")
         state = wanted.join(state, on=key, how="left", maintain_order="left")
         return state.with_columns(pl.col("used", "attempts").fill_null(0))
 

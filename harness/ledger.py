@@ -101,12 +101,13 @@ class Ledger:
         row = self._db.execute(f"SELECT {', '.join(_PER_REPETITION[name][0] for name in names)} FROM calls").fetchone()
         return {name: value or 0 for name, value in zip(names, row, strict=True)}
 
-    def usage(self, job: int) -> pl.DataFrame:
+    def usage(self, jobs: Sequence[int]) -> pl.DataFrame:
         """The calls, tokens and cost of each repetition that made a call."""
         columns = ", ".join(sql for sql, _ in _PER_REPETITION.values())
-        query = f"SELECT {columns} FROM charges JOIN calls ON id = call WHERE job = ? GROUP BY 1, 2, 3"
-        schema = {name: dtype for name, (_, dtype) in _PER_REPETITION.items()}
-        return frame_of(self._db.execute(query, [job]), pl.Schema(schema))
+        among = "job IN (SELECT value FROM json_each(?))"
+        query = f"SELECT job, {columns} FROM charges JOIN calls ON id = call WHERE {among} GROUP BY 1, 2, 3, 4"
+        schema = {"job": int} | {name: dtype for name, (_, dtype) in _PER_REPETITION.items()}
+        return frame_of(self._db.execute(query, [json.dumps(list(jobs))]), pl.Schema(schema))
 
     def priced(self, asked: str, where: str, value: object) -> list[tuple[Any, ...]]:
         """The id, replying model, time and tokens of the folder's calls to one model at one endpoint."""

@@ -18,7 +18,19 @@ from .registry import Registry
 from .study import REFERENCES, DataSpec, ModelSpec, PluginSpec, Study, is_task_file
 from .task import Task, read_task
 
-COHORT_KEYS = ("task", "data", "evidence", "images", "split", "lines", "audit", "limit", "seed")
+COHORT_KEYS = (
+    "task",
+    "data",
+    "evidence",
+    "images",
+    "split",
+    "lines",
+    "audit",
+    "subgroups",
+    "permutations",
+    "limit",
+    "seed",
+)
 """What `prepare` fixes."""
 _PACKAGES = ("onco-harness", "numba", "numpy", "polars", "scikit-learn", "scikit-survival", "scipy")
 
@@ -31,6 +43,10 @@ def spec_fingerprint(spec: ModelSpec) -> str:
     """Tells, without loading the plugin, whether two stages were given the same model."""
     public = _public(spec)
     return fingerprint({key: public[key] for key in ("use", *spec.options) if key in public})
+
+
+def attachment_name(spec: ModelSpec) -> str:
+    return fingerprint([spec.label, spec_fingerprint(spec)])
 
 
 def versions() -> dict[str, str]:
@@ -127,10 +143,21 @@ def reopen(given: Mapping[str, Any]) -> tuple[RunFolder, Study, list[Task], Regi
 
     if asked.task and not asked_tasks:
         asked_tasks = resolve_tasks(asked, registry)
-    now = public_study(study, asked_tasks or tasks)
-    changed = [key for key in COHORT_KEYS if key in given and now[key] != protocol["study"].get(key)]
-    if asked_tasks and [public_task(task) for task in asked_tasks] != protocol["tasks"]:
+    # Both sides pass through today's models, since a folder of an earlier release lacks the newer settings.
+    now, then = public_study(study, asked_tasks or tasks), public_study(validate(Study, base, ""), tasks)
+    changed = [key for key in COHORT_KEYS if key in given and now[key] != then[key]]
+    if asked_tasks and not _same_tasks(asked_tasks, protocol["tasks"]):
         changed.append("task")
     if changed:
         raise InputError(f"{folder.path} was prepared with another {changed[0]}; run 'harness prepare' again")
     return folder, study, tasks, registry
+
+
+def _same_tasks(asked: list[Task], saved: list[dict[str, Any]]) -> bool:
+    """Whether they agree in every key that was saved."""
+    current = [public_task(validate(Task, task, "")) for task in saved]
+    return len(asked) == len(saved) and all(
+        public_task(task)[key] == now[key]
+        for task, now, then in zip(asked, current, saved, strict=True)
+        for key in then
+    )

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from .answers import Answers
 from .case import Case
 from .errors import InputError, unknown
@@ -49,7 +47,7 @@ def show_case(study: Mapping[str, Any], chosen: Mapping[str, Any]) -> Shown:
     condition = _pick("evidence condition", choice.evidence, protocol["study"]["evidence"])
     evidence = TaskEvidence(folder / EVIDENCE / task)
 
-    id = choice.case or pl.concat(split.predicted for split in evidence.splits(condition))[0]
+    id = choice.case or evidence.predicted(condition)["case_id"][0]
     if choice.subject:
         Answers(folder).about()
         ids = Answers(folder).subjects().filter(task=task, subject_id=choice.subject)["case_id"]

@@ -27,6 +27,8 @@ class Dataset:
     """The files that were read, if not just the source's path. The protocol records a hash of them."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """By code, the name of the column that gave its values, so that the audit can check that name too."""
+    classes: tuple[str, ...] = ()
+    """Classes that a task without a list of its own takes, even if no subject has them."""
 
 
 class Source:

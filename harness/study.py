@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
 from .blind.settings import Blind
-from .errors import unknown
+from .errors import InputError, unknown
 from .image import ImageSettings
 from .inputs.settings import Many, NonNegative, Options, Positive, validate
 from .inputs.yaml_files import merge, read_mapping
@@ -16,6 +16,8 @@ from .inputs.yaml_files import merge, read_mapping
 CONDITIONS = ("all", "ehr", "ehr+pathology", "ehr+radiology", "ehr+pathology+radiology")
 REFERENCES = ("test", "development", "all")
 MAX_MODELS = 100
+Share = Annotated[float, Field(gt=0, lt=1)]
+_DESIGN = {"development", "by", "folds"}
 _SECRET_NAME = re.compile(
     r"(^|(api|access|auth|bearer|hf|private|secret|session)[-_]?)(key|token)$|(password|secret|authorization)$",
     re.IGNORECASE,
@@ -101,7 +103,22 @@ class SplitSpec(Options):
     folds: int | None = Field(default=None, ge=2, le=100)
     """Cross-validate in this many folds, in place of one holdout."""
     repeats: int = Field(default=1, ge=1, le=100)
-    """Repeat the cross-validation with other folds."""
+    """Repeat the cross-validation with other folds, and each of the `shares` with other subjects."""
+    shares: Many[Share] = Field(default=[], max_length=30)
+    """For a learning curve: also fit on these shares of the development subjects."""
+    calibration: Share | None = None
+    """The share of the development subjects that a fitted model leaves for calibration. With an alpha: 0.5."""
+    calibrate_on: Literal["single", "all"] = "single"
+    """With `single`, subjects who have several true classes are always tested, in a group of their own."""
+
+    def over(self, default: "SplitSpec") -> "SplitSpec":
+        """A study's settings laid over a task's. A design of the study's own replaces the task's."""
+        given = self.model_dump(exclude_defaults=True)
+        kept = default.model_dump(exclude=_DESIGN | {"repeats"} if _DESIGN & set(given) else set())
+        merged = validate(SplitSpec, kept | given, "split")
+        if merged.repeats > 1 and not (merged.folds or merged.shares):
+            raise InputError("split: repeats needs folds or shares")
+        return merged
 
     @property
     def share(self) -> float:
@@ -111,8 +128,8 @@ class SplitSpec(Options):
     def _one_design(self) -> Self:
         if self.folds and (self.by or self.development):
             raise ValueError("give either folds, or development (with or without by)")
-        if self.repeats > 1 and not self.folds:
-            raise ValueError("repeats needs folds")
+        if len(set(self.shares)) < len(self.shares):
+            raise ValueError("a share is listed twice")
         if self.by and not self.development:
             raise ValueError(f"list the values of {self.by} that go to development")
         if not self.by and self.development:
@@ -120,6 +137,18 @@ class SplitSpec(Options):
             if not one_number or self.share >= 1:
                 raise ValueError("development must be a share of at least 0 and below 1, such as 0.33")
         return self
+
+
+class Subgroup(Options):
+    by: str
+    """A further column of the data, or a code whose latest value at the landmark counts."""
+    cuts: Many[Annotated[float, Field(allow_inf_nan=False)]] = Field(default=[], max_length=20)
+    """For numbers: where each band but the first begins."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"by": value} if isinstance(value, str) else value
 
 
 class Audit(Options):
@@ -142,6 +171,8 @@ class Scoring(Options):
     """Whose censoring sets the weights: `test`, `development`, `all`, or the path of a labels file."""
     metrics: Many[str] = []
     """The scorers to run besides the task's ranking metric. Default: all that serve the outcome kind."""
+    alpha: Many[Share] = Field(default=[], max_length=20)
+    """For classes: the shares of true labels that prediction sets may miss. Default: the task's."""
     hourly_rate_usd: NonNegative = 1.0
     """What an hour of the machine costs. Local models are charged their measured time at this rate."""
 
@@ -167,6 +198,12 @@ class Study(Options):
     lines: Literal["auto", "recorded", "progression", "new_agent"] = "auto"
     """How lines of therapy are found. `auto` takes the first of the others that the data allow."""
     audit: Audit = Field(default_factory=Audit)
+    subgroups: Many[Subgroup] = Field(default=[], max_length=20)
+    """Also score the test subjects by these columns or codes. Default: the task's."""
+    permutations: int = Field(default=0, ge=0, le=10_000)
+    """Also run on this many shuffles of the labels, to show what chance scores."""
+    baseline: str | None = None
+    """Compare each model with this one only. Default: every pair."""
     repetitions: int = Field(default=1, ge=1, le=1000)
     """Separate predictions per case, combined before scoring."""
     retries: int = Field(default=4, ge=0, le=100)
@@ -222,6 +259,8 @@ def _anchored(study: Study, folder: Path) -> dict[str, Any]:
         values["task"] = [folder / Path(t).expanduser() if is_task_file(t) else t for t in study.task]
     if study.plugin:
         values["plugin"] = [folder / path.expanduser() for path in study.plugin]
+    if readable := values.get("blind", {}).get("readable"):
+        values["blind"]["readable"] = [folder / Path(path).expanduser() for path in readable]
     if study.out:
         values["out"] = folder / study.out.expanduser()
     if study.scoring.reference not in REFERENCES:

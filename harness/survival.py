@@ -19,11 +19,23 @@ def restricted_mean(times: ArrayLike, survival: ArrayLike, horizon_days: float) 
     return np.asarray(edges[0] + (np.asarray(survival, dtype=np.float64) * np.diff(edges)).sum(axis=-1))
 
 
+def kaplan_meier(
+    days: ArrayLike, event: ArrayLike
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+    """The distinct times, and just after each the probability of being event-free, and of being still followed.
+
+    Censoring on the day of an event comes after it.
+    """
+    times, position, leaving = np.unique(np.asarray(days, dtype=np.float64), return_inverse=True, return_counts=True)
+    at_risk, events = np.cumsum(leaving[::-1])[::-1], np.bincount(position, np.asarray(event, dtype=np.float64))
+    hazards = np.array([events / at_risk, (leaving - events) / np.maximum(at_risk - events, 1)])
+    survival, followed = np.cumprod(1 - hazards, axis=1)
+    return times, survival, followed
+
+
 def kaplan_meier_mean(days: ArrayLike, event: ArrayLike, horizon_days: float) -> float:
     """The restricted mean of the Kaplan-Meier curve."""
-    times, position, leaving = np.unique(np.asarray(days), return_inverse=True, return_counts=True)
-    at_risk = np.cumsum(leaving[::-1])[::-1]
-    survival = np.cumprod(1 - np.bincount(position, np.asarray(event, dtype=np.float64)) / at_risk)
+    times, survival, _ = kaplan_meier(days, event)
     return float(restricted_mean(times, survival, horizon_days))
 
 

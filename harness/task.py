@@ -8,10 +8,13 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from .inputs.settings import Many, Options, Positive, validate
 from .inputs.yaml_files import read_mapping
-from .study import DataSpec, ModelSpec
+from .outcomes.classes import MAX_CLASSES
+from .study import DataSpec, ModelSpec, Scoring, Share, SplitSpec, Study, Subgroup
 
 Code = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 """A code of the event table, in any letter case. `*` stands for any run of characters."""
+
+ClassName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^,\p{Cc}]{1,100}$")]
 
 Modality = Literal["ehr", "pathology", "radiology", "expression"]
 
@@ -52,7 +55,15 @@ class Landmark(Options):
 
 
 class Outcome(Options):
-    kind: Literal["time_to_event"] = "time_to_event"
+    kind: Literal["time_to_event", "class", "ordinal"] = "time_to_event"
+    label: Many[Code] = []
+    """For classes: the rows whose value is a true class. They are never evidence."""
+    classes: Many[ClassName] = Field(default=[], max_length=MAX_CLASSES)
+    """Their names: lowest first if ordinal, and of two the positive one last. Default: those in the data."""
+    unknown: Literal["exclude", "keep"] = "exclude"
+    """With `keep`, a subject who has no label is predicted, but not scored."""
+    quantiles: int | None = Field(default=None, ge=2, le=20)
+    """For ordinal classes without a `label`: cut survival into this many, equally likely in development."""
     death: Many[Code] = Field(default=["MEDS_DEATH"], min_length=1)
     next_line: int | None = None
     """The line whose start also ends the interval. With null, only death does."""
@@ -64,6 +75,18 @@ class Outcome(Options):
     """Progression or recurrence, after which a drug starts a new derived line."""
     cutoff: date | None = None
     """The administrative cutoff: anything later is censored on this day."""
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        if self.kind == "time_to_event" and (self.label or self.classes or self.quantiles):
+            raise ValueError("label, classes and quantiles need the kind class or ordinal")
+        if self.kind == "class" and (self.quantiles or not self.label):
+            raise ValueError("the kind class needs a label, and takes no quantiles")
+        if self.kind == "ordinal" and not bool(self.label) == bool(self.classes) != bool(self.quantiles):
+            raise ValueError("the kind ordinal needs either label and classes, or quantiles")
+        if len(self.classes) == 1 or len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise ValueError("classes must be two or more different names")
+        return self
 
 
 class Evidence(Options):
@@ -91,12 +114,24 @@ class Task(Options):
     fallback_days: Positive | None = None
     ranking: str
     """The metric that orders the leaderboard."""
+    metrics: Many[str] = []
+    """The other metrics, when the study names none. Default: all that serve the outcome kind."""
+    alpha: Many[Share] = Field(default=[], max_length=20)
+    """For classes: the miss rates of prediction sets, when the study names none."""
+    headline: str | None = Field(default=None, pattern=r"^\w{1,40}$")
+    """Tasks that give one name here are also scored together, by their mean, as `headline_<name>`."""
+    endpoint: str | None = Field(default=None, pattern=r"^\w{1,40}$")
+    """Tasks that give one name here, on the same data, are also scored on all their patients, as `<name>_all`."""
+    subgroups: Many[Subgroup] = Field(default=[], max_length=20)
+    """Columns or codes by which to score apart, when the study names none. One that the data lack is skipped."""
+    split: SplitSpec = Field(default_factory=SplitSpec)
+    """The design to use when the study gives none."""
     data: DataSpec = Field(default_factory=DataSpec)
     """The cohort to use when the study names none."""
     models: Many[ModelSpec] = []
     """The predictors to run when the study names none."""
 
-    @field_validator("data", "landmark", "outcome", "evidence", mode="before")
+    @field_validator("data", "landmark", "outcome", "evidence", "split", mode="before")
     @classmethod
     def _empty_is_default(cls, value: Any) -> Any:
         return {} if value is None else value
@@ -111,6 +146,16 @@ class Task(Options):
         if len({model.label for model in self.models}) < len(self.models):
             raise ValueError("two models have the same label; give one its own name")
         return self
+
+    def scoring_in(self, study: Study) -> Scoring:
+        given = study.scoring
+        alpha = (given.alpha or self.alpha) if self.outcome.kind == "class" else []
+        return given.model_copy(update={"alpha": alpha, "metrics": given.metrics or self.metrics})
+
+    def split_in(self, study: Study) -> SplitSpec:
+        spec = study.split.over(self.split)
+        calibration = spec.calibration or (0.5 if self.scoring_in(study).alpha else None)
+        return spec.model_copy(update={"calibration": calibration if self.outcome.kind == "class" else None})
 
 
 def read_task(path: Path, name: str | None = None) -> Task:

@@ -35,8 +35,8 @@ def run(given: Given, progress: Progress) -> Results:
         del cohorts
         predict_all(study, tasks, registry, folder, progress)
         contests = contests_of_run(study, tasks, folder)
-        results = score_all(contests, study.scoring, study.seed, registry, folder, progress)
-        write_report(folder, progress)
+        results = score_all(contests, study, registry, folder, progress)
+        write_report(folder, registry, progress)
     return results
 
 
@@ -78,7 +78,7 @@ def score(given: Given, progress: Progress) -> Results:
     folder, study, tasks, registry = reopen(given)
     with _holding(folder):
         contests = contests_of_run(study, tasks, folder)
-        return score_all(contests, study.scoring, study.seed, registry, folder, progress)
+        return score_all(contests, study, registry, folder, progress)
 
 
 def score_files(labels: Any, predictions: Any, given: Given, progress: Progress) -> Results:
@@ -90,18 +90,18 @@ def score_files(labels: Any, predictions: Any, given: Given, progress: Progress)
     if labels is None or predictions is None:
         raise InputError("give both labels and predictions")
     study = validate(Study, given, "")
-    if others := sorted(study.model_fields_set - {"scoring", "seed", "plugin", "out"}):
+    if others := sorted(study.model_fields_set - {"scoring", "baseline", "seed", "plugin", "out"}):
         raise InputError(f"{others[0]} has no effect on predictions made elsewhere; leave it out")
     registry = Registry(study.plugin)
-    contests = contests_of_files(labels, predictions, study.scoring, registry)
+    contests = contests_of_files(labels, predictions, study, registry)
     if study.out is None:
-        return score_all(contests, study.scoring, study.seed, registry, None, progress)
+        return score_all(contests, study, registry, None, progress)
     with _holding(RunFolder(study.out.expanduser())) as folder:
         inputs = [Path(source).resolve() for source in (labels, predictions) if isinstance(source, str | Path)]
         if (folder / PROTOCOL).exists() or (folder / PREDICTIONS).resolve() in inputs:
             raise InputError(f"out: the predictions in {folder.path} would be overwritten; choose another folder")
-        results = score_all(contests, study.scoring, study.seed, registry, folder, progress)
-        write_report(folder, progress)
+        results = score_all(contests, study, registry, folder, progress)
+        write_report(folder, registry, progress)
     return results
 
 
@@ -109,7 +109,10 @@ def report(given: Given, progress: Progress) -> RunFolder:
     from .reporting.page import write_report
 
     study = validate(Study, given, "")
-    folder = RunFolder(study.out.expanduser()) if study.out else reopen(given)[0]
+    if study.out and not (study.out.expanduser() / PROTOCOL).exists():
+        folder, registry = RunFolder(study.out.expanduser()), Registry(study.plugin)
+    else:
+        folder, *_, registry = reopen(given)
     results = folder.read(RESULTS)
     scoring = study.scoring.model_dump(exclude_unset=True, exclude={"reference"})
     models = {model.label for model in study.model}
@@ -119,7 +122,7 @@ def report(given: Given, progress: Progress) -> RunFolder:
     ):
         raise InputError(f"{folder.path} was scored with other models or settings; run 'harness score' first")
     with _holding(folder):
-        write_report(folder, progress)
+        write_report(folder, registry, progress)
     return folder
 
 
@@ -131,16 +134,17 @@ def _start(given: Given) -> tuple[Study, list[Task], Registry]:
 
 def _check_later_stages(study: Study, tasks: list[Task], registry: Registry) -> None:
     """Find a wrong model or scoring setting before any time or money is spent."""
-    from .outcomes import KINDS
+    from .outcomes import kind_of
     from .predicting.models import resolve_models
     from .scoring.contest import read_labels
-    from .scoring.stage import choose_scorers
+    from .scoring.metrics import choose_metrics
+    from .scoring.pairs import check_baseline
 
     for task in tasks:
-        resolve_models(study, task, registry)
-        choose_scorers(task.outcome.kind, task.ranking, study.scoring, registry)
-        if study.scoring.reference not in REFERENCES:
-            read_labels(study.scoring.reference, KINDS[task.outcome.kind], "reference")
+        check_baseline(study.baseline, [model.spec.label for model in resolve_models(study, task, registry)], task.name)
+        choose_metrics(task.outcome.kind, task.ranking, task.scoring_in(study), registry)
+        if study.scoring.reference not in REFERENCES and task.outcome.kind == "time_to_event":
+            read_labels(study.scoring.reference, kind_of(task.outcome.kind), "reference")
 
 
 @contextmanager

@@ -15,6 +15,7 @@ _CALL_TOTALS = (
 class Execution(harness.Scorer):
     """Cost, latency, throughput and failures."""
 
+    kinds = ("time_to_event", "class", "ordinal")
     views = ()
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:

@@ -27,6 +27,9 @@ evidence:                         # among the rows known at the landmark
 horizon_days: 365
 fallback_days: null               # null: the development split's restricted mean
 ranking: uno_c
+headline: lung                    # also scored as the mean of this cancer's tasks
+endpoint: os                      # and with the other cancers' patients
+subgroups: []                     # such as [site, SEX, {by: AGE, cuts: [50, 65]}]
 
 data: ncctg
 models: [cox, forest, text_probe, random]

@@ -30,6 +30,8 @@ class LanguageModel(Predictor):
     Register it as `vendor/*`, and define `send`. Define `explain` unless `send` raises `ApiError` itself.
     """
 
+    kinds = ("time_to_event", "class", "ordinal")
+
     class Options(Predictor.Options):
         base_url: str | None = None
         api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$", exclude=True)

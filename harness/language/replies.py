@@ -18,7 +18,10 @@ def read_field(text: str, name: str) -> Any:
         raise Failure("invalid", "it is not one JSON object") from None
     if not isinstance(fields, tuple) or [key for key, _ in fields] != [name]:
         raise Failure("invalid", f"it must be a JSON object whose only field is {name}")
-    return fields[0][1]
+    value = fields[0][1]
+    if isinstance(value, tuple) and len(dict(value)) < len(value):
+        raise Failure("invalid", f"{name} has a key twice")
+    return dict(value) if isinstance(value, tuple) else value
 
 
 def read_findings(text: str) -> str:

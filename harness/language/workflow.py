@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..case import Case
 from ..errors import Failure
 from ..image import Image
-from ..outcomes import KINDS
+from ..outcomes import kind_of
 from ..turn import TURN
 from .batches import BYTES_PER_TOKEN, Size, divide, measure
 from .faults import Overflow
@@ -48,7 +48,7 @@ Call = Callable[[Case, Step], Awaitable[Paid]]
 
 class Workflow:
     def __init__(self, model: "LanguageModel", case: Case) -> None:
-        self.model, self.case, self.kind = model, case, KINDS[model.task.kind]
+        self.model, self.case, self.kind = model, case, kind_of(model.task.kind, model.task.classes)
 
     async def answer(self, call: Call) -> Any:
         limits = self.model.limits

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from ..evidence import TaskEvidence
 from ..journal import Attempt
 from ..ledger import Account
 from ..predictor import Brief
@@ -27,13 +27,18 @@ class Job:
     model: ModelSpec
     brief: Brief
     seed: int
-    evidence: TaskEvidence
+    evidence: Path
+    """The task's folder."""
     condition: str
     development: pl.DataFrame
+    predicted: Sequence[str]
+    """The ids of all the split's cases to predict, finished or not."""
     pending: Sequence[Pending]
     retries: int
     timeout: float
     concurrency: int
+    attached: Path | None
+    cache: Path
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,8 @@ class Recorder:
     attempts: Callable[[Sequence[Attempt]], None]
     excuse: Callable[[Sequence[Attempt]], None]
     """Takes back attempts that turn out to have met an outage."""
-    fit: Callable[[float], None]
+    fit: Callable[[float, str], None]
+    """Its seconds, and what it learnt as JSON."""
     account: Account
     """For model calls, which are made only by the coordinator."""
 

@@ -6,17 +6,20 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from ..case import Case, Cases
 from ..clock import MachineClock
-from ..errors import Failure, Halt, Stopped
+from ..errors import Failure, Halt, InputError, Stopped
 from ..evidence import TaskEvidence
 from ..journal import Attempt
 from ..language.model import LanguageModel
-from ..outcomes import KINDS
+from ..outcomes import kind_of
 from ..predictor import Predictor
 from ..privacy import describe
 from ..registry import Registry
@@ -38,8 +41,8 @@ class LocalExecutor:
             await _Run(job, self._cases(job.evidence, job.condition), caller, record).all(self._registry)
 
 
-def _read_cases(evidence: TaskEvidence, condition: str) -> dict[str, Case]:
-    return {case.id: case for case in evidence.cases(condition)}
+def _read_cases(evidence: Path, condition: str) -> dict[str, Case]:
+    return {case.id: case for case in TaskEvidence(evidence).cases(condition)}
 
 
 def _safe(stop: Stopped, cases: Sequence[Case]) -> Stopped:
@@ -53,16 +56,16 @@ class _Run:
 
     def __init__(self, job: Job, cases: dict[str, Case], caller: Caller, record: Recorder) -> None:
         self.job, self.cases, self.caller, self.record = job, cases, caller, record
-        self.kind = KINDS[job.brief.kind]
+        self.kind = kind_of(job.brief.kind, job.brief.classes)
         self.clock = MachineClock()
         self.stopping = asyncio.Event()
 
     async def all(self, registry: Registry) -> None:
-        if not await self._fit(registry):
-            return
         workers = []
-        self.outage = OutageWatch(self.record.account, getattr(self.predictor.options, "outage_faults", 0))
         try:
+            if not await self._fit(registry):
+                return
+            self.outage = OutageWatch(self.record.account, getattr(self.predictor.options, "outage_faults", 0))
             pending = self.job.pending
             if self.predictor.defines("predict_many"):
                 pending = await self._in_batches(pending)
@@ -79,26 +82,38 @@ class _Run:
             for worker in workers:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
-            await self.predictor._close()
+            if hasattr(self, "predictor"):
+                await self.predictor._close()
 
     async def _fit(self, registry: Registry) -> bool:
         job = self.job
         model = resolve_model(job.model, job.brief.kind, registry)
         development = [self.cases[id] for id in job.development["case_id"].to_list()]
+        checking = False
         try:
-            build = model.predictor._build
+            attached = job.attached and pl.read_parquet(job.attached, glob=False, hive_partitioning=False)
+            build = partial(model.predictor._build, cache=job.cache, attached=attached)
             self.predictor = await self.caller.call(
                 build, model.options, job.brief, job.seed, job.model.use, timeout=None
             )
             await self.caller.call(self.predictor._open, timeout=None)
+            if self.predictor.defines("check"):
+                checking = True
+                await self.caller.call(
+                    self.predictor.check, Cases(self.cases[id] for id in job.predicted), timeout=None
+                )
+                checking = False
             started = time.perf_counter()
             if self.predictor.defines("fit"):
                 labels = job.development.drop("case_id")
                 await self.caller.call(self.predictor.fit, Cases(development), labels, timeout=None)
-                self.record.fit(time.perf_counter() - started)
+                seconds = time.perf_counter() - started + sum(self._saved(case.id) for case in development)
+                self.record.fit(seconds, json.dumps(self.predictor.learnt(), default=lambda array: array.tolist()))
         except Stopped as stop:
             raise _safe(stop, development) from None
         except Exception as error:
+            if checking and isinstance(error, InputError):
+                raise InputError(f"model {job.model.label}: {error}") from None
             message = describe(error, development)
             self.record.attempts([self._attempt(item, 0, "fit_error", error=message) for item in job.pending])
             return False
@@ -231,5 +246,9 @@ class _Run:
         seconds: float = 0.0,
         machine_seconds: float = 0.0,
     ) -> Attempt:
-        digest = self.cases[item.case_id].digest
-        return Attempt(item.case_id, digest, item.repetition, number, status, value, error, seconds, machine_seconds)
+        digest, saved = self.cases[item.case_id].digest, self._saved(item.case_id) if number else 0.0
+        times = seconds + saved, machine_seconds + saved
+        return Attempt(item.case_id, digest, item.repetition, number, status, value, error, *times)
+
+    def _saved(self, case_id: str) -> float:
+        return self.predictor._charged.pop(case_id, 0.0)

@@ -33,7 +33,9 @@ class Model:
     def identity(self) -> dict[str, Any]:
         """All that makes this model answer as it does. A file among its options counts by its contents."""
         options = _by_content(self.options.model_dump())
-        identity = {"use": self.spec.use, "source": self.code, "options": fingerprint(options)}
+        identity: dict[str, Any] = {"use": self.spec.use, "source": self.code, "options": fingerprint(options)}
+        if (version := self.predictor.identify(self.spec.use, self.options)) is not None:
+            identity["version"] = version
         return identity | ({"endpoint": fingerprint(self.describe().endpoint)} if self.language else {})
 
     @property

@@ -5,17 +5,16 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from ..errors import InputError
-from ..folder import JOURNAL, PROTOCOL, RunFolder
+from ..folder import CACHE, JOURNAL, PROTOCOL, RunFolder
 from ..journal import Attempt, Journal
 from ..language.spending import reprice
 from ..ledger import Account, Budget, committed
 from ..progress import Progress
-from ..protocol import public_study, save_settings, spec_fingerprint
+from ..protocol import fingerprint, public_study, save_settings, spec_fingerprint
 from ..registry import Registry
 from ..study import Study
 from ..task import Task
@@ -39,14 +38,14 @@ def predict_all(study: Study, tasks: list[Task], registry: Registry, folder: Run
         folder.discard_results()
         save_settings(folder, study, tasks)
         folder.write(PROTOCOL, protocol)
-        stage = _Stage(journal, LocalExecutor(registry), Budget(cap, journal.ledger), progress)
+        stage = _Stage(journal, LocalExecutor(registry), Budget(cap, journal.ledger), progress, folder / CACHE)
         journal.set_manifest({"prepared": protocol["prepared"], "entries": run_to_end(stage.finish(works))})
 
 
 def _clear_to_send(study: Study, works: list[Work], journal: Journal, progress: Progress) -> float:
     """Before any model spends: settle the cap, and see that every model with work to do has its key."""
     reprice([work.model.describe() for work in works], journal.ledger)
-    waiting = [work for work in works if any(work.pending(part, journal) for part in work.parts)]
+    waiting = [work for work in works if work.pending(journal)]
     cap = study.budget
     if cap is None and any(work.model.paid for work in waiting):
         lines = [line for line in forecast(waiting, journal) if line["paid"]]
@@ -66,6 +65,7 @@ class _Stage:
     executor: Executor
     budget: Budget
     progress: Progress
+    cache: Path
 
     async def finish(self, works: list[Work]) -> list[dict[str, Any]]:
         """One model at a time, so that none slows another's clock. Returns the lines of the manifest."""
@@ -74,21 +74,22 @@ class _Stage:
     async def _entry(self, work: Work) -> dict[str, Any]:
         study, spec = work.study, work.model.spec
         title = f"{work.task.name}, {spec.label}" + ("" if work.condition == "all" else f", {work.condition}")
-        jobs, states = [], []
-        with self.progress.step(title, work.repetitions * sum(part.cases.height for part in work.parts)) as advance:
-            for part in work.parts:
-                jobs.append(job := self.journal.job(part.key))
-                pending = work.pending(part, self.journal)
-                advance(work.repetitions * part.cases.height - len(pending))
-                if pending:
-                    given = spec, part.brief, study.seed, work.evidence, work.condition, part.split.development
-                    limits = study.retries, study.timeout, study.concurrency
-                    await self.executor.run(Job(*given, pending, *limits), self._recorder(job, study, advance))
-                states.append(self.journal.repetitions(job, part.cases, work.repetitions).select("status", "error"))
-        if not ((outcomes := pl.concat(states))["status"] == "accepted").any():
+        jobs, pending = self.journal.jobs([part.key for part in work.parts]), work.pending(self.journal)
+        predicted = dict(work.cases.group_by("split").agg("case_id").iter_rows()) if pending else {}
+        cache = self.cache / fingerprint(work.model.identity)
+        with self.progress.step(title, total := work.repetitions * work.cases.height) as advance:
+            advance(total - sum(map(len, pending.values())))
+            for split, items in pending.items():
+                part = work.parts[split]
+                given = spec, part.brief, study.seed, work.evidence.path, work.condition, part.split.development
+                limits = study.retries, study.timeout, study.concurrency
+                job = Job(*given, predicted[split], items, *limits, work.attached, cache)
+                await self.executor.run(job, self._recorder(jobs[split], study, advance))
+        if not ((outcomes := work.state(self.journal))["status"] == "accepted").any():
             log.warning("%s: EVERY CASE FAILED. The first error: %s", title, outcomes["error"][0])
         line = work.tags | {"repetitions": work.repetitions, "jobs": jobs, "spec": spec_fingerprint(spec)}
-        line["of_study"] = study.repetitions
+        line |= {"of_study": study.repetitions, "fitted": work.model.predictor.defines("fit")}
+        line["measured"] = work.model.predictor.measured(work.model.options)
         if work.model.language:
             line |= {"paid": work.model.paid, "asked": work.model.describe().model}
         return line

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from ..errors import InputError
-from ..evidence import SPLIT_TAGS
+from ..evidence import MAIN, SPLIT_TAGS
 from ..inputs.cells import wildcard
 from ..inputs.outcome_names import names_an_outcome
 from ..study import Study
@@ -40,33 +40,35 @@ def describe(cohort: Cohort, study: Study) -> Cohort:
     """Add to the flow what `harness plan` shows."""
     fields, labels = _development(cohort)
     cohort, copies = _find_copies(cohort, study, fields, labels)
-    tested = cohort.subjects.join(cohort.splits.filter(role="test"), on="subject_id", how="semi")
-    horizon = study.scoring.horizon_days or cohort.task.horizon_days or float("inf")
-    events = tested.filter("event", pl.col("days") < horizon).height
-    audit = {
-        **_count_rows(cohort),
-        "scored_events": events,
-        "margin": leaks.margin(events) if events else None,
-        "copies": copies,
-        "suspects": {code: c for code, c in leaks.suspects(fields, labels).items() if code not in copies},
-    }
+    audit = {**_count_rows(cohort), "copies": copies, "suspects": {}}
+    if not cohort.kind.classes:
+        tested = cohort.subjects[cohort.splits.filter(MAIN, role="test")["position"].unique()]
+        horizon = study.scoring.horizon_days or cohort.task.horizon_days or float("inf")
+        events = tested.filter("event", pl.col("days") < horizon).height
+        audit |= {"scored_events": events, "margin": leaks.margin(events) if events else None}
+        audit["suspects"] = {code: c for code, c in leaks.suspects(fields, labels).items() if code not in copies}
     return replace(cohort, flow=cohort.flow | {"audit": audit})
 
 
 def _development(cohort: Cohort) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The fields and labels of the development subjects; under cross-validation, those of the first split."""
     first = cohort.splits.filter(pl.struct(SPLIT_TAGS).rle_id() == 0, role="development")
-    subjects = cohort.subjects.with_row_index("position").join(first, on="subject_id", how="semi")
-    labels = subjects.select("position", "days", "event")
-    return leaks.latest_values(cohort.rows, labels), labels
+    subjects = cohort.subjects.with_row_index("position").join(first, on="position", how="semi")
+    labels = subjects.select("position", *(["label"] if cohort.task.outcome.label else ["days", "event"]))
+    return leaks.latest_values(_audited(cohort), labels), labels
+
+
+def _audited(cohort: Cohort) -> pl.DataFrame:
+    """One gene can rightly mark a class, and some are named like outcomes, such as EFS."""
+    return cohort.rows.filter(pl.col("modality") != "expression") if cohort.kind.classes else cohort.rows
 
 
 def _find_copies(
     cohort: Cohort, study: Study, fields: pl.DataFrame, labels: pl.DataFrame
 ) -> tuple[Cohort, dict[str, str]]:
     """The copies that are not allowed, and the cohort with a note of those that are."""
-    found = leaks.copies(fields, labels)
-    for code in cohort.rows["code"].unique():
+    found = leaks.class_copies(fields, labels) if cohort.task.outcome.label else leaks.copies(fields, labels)
+    for code in _audited(cohort)["code"].unique():
         column = cohort.data.dataset.columns.get(code, code)
         if names_an_outcome(code):
             found.setdefault(code, "its name is that of an outcome")

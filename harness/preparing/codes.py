@@ -21,6 +21,7 @@ class Codes:
         self.names = sorted({AGE, task.landmark.code, *present})
         self.diagnosis = self.matching(task.population.diagnosis)
         self.line = self.matching([task.landmark.code])
+        self.label = self.matching(task.outcome.label)
         self.death = self.matching(task.outcome.death)
         self.alive = self.matching(task.outcome.alive)
         self.review = self.matching(task.outcome.review)

@@ -8,28 +8,34 @@ import polars as pl
 
 from ..case import SCHEMA
 from ..errors import InputError
+from ..evidence import MAIN
 from ..inputs.dates import DAYS_PER
 from ..inputs.events import MODALITIES
+from ..outcomes import OutcomeKind, kind_of
 from ..study import Study
 from ..task import Task
 from .codes import AGE, Codes, check_codes
 from .data import Data
+from .designs import make_splits
 from .gate import gate
-from .labels import IMPOSSIBLE, NO_FOLLOW_UP, add_labels
+from .labelling import label_subjects
 from .lines import with_lines
 from .population import apply_rules, find_landmarks
-from .split import draw, make_splits
+from .split import draw
+from .subgroups import subgroup_values
 
-MOSTLY_DEATHS = 0.8
 BLOCK_SUBJECTS = 1024
 
 
 @dataclass(frozen=True)
 class Cohort:
     task: Task
+    kind: OutcomeKind
     data: Data
     subjects: pl.DataFrame
     """The eligible subjects with their labels, in the seeded order that everything else follows."""
+    facts: pl.DataFrame
+    """For the same subjects: the `_group` in which each is scored, and their subgroups."""
     splits: pl.DataFrame
     evidence: dict[str, pl.DataFrame]
     """By condition: the rows that predictors see, with their `modality`, `path` and subject's `position`."""
@@ -55,20 +61,12 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     known = _known_at_landmark(events, everyone, codes)
     places = everyone.select("subject_id", "rank", "landmark")
     everyone = apply_rules(everyone, known, task.population, codes)
-    everyone = add_labels(everyone, events, task.outcome, codes)
-    excluded = _tally(everyone["excluded"])
-    if IMPOSSIBLE in excluded:
-        subject = everyone.filter(excluded=IMPOSSIBLE)["subject_id"][0]
-        raise InputError(f"{data.name}: subject {subject!r} has {IMPOSSIBLE}; remove dates such as 9999-12-31")
-
-    subjects = everyone.filter(pl.col("excluded").is_null()).drop("excluded")
-    if subjects.is_empty():
-        reasons = "; ".join(f"{reason} ({count:,})" for reason, count in excluded.items())
-        needs = f"{' or '.join(task.population.diagnosis)} and then {task.landmark.code}"
-        raise InputError(f"{data.name} has no eligible subject for {task.name}, which needs {needs}: {reasons}")
+    labelled = label_subjects(everyone, events, task, data, study, codes)
+    subjects, spec = labelled.subjects, task.split_in(study)
     places = places.join(subjects, on="subject_id", how="semi", maintain_order="left")
-    splits, design = make_splits(subjects["subject_id"], study, data)
-    tested = subjects.join(splits.filter(role="test"), on="subject_id", how="semi")
+    splits = make_splits(subjects, labelled.developing, spec, study)
+    main = splits.filter(MAIN)
+    tested = subjects[main.filter(role="test")["position"].unique()]
     if tested.is_empty():
         raise InputError(f"{task.name}: the split leaves no test subject among the {subjects.height:,} eligible")
 
@@ -78,7 +76,13 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     by_rank = pl.repeat(None, everyone.height, dtype=pl.UInt32, eager=True).scatter(places["rank"], positions)
     rows = known.lazy().with_columns(position=pl.lit(by_rank).gather("rank")).collect()
     del known
-    rows = rows.filter(pl.col("position").is_not_null(), listed, pl.col("modality").is_in(allowed.modalities))
+    rows = rows.filter(pl.col("position").is_not_null())
+    ids, wanted = subjects["subject_id"], study.subgroups or task.subgroups
+    subgroups = subgroup_values(wanted, ids, rows, data, codes, required=bool(study.subgroups))
+    facts = [*subjects.select(pl.col("^(subject_id|labelled|_group)$")), *subgroups]
+    if spec.by and spec.by not in [values.name for values in subgroups]:
+        facts.append(pl.Series(spec.by, data.fact(ids, spec.by)))
+    rows = rows.filter(listed, pl.col("modality").is_in(allowed.modalities))
     rows = rows.cast({"path": pl.String})
     evidence, members = {}, {}
     for condition in study.evidence:
@@ -86,49 +90,27 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         if subjects[members[condition]].join(tested, on="subject_id", how="semi").is_empty():
             raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
 
-    event_types = _tally(subjects["ended_by"])
-    notes = [
-        *data.dataset.notes,
-        *line_notes,
-        *code_notes,
-        *_outcome_notes(task, event_types, subjects.height, excluded),
-    ]
+    kind = kind_of(task.outcome.kind, labelled.classes)
     flow = {
         "task": task.name,
         "data": data.name,
         "simulated": data.dataset.simulated,
         "subjects": everyone.height,
-        "excluded": excluded,
         "eligible": subjects.height,
-        "events": int(subjects["event"].sum()),
-        "event_types": event_types,
-        "split": design,
-        "development": splits.filter(role="development")["subject_id"].n_unique(),
+        "events": kind.events(subjects),
+        **labelled.flow,
+        "development": main.filter(pl.col("role") != "test")["position"].n_unique(),
         "test": tested.height,
-        "test_events": int(tested["event"].sum()),
-        "unused": subjects.height - splits["subject_id"].n_unique(),
-        "notes": notes,
+        "test_events": kind.events(tested.filter(_group="all")),
+        "unused": subjects.height - main["position"].n_unique(),
+        "notes": [*data.dataset.notes, *line_notes, *code_notes, *labelled.notes],
     }
+    if spec.calibration:
+        flow["calibration"] = main.filter(role="calibration")["position"].n_unique()
+    if subgroups:
+        flow["subgroups"] = [values.name for values in subgroups]
     landmarks = places.drop("rank")
-    return Cohort(task, data, subjects.drop("ended_by"), splits, evidence, members, flow, rows, landmarks)
-
-
-def _outcome_notes(task: Task, event_types: dict[str, int], eligible: int, excluded: dict[str, int]) -> list[str]:
-    deaths, lines = event_types.get("death", 0), event_types.get("next line", 0)
-    notes = []
-    if task.outcome.next_line and not lines:
-        notes.append("No subject has a next line of therapy, so this task measures only time to death.")
-    elif task.outcome.next_line and deaths > MOSTLY_DEATHS * (deaths + lines):
-        notes.append(
-            f"{deaths / (deaths + lines):.0%} of the events are deaths ({deaths:,} of {deaths + lines:,}), "
-            "so this task mostly measures overall survival."
-        )
-    if deaths + lines == eligible and NO_FOLLOW_UP in excluded:
-        notes.append(
-            "Every subject without an event was excluded for lack of follow-up, which biases the results. "
-            f"Add {' or '.join(task.outcome.alive)} rows."
-        )
-    return notes
+    return Cohort(task, kind, data, subjects, pl.DataFrame(facts), splits, evidence, members, flow, rows, landmarks)
 
 
 def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes) -> pl.DataFrame:
@@ -181,7 +163,3 @@ def _select(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl
         rows = rows.filter(pl.col("modality").n_unique().over("position") == len(modalities))
         everyone = rows["position"].unique(maintain_order=True)
     return rows.select("position", *SCHEMA, "modality", "path"), everyone
-
-
-def _tally(values: pl.Series) -> dict[str, int]:
-    return dict(sorted(values.drop_nulls().value_counts().iter_rows(), key=lambda item: (-item[1], item[0])))

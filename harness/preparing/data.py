@@ -11,8 +11,10 @@ import polars as pl
 
 from ..code_hash import file_hash
 from ..errors import InputError, unknown
+from ..inputs.cells import MISSING
 from ..inputs.events import OPTIONAL, REQUIRED, read_events
 from ..inputs.settings import Options, validate, validate_options
+from ..inputs.tables import column_key
 from ..registry import Registry
 from ..source import Dataset, Source
 from ..study import DataSpec, Study
@@ -37,7 +39,7 @@ class Data:
 
     @cached_property
     def facts(self) -> dict[str, pl.DataFrame]:
-        """The further columns, by name, each beside `subject_id`. They can decide a split, and nothing else."""
+        """The further columns, by name, each beside `subject_id`. They decide only splits and subgroups."""
         frames = [self.events] if self.dataset.subjects is None else [self.events, self.dataset.subjects]
         return {
             name: frame.select(pl.col("subject_id").cast(pl.String), name)
@@ -46,12 +48,30 @@ class Data:
             if name not in (*REQUIRED, *OPTIONAL)
         }
 
+    def fact(self, subject_ids: pl.Series, name: str) -> pl.Series | None:
+        """Each subject's one value in a further column, as text, if there is such a column."""
+        column = next((column for column in self.facts if column_key(column) == column_key(name)), None)
+        if column is None:
+            return None
+        values = self.facts[column].unique().cast(pl.String).sort(column)
+        values = values.with_columns(plain(values[column]).alias("")).drop_nulls()
+        values = values.unique(["subject_id", ""], keep="first")
+        if (twice := values["subject_id"].is_duplicated()).any():
+            subject = values["subject_id"].filter(twice).sort()[0]
+            raise InputError(f"{self.name}, column {column}: subject {subject!r} has more than one value")
+        return subject_ids.to_frame().join(values, on="subject_id", how="left", maintain_order="left")[column]
+
     @cached_property
     def sha256(self) -> str | None:
         """The file's hash; of several files, the hash of their hashes."""
         paths = self.dataset.files or ([self.path] if self.path and self.path.is_file() else [])
         hashes = [file_hash(path).hex() for path in paths]
         return hashlib.sha256("".join(hashes).encode()).hexdigest() if len(hashes) > 1 else next(iter(hashes), None)
+
+
+def plain(values: pl.Series) -> pl.Series:
+    """Values as they are compared: in any letter case, and 1.0 as 1."""
+    return values.cast(pl.String).str.to_lowercase().str.strip_suffix(".0").replace(MISSING, None)
 
 
 def choose_data(study: Study, task: Task) -> DataSpec:

@@ -37,7 +37,16 @@ def latest_values(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def copies(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
+def class_copies(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
+    """`copies` for `labels` that have a `label`: each class is tested against the rest."""
+    found: dict[str, str] = {}
+    for name in labels["label"].str.split(",").explode().drop_nulls().unique().sort() if fields.height else ():
+        marks = {"event": pl.col("label").str.split(",").list.contains(name), "days": pl.lit(0)}
+        found = copies(fields.with_columns(**marks), labels.with_columns(**marks), f"{name} from the rest") | found
+    return found
+
+
+def copies(fields: pl.DataFrame, labels: pl.DataFrame, sides: str = "events from censored subjects") -> dict[str, str]:
     """By code, why it looks like a copy of the outcome."""
     counts = {"events": _EVENT.sum().cast(pl.Int64), "censored": (~_EVENT).sum().cast(pl.Int64)}
     marked = {"marked_events": _EVENT.sum(), "marked_censored": (~_EVENT).sum()}
@@ -71,9 +80,7 @@ def copies(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
             "code", events, censored, auc=0.5 + (auc - 0.5).abs()
         )
         for code, ones, rest, value in either_way.filter(pl.col("auc").round(9) >= COPY_AUC).sort("auc").iter_rows():
-            found[code] = (
-                f"its {what} separates events from censored subjects (AUC {value:.2f}, {ones:,} against {rest:,})"
-            )
+            found[code] = f"its {what} separates {sides} (AUC {value:.2f}, {ones:,} against {rest:,})"
     timed = numbers.filter(events + censored >= MIN_VALUES, pl.col("spearman").abs().round(9) >= COPY_SPEARMAN)
     for code, value in timed["code", "spearman"].iter_rows():
         found[code] = f"its value tracks the follow-up time (Spearman {value:.2f})"

@@ -10,13 +10,13 @@ import polars as pl
 
 from ..answers import Answers
 from ..case import SCHEMA, digests, with_images
-from ..evidence import IMAGES, SPLIT_TAGS, TaskEvidence
+from ..evidence import IMAGES, MAIN, SPLIT_TAGS, TaskEvidence
 from ..folder import EVIDENCE, PROTOCOL, RunFolder
-from ..outcomes import KINDS
 from ..progress import Progress
 from ..protocol import fingerprint, public_study, public_task, save_settings, versions
 from ..registry import Registry
 from ..study import Study
+from .attachments import attachments
 from .cohort import Cohort
 from .images import CohortImages, Gallery
 
@@ -28,8 +28,8 @@ def write_cohorts(
 
     Each cohort's `flow` gains the time that this took and the count of its images.
     """
-    # Images come first, so that an unreadable file leaves the folder's last run as it was.
-    answers = Answers(folder)
+    # Attachments and images come first, so that an unreadable file leaves the folder's last run as it was.
+    answers, attached = Answers(folder), [attachments(cohort, study, registry) for cohort in cohorts]
     gallery = Gallery(study.images, registry, folder / EVIDENCE / IMAGES, answers)
     rendered = gallery.render(cohorts, progress)
 
@@ -40,16 +40,20 @@ def write_cohorts(
         if path.is_dir() and path != gallery.folder:
             shutil.rmtree(path)
     gallery.drop_unused()
+    answers.discard_held()
 
     labels, subjects, hashes = [], [], {}
-    for cohort, images in zip(cohorts, rendered, strict=True):
+    for cohort, images, tables in zip(cohorts, rendered, attached, strict=True):
         name, started = cohort.task.name, time.perf_counter()
         people = cohort.subjects.with_columns(answers.case_ids(cohort.subjects["subject_id"]), task=pl.lit(name))
-        columns = KINDS[cohort.task.outcome.kind].label_columns
-        hashes[name] = _write_evidence(cohort, people, columns, images, TaskEvidence(folder / EVIDENCE / name))
-        held = cohort.splits.filter(pl.col("role") != "development")
-        tested = people.join(held, on="subject_id", how="semi", maintain_order="left")
-        labels.append(tested.select("task", "subject_id", *columns))
+        store, columns = TaskEvidence(folder / EVIDENCE / name), cohort.kind.label_columns
+        hashes[name] = _write_evidence(cohort, people, images, store)
+        for key, table in tables.items():
+            keyed = people.select("subject_id", "case_id").join(table, on="subject_id", maintain_order="left_right")
+            store.write_attached(key, keyed.drop("subject_id"))
+        tested = cohort.splits.filter(MAIN, role="test")["position"].unique().sort()
+        labels.append(people[tested].select("task", "subject_id", *columns))
+        answers.write_held(name, cohort.facts, _other_labels(cohort))
         people = people.select("task", "subject_id", "case_id")
         if (facts := cohort.data.dataset.subjects) is not None:
             facts = facts.cast({"subject_id": pl.String}).unique("subject_id")
@@ -77,15 +81,25 @@ def write_cohorts(
     folder.write(PROTOCOL, protocol | {"inputs": inputs, "packages": versions()})
 
 
-def _write_evidence(
-    cohort: Cohort, people: pl.DataFrame, labels: tuple[str, ...], images: CohortImages, store: TaskEvidence
-) -> str:
+def _with_labels(cohort: Cohort, splits: pl.DataFrame) -> pl.DataFrame:
+    return splits.hstack(cohort.subjects.select(cohort.kind.label_columns)[splits["donor"]])
+
+
+def _other_labels(cohort: Cohort) -> pl.DataFrame:
+    """The labels of those who can calibrate, as permutation 0; and each permutation's test labels."""
+    calibrating = MAIN & (pl.col("role") != "test") & ("calibration" in cohort.flow)
+    rows = cohort.splits.filter(calibrating | ((pl.col("permutation") > 0) & (pl.col("role") == "test")))
+    rows = _with_labels(cohort, rows.unique(["permutation", "position"], maintain_order=True))
+    return rows.select("permutation", cohort.subjects["subject_id"][rows["position"]], *cohort.kind.label_columns)
+
+
+def _write_evidence(cohort: Cohort, people: pl.DataFrame, images: CohortImages, store: TaskEvidence) -> str:
     """Write one task's evidence, and return a hash of all of it."""
-    splits = cohort.splits.join(people, on="subject_id", maintain_order="left").select(
-        *SPLIT_TAGS, "case_id", "role", pl.when(pl.col("role") == "development").then(pl.col(labels))
-    )
-    store.write_splits(splits)
-    whole = hashlib.sha256(splits.write_csv().encode())
+    known = pl.when(pl.col("role") == "development").then(pl.col(cohort.kind.label_columns))
+    splits = _with_labels(cohort, cohort.splits)
+    splits = splits.select(*SPLIT_TAGS, people["case_id"][splits["position"]], "role", known)
+    store.write_splits(splits, cohort.kind.classes)
+    whole = hashlib.sha256((splits.write_csv() + ",".join(cohort.kind.classes)).encode())
     for condition, rows in cohort.evidence.items():
         members = cohort.members[condition]
         lengths = np.bincount(rows["position"].to_numpy(), minlength=people.height)[members.to_numpy()]

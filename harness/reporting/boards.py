@@ -109,13 +109,19 @@ def is_clear(pair: Record) -> bool:
 def boards_of(results: Record) -> list[Board]:
     found: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for name in ("scores", "execution", "failures"):
-        for record in results[name]:
+        for record in (r for r in results[name] if (r.get("group", "all"), r.get("share", 1)) == ("all", 1)):
             found[name, record["task"], record["evidence"], record["model"]].append(record)
     metrics = {metric["metric"]: metric for metric in results["metrics"]}
 
     boards = []
     for task, cohort in zip(results["tasks"], results["cohorts"], strict=True):
-        wanted = {"task": task["task"], "metric": task["ranking"], "view": RANKING_VIEW, "group": "all"}.items()
+        wanted = {
+            "task": task["task"],
+            "metric": task["ranking"],
+            "view": RANKING_VIEW,
+            "group": "all",
+            "share": 1,
+        }.items()
         ranking = [record for record in results["scores"] if wanted <= record.items()]
         paired = [record for record in results["comparisons"] if wanted <= record.items()]
         metric = metrics[task["ranking"]]

@@ -7,6 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ..folder import CHARTS, REPORT, RESULTS, RunFolder, replacing
 from ..progress import Progress
+from ..registry import Registry
 from . import charts, words
 from .boards import boards_of, is_clear
 from .findings import alarms, findings
@@ -14,7 +15,7 @@ from .gains import gain_findings, gain_table
 from .usage import spend_line, usage_table
 
 
-def write_report(folder: RunFolder, progress: Progress) -> None:
+def write_report(folder: RunFolder, registry: Registry, progress: Progress) -> None:
     results = folder.read(RESULTS)
     with progress.step("Writing the report"):
         folder.discard_report()

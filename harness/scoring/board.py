@@ -1,91 +1,95 @@
-"""One contest's estimates, and the records that they give."""
+"""One contest's estimates, and the scores and comparisons that they give."""
 
-import logging
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from ..scorer import VIEWS, Scorer
 from .contest import Contest, Entry
-from .estimates import Estimate, describe_fault, plain
+from .estimates import Estimate
 from .intervals import difference, interval
+from .metrics import Metric
 from .pairs import Pair
-from .views import View, views_of
-
-log = logging.getLogger("harness")
+from .views import Answered, View
 
 Record = dict[str, Any]
-LISTS = ("cohorts", "tasks", "metrics", "scores", "comparisons", "execution", "failures")
-_RESERVED = {"format", "scoring", "packages", "spend", *LISTS} - {"execution"}
+
+
+class Slice(NamedTuple):
+    """Whom a score covers, and how much of the development split the model had."""
+
+    group: str = "all"
+    share: float = 1.0
+    among: str = ""
+    """For a comparison of two evidence conditions: only the subjects whom both take."""
+
+
+WHOLE = Slice()
 
 
 class Board:
-    """All the estimates of one contest."""
+    def __init__(self, contest: Contest, metrics: list[Metric], pairs: list[Pair]) -> None:
+        self.contest, self.metrics, self.pairs = contest, metrics, pairs
+        self.shares: list[float] = sorted(set(contest.entries[0].rows["share"].unique()) - {1.0})
+        self.estimates: list[Estimate] = []
+        """All that need resampling."""
+        self.answered, self._views, self.on = cache(self._answered), cache(self._find_views), cache(self._estimate)
+        self._among = {pair.among: pair.subjects for pair in pairs}
+        slices = [*map(Slice, contest.groups), *(Slice(share=share) for share in self.shares)]
+        self._scores = [
+            (self.tags(entry, metric, view, part), self.estimate(entry, metric, view, part))
+            for part in slices
+            for entry in contest.entries
+            for metric in metrics
+            for view in metric.views
+            if not (part.group == "unknown" and metric.scorer.needs_labels)
+        ]
+        self._comparisons = [
+            (
+                self.tags(pair.model, metric, view, part) | pair.tags,
+                self.estimate(pair.model, metric, view, part),
+                self.estimate(pair.baseline, metric, view, part),
+            )
+            for pair in pairs
+            for part in [Slice(among=pair.among), *(Slice(share=share) for share in self.shares if not pair.among)]
+            for metric in metrics
+            for view in metric.views
+        ]
 
-    def __init__(self, contest: Contest, scorers: dict[str, type[Scorer]], pairs: list[Pair]) -> None:
-        self.contest, self.scorers, self.pairs = contest, scorers, pairs
-        self.views = {(entry.model, entry.evidence, ""): views_of(contest, entry) for entry in contest.entries}
-        for pair in pairs:
-            for entry in (pair.model, pair.baseline) if pair.subjects is not None else ():
-                self.views[entry.model, entry.evidence, pair.among] = views_of(contest, entry, pair.subjects)
-        self.kinds = [(metric, view) for metric in scorers for view in VIEWS if view in scorers[metric].views]
-        self._estimates: dict[tuple[str, View], Estimate] = {}
-        for views in self.views.values():
-            for metric, view in self.kinds:
-                if (key := (metric, views[view])) not in self._estimates:
-                    self._estimates[key] = Estimate(scorers[metric], views[view], contest.labels.height)
+    def estimate(self, entry: Entry, metric: Metric, view: str, part: Slice = WHOLE) -> Estimate:
+        return self.on(metric, self._views(entry, part)[view])
 
-    def distinct(self) -> list[Estimate]:
-        return list(self._estimates.values())
+    def scores(self) -> Iterator[Record]:
+        for tags, estimate in self._scores:
+            yield tags | score(estimate)
 
-    def scores(self) -> Iterator[tuple[str, Record]]:
-        for entry in self.contest.entries:
-            for metric, view in self.kinds:
-                estimate = self._estimate(entry, metric, view)
-                record = self._tags(entry) | {"metric": metric, "view": view, "group": "all", "share": 1.0}
-                record |= {"value": estimate.value, "low": None, "high": None, "inestimable": 0}
-                if estimate.value is not None:
-                    record |= interval(estimate.resampled)
-                record |= {"eligible": estimate.view.eligible, "evaluated": estimate.view.evaluated}
-                yield "scores", record | {"pairs": None, "reason": estimate.reason} | estimate.details
+    def comparisons(self, family: int, curve_family: int) -> Iterator[Record]:
+        """The points of the learning curves are a family of their own."""
+        between = cache(difference)
+        for tags, model, baseline in self._comparisons:
+            yield tags | between(model, baseline, family if tags["share"] == 1 else curve_family)
 
-    def comparisons(self, family: int) -> Iterator[tuple[str, Record]]:
-        for pair in self.pairs:
-            done: dict[tuple[Estimate, ...], Record] = {}
-            sides = {"baseline": pair.baseline.model, "baseline_evidence": pair.baseline.evidence}
-            for metric, view in self.kinds:
-                model, baseline = (self._estimate(e, metric, view, pair.among) for e in (pair.model, pair.baseline))
-                if (both := (model, baseline)) not in done:
-                    events = min(e.details.get("events", self.contest.cohort["test_events"]) for e in both)
-                    done[both] = difference(model, baseline, int(events), family)
-                kind = {"metric": metric, "view": view, "group": "all", "share": 1.0}
-                yield "comparisons", self._tags(pair.model) | sides | kind | done[both]
+    def tags(self, entry: Entry, metric: Metric, view: str, part: Slice = WHOLE) -> Record:
+        return self.contest.tags(entry) | metric.tags(view) | {"group": part.group, "share": part.share}
 
-    def tables(self) -> Iterator[tuple[str, Record]]:
-        for entry in self.contest.entries:
-            failed = entry.repetitions.filter(pl.col("status") != "accepted").group_by("status", maintain_order=True)
-            for kind, count, error in failed.agg(pl.len(), pl.col("error").first()).iter_rows():
-                yield ("failures", self._tags(entry) | {"kind": kind, "repetitions": count, "first_error": error})
-            for name, scorer in self.scorers.items():
-                for table, records in self._tables_of(name, scorer, entry).items():
-                    yield from ((table, self._tags(entry) | record) for record in records)
+    def _answered(self, entry: Entry, share: float) -> Answered:
+        return Answered(self.contest, entry, entry.rows.filter(share=share, permutation=0))
 
-    def _tables_of(self, name: str, scorer: type[Scorer], entry: Entry) -> dict[str, list[Record]]:
-        if scorer.tables is Scorer.tables:
-            return {}
-        sample = self.views[entry.model, entry.evidence, ""]["penalised"].samples[0]
-        try:
-            tables = scorer(sample).tables()
-            if taken := _RESERVED.intersection(tables):
-                raise ValueError(f"the table name {taken.pop()!r} is taken")
-            return {table: [dict(record) for record in records] for table, records in plain(tables).items()}
-        except Exception as error:
-            log.warning("%s gave no tables: %s", name, describe_fault(error, sample))
-            return {}
+    def _find_views(self, entry: Entry, part: Slice) -> dict[str, View]:
+        subjects: pl.Series = self.contest.groups[part.group]
+        if (among := self._among.get(part.among)) is not None:
+            subjects = subjects.filter(subjects.is_in(among.implode()))
+        return self.answered(entry, part.share).views(None if len(subjects) == self.contest.labels.height else subjects)
 
-    def _estimate(self, entry: Entry, metric: str, view: str, among: str = "") -> Estimate:
-        return self._estimates[metric, self.views[entry.model, entry.evidence, among][view]]
+    def _estimate(self, metric: Metric, view: View) -> Estimate:
+        self.estimates.append(estimate := Estimate(metric, view, self.contest))
+        return estimate
 
-    def _tags(self, entry: Entry) -> Record:
-        return {"task": self.contest.task, "model": entry.model, "evidence": entry.evidence}
+
+def score(estimate: Estimate) -> Record:
+    record: Record = {"value": estimate.value, "low": None, "high": None, "inestimable": 0}
+    if estimate.value is not None:
+        record |= interval(estimate.resampled)
+    record |= {"eligible": estimate.eligible, "evaluated": estimate.evaluated}
+    return record | {"pairs": None, "reason": estimate.reason, "events": estimate.events} | estimate.details

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from ..errors import Inestimable
 from ..privacy import describe
-from ..scorer import Sample, Scorer
+from ..scorer import Sample
+from .contest import Contest
+from .metrics import Metric
 from .resampling import count_blocks
 from .views import View
 
@@ -30,19 +32,21 @@ def describe_fault(error: Exception, sample: Sample) -> str:
 class Estimate:
     """One scorer on one view: a value, or the reason for none. Repeats of the split are averaged."""
 
-    def __init__(self, scorer: type[Scorer], view: View, subjects: int) -> None:
-        self.view = view
+    def __init__(self, metric: Metric, view: View, contest: Contest) -> None:
+        self.view, self.eligible, self.evaluated = view, view.eligible, view.evaluated
+        self.events = 0
         self.value: float | None = None
         self.reason = view.reason
         self.details: dict[str, float] = {}
-        self._name = scorer.__name__
+        self._name = metric.scorer.__name__
         self._blocks: list[NDArray[np.float64]] = [np.empty(0)]
         if self.reason:
             return
         with self._guard():
-            self._scorers = [scorer(sample) for sample in view.samples]
+            self._scorers = [metric.on(sample) for sample in view.samples]
             self.details = plain(self._scorers[0].details())
-            value = float(self._score(np.ones((1, subjects), dtype=np.int32))[0])
+            self.events = int(self.details.get("events", contest.kind.events(view.samples[0].labels)))
+            value = float(self._score(np.ones((1, contest.labels.height), dtype=np.int32))[0])
             if not np.isfinite(value):
                 raise Inestimable("the scorer gave no finite value")
             self.value = value

@@ -1,5 +1,6 @@
 """Labels and predictions that were made elsewhere."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,10 @@ import polars as pl
 from ..errors import InputError
 from ..inputs import cells
 from ..inputs.tables import Table, read_table
-from ..outcomes import KINDS, OutcomeKind
+from ..outcomes import OutcomeKind, kind_of
+from ..outcomes.classes import SCORE, add_groups, classes_among
 from ..registry import Registry
-from ..study import MAX_MODELS, Scoring
+from ..study import MAX_MODELS, Study
 from ..survival import default_horizon
 from .contest import Contest, Entry, of_task, read_labels
 
@@ -18,10 +20,15 @@ _TAGS = {"task": "outcome", "model": "model", "evidence": "all"}
 _MEASURES = {"seconds": "seconds", "cost_usd": "api_cost_usd"}
 
 
-def contests_of_files(labels: Any, predictions: Any, scoring: Scoring, registry: Registry) -> list[Contest]:
-    kind = KINDS["time_to_event"]
+def contests_of_files(labels: Any, predictions: Any, study: Study, registry: Registry) -> list[Contest]:
+    optional = ["days", "value", "event", "status", "repetition", "repeat", *_TAGS, *_MEASURES]
+    table = read_table(predictions, ["subject_id"], optional, what="predictions")
+    kind, scoring = _kind(table, labels), study.scoring
     truth = read_labels(labels, kind)
-    rows = _read_predictions(predictions, kind, truth).with_columns(fallback=pl.lit(scoring.fallback_days, kind.dtype))
+    stand_in = None if kind.classes or not scoring.fallback_days else str(scoring.fallback_days)
+    rows = _read_predictions(table, kind, truth).join(
+        kind.decode(pl.Series("fallback", [stand_in], pl.String)).to_frame(), how="cross"
+    )
     if scoring.reference == "development":
         raise InputError("scoring.reference: predictions made elsewhere have no development split; give a path")
     reference = None if scoring.reference in ("test", "all") else read_labels(scoring.reference, kind, "reference")
@@ -39,7 +46,7 @@ def contests_of_files(labels: Any, predictions: Any, scoring: Scoring, registry:
             )
             for (model, evidence), group in groups.items()
         ]
-        events = int(tested["event"].sum())
+        events = kind.events(tested)
         cohort = {
             "task": task,
             "data": Path(labels).name if isinstance(labels, str | Path) else "data frame",
@@ -57,23 +64,31 @@ def contests_of_files(labels: Any, predictions: Any, scoring: Scoring, registry:
             "notes": ["These predictions were made elsewhere. What their models saw was not checked."],
         }
         about = {"title": "", "question": "", "fallback_days": scoring.fallback_days, "cross_validated": False}
-        horizon = scoring.horizon_days or default_horizon(tested["days"])
+        horizon = math.inf if kind.classes else scoring.horizon_days or default_horizon(tested["days"])
         weights_from = tested if reference is None else of_task(reference, task)
-        contests.append(Contest(task, kind, ranking, tested, weights_from, horizon, entries, about, cohort))
+        facts = add_groups(tested, single_only=False).drop(kind.label_columns)
+        given = task, kind, ranking, scoring, study.seed, tested, weights_from, horizon
+        contests.append(Contest(*given, entries, about, cohort, facts))
     return contests
 
 
-def _read_predictions(source: Any, kind: OutcomeKind, labels: pl.DataFrame) -> pl.DataFrame:
-    answer = kind.answer_field
-    optional = [answer, "value", "event", "status", "repetition", "repeat", *_TAGS, *_MEASURES]
-    table = read_table(source, ["subject_id"], optional, what="predictions")
-    if answer not in table and "value" not in table:
-        raise InputError(f"{table.name}: no column named {answer}; needed are subject_id, {answer}")
-    if answer in table and ("value" in table or "event" in table):
-        other = "value" if "value" in table else "event"
-        raise InputError(f"{table.name}: beside the column {other}, {answer} may be the outcome and not the prediction")
-    rows = kind.read_answers(table, answer if answer in table else "value")
-    if "status" in table and answer not in table:  # a run folder's own file names its kinds of failure
+def _kind(predictions: Table, labels: Any) -> OutcomeKind:
+    """Columns such as `score:A` name classes. They are ordered, lowest first, if the labels have a `weight`."""
+    classes = [name[len(SCORE) :].strip() for name in predictions.frame.columns if name.lower().startswith(SCORE)]
+    if not classes:
+        return kind_of("time_to_event")
+    if len(classes_among(classes, predictions.name)) != len(classes):
+        raise InputError(f"{predictions.name}: each {SCORE} column must name one class of its own")
+    weighted = "weight" in read_table(labels, ["subject_id", "label"], ["weight"], what="labels")
+    return kind_of("ordinal" if weighted else "class", classes)
+
+
+def _read_predictions(table: Table, kind: OutcomeKind, labels: pl.DataFrame) -> pl.DataFrame:
+    for tag, main in (("permutation", 0), ("share", 1)):  # of a run folder's own file, only the leaderboard's rows
+        if "status" in table and tag in table:
+            table = table.filter(cells.numbers(table, tag).fill_null(main) == main)
+    rows = kind.read_answers(table)
+    if "status" in table and "days" not in table:  # a run folder's own file names its kinds of failure
         named = cells.text(table, "status").str.to_lowercase()
         table.refuse(~named.str.contains(r"^\w{1,40}$"), "status", "must be one word")
         failed = pl.lit((named != "accepted").fill_null(False))
@@ -138,6 +153,6 @@ def _complete(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
         *(pl.lit(0.0).alias(name) for name in ("machine_seconds", "api_cost_usd")),
         repetition=pl.lit(1, pl.Int64),
         status=pl.lit("missing"),
-        fallback=pl.lit(rows["fallback"][0], rows.schema["fallback"]),
     )
-    return pl.concat([rows, absent], how="diagonal")
+    whole = pl.concat([rows, absent.join(rows.select("fallback").head(1), how="cross")], how="diagonal")
+    return whole.with_columns(fold=pl.lit(None, pl.Int32), share=1.0, permutation=0, role=pl.lit("test"))

@@ -18,14 +18,15 @@ def interval(resampled: NDArray[np.float64]) -> dict[str, Any]:
     return {"low": low, "high": high, "inestimable": len(resampled) - len(usable)}
 
 
-def difference(model: Estimate, baseline: Estimate, events: int, family: int) -> dict[str, Any]:
+def difference(model: Estimate, baseline: Estimate, family: int) -> dict[str, Any]:
     """`model` minus `baseline` on the same resamples, plain and adjusted for `family` comparisons.
 
     The adjusted interval is the difference ± t(1 − 0.025 / family, events − 1) × the bootstrap SD.
     """
+    events = min(model.events, baseline.events)
     record: dict[str, Any] = dict.fromkeys(["difference", "low", "high", "adjusted_low", "adjusted_high", "sd"])
     record |= {"inestimable": 0, "events": events, "family": family, "reason": model.reason or baseline.reason}
-    record |= {"value": model.value, "baseline_value": baseline.value, "eligible": model.view.eligible}
+    record |= {"value": model.value, "baseline_value": baseline.value, "eligible": model.eligible}
     if model.value is None or baseline.value is None:
         return record
     gap, gaps = model.value - baseline.value, model.resampled - baseline.resampled

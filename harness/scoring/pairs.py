@@ -1,10 +1,12 @@
 """Which entries are compared: two models on the same evidence, and one model with and without a modality."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations
 
 import polars as pl
 
+from ..errors import InputError, unknown
 from .contest import Contest, Entry
 
 
@@ -16,14 +18,27 @@ class Pair:
     """For two conditions, the subjects whom both take."""
 
     @property
+    def tags(self) -> dict[str, str]:
+        return {"baseline": self.baseline.model, "baseline_evidence": self.baseline.evidence}
+
+    @property
     def among(self) -> str:
         """A name for `subjects`."""
         return "" if self.subjects is None else f"{self.model.evidence} and {self.baseline.evidence}"
 
 
-def pairs_of(contest: Contest) -> list[Pair]:
-    pairs = [Pair(a, b) for a, b in combinations(contest.entries, 2) if a.evidence == b.evidence]
+def check_baseline(baseline: str | None, models: Sequence[str], task: str) -> None:
+    if baseline is not None and baseline not in models:
+        raise InputError(f"baseline: {task}: {unknown('model', baseline, set(models))}")
+
+
+def pairs_of(contest: Contest, baseline: str | None) -> list[Pair]:
     entries = {(entry.model, entry.evidence): entry for entry in contest.entries}
+    check_baseline(baseline, [model for model, _ in entries], contest.task)
+    if baseline is not None:
+        others = [e for e in contest.entries if e.model != baseline and (baseline, e.evidence) in entries]
+        return [Pair(entry, entries[baseline, entry.evidence]) for entry in others]
+    pairs = [Pair(a, b) for a, b in combinations(contest.entries, 2) if a.evidence == b.evidence]
     for more, less in permutations(dict.fromkeys(entry.evidence for entry in contest.entries), 2):
         if (more, less) == ("all", "ehr") or set(more.split("+")) > set(less.split("+")):
             subjects = _taken(contest, more).join(_taken(contest, less), on="subject_id")["subject_id"]

@@ -1,92 +1,67 @@
 """Scores every entry with every scorer, and assembles the results."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import polars as pl
-
-from ..errors import InputError
-from ..folder import FORMAT, PREDICTIONS, RESULTS, RunFolder, write_csv
+from ..folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, RunFolder, write_csv
 from ..progress import Progress
 from ..protocol import versions
 from ..registry import Registry
 from ..results import Results
-from ..scorer import Scorer
-from ..study import Scoring
-from .board import LISTS, Board, Record
+from ..study import Study
+from .board import Board, Record
 from .contest import Contest
 from .estimates import resample
+from .metrics import choose_metrics
 from .pairs import pairs_of
-
-
-def choose_scorers(kind: str, ranking: str, scoring: Scoring, registry: Registry) -> dict[str, type[Scorer]]:
-    """The ranking metric first, then the others. Scorers that only give tables always run."""
-    serving = registry.serving("scorer", kind)
-    chosen = [*scoring.metrics, *(item.name for item in serving if not (scoring.metrics and item.value.views))]
-    scorers = {name: registry.find("scorer", name, kind) for name in [ranking, *chosen]}
-    if "penalised" not in scorers[ranking].views:
-        raise InputError(f"{ranking} cannot rank models: it has no penalised view, so failing could help")
-    return scorers
+from .permutations import nulls_of
+from .predictions import predictions_of
+from .tables import LISTS, tables_of
 
 
 def score_all(
     contests: list[Contest],
-    scoring: Scoring,
-    seed: int,
+    study: Study,
     registry: Registry,
     folder: RunFolder | None,
     progress: Progress,
+    extra: Mapping[str, Any] | None = None,
 ) -> Results:
+    """`extra` goes into the results as it is."""
     lists: dict[str, list[Record]] = defaultdict(list, {name: [] for name in LISTS})
-    pairs = [pairs_of(contest) for contest in contests]
-    family = sum(map(len, pairs))
-    metrics: dict[str, type[Scorer]] = {}
-    for contest, compared in zip(contests, pairs, strict=True):
-        scorers = choose_scorers(contest.kind.name, contest.ranking, scoring, registry)
-        metrics |= scorers
-        board = Board(contest, scorers, compared)
-        with progress.step(f"Scoring {contest.task}", scoring.bootstrap) as advance:
-            resample(board.distinct(), contest.labels.height, scoring.bootstrap, seed, advance)
-        about = {"task": contest.task, "ranking": contest.ranking, "horizon_days": contest.horizon_days}
+    boards = [
+        Board(c, choose_metrics(c.kind.name, c.ranking, c.scoring, registry), pairs_of(c, study.baseline))
+        for c in contests
+    ]
+    family = sum(len(board.pairs) for board in boards)
+    curve_family = sum(len(board.shares) for board in boards for pair in board.pairs if not pair.among)
+    for board in boards:
+        contest = board.contest
+        with progress.step(f"Scoring {contest.task}", study.scoring.bootstrap) as advance:
+            resample(board.estimates, contest.labels.height, study.scoring.bootstrap, study.seed, advance)
+            records = [
+                *(("scores", record) for record in board.scores()),
+                *(("comparisons", record) for record in board.comparisons(family, curve_family)),
+                *(("permutations", record) for record in nulls_of(board)),
+                *tables_of(board),
+            ]
         lists["cohorts"].append(contest.cohort)
-        lists["tasks"].append(about | contest.about)
-        for name, record in (*board.scores(), *board.comparisons(family), *board.tables()):
+        lists["tasks"].append(contest.record())
+        for name, record in records:
             lists[name].append(record | {"simulated": contest.cohort["simulated"]})
-    lists["metrics"] = [_about(name, scorer) for name, scorer in metrics.items() if scorer.views]
+    lists["metrics"] = list({m.name: m.about() for board in boards for m in board.metrics if m.views}.values())
 
-    settings = scoring.model_dump() | {"reference": Path(scoring.reference).name, "seed": seed}
+    settings = study.scoring.model_dump() | {"reference": Path(study.scoring.reference).name}
+    settings |= {"seed": study.seed, "baseline": study.baseline}
     document = {"format": FORMAT, **lists, "spend": contests[0].spend, "scoring": settings, "packages": versions()}
-    predictions = _predictions(contests)
+    document |= extra or {}
+    predictions = predictions_of(contests)
     if folder:
-        folder.discard_report()
+        folder.discard_results()
         write_csv(predictions, folder / PREDICTIONS)
+        if calibrated := [contest for contest in contests if 0 in contest.held]:
+            write_csv(predictions_of(calibrated, "calibration"), folder / CALIBRATION)
         folder.write(RESULTS, document)
     return Results(document, predictions, folder.path if folder else None)
-
-
-def _about(name: str, scorer: type[Scorer]) -> Record:
-    return {
-        "metric": name,
-        "label": scorer.label or name,
-        "meaning": scorer.meaning,
-        "higher_is_better": scorer.higher_is_better,
-        "chance": scorer.chance,
-    }
-
-
-def _predictions(contests: list[Contest]) -> pl.DataFrame:
-    frames = []
-    for contest in contests:
-        for entry in contest.entries:
-            tags = [tag for tag in ("repeat", "fold") if tag in entry.repetitions.columns]
-            frames.append(
-                entry.repetitions.sort("repeat", "subject_id", "repetition").select(
-                    pl.lit(contest.task).alias("task"),
-                    pl.lit(entry.model).alias("model"),
-                    pl.lit(entry.evidence).alias("evidence"),
-                    *("subject_id", "repetition", "status", "value", *tags),
-                )
-            )
-    frame = pl.concat(frames)
-    split_varies = frame["repeat"].n_unique() > 1 or ("fold" in frame.columns and frame["fold"].count())
-    return frame if split_varies else frame.drop("repeat", "fold", strict=False)

@@ -1,12 +1,13 @@
 """Combines repetitions, and gives each view of failure its sample."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..scorer import Sample
+from ..scorer import VIEWS, Sample
 from .contest import Contest, Entry
 
 
@@ -22,43 +23,71 @@ class View:
     reason: str | None = None
 
 
-def views_of(contest: Contest, entry: Entry, subjects: pl.Series | None = None) -> dict[str, View]:
-    """The three views, of these subjects or all. If no case failed they are one object, which is scored once."""
-    combined = entry.repetitions.group_by("repeat", "subject_id").agg(
-        contest.kind.combine(pl.col("value")), pl.col("fallback").first()
-    )
-    cases = contest.labels.with_row_index("row").join(combined, on="subject_id").sort("repeat", "row")
-    if subjects is not None:
-        cases = cases.filter(pl.col("subject_id").is_in(subjects.implode()))
-    eligible = cases["row"].n_unique()
+class Answered:
+    """One entry's combined answers on some of its splits, beside the labels that they are scored against."""
 
-    # A model that is not fitted answers once, however many repeats of the split share that answer.
-    made = entry.repetitions.filter(~pl.col("shared")) if "shared" in entry.repetitions.columns else entry.repetitions
+    def __init__(self, contest: Contest, entry: Entry, rows: pl.DataFrame, permutation: int = 0) -> None:
+        self._contest, self._entry = contest, entry
+        tested, labels = rows.filter(role="test"), contest.labels.with_row_index("_row")
+        if permutation:
+            labels = labels.select("_row", "subject_id").join(contest.held[permutation], on="subject_id")
+        self._cases = self._combine(tested, labels).sort("repeat", "_row")
+        # A model that is not fitted answers once, however many repeats of the split share that answer.
+        self._made = tested.filter(~pl.col("shared")) if "shared" in tested.columns else tested
+        self._calibration: dict[int, Sample] = {}
+        if tested.height < rows.height and 0 in contest.held:
+            cases = self._combine(rows.filter(role="calibration"), contest.held[0]).sort("repeat", "fold", "subject_id")
+            self._calibration = {part["repeat"][0]: self._sample(part, []) for part in cases.partition_by("repeat")}
 
-    def view(rows: pl.DataFrame) -> View:
-        repeats = rows.partition_by("repeat")
-        samples = [
-            Sample(
-                labels=part.select(contest.labels.columns),
-                predictions=part["value"].to_numpy(),
-                reference=contest.reference,
-                horizon_days=contest.horizon_days,
-                repetitions=made,
-                fit_seconds=entry.fit_seconds,
-                hourly_rate_usd=entry.hourly_rate_usd,
-            )
-            for part in repeats
-        ]
-        places = [None if part.height == contest.labels.height else part["row"].to_numpy() for part in repeats]
-        return View(samples, places, eligible, rows["row"].n_unique(), None if samples else "every case failed")
+    def views(self, subjects: pl.Series | None = None) -> dict[str, View]:
+        """The three views, of these subjects or all. If no case failed they are one object, which is scored once."""
+        cases = self._cases if subjects is None else self._cases.filter(pl.col("subject_id").is_in(subjects.implode()))
+        if cases.is_empty():
+            return dict.fromkeys(VIEWS, View([], [], 0, 0, "no test subject is in this group"))
+        eligible = cases["_row"].n_unique()
+        penalised = self._view(cases, eligible)
+        if not cases["value"].has_nulls():
+            return dict.fromkeys(VIEWS, penalised)
+        filled = cases.with_columns(pl.coalesce("value", "fallback"))
+        advice = "" if self._contest.kind.classes else "; set scoring.fallback_days"
+        no_fallback = View([], [], eligible, 0, f"a case failed, and there is no fallback{advice}")
+        return {
+            "accepted": self._view(cases.drop_nulls("value"), eligible),
+            "penalised": penalised,
+            "fallback": no_fallback if filled["value"].has_nulls() else self._view(filled, eligible),
+        }
 
-    penalised = view(cases)
-    if not cases["value"].has_nulls():
-        return {"accepted": penalised, "penalised": penalised, "fallback": penalised}
-    filled = cases.with_columns(pl.col("value").fill_null(pl.col("fallback")))
-    no_fallback = View([], [], eligible, 0, "a case failed, and there is no fallback; set scoring.fallback_days")
-    return {
-        "accepted": view(cases.drop_nulls("value")),
-        "penalised": penalised,
-        "fallback": no_fallback if filled["value"].has_nulls() else view(filled),
-    }
+    def _combine(self, rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+        key = ["repeat", "fold", "subject_id"]
+        if rows["repetition"].n_unique() > 1:
+            rows = rows.group_by(key).agg(self._contest.kind.combine(pl.col("value")), pl.col("fallback").first())
+        return labels.join(rows.select(*key, "value", "fallback"), on="subject_id")
+
+    def _view(self, cases: pl.DataFrame, eligible: int) -> View:
+        samples: list[Sample] = []
+        repeats, everyone = cases.partition_by("repeat"), self._contest.labels.height
+        samples += [self._sample(part, samples, self._calibration.get(part["repeat"][0])) for part in repeats]
+        places = [None if part.height == everyone else part["_row"].to_numpy() for part in repeats]
+        return View(samples, places, eligible, cases["_row"].n_unique(), None if samples else "every case failed")
+
+    def _sample(self, cases: pl.DataFrame, repeats: list[Sample], calibration: Sample | None = None) -> Sample:
+        contest, entry, ids = self._contest, self._entry, cases["subject_id"]
+        return Sample(
+            labels=cases[contest.labels.columns],
+            reference=contest.reference,
+            horizon_days=contest.horizon_days,
+            repetitions=self._made,
+            fit_seconds=entry.fit_seconds,
+            hourly_rate_usd=entry.hourly_rate_usd,
+            facts=contest.facts_of(ids),
+            subgroups=contest.cohort.get("subgroups", ()),
+            split_by=contest.about.get("split_by"),
+            folds=cases["fold"].fill_null(0).cast(pl.Int64).to_numpy(),
+            calibration=calibration,
+            repeats=repeats,
+            fits=entry.fits,
+            scoring=contest.scoring,
+            seed=contest.seed,
+            cases=partial(entry.cases, ids),
+            **contest.kind.arrays(cases),
+        )

@@ -30,11 +30,11 @@ def _show_audit(audit: Mapping[str, Any]) -> None:
     )
     for reason, count in audit["held_back"].items():
         out.print(f"  {count:,} held back by the gate: {reason}")
-    if audit["margin"] is None:
+    if "margin" in audit and audit["margin"] is None:
         out.print(
             "No test subject has an event before the horizon, so concordance cannot be estimated.", style="yellow"
         )
-    else:
+    elif "margin" in audit:
         out.print(
             f"With {words.plural(audit['scored_events'], 'test event')} before the horizon, "
             f"expect a 95% interval of about ±{audit['margin']:.2f} on a concordance."
