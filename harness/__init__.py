@@ -7,12 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api import amend as amend
+    from .api import export as export
+    from .api import freeze as freeze
+    from .api import kit as kit
     from .api import plan as plan
     from .api import predict as predict
     from .api import prepare as prepare
+    from .api import release as release
     from .api import report as report
     from .api import run as run
     from .api import score as score
+    from .api import verify as verify
     from .case import Case as Case
     from .case import Cases as Cases
     from .errors import Failure as Failure
@@ -32,6 +38,7 @@ if TYPE_CHECKING:
     from .language.messages import Request as Request
     from .language.messages import Usage as Usage
     from .language.model import LanguageModel as LanguageModel
+    from .outcomes.classes import Scores as Scores
     from .outside.command import Command as Command
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
@@ -39,14 +46,17 @@ if TYPE_CHECKING:
     from .renderer import Series as Series
     from .renderer import reading_image as reading_image
     from .results import Results as Results
+    from .scorer import Figure as Figure
     from .scorer import Sample as Sample
     from .scorer import Scorer as Scorer
     from .source import Dataset as Dataset
     from .source import Source as Source
+    from .study import Scoring as Scoring
+    from .survival import kaplan_meier as kaplan_meier
     from .survival import restricted_mean as restricted_mean
 
 _EXPORTS = {
-    "api": ("plan", "predict", "prepare", "report", "run", "score"),
+    "api": ("amend", "export", "freeze", "kit", "plan", "predict", "prepare", "release", "report", "run", "score", "verify"),
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
     "extras": ("require_extra",),
@@ -56,13 +66,15 @@ _EXPORTS = {
     "inputs.settings": ("Options",),
     "language.messages": ("ApiError", "Limits", "Outcome", "Reply", "Request", "Usage"),
     "language.model": ("LanguageModel",),
+    "outcomes.classes": ("Scores",),
     "outside.command": ("Command",),
     "predictor": ("Brief", "Predictor"),
     "renderer": ("Renderer", "Series", "reading_image"),
     "results": ("Results",),
-    "scorer": ("Sample", "Scorer"),
+    "scorer": ("Figure", "Sample", "Scorer"),
     "source": ("Dataset", "Source"),
-    "survival": ("restricted_mean",),
+    "study": ("Scoring",),
+    "survival": ("kaplan_meier", "restricted_mean"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

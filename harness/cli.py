@@ -183,12 +183,10 @@ def verify(words: Words = None) -> None:
 def release(words: Words = None) -> None:
     """Write a report of aggregates only: [alias.NAME=ALIAS] [withdraw=NAME]."""
     from . import terminal
-    from .blind import releasing, steps
+    from .blind import steps
 
     own, words = _take(words, "to")
-    given = _settings(words)
-    names = {key: given.pop(key) for key in releasing.Names.model_fields if key in given}
-    terminal.show_release(steps.release(given, names, own.get("to"), terminal.Watcher()))
+    terminal.show_release(steps.release(_settings(words), own.get("to"), terminal.Watcher()))
 
 
 @app.command("list")

@@ -1,5 +1,6 @@
 """A frozen run folder: its protocol with each amendment, and whether its files are still those that were fixed."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,8 +9,9 @@ from typing import Any
 
 from ..errors import InputError
 from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, SETTINGS, RunFolder
+from ..inputs.settings import validate
 from ..outside.isolation import Isolation
-from ..protocol import plugin_files, resolve_tasks, take_up
+from ..protocol import plugin_files, public_spec, resolve_tasks, take_up
 from ..registry import Registry
 from ..study import Study
 from ..task import Task
@@ -94,10 +96,10 @@ class Frozen:
         here = {file.name: file for file in (*map(Path, needed), *then.plugin, *study.plugin) if file.exists()}
         if absent := [name for name in needed if name not in here]:
             raise InputError(f"the protocol needs the plugin file {absent[0]}; give its path, as in plugin={absent[0]}")
-        files = [file for name, file in here.items() if name in needed or name not in fixed]
-        study = study.model_copy(update={"plugin": files})
-        found = {"plugins": terms.plugins_of(plugin_files(study))}
-        self.refuse({"plugins": {name: fixed[name] for name in needed}}, found)
+        checked = [*needed, *(file.name for file in study.plugin if "plugin" in given and file.name in here)]
+        found = terms.plugins_of(here[name].resolve() for name in checked)
+        self.refuse({"plugins": {name: fixed[name] for name in checked if name in fixed}}, {"plugins": found})
+        study = study.model_copy(update={"plugin": [here[name] for name in needed]})
         self.refuse(self._settings(then, tasks), self._settings(study, tasks))
 
         saved = self.folder.read(SETTINGS) if (self.folder / SETTINGS).exists() else {}
@@ -106,9 +108,15 @@ class Frozen:
         asked = resolve_tasks(study, registry) if given.get("task") else tasks
         self.refuse(terms.settings_of(self._seen(self.folder.read(PROTOCOL))), self._settings(study, asked))
         if not predicting:
-            was, now = ({m.label: m for m in s.model} for s in (then, study))
-            self.refuse(*({"models": {k: {"": terms.as_written(m)} for k, m in s.items()}} for s in (was, now)))
+            self.refuse(*({"models": {m.label: {"": public_spec(m)} for m in s.model}} for s in (then, study)))
         return Opened(study, tasks, isolation, registry)
+
+    def as_written(self) -> tuple[Study, list[Task]]:
+        """The study and its tasks by `protocol.json` alone, so that they are the same on every machine."""
+        protocol, nowhere = self.folder.read(PROTOCOL), {"relative_to": Path(os.devnull)}
+        study = protocol["study"] | {"model": [model | nowhere for model in protocol["study"]["model"]]}
+        tasks = [task | {"models": [model | nowhere for model in task["models"]]} for task in protocol["tasks"]]
+        return validate(Study, study, PROTOCOL), [validate(Task, task, PROTOCOL) for task in tasks]
 
     def refuse(self, was: terms.Terms, now: terms.Terms) -> None:
         terms.refuse(terms.changes(was, now), self.folder.path)

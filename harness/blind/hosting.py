@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from ..errors import InputError
-from ..folder import JOURNAL
+from ..folder import JOURNAL, RunFolder
 from ..journal import Journal
 from ..predicting.stage import predict_works
 from ..predicting.work import Work, survey
@@ -16,12 +16,11 @@ from ..protocol import spec_fingerprint
 from . import terms
 from .frozen import Frozen
 from .record import Record
-from .seal import Seal, Standing, begin_sitting, put_seal, standing_of
+from .seal import Seal, Standing, lift_seal, note_sitting, put_seal, standing_of
 
 
-def predict(given: Mapping[str, Any], frozen: Frozen, progress: Progress) -> Seal:
-    folder = frozen.folder
-    frozen.check(private=False)
+def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> Seal:
+    (frozen := Frozen(folder)).check(private=False)
     opened = frozen.open(given, predicting=True)
     study, registry = opened.study, opened.registry
     frozen.require(models=terms.models_of(study, opened.tasks, registry))
@@ -38,17 +37,19 @@ def predict(given: Mapping[str, Any], frozen: Frozen, progress: Progress) -> Sea
         opened.isolation.sandbox_of(work.model, registry)
         _check_route(work)
 
+    lift_seal(folder)  # now, since even repricing changes the journal
+
     def begin() -> None:
-        begin_sitting(folder, frozen.origin, frozen.digest)
+        note_sitting(folder, frozen.origin, frozen.digest)
         record.note_outputs(None)
 
     predict_works(works, registry, folder, progress, begin, opened.isolation)
     with closing(Journal(folder / JOURNAL)) as journal:
         # The custodian knows each model as the protocol writes it, not by this machine's paths.
-        manifest, written = journal.manifest(), frozen.as_written()
+        manifest, (study, tasks) = journal.manifest(), frozen.as_written()
+        specs = {(task.name, spec.label): spec for task in tasks for spec in study.model or task.models}
         for line in manifest["entries"]:
-            specs = written[0].model or next(task.models for task in written[1] if task.name == line["task"])
-            line["spec"] = next(spec_fingerprint(spec) for spec in specs if spec.label == line["model"])
+            line["spec"] = spec_fingerprint(specs[line["task"], line["model"]])
         journal.set_manifest(manifest)
     return put_seal(folder, frozen.digest)
 

@@ -22,9 +22,9 @@ from .record import Record
 from .seal import machine, standing_of
 
 
-def score(given: Mapping[str, Any], frozen: Frozen, progress: Progress, expected: str | None = None) -> Results:
+def score(given: Mapping[str, Any], folder: RunFolder, progress: Progress, expected: str | None = None) -> Results:
     """`expected` is the seal that the host reported."""
-    folder, record = frozen.folder, intact_record(frozen)
+    record = intact_record(frozen := Frozen(folder))
     opened = frozen.open(given, predicting=False)
     frozen.require(scorers=terms.scorers_of(opened.tasks, opened.registry))
     standing = standing_of(folder)
@@ -60,12 +60,12 @@ def recompute(
         study = study.model_copy(update={"scoring": study.scoring.model_copy(update=reference)})
     contests = contests_of_run(study, tasks, frozen.folder)
     extra = {"assurances": assurances(frozen, record, scoring)}
-    return score_all(contests, study.scoring, study.seed, registry, into, progress, extra=extra)
+    return score_all(contests, study, registry, into, progress, extra=extra)
 
 
-def report(given: Mapping[str, Any], frozen: Frozen, progress: Progress) -> None:
-    record = scored_record(frozen)
-    write_report(frozen.folder, frozen.open(given, predicting=False).registry, progress)
+def report(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> None:
+    record = scored_record(frozen := Frozen(folder))
+    write_report(folder, frozen.open(given, predicting=False).registry, progress)
     record.note_outputs(record.scoring())
 
 

@@ -14,8 +14,6 @@ from ..protocol import versions
 from .chain import Altered, now
 from .hashes import sha256
 
-_SCHEMA = "CREATE TABLE IF NOT EXISTS sittings (document TEXT); CREATE TABLE IF NOT EXISTS seal (document TEXT);"
-
 
 @dataclass(frozen=True)
 class Seal:
@@ -64,18 +62,23 @@ def machine(origin: str) -> str:
     return sha256(f"{origin}:{platform.node()}".encode())[:16]
 
 
-def begin_sitting(folder: RunFolder, origin: str, protocol: str) -> None:
-    """Lift any seal, and note where and under which protocol predictions are about to be made."""
+def lift_seal(folder: RunFolder) -> None:
+    with _opened(folder) as db:
+        db.execute("DROP TABLE IF EXISTS seal")
+
+
+def note_sitting(folder: RunFolder, origin: str, protocol: str) -> None:
+    """Note where and under which protocol predictions are about to be made."""
     sitting = {"protocol": protocol, "at": now(), "machine": machine(origin), "packages": versions()}
     sitting_text = json.dumps(sitting | {"beside_answers": (folder / ANSWERS).exists()})
     with _opened(folder) as db:
-        db.executescript(_SCHEMA)
-        db.execute("DELETE FROM seal")
+        db.execute("CREATE TABLE IF NOT EXISTS sittings (document TEXT NOT NULL)")
         db.execute("INSERT INTO sittings VALUES (?)", [sitting_text])
 
 
 def put_seal(folder: RunFolder, protocol: str) -> Seal:
     with _opened(folder) as db:
+        db.execute("CREATE TABLE seal (document TEXT NOT NULL)")
         document = {"protocol": protocol, "at": now(), "contents": _contents(db)}
         db.execute("INSERT INTO seal VALUES (?)", [text := json.dumps(document)])
     return Seal.of(text)

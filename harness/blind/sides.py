@@ -15,7 +15,7 @@ def development_cases(folder: RunFolder, handed_out: Collection[str]) -> list[st
     study, roles, images = folder.read(PROTOCOL)["study"], [], []
     for task in study["task"]:
         evidence = TaskEvidence(folder / EVIDENCE / task)
-        roles.append(evidence._roles.select("case_id", "role", "fold"))
+        roles.append(evidence._read("splits").select("case_id", "role", "fold"))
         if roles[-1]["fold"].count():
             raise InputError(
                 f"{task} is cross-validated, so every label is in the evidence and none can be kept back; "

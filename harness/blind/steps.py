@@ -9,13 +9,12 @@ from ..inputs.settings import validate
 from ..preparing.building import build_cohorts
 from ..preparing.stage import write_cohorts
 from ..progress import Progress
-from ..protocol import reopen, resolve_tasks, run_folder
-from ..registry import Registry
+from ..protocol import locate, reopen, resolve_tasks, trusted_registry
 from ..results import Results
 from ..study import Study
-from ..workflow import Given, holding, locate
+from ..workflow import Given, holding
 from . import freezing, handing_out, hosting, judging, releasing, verifying
-from .frozen import Frozen, isolation_of
+from .frozen import Frozen
 from .record import Record
 
 
@@ -42,9 +41,9 @@ def run(given: Given, folder: RunFolder, progress: Progress) -> Results:
             pass
     else:
         freezing.intact_record(frozen)
-    hosting.predict(given, frozen, progress)
-    results = judging.score(given, frozen, progress)
-    judging.report(given, frozen, progress)
+    hosting.predict(given, folder, progress)
+    results = judging.score(given, folder, progress)
+    judging.report(given, folder, progress)
     return results
 
 
@@ -61,14 +60,14 @@ def kit(given: Given, to: str | Path | None, progress: Progress) -> tuple[Path, 
     """A study that is not frozen yet is prepared first, without its models: they may not exist yet."""
     folder = _folder(given)
     handing_out.check_new(target := _beside(folder, to, "kit"), folder)
-    if not (given.get("task") or (folder / PROTOCOL).exists()):
+    if not given.get("task"):
         folder.read(PROTOCOL)
     with holding(folder):
         if folder.is_frozen():
             Frozen(folder).open(given, predicting=False)
         elif given.get("task") and not (folder / PROTOCOL).exists():
             study = validate(Study, given, "")
-            registry = Registry(isolation_of(study, folder, []).trusted)
+            registry = trusted_registry(study)
             cohorts = build_cohorts(study, resolve_tasks(study, registry), registry, progress)
             write_cohorts(cohorts, study, registry, folder, progress)
         else:
@@ -83,9 +82,11 @@ def verify(given: Given, digests: list[str], progress: Progress) -> dict[str, An
         return verifying.verify(given, published, Frozen(folder), progress)
 
 
-def release(given: Given, names: Given, to: str | Path | None, progress: Progress) -> Path:
+def release(given: Given, to: str | Path | None, progress: Progress) -> Path:
     """An ordinary run can be released too."""
-    folder, asked = _folder(given), validate(releasing.Names, names, "")
+    given = dict(given)
+    asked = validate(releasing.Names, {key: given.pop(key) for key in releasing.Names.model_fields if key in given}, "")
+    folder = _folder(given)
     folder.read(PROTOCOL)
     with holding(folder):
         if folder.is_frozen():
@@ -101,12 +102,7 @@ def release(given: Given, names: Given, to: str | Path | None, progress: Progres
 def _folder(given: Given, *, whole: bool = False) -> RunFolder:
     if whole and not given.get("task"):
         raise InputError("give the whole study: its file, or task=NAME and its other settings")
-    if folder := locate(given):
-        return folder
-    study = validate(Study, given, "")
-    if not study.task:
-        raise InputError("give the run folder, as in out=runs/NAME, or the study file that made it")
-    return run_folder(study, resolve_tasks(study, Registry(isolation_of(study, RunFolder(Path()), []).trusted)))
+    return locate(given, trusted_registry)
 
 
 def _beside(folder: RunFolder, to: str | Path | None, suffix: str) -> Path:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from ..errors import InputError
@@ -15,28 +16,28 @@ _TAGS = "task model evidence simulated"
 _FIELDS = {
     "cohorts": "task simulated subjects excluded eligible events event_types classes groups subgroups split development "
     "calibration test test_events unused notes cuts_days preparation_seconds",
-    "scores": f"{_TAGS} metric view group share alpha horizon_days value low high inestimable eligible evaluated events "
+    "scores": f"{_TAGS} metric view group share horizon_days value low high inestimable eligible evaluated events "
     "reason",
     "execution": f"{_TAGS} predictions failed attempts cost_usd cost_per_prediction_usd median_seconds p95_seconds "
     "machine_seconds predictions_per_second hourly_rate_usd fit_seconds fit_cost_usd calls split_predictions model_asked "
     f"models_replied paid uncached_cost_usd unknown_cost_calls unknown_cost_limit_usd {' '.join(Usage._fields)}",
 }
 """Scorers can add to these lists, so their fields are named too."""
-_ENGINES_OWN = ("tasks", "metrics", "comparisons", "permutations", "summaries", "frontier")
+_ENGINES_OWN = ("tasks", "metrics", "comparisons", "permutations", "summaries", "frontier", "repetitions")
 _FAILURES = ("crash", "fit_error", "invalid", "missing", "refusal", "timeout")
 
 
 def aggregates(results: Mapping[str, Any], smallest: int) -> Record:
     kept: Record = {name: [dict(record) for record in results[name]] for name in _ENGINES_OWN if name in results}
     for name, fields in _FIELDS.items():
-        kept[name] = [{key: record[key] for key in fields.split() if key in record} for record in results[name]]
+        kept[name] = [_listed(record, fields.split()) for record in results[name]]
     kept["cohorts"] = [_cohort(cohort, smallest) for cohort in kept["cohorts"]]
     kept["execution"] = list({_entry(r): r for r in reversed(kept["execution"]) if "predictions" in r}.values())
     kept["failures"] = _failures(results["failures"])
 
     hidden = _small_groups(kept["scores"], smallest)
     kept["scores"] = [_score(record, smallest) for record in kept["scores"] if _group(record) not in hidden]
-    for name in ("comparisons", "permutations", "execution", "failures"):
+    for name in ("comparisons", "permutations", "repetitions", "execution", "failures"):
         if name in kept:
             kept[name] = [record for record in kept[name] if _group(record) not in hidden]
     kept["comparisons"] = [record for record in kept["comparisons"] if (record.get("eligible") or smallest) >= smallest]
@@ -46,6 +47,12 @@ def aggregates(results: Mapping[str, Any], smallest: int) -> Record:
         if not any(record["task"] == cohort["task"] and record["group"] == "all" for record in kept["scores"]):
             raise InputError(f"{cohort['task']} has fewer than {smallest} test patients, so nothing may be released")
     return kept | {key: results[key] for key in ("scoring", "packages")} | {"spend": None}
+
+
+def _listed(record: Record, fields: list[str]) -> Record:
+    """Also the settings of a metric's variant, such as `alpha`, which come before a score's `view`."""
+    variant = takewhile(lambda key: key != "view", record) if "view" in fields else ()
+    return {key: record[key] for key in (*variant, *fields) if key in record}
 
 
 def pooled(counts: Mapping[str, int], smallest: int) -> list[str]:

@@ -127,6 +127,8 @@ def _about(model: Model) -> Terms:
     others = {name: value for name in unkeyed if (value := getattr(model.options, name)) and not any(paths_in(value))}
     options = by_content(to_jsonable_python(others, fallback=str) | model.options.model_dump())
     about = {"use": model.spec.use, "code": model.code, "hourly_rate_usd": model.spec.hourly_rate_usd}
+    if "version" in model.identity:
+        about["version"] = _without_paths(plain(model.identity["version"]))
     if model.language:
         about["endpoint"] = without_secrets(model.describe().endpoint) or "the provider's own"
     return about | {"options": _without_paths(options)}

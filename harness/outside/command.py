@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +15,7 @@ from pydantic import Field
 
 from ..case import Case, Cases
 from ..errors import Failure
+from ..folder import RunFolder
 from ..inputs import settings
 from ..outcomes.classes import Scores
 from ..predictor import Predictor
@@ -49,10 +50,10 @@ class Command(Predictor):
     _sandbox: Sandbox | None = None
     _timeout: float | None = None
     _images: Path | None = None
-    _home: Path | None = None
-    """For the files that it is sent: in the run folder, so that a killed run leaves no record anywhere else."""
+    _home: RunFolder | None = None
     _process: Process | None = None
-    _scratch: TemporaryDirectory[str] | None = None
+    _learnt: Mapping[str, Any] = {}
+    _scratch: ExitStack | None = None
 
     def arguments(self) -> Sequence[str | Path]:
         """The program and its arguments. No shell reads them."""
@@ -83,7 +84,7 @@ class Command(Predictor):
 
     def learnt(self) -> dict[str, Any]:
         """What the replies to the start and fit steps gave as `learnt`."""
-        return self._learnt
+        return dict(self._learnt)
 
     @classmethod
     def defines(cls, method: str) -> bool:
@@ -151,20 +152,20 @@ class Command(Predictor):
         """Start the program and give it the start step, unless that has been done. The engine calls it first of all."""
         if self._scratch:
             return
-        if self._home:
-            self._home.mkdir(exist_ok=True)
-        self._scratch = TemporaryDirectory(prefix="harness-", dir=self._home, ignore_cleanup_errors=True)
-        self._inbox, self._state = (Path(self._scratch.name).resolve() / name for name in ("in", "state"))
+        self._scratch = ExitStack()
+        home = self._home or RunFolder(Path(self._scratch.enter_context(TemporaryDirectory())))
+        scratch = self._scratch.enter_context(home.scratch())
+        self._inbox, self._state = scratch / "in", scratch / "state"
         self._inbox.mkdir()
         self._state.mkdir()
-        self._free, self._learnt = asyncio.Lock(), dict[str, Any]()
+        self._free = asyncio.Lock()
         self._history = [(self._greeting(), self._timeout)]
         await self._revive()
 
     async def _close(self) -> None:
         await self._end(gently=True)
         if self._scratch:
-            self._scratch.cleanup()
+            self._scratch.close()
             self._scratch = None
 
     async def _revive(self) -> None:
@@ -226,7 +227,7 @@ class Command(Predictor):
 
     def _took(self, reply: dict[str, Any]) -> None:
         if isinstance(learnt := reply.get("learnt"), dict):
-            self._learnt |= learnt
+            self._learnt = {**self._learnt, **learnt}
 
     def _error(self, reply: dict[str, Any]) -> Exception:
         kind = reply.get("kind")

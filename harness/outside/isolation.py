@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from ..blind.settings import Blind
 from ..errors import InputError
 from ..predictor import Brief, Predictor
-from ..protocol import fingerprint
 from ..registry import Registry
 from .command import Command
 from .hosted import Hosted
@@ -60,11 +59,9 @@ class Isolation:
         return None if exempt else self._sandbox(registry, f"the model {model.spec.label}", reads)
 
     def build(self, model: "Model", registry: Registry, brief: Brief, seed: int, given: Mapping[str, Any]) -> Predictor:
-        """The predictor for one job. In a sandbox, it shares its cache only with models of the same code."""
-        plugin, sandbox, given = model.predictor, self.sandbox_of(model, registry), dict(given)
-        if sandbox:
-            owner = [model.code, model.identity] if issubclass(plugin, Command) else model.code
-            given |= {"_sandbox": sandbox, "cache": given["cache"] / f"isolated-{fingerprint(owner)}"}
+        """The predictor for one job: itself, or a worker that runs it."""
+        plugin, sandbox = model.predictor, self.sandbox_of(model, registry)
+        given = {**given, "_sandbox": sandbox}
         if not issubclass(plugin, Untrusted) and (issubclass(plugin, Command) or not sandbox):
             return plugin._build(model.options, brief, seed, model.spec.use, **given)
         origin = registry.entry("predictor", model.spec.use, brief.kind).origin

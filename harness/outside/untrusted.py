@@ -43,6 +43,7 @@ class _Traits(BaseModel):
     batch_size: int = Field(ge=1)
     defines: list[str]
     measured: bool
+    version: Any
 
 
 class _Given(BaseModel):
@@ -56,7 +57,7 @@ class Untrusted(Predictor):
     sandbox: ClassVar[Sandbox | None]
     registered_as: ClassVar[str]
     defined: ClassVar[list[str]]
-    was_measured: ClassVar[bool] = True
+    traits: ClassVar[_Traits]
 
     @classmethod
     def defines(cls, method: str) -> bool:
@@ -64,7 +65,11 @@ class Untrusted(Predictor):
 
     @classmethod
     def measured(cls, options: Any) -> bool:
-        return cls.was_measured
+        return cls.traits.measured
+
+    @classmethod
+    def identify(cls, use: str, options: Any) -> Any:
+        return cls.traits.version
 
     @classmethod
     def configured(cls, options: Any) -> type[Predictor]:
@@ -115,8 +120,8 @@ def _as_given(options: BaseModel) -> dict[str, Any]:
 def _configured(stand_in: type[Untrusted], options: str, reads: tuple[Path, ...]) -> type[Predictor]:
     """The worker also checks the options."""
     traits = validate(_Traits, stand_in._ask("describe", json.loads(options), list(reads)), f"plugin: {stand_in.file}")
-    about = traits.model_dump(exclude={"defines", "measured"})
-    return type(stand_in.__name__, (stand_in,), about | {"defined": traits.defines, "was_measured": traits.measured})
+    about = traits.model_dump(include={"deterministic", "uses_seed", "batch_size"})
+    return type(stand_in.__name__, (stand_in,), about | {"defined": traits.defines, "traits": traits})
 
 
 def _inquire(file: Path, sandbox: Sandbox | None, reads: list[Path], step: str, **sent: object) -> dict[str, Any]:

@@ -4,26 +4,32 @@ import asyncio
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import groupby
+from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from ..case import Case, Cases
 from ..clock import MachineClock
-from ..errors import Failure, Halt, Stopped
-from ..evidence import TaskEvidence
+from ..errors import Failure, Halt, InputError, Stopped
+from ..evidence import IMAGES, TaskEvidence
+from ..folder import RunFolder
 from ..journal import Attempt
 from ..language.model import LanguageModel
-from ..outcomes import KINDS
+from ..outcomes import kind_of
+from ..outside.command import Command
+from ..outside.process import MissingProgram
 from ..predictor import Predictor
 from ..privacy import describe
 from ..registry import Registry
 from ..turn import TURN, Turn
 from .calls import Caller
 from .executor import Job, Pending, Recorder
-from .models import resolve_model
+from .models import Model, resolve_model
 from .outage import OutageWatch
 from .retries import Tries, as_failure
 
@@ -38,8 +44,8 @@ class LocalExecutor:
             await _Run(job, self._cases(job.evidence, job.condition), caller, record).all(self._registry)
 
 
-def _read_cases(evidence: TaskEvidence, condition: str) -> dict[str, Case]:
-    return {case.id: case for case in evidence.cases(condition)}
+def _read_cases(evidence: Path, condition: str) -> dict[str, Case]:
+    return {case.id: case for case in TaskEvidence(evidence).cases(condition)}
 
 
 def _safe(stop: Stopped, cases: Sequence[Case]) -> Stopped:
@@ -53,16 +59,16 @@ class _Run:
 
     def __init__(self, job: Job, cases: dict[str, Case], caller: Caller, record: Recorder) -> None:
         self.job, self.cases, self.caller, self.record = job, cases, caller, record
-        self.kind = KINDS[job.brief.kind]
+        self.kind = kind_of(job.brief.kind, job.brief.classes)
         self.clock = MachineClock()
         self.stopping = asyncio.Event()
 
     async def all(self, registry: Registry) -> None:
-        if not await self._fit(registry):
-            return
         workers = []
-        self.outage = OutageWatch(self.record.account, getattr(self.predictor.options, "outage_faults", 0))
         try:
+            if not await self._fit(registry):
+                return
+            self.outage = OutageWatch(self.record.account, getattr(self.predictor.options, "outage_faults", 0))
             pending = self.job.pending
             if self.predictor.defines("predict_many"):
                 pending = await self._in_batches(pending)
@@ -79,50 +85,73 @@ class _Run:
             for worker in workers:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
-            await self.predictor._close()
+            if hasattr(self, "predictor"):
+                await self.predictor._close()
 
     async def _fit(self, registry: Registry) -> bool:
         job = self.job
         model = resolve_model(job.model, job.brief.kind, registry)
         development = [self.cases[id] for id in job.development["case_id"].to_list()]
+        checking = False
         try:
-            build = model.predictor._build
-            self.predictor = await self.caller.call(
-                build, model.options, job.brief, job.seed, job.model.use, timeout=None
-            )
+            self.predictor = await self.caller.call(self._build, model, registry, timeout=None)
             await self.caller.call(self.predictor._open, timeout=None)
+            if self.predictor.defines("check"):
+                checking = True
+                await self.caller.call(
+                    self.predictor.check, Cases(self.cases[id] for id in job.predicted), timeout=None
+                )
+                checking = False
             started = time.perf_counter()
             if self.predictor.defines("fit"):
                 labels = job.development.drop("case_id")
                 await self.caller.call(self.predictor.fit, Cases(development), labels, timeout=None)
-                self.record.fit(time.perf_counter() - started)
+                seconds = time.perf_counter() - started + sum(self._saved(case.id) for case in development)
+                self.record.fit(seconds, json.dumps(self.predictor.learnt(), default=lambda array: array.tolist()))
+            elif isinstance(self.predictor, Command):
+                self.record.fit(0.0, json.dumps(self.predictor.learnt()))
         except Stopped as stop:
             raise _safe(stop, development) from None
         except Exception as error:
+            if isinstance(error, InputError if checking else MissingProgram):
+                raise InputError(f"model {job.model.label}: {error}") from None
             message = describe(error, development)
             self.record.attempts([self._attempt(item, 0, "fit_error", error=message) for item in job.pending])
             return False
         return True
+
+    def _build(self, model: Model, registry: Registry) -> Predictor:
+        job, evidence = self.job, self.job.evidence.absolute().parent
+        attached = job.attached and pl.read_parquet(job.attached, glob=False, hive_partitioning=False)
+        given = {"cache": job.cache.absolute(), "attached": attached}
+        if job.isolation:
+            predictor = job.isolation.build(model, registry, job.brief, job.seed, given)
+        else:
+            predictor = model.predictor._build(model.options, job.brief, job.seed, job.model.use, **given)
+        if isinstance(predictor, Command):
+            predictor._timeout, predictor._images = job.timeout, evidence / IMAGES
+            predictor._home = RunFolder(evidence.parent)
+        return predictor
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:
         """Give every untried case its first attempt in a batch, and return those that need more."""
         left = [item for item in pending if item.used]
         fresh = sorted((item for item in pending if not item.used), key=lambda item: item.repetition)
         for repetition, group in groupby(fresh, key=lambda item: item.repetition):
-            TURN.set(Turn(repetition))
             items, size = list(group), self.predictor.batch_size
             for start in range(0, len(items), size):
                 batch = items[start : start + size]
-                attempts = await self._batch(batch)
+                attempts = await self._batch(batch, Turn(repetition))
                 self.record.attempts(attempts)
                 left += [
                     item._replace(used=attempt.attempt)
                     for item, attempt in zip(batch, attempts, strict=True)
-                    if attempt.status != "accepted" and attempt.attempt <= self.job.retries
+                    if attempt.status != "accepted" and attempt.attempt <= self.job.retries and attempt.final_under is None
                 ]
         return left
 
-    async def _batch(self, batch: list[Pending]) -> list[Attempt]:
+    async def _batch(self, batch: list[Pending], turn: Turn) -> list[Attempt]:
+        TURN.set(turn)
         cases = [self.cases[item.case_id] for item in batch]
         started = time.perf_counter()
         try:
@@ -130,31 +159,22 @@ class _Run:
         except Stopped as stop:
             raise _safe(stop, cases) from None
         except Exception as error:
-            each = (time.perf_counter() - started) / len(batch)
+            each = (time.perf_counter() - started - turn.queued) / len(batch)
             failure = as_failure(error, cases)
             return [self._attempt(item, 0, failure.kind, None, str(failure), each, each) for item in batch]
-        each = (time.perf_counter() - started) / len(batch)
+        each = (time.perf_counter() - started - turn.queued) / len(batch)
         attempts = []
-        for item, answer in zip(batch, answers, strict=True):
+        for item, case, answer in zip(batch, cases, answers, strict=True):
             try:
                 attempts.append(self._attempt(item, 1, "accepted", self._accept(answer), None, each, each))
-            except Failure as invalid:
-                attempts.append(self._attempt(item, 1, invalid.kind, None, str(invalid), each, each))
+            except Failure as failure:
+                message = describe(failure, [case]) if failure is answer else str(failure)
+                failed = self._attempt(item, 0 if failure.patience else 1, failure.kind, None, message, each, each)
+                attempts.append(failed._replace(final_under=self.job.retries) if failure.final else failed)
         return attempts
 
     async def _predict_many(self, cases: list[Case]) -> list[Any]:
-        answers = await self.caller.call(self.predictor.predict_many, Cases(cases), timeout=self.job.timeout)
-        if (
-            isinstance(answers, str | bytes | dict | set)
-            or hasattr(answers, "columns")
-            or not isinstance(answers, Iterable)
-        ):
-            raise Failure("invalid", f"predict_many must return a sequence, but gave {type(answers).__name__}")
-        if isinstance(answers, Iterator):  # a generator does its work now
-            answers = await self.caller.call(list, answers, timeout=self.job.timeout)
-        if len(answers := list(answers)) != len(cases):
-            raise Failure("invalid", "predict_many must return one answer for each case")
-        return answers
+        return await self.caller.call_many(self.predictor.predict_many, Cases(cases), timeout=self.job.timeout)
 
     async def _work(self, queue: Iterable[list[Pending]]) -> None:
         """After a stop, a worker finishes the attempt that it has in flight and starts no other."""
@@ -219,6 +239,8 @@ class _Run:
             await asyncio.wait_for(self.stopping.wait(), seconds)
 
     def _accept(self, answer: object) -> str:
+        if isinstance(answer, Failure):  # one case of a batch
+            raise answer
         return json.dumps(self.kind.accept(answer))
 
     def _attempt(
@@ -231,5 +253,9 @@ class _Run:
         seconds: float = 0.0,
         machine_seconds: float = 0.0,
     ) -> Attempt:
-        digest = self.cases[item.case_id].digest
-        return Attempt(item.case_id, digest, item.repetition, number, status, value, error, seconds, machine_seconds)
+        digest, saved = self.cases[item.case_id].digest, self._saved(item.case_id) if number else 0.0
+        times = seconds + saved, machine_seconds + saved
+        return Attempt(item.case_id, digest, item.repetition, number, status, value, error, *times)
+
+    def _saved(self, case_id: str) -> float:
+        return self.predictor._charged.pop(case_id, 0.0)

@@ -1,0 +1,45 @@
+"""What the tests of outside commands and blind studies share."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support import plugin
+
+from harness.outside.sandbox import why_unavailable
+
+needs_bubblewrap = pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
+
+
+def subclass(body):
+    """A plugin file that registers a `harness.Command` as `mine`."""
+    path = plugin(body)
+    path.write_text(path.read_text().replace("harness.Predictor", "harness.Command"))
+    return path
+
+
+def is_running(pid):
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return False
+    status = Path("/proc", str(pid), "stat")
+    return not (status.exists() and status.read_text().rpartition(")")[2].split()[0] == "Z")
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new, 1))
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement)
+
+
+def everything_in(folder):
+    """Every name and every byte."""
+    return b"\n".join(bytes(p.relative_to(folder)) + p.read_bytes() for p in Path(folder).rglob("*") if p.is_file())
