@@ -56,7 +56,20 @@ if TYPE_CHECKING:
     from .survival import restricted_mean as restricted_mean
 
 _EXPORTS = {
-    "api": ("amend", "export", "freeze", "kit", "plan", "predict", "prepare", "release", "report", "run", "score", "verify"),
+    "api": (
+        "amend",
+        "export",
+        "freeze",
+        "kit",
+        "plan",
+        "predict",
+        "prepare",
+        "release",
+        "report",
+        "run",
+        "score",
+        "verify",
+    ),
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
     "extras": ("require_extra",),

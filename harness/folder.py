@@ -87,7 +87,7 @@ class RunFolder:
 
     def discard_report(self) -> None:
         (self / REPORT).unlink(missing_ok=True)
-        for file in (*(self / CHARTS).glob("*-*"), *(self / TABLES).glob("*-*")):
+        for file in (*(self / CHARTS).glob("*"), *(self / TABLES).glob("*")):
             if file.suffix in (".svg", ".pdf", ".csv", ".md"):
                 file.unlink()
 

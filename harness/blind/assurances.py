@@ -49,7 +49,11 @@ def _vaguely(change: Change) -> str:
 def _separation(scoring: Link) -> Line:
     sittings = scoring["sittings"]
     if any(sitting["beside_answers"] for sitting in sittings):
-        return "Separation", "Every stage ran on one machine: the predictions were made in the folder that holds the labels.", False
+        return (
+            "Separation",
+            "Every stage ran on one machine: the predictions were made in the folder that holds the labels.",
+            False,
+        )
     exported = "The predictions were made from an export that holds no test label, source id or path"
     if any(sitting["machine"] == scoring["machine"] for sitting in sittings):
         return "Separation", f"{exported}, but on the same machine as the scoring, to judge by its host name.", False
@@ -77,7 +81,9 @@ def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Li
         )
         yield "Isolation", statement + (f" The protocol also let them read {shared}." if readable else ""), True
     if waived:
-        statement = "ran WITHOUT isolation, which the protocol waives, and could reach the network and the host's files."
+        statement = (
+            "ran WITHOUT isolation, which the protocol waives, and could reach the network and the host's files."
+        )
         yield "Isolation", f"{', '.join(sorted(waived))} {statement}", False
     if calling:
         statement = (

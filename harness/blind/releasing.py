@@ -1,7 +1,6 @@
 """`harness release`: a report for builders or the public, under the names that each builder allows."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 

@@ -14,13 +14,14 @@ POOLED = "small groups together"
 
 _TAGS = "task model evidence simulated"
 _FIELDS = {
-    "cohorts": "task simulated subjects excluded eligible events event_types classes groups subgroups split development "
-    "calibration test test_events unused notes cuts_days preparation_seconds",
-    "scores": f"{_TAGS} metric view group share horizon_days value low high inestimable eligible evaluated events "
-    "reason",
-    "execution": f"{_TAGS} predictions failed attempts cost_usd cost_per_prediction_usd median_seconds p95_seconds "
-    "machine_seconds predictions_per_second hourly_rate_usd fit_seconds fit_cost_usd calls split_predictions model_asked "
-    f"models_replied paid uncached_cost_usd unknown_cost_calls unknown_cost_limit_usd {' '.join(Usage._fields)}",
+    "cohorts": """task simulated subjects excluded eligible events event_types classes groups subgroups split
+        development calibration test test_events unused notes cuts_days preparation_seconds""",
+    "scores": f"""{_TAGS} metric view group share horizon_days value low high inestimable eligible evaluated events
+        reason""",
+    "execution": f"""{_TAGS} predictions failed attempts cost_usd cost_per_prediction_usd median_seconds p95_seconds
+        machine_seconds predictions_per_second hourly_rate_usd fit_seconds fit_cost_usd calls split_predictions
+        model_asked models_replied paid uncached_cost_usd unknown_cost_calls unknown_cost_limit_usd
+        {" ".join(Usage._fields)}""",
 }
 """Scorers can add to these lists, so their fields are named too."""
 _ENGINES_OWN = ("tasks", "metrics", "comparisons", "permutations", "summaries", "frontier", "repetitions")

@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..code_hash import file_hash
 from ..folder import JOURNAL, RESULTS, SCORED
 from ..progress import Progress
 from ..reporting import words
 from . import terms
 from .chain import Altered, Link
 from .frozen import Frozen
+from .hashes import hashes_of
 from .judging import recompute
 from .record import Record
 from .seal import Seal, standing_of
@@ -70,14 +70,16 @@ def _rescored(given: Mapping[str, Any], frozen: Frozen, record: Record, scoring:
         kept, again = folder.read(RESULTS), scratch.read(RESULTS)
         lists = [name for name in {*kept, *again} - {"packages"} if not _agree(kept.get(name), again.get(name))]
         faults = [f"{RESULTS}: '{name}' is not what the labels and the journal give" for name in sorted(lists)]
-        for name in SCORED:
-            if name != RESULTS and (scratch / name).exists():
-                if not (folder / name).exists() or file_hash(scratch / name) != file_hash(folder / name):
-                    faults.append(f"{name} is not what the journal gives")
+        written, due = (hashes_of(place, set(SCORED) - {RESULTS}) for place in (folder, scratch))
+        faults += [
+            f"{name} is not what the journal gives" for name in written | due if written.get(name) != due.get(name)
+        ]
     code = {"harness": terms.engine(), "scorers": terms.scorers_of(opened.tasks, opened.registry)}
     if faults and any(frozen.terms[key] != value for key, value in code.items()):
         version = frozen.terms["protocol"]["packages"]["onco-harness"]
-        faults.append(f"the harness or its scorers are not those that were frozen (version {version}), which may be why")
+        faults.append(
+            f"the harness or its scorers are not those that were frozen (version {version}), which may be why"
+        )
     return faults
 
 

@@ -38,7 +38,11 @@ class Isolation:
         registry = Registry(self.trusted)
         for file in self.files:
             if file not in self.trusted:
-                sandbox = None if self.blind.waive_isolation is True else self._sandbox(registry, f"the plugin {file.name}", [file])
+                sandbox = (
+                    None
+                    if self.blind.waive_isolation is True
+                    else self._sandbox(registry, f"the plugin {file.name}", [file])
+                )
                 registry.items += stand_ins(file, sandbox)
         return registry
 

@@ -107,7 +107,11 @@ def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
         }
         options = create_model("Options", __base__=_Given, **fields)
         about = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines}
-        stand_in = type(file.stem, (Untrusted,), about | {"Options": options, "kinds": tuple(item.kinds), "_code": f"{item.name}:{code}"})
+        stand_in = type(
+            file.stem,
+            (Untrusted,),
+            about | {"Options": options, "kinds": tuple(item.kinds), "_code": f"{item.name}:{code}"},
+        )
         found.append(Registered("predictor", item.name, stand_in, file.name, ""))
     return found
 

@@ -58,7 +58,11 @@ class Worker:
     async def _describe(self, files: list[Path], model: tuple[Any, str]) -> Reply:
         found = _resolve(files, model)
         traits = {name: getattr(found.predictor, name) for name in ("deterministic", "uses_seed", "batch_size")}
-        return traits | {"defines": _defined(found.predictor), "measured": found.predictor.measured(found.options), "version": found.predictor.identify(found.spec.use, found.options)}
+        return traits | {
+            "defines": _defined(found.predictor),
+            "measured": found.predictor.measured(found.options),
+            "version": found.predictor.identify(found.spec.use, found.options),
+        }
 
     async def _attachment(self, files: list[Path], model: tuple[Any, str]) -> Reply:
         found, file = _resolve(files, model), io.BytesIO()

@@ -129,8 +129,8 @@ class _Run:
         else:
             predictor = model.predictor._build(model.options, job.brief, job.seed, job.model.use, **given)
         if isinstance(predictor, Command):
-            predictor._timeout, predictor._images = job.timeout, evidence / IMAGES
-            predictor._home = RunFolder(evidence.parent)
+            predictor._timeout, predictor._home = job.timeout, RunFolder(evidence.parent)
+            predictor._images = evidence / IMAGES if any(case.images for case in self.cases.values()) else None
         return predictor
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:
@@ -146,7 +146,9 @@ class _Run:
                 left += [
                     item._replace(used=attempt.attempt)
                     for item, attempt in zip(batch, attempts, strict=True)
-                    if attempt.status != "accepted" and attempt.attempt <= self.job.retries and attempt.final_under is None
+                    if attempt.status != "accepted"
+                    and attempt.attempt <= self.job.retries
+                    and attempt.final_under is None
                 ]
         return left
 

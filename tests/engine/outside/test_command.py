@@ -171,7 +171,8 @@ def test_classes_scores_calls_and_what_was_learnt():
     if message["step"] == "fit":
         reply = {"learnt": {"labels": sorted({r["label"] for r in read("labels.csv")})}}
     if message["step"] == "predict":
-        forms = ["B", [0.25, 0.75], {"B": 0.75}, {"scores": [0.25, 0.75], "call": []}, {"scores": {"B": 1}, "call": ["A"]}]
+        forms = ["B", [0.25, 0.75], {"B": 0.75}, {"scores": [0.25, 0.75], "call": []}]
+        forms.append({"scores": {"B": 1}, "call": ["A"]})
         reply = {"answers": dict(zip(message["cases"], forms))}
     """
     results = scored(class_study(model=system(body, fit=True), limit=5))
