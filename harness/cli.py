@@ -155,7 +155,7 @@ def amend(words: Words = None) -> None:
 
     own, words = _take(words, "reason")
     frozen = steps.amend(_settings(words), own.get("reason", ""), terminal.Watcher())
-    terminal.show_frozen(frozen.folder, list(dict.fromkeys(map(str, terms.amended(frozen.terms)))))
+    terminal.show_frozen(frozen.folder, list(dict.fromkeys(map(str, terms.amended(frozen.fixed)))))
 
 
 @app.command()

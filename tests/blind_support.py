@@ -6,10 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import plugin
+from support import plugin, study
 
+import harness
 from harness.outside.sandbox import why_unavailable
 
+OPEN = {"waive_isolation": True}
 needs_bubblewrap = pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
 
 
@@ -42,4 +44,17 @@ def execute(path, statement):
 
 def everything_in(folder):
     """Every name and every byte."""
-    return b"\n".join(bytes(p.relative_to(folder)) + p.read_bytes() for p in Path(folder).rglob("*") if p.is_file())
+    return b"\n".join(
+        bytes(p.relative_to(folder)) + p.read_bytes() for p in sorted(Path(folder).rglob("*")) if p.is_file()
+    )
+
+
+def frozen_study(**settings):
+    """Freeze a small study that needs no bubblewrap, and return its settings."""
+    settings = study(**{"model": "random", "split": {"development": 0.3}, "blind": OPEN} | settings)
+    harness.freeze(**settings)
+    return settings
+
+
+def said(results, topic):
+    return " ".join(line["statement"] for line in results["assurances"] if line["topic"] == topic)

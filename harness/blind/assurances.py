@@ -54,7 +54,7 @@ def _separation(scoring: Link) -> Line:
             "Every stage ran on one machine: the predictions were made in the folder that holds the labels.",
             False,
         )
-    exported = "The predictions were made from an export that holds no test label, source id or path"
+    exported = "The predictions were made in a copy without the test labels"
     if any(sitting["machine"] == scoring["machine"] for sitting in sittings):
         return "Separation", f"{exported}, but on the same machine as the scoring, to judge by its host name.", False
     return "Separation", f"{exported}, on another machine than the scoring, to judge by its host name.", True
@@ -65,7 +65,7 @@ def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Li
     under = {sitting["protocol"] for sitting in scoring["sittings"]}
     rules = [Blind(**link["protocol"]["study"]["blind"]) for link in frozen.chain.links if link.digest in under]
     isolated, waived, calling = [], [], []
-    for label, by_task in frozen.terms["models"].items():
+    for label, by_task in frozen.fixed["models"].items():
         if (name := naming(label) if naming else label) is None:
             continue
         if endpoint := next(iter(by_task.values())).get("endpoint"):
@@ -77,7 +77,7 @@ def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Li
         shared = words.plural(len(readable), "further path") if naming else ", ".join(readable)
         statement = (
             f"{', '.join(sorted(isolated))} ran under bubblewrap, with no network, no keys, read-only evidence, and no "
-            "view of the answers, the source data or other processes."
+            "view of the answers, the source data or other processes. Their times include the exchange with the sandbox."
         )
         yield "Isolation", statement + (f" The protocol also let them read {shared}." if readable else ""), True
     if waived:
@@ -96,7 +96,7 @@ def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Li
 def _scorings(frozen: Frozen, record: Record, scoring: Link) -> Iterator[Line]:
     so_far = [link for link in record.links[: record.links.index(scoring) + 1] if link["event"] == "scoring"]
     runs = list(dict.fromkeys(link["seal"] for link in so_far))
-    permitted = frozen.terms["protocol"]["study"]["blind"]["runs"]
+    permitted = frozen.fixed["protocol"]["study"]["blind"]["runs"]
     statement = f"The predictions were sealed on {scoring['sealed_at']}, with the seal {scoring['seal']}."
     yield "Seal", statement, True
     listed = "; ".join(f"run {runs.index(link['seal']) + 1} on {link['at']}" for link in so_far[-20:])

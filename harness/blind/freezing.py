@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import polars as pl
 from ..code_hash import file_hash
 from ..errors import InputError, unknown
 from ..evidence import IMAGES
-from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RESULTS, SETTINGS, RunFolder, replacing
+from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RESULTS, SETTINGS, RunFolder
 from ..inputs.settings import validate
 from ..predicting.models import resolve_models
 from ..predicting.work import survey
@@ -47,7 +47,7 @@ class Draft:
     study: Study
     registry: Registry
     cohorts: list[Cohort]
-    terms: terms.Terms
+    fixed: terms.Terms
 
 
 def freeze(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> Frozen:
@@ -87,7 +87,7 @@ def intact_record(frozen: Frozen) -> Record:
 def differences(draft: Draft, frozen: Frozen) -> list[Change]:
     was, now = frozen.folder.read(PROTOCOL), draft.folder.read(PROTOCOL)
     found = [*terms.changes(terms.settings_of(was), terms.settings_of(now))]
-    found += terms.changes({key: frozen.terms[key] for key in draft.terms}, draft.terms)
+    found += terms.changes({key: frozen.fixed[key] for key in draft.fixed}, draft.fixed)
     before, after = ({line["task"]: line["data_sha256"] for line in protocol["inputs"]} for protocol in (was, now))
     if any(after.get(task, hash) != hash for task, hash in before.items()):
         found.append(Change(("the source data",), "changed"))
@@ -106,7 +106,7 @@ def drafted(
     fixed: terms.Terms = {"harness": terms.engine(), "plugins": terms.plugins_of(plugin_files(study))}
     if as_in:
         as_in.require(plugins=fixed["plugins"])
-        as_in.refuse(*({"blind": p["study"]["blind"]} for p in (as_in.terms["protocol"], terms.described(study, []))))
+        as_in.refuse(*({"blind": p["study"]["blind"]} for p in (as_in.fixed["protocol"], terms.described(study, []))))
     _check_names("blind.trusted", "plugin file", study.blind.trusted, list(fixed["plugins"]))
     registry = isolation_of(study, folder, []).registry()
     tasks = resolve_tasks(study, registry)
@@ -144,18 +144,21 @@ def _adopt(draft: Draft, folder: RunFolder, **entry: Any) -> Frozen:
     sources = [path for one in data for path in (one.path, *one.dataset.files) if path]
     sources += [] if study.scoring.reference in REFERENCES else [Path(study.scoring.reference).expanduser()]
     scratch.write(SETTINGS, scratch.read(SETTINGS) | {"sources": sorted({path.resolve() for path in sources})})
-    listing, private = as_listing(hashes_of(scratch, [EVIDENCE])), private_hashes(scratch)
+    (scratch / FROZEN).mkdir()
+    (scratch / LISTING).write_bytes(listing := as_listing(hashes_of(scratch, [EVIDENCE])))
+    hashes = {"evidence": sha256(listing), "private": private_hashes(scratch)}
 
+    (folder / FROZEN).mkdir(exist_ok=True)
+    with ExitStack() as undo:  # an interruption must leave the folder as it was, with its salt
+        for name in (EVIDENCE, ANSWERS, SETTINGS, PROTOCOL, LISTING):
+            for source, target in ((folder / name, scratch / f"{name}.old"), (scratch / name, folder / name)):
+                if source.exists():
+                    undo.callback(source.rename(target).rename, source)
+        link = Chain(folder, FROZEN).add(**entry, protocol=terms.for_host(protocol), **draft.fixed, **hashes)
+        undo.callback(link.path.unlink)
+        record.add(event="frozen", protocol=link.digest)
+        undo.pop_all()
     folder.discard_results()
-    for name in (EVIDENCE, ANSWERS, SETTINGS, PROTOCOL):
-        if (folder / name).exists():
-            (folder / name).rename(scratch / f"{name}.old")
-        (scratch / name).rename(folder / name)
-    with replacing(folder / LISTING) as path:
-        path.write_bytes(listing)
-    hashes = {"evidence": sha256(listing), "private": private}
-    link = Chain(folder, FROZEN).add(**entry, protocol=terms.for_host(protocol), **draft.terms, **hashes)
-    record.add(event="frozen", protocol=link.digest)
     record.note_outputs(None)
     return Frozen(folder)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, SETTINGS, RunFolder
+from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RECORD, SETTINGS, RunFolder
 from ..inputs.settings import validate
 from ..outside.isolation import Isolation
 from ..protocol import plugin_files, public_spec, resolve_tasks, take_up
@@ -45,13 +45,13 @@ class Frozen:
             raise InputError(f"{folder.path} is not frozen; start with 'harness freeze'")
 
     @property
-    def terms(self) -> Link:
+    def fixed(self) -> Link:
         """The protocol in force."""
         return self.chain.links[-1]
 
     @property
     def digest(self) -> str:
-        return self.terms.digest
+        return self.fixed.digest
 
     @property
     def origin(self) -> str:
@@ -61,22 +61,23 @@ class Frozen:
     @cached_property
     def exported(self) -> bool:
         """Whether this is a model host's copy."""
-        return not any((self.folder / name).exists() for name in (ANSWERS, SETTINGS))
+        return not any((self.folder / name).exists() for name in (ANSWERS, SETTINGS, RECORD))
 
     def shared_faults(self) -> list[str]:
         """Of what the host has too. No answer is read."""
         try:
-            same = terms.for_host(self.folder.read(PROTOCOL)) == self.terms["protocol"]
+            protocol = self.folder.read(PROTOCOL)
+            same = (protocol if self.exported else terms.for_host(protocol)) == self.fixed["protocol"]
         except (InputError, LookupError, TypeError):
             same = False
         found = [] if same else [f"{PROTOCOL} {'was altered' if (self.folder / PROTOCOL).exists() else 'is missing'}"]
         listed = (self.folder / LISTING).read_bytes() if (self.folder / LISTING).exists() else b""
-        if sha256(listed) != self.terms["evidence"]:
+        if sha256(listed) != self.fixed["evidence"]:
             return [*found, f"{LISTING} {'was altered' if listed else 'is missing'}"]
         return found + faults(read_listing(listed), hashes_of(self.folder, [EVIDENCE]))
 
     def private_faults(self) -> list[str]:
-        found = faults(self.terms["private"], private_hashes(self.folder))
+        found = faults(self.fixed["private"], private_hashes(self.folder))
         return [fault for fault in found if fault.startswith(SALT)] or found  # under another salt, all would differ
 
     def check(self, *, private: bool) -> None:
@@ -91,7 +92,7 @@ class Frozen:
         Only to predict are the untrusted plugins needed. No plugin is loaded before its hash has been checked.
         """
         then, study, tasks = take_up(self.folder, given)
-        fixed = self.terms["plugins"]
+        fixed = self.fixed["plugins"]
         needed = [name for name in fixed if predicting or name in then.blind.trusted]
         here = {file.name: file for file in (*map(Path, needed), *then.plugin, *study.plugin) if file.exists()}
         if absent := [name for name in needed if name not in here]:
@@ -124,7 +125,7 @@ class Frozen:
     def require(self, **now: Any) -> None:
         """Refuse unless these terms, and the harness's own code, are those of the protocol."""
         now["harness"] = terms.engine()
-        self.refuse({key: self.terms[key] for key in now}, now)
+        self.refuse({key: self.fixed[key] for key in now}, now)
 
     def _settings(self, study: Study, tasks: list[Task]) -> terms.Terms:
         return terms.settings_of(self._seen(terms.described(study, tasks)))

@@ -31,7 +31,7 @@ def export(frozen: Frozen, to: Path) -> None:
             shutil.copytree(folder / name, scratch / name, copy_function=shutil.copyfile)
             shutil.rmtree(target / name, ignore_errors=True)
             (scratch / name).rename(target / name)
-        target.write(PROTOCOL, frozen.terms["protocol"])
+        target.write(PROTOCOL, frozen.fixed["protocol"])
 
 
 def kit(folder: RunFolder, to: Path) -> dict[str, int]:

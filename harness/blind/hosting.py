@@ -61,7 +61,7 @@ def check_origin(standing: Standing, frozen: Frozen) -> None:
 
 
 def check_runs_left(record: Record, frozen: Frozen) -> None:
-    if len(record.runs()) >= (permitted := frozen.terms["protocol"]["study"]["blind"]["runs"]):
+    if len(record.runs()) >= (permitted := frozen.fixed["protocol"]["study"]["blind"]["runs"]):
         raise InputError(
             f"the protocol permits {permitted:,} run{'s' * (permitted > 1)}, and so many have been scored; "
             f"another needs an amendment with blind.runs={permitted + 1}"

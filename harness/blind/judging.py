@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError
-from ..folder import JOURNAL, RESULTS, SCORED, RunFolder
+from ..folder import JOURNAL, SCORED, RunFolder
 from ..progress import Progress
 from ..registry import Registry
 from ..reporting.page import write_report
@@ -74,5 +74,4 @@ def scored_record(frozen: Frozen) -> Record:
     record = intact_record(frozen)
     if found := record.output_faults(SCORED):
         raise Altered(frozen.folder, found)
-    frozen.folder.read(RESULTS)
     return record

@@ -64,7 +64,8 @@ def kit(given: Given, to: str | Path | None, progress: Progress) -> tuple[Path, 
         folder.read(PROTOCOL)
     with holding(folder):
         if folder.is_frozen():
-            Frozen(folder).open(given, predicting=False)
+            (frozen := Frozen(folder)).check(private=True)
+            frozen.open(given, predicting=False)
         elif given.get("task") and not (folder / PROTOCOL).exists():
             study = validate(Study, given, "")
             registry = trusted_registry(study)

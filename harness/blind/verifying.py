@@ -75,19 +75,26 @@ def _rescored(given: Mapping[str, Any], frozen: Frozen, record: Record, scoring:
             f"{name} is not what the journal gives" for name in written | due if written.get(name) != due.get(name)
         ]
     code = {"harness": terms.engine(), "scorers": terms.scorers_of(opened.tasks, opened.registry)}
-    if faults and any(frozen.terms[key] != value for key, value in code.items()):
-        version = frozen.terms["protocol"]["packages"]["onco-harness"]
+    if faults and any(frozen.fixed[key] != value for key, value in code.items()):
+        version = frozen.fixed["protocol"]["packages"]["onco-harness"]
         faults.append(
             f"the harness or its scorers are not those that were frozen (version {version}), which may be why"
         )
     return faults
 
 
+def _order(item: Any) -> str:
+    return str([f"{v:.6g}" if isinstance(v, float) else v for v in item.values()]) if isinstance(item, dict) else ""
+
+
 def _agree(one: Any, other: Any) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_agree(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_agree, one, other))
+        # A scorer need not give its records in the same order twice.
+        return len(one) == len(other) and (
+            all(map(_agree, one, other)) or all(map(_agree, sorted(one, key=_order), sorted(other, key=_order)))
+        )
     if isinstance(one, float) and isinstance(other, float):
         return math.isclose(one, other, rel_tol=_TOLERANCE, abs_tol=1e-12)
     return bool(one == other)

@@ -110,8 +110,7 @@ class Command(Predictor):
         try:
             with waiting():
                 await self._revive()
-            message = self._step("predict", cases) | {"repetition": self.repetition}
-            self._send_more(Path(message["folder"]), more)
+            message = self._step("predict", cases) | {"repetition": self.repetition, **more}
             answers = (await self._ask(message))["answers"]
         finally:
             self._free.release()
@@ -136,9 +135,6 @@ class Command(Predictor):
 
     def _send_labels(self, cases: Cases, labels: pl.DataFrame, folder: Path) -> None:
         write_labels(cases, labels, folder)
-
-    def _send_more(self, folder: Path, more: Mapping[str, object]) -> None:
-        """For the engine's own worker."""
 
     def _greeting(self) -> dict[str, Any]:
         task = asdict(self.task)

@@ -3,7 +3,7 @@
 import os
 import pickle
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -38,7 +38,7 @@ class Hosted(Command):
 
     @classmethod
     def defines(cls, method: str) -> bool:
-        return cls.plugin.defines(method)
+        return method == "check" or cls.plugin.defines(method)
 
     def arguments(self) -> list[str]:
         return [sys.executable, "-P", "-m", "harness.outside.worker"]
@@ -56,6 +56,7 @@ class Hosted(Command):
         _put(folder, cases=(cases.events.drop("case"), index, {case.id: case.images for case in cases if case.images}))
 
     async def check(self, cases: Cases) -> None:
+        """The worker keeps these cases, so that sending them is on no prediction's clock."""
         await self._establish(self._step("check", cases), None)
 
     async def predict(self, case: Case) -> Any:
@@ -83,8 +84,8 @@ class Hosted(Command):
     def _send_labels(self, cases: Cases, labels: pl.DataFrame, folder: Path) -> None:
         _put(folder, labels=labels)
 
-    def _send_more(self, folder: Path, more: Mapping[str, object]) -> None:
-        _put(folder, **more)
+    def _step(self, step: str, cases: Cases) -> dict[str, Any]:
+        return {"step": step, "cases": [case.id for case in cases]} if step == "predict" else super()._step(step, cases)
 
     def _took(self, reply: dict[str, Any]) -> None:
         super()._took(reply)

@@ -59,6 +59,9 @@ class Isolation:
 
     def sandbox_of(self, model: "Model", registry: Registry) -> Sandbox | None:
         exempt = model.language or self.blind.waives(model.spec.label)
+        for path in () if exempt else self.blind.readable:
+            if not path.expanduser().exists():
+                raise InputError(f"blind.readable: {path} does not exist; give its path on this machine")
         reads = paths_in(model.options.model_dump())
         return None if exempt else self._sandbox(registry, f"the model {model.spec.label}", reads)
 

@@ -50,12 +50,11 @@ class Process:
         assert self._child.stdin
         assert self._child.stdout
         self._child.stdin.write(json.dumps(message, allow_nan=False, ensure_ascii=False).encode() + b"\n")
-        reading = asyncio.create_task(self._child.stdout.readline())
+        reading, alive = asyncio.create_task(self._child.stdout.readline()), True
         try:
-            # Its children may hold the pipe open after it has died.
-            while not (await asyncio.wait([reading], timeout=0.2))[0] and self._child.returncode is None:
-                pass
-            await asyncio.wait([reading], timeout=0.2)
+            while alive and not reading.done():  # its children may hold the pipe open after it has died
+                alive = self._child.returncode is None
+                await asyncio.wait([reading], timeout=0.2)
             line = reading.result() if reading.done() else b""
         except ValueError:
             raise Failure("invalid", f"the reply is longer than {MAX_LINE_MEGABYTES} MB") from None

@@ -24,6 +24,7 @@ from ..predictor import Predictor
 from ..privacy import describe
 from ..registry import Registered, Registry
 from ..turn import TURN, Turn
+from .command import Command
 
 METHODS = ("attachment", "check", "fit", "learnt", "predict", "predict_many")
 Reply = dict[str, Any]
@@ -33,15 +34,14 @@ class Worker:
     """Each step is a method. `list`, `describe` and `attachment` look at a plugin without running it on a case."""
 
     predictor: Predictor
+    _cases: dict[str, Case]
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._call = partial(caller.call, timeout=None)
 
     async def reply(self, message: dict[str, Any]) -> Reply:
-        sent = {path.stem: pickle.loads(path.read_bytes()) for path in Path(message["folder"]).glob("*.pickle")}
-        if "cases" in sent:
-            sent["cases"] = Cases.over(*sent["cases"])
+        sent = self._sent(message)
         TURN.set(Turn(message.get("repetition", 1)))
         try:
             reply: Reply = await getattr(self, f"_{message['step']}")(**sent)
@@ -51,6 +51,12 @@ class Worker:
             return _failed(error, sent.get("cases", []))
         charged = vars(self.predictor).get("_charged", {}) if hasattr(self, "predictor") else {}
         return reply | {"charged": {id: charged.pop(id) for id in list(charged)}}
+
+    def _sent(self, message: dict[str, Any]) -> dict[str, Any]:
+        if message["step"] == "predict":
+            return {"cases": Cases(map(self._cases.__getitem__, message["cases"])), "alone": "alone" in message}
+        sent = {path.stem: pickle.loads(path.read_bytes()) for path in Path(message["folder"]).glob("*.pickle")}
+        return sent | ({"cases": Cases.over(*sent["cases"])} if "cases" in sent else {})
 
     async def _list(self, files: list[Path]) -> Reply:
         return {"registered": [_about(item) for item in Registry(files).items if item.origin == files[0].name]}
@@ -77,18 +83,19 @@ class Worker:
         self.predictor = await self._call(build, found.options, brief, seed, found.spec.use)
         await self._call(self.predictor._open)
         self._kind = kind_of(brief.kind, brief.classes)
-        learnt = {} if self.predictor.defines("fit") else self.predictor.learnt()
-        return {"learnt": learnt, "batch_size": self.predictor.batch_size}
+        learnt = self.predictor.learnt() if isinstance(self.predictor, Command) else {}
+        return {"learnt": learnt}
 
     async def _check(self, cases: Cases) -> Reply:
+        self._cases = {case.id: case for case in cases}
         await self._call(self.predictor.check, cases)
-        return {}
+        return {"batch_size": self.predictor.batch_size}
 
     async def _fit(self, cases: Cases, labels: Any) -> Reply:
         await self._call(self.predictor.fit, cases, labels)
         return {"learnt": self.predictor.learnt()}
 
-    async def _predict(self, cases: Cases, alone: bool = False) -> Reply:
+    async def _predict(self, cases: Cases, alone: bool) -> Reply:
         if alone:
             answers = [await self._call(self.predictor.predict, cases[0])]
         else:
@@ -129,7 +136,7 @@ def _failed(error: Exception, cases: list[Case]) -> Reply:
 async def _serve(messages: io.BufferedReader, replies: io.TextIOWrapper) -> None:
     with closing(Caller()) as caller:
         worker = Worker(caller)
-        while line := await caller.call(messages.readline, timeout=None):
+        for line in messages:
             reply = await worker.reply(json.loads(line))
             print(json.dumps(reply, default=lambda array: array.tolist()), file=replies, flush=True)
         if hasattr(worker, "predictor"):
