@@ -2,11 +2,14 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import Inestimable
@@ -30,14 +33,48 @@ def describe_fault(error: Exception, sample: Sample) -> str:
 
 
 class Estimate:
-    """One scorer on one view: a value, or the reason for none. Repeats of the split are averaged."""
+    """A value, or the reason for none."""
+
+    value: float | None = None
+    reason: str | None
+    events = 0
+    """The count that limits how sure it can be."""
+    details: Mapping[str, float] = MappingProxyType({})
+    views: Sequence[View]
+
+    @property
+    def resampled(self) -> NDArray[np.float64]:
+        """A value per resample; NaN where it is inestimable."""
+        raise NotImplementedError
+
+    @cached_property
+    def eligible(self) -> int:
+        return pl.concat(view.eligible for view in self.views).n_unique()
+
+    @cached_property
+    def evaluated(self) -> int:
+        return pl.concat(view.evaluated for view in self.views).n_unique()
+
+
+class Mean(Estimate):
+    """The mean of finished estimates that shared their resamples."""
+
+    def __init__(self, parts: Sequence[Estimate]) -> None:
+        self._parts, self.views = parts, [view for part in parts for view in part.views]
+        self.events = min(part.events for part in parts)
+        self.reason = next(filter(None, (part.reason for part in parts)), None)
+        self.value = None if self.reason else sum(part.value or 0 for part in parts) / len(parts)
+
+    @property
+    def resampled(self) -> NDArray[np.float64]:
+        return np.asarray(np.mean([part.resampled for part in self._parts], axis=0))
+
+
+class Scored(Estimate):
+    """One scorer on one view. Repeats of the split are averaged."""
 
     def __init__(self, metric: Metric, view: View, contest: Contest) -> None:
-        self.view, self.eligible, self.evaluated = view, view.eligible, view.evaluated
-        self.events = 0
-        self.value: float | None = None
-        self.reason = view.reason
-        self.details: dict[str, float] = {}
+        self.view, self.views, self.reason = view, [view], view.reason
         self._name = metric.scorer.__name__
         self._blocks: list[NDArray[np.float64]] = [np.empty(0)]
         if self.reason:
@@ -53,7 +90,6 @@ class Estimate:
 
     @property
     def resampled(self) -> NDArray[np.float64]:
-        """A value per resample; NaN where it is inestimable."""
         if len(self._blocks) > 1:
             self._blocks = [np.concatenate(self._blocks)]
         return self._blocks[0]
@@ -83,17 +119,21 @@ class Estimate:
         try:
             yield
         except Inestimable as error:
-            self.value, self.reason = None, str(error)
+            self.value, self.reason = None, str(error) or "the scorer gave no value"
         except Exception as error:
             self.value, self.reason = None, f"the scorer failed: {describe_fault(error, self.view.samples[0])}"
             log.warning("%s: %s", self._name, self.reason)
 
 
 def resample(
-    estimates: Sequence[Estimate], subjects: int, resamples: int, seed: int, advance: Callable[[int], None]
+    tasks: Sequence[tuple[pl.Series, Sequence[Scored]]], resamples: int, seed: int, advance: Callable[[int], None]
 ) -> None:
-    """Give every estimate the same resamples, one block at a time."""
-    for counts in count_blocks(subjects, resamples, seed):
-        for estimate in estimates:
-            estimate.add(counts)
-        advance(len(counts))
+    """Give the estimates of these tasks, each under its sorted subject ids, the same resamples of their subjects."""
+    everyone = pl.concat(ids for ids, _ in tasks).unique().sort()
+    places = [None if len(ids) == len(everyone) else everyone.search_sorted(ids).to_numpy() for ids, _ in tasks]
+    for block in count_blocks(len(everyone), resamples, seed):
+        for rows, (_, estimates) in zip(places, tasks, strict=True):
+            counts = block if rows is None else block.T[rows].T
+            for estimate in estimates:
+                estimate.add(counts)
+        advance(len(block))

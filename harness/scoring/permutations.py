@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from .board import Board, Record
-from .estimates import Estimate
+from .board import Board
+from .estimates import Scored
 from .intervals import interval
+from .sheet import Record
 from .views import Answered
 
 
@@ -23,7 +24,7 @@ def nulls_of(board: Board) -> Iterator[Record]:
             Answered(contest, entry, rows, number).views(contest.groups["all"])["penalised"]
             for (number,), rows in shuffles.items()
         )
-        values = np.array([[Estimate(metric, view, contest).value for metric in metrics] for view in views], float)
+        values = np.array([[Scored(metric, view, contest).value for metric in metrics] for view in views], float)
         for metric, null in zip(metrics, values.T, strict=True):
             value, null = board.estimate(entry, metric, "penalised").value, null[~np.isnan(null)]
             if value is None or not len(null):

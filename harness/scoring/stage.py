@@ -1,7 +1,7 @@
 """Scores every entry with every scorer, and assembles the results."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,16 @@ from ..protocol import versions
 from ..registry import Registry
 from ..results import Results
 from ..study import Study
-from .board import Board, Record
+from .board import Board
 from .contest import Contest
 from .estimates import resample
 from .metrics import choose_metrics
 from .pairs import pairs_of
 from .permutations import nulls_of
 from .predictions import predictions_of
+from .sheet import Record, Sheet
+from .spending import frontier, repetition_curves
+from .summaries import headline, pooled_contests, together
 from .tables import LISTS, tables_of
 
 
@@ -31,27 +34,42 @@ def score_all(
 ) -> Results:
     """`extra` goes into the results as it is."""
     lists: dict[str, list[Record]] = defaultdict(list, {name: [] for name in LISTS})
-    boards = [
-        Board(c, choose_metrics(c.kind.name, c.ranking, c.scoring, registry), pairs_of(c, study.baseline))
-        for c in contests
-    ]
-    family = sum(len(board.pairs) for board in boards)
-    curve_family = sum(len(board.shares) for board in boards for pair in board.pairs if not pair.among)
-    for board in boards:
-        contest = board.contest
-        with progress.step(f"Scoring {contest.task}", study.scoring.bootstrap) as advance:
-            resample(board.estimates, contest.labels.height, study.scoring.bootstrap, study.seed, advance)
-            records = [
-                *(("scores", record) for record in board.scores()),
-                *(("comparisons", record) for record in board.comparisons(family, curve_family)),
-                *(("permutations", record) for record in nulls_of(board)),
-                *tables_of(board),
+    sheets: list[tuple[Sheet, list[Board]]] = []
+
+    def add(sheet: Sheet, name: str, records: Iterable[Record]) -> None:
+        lists[name] += (record | {"simulated": sheet.simulated} for record in records)
+
+    for group in together([*contests, *pooled_contests(contests)], "headline"):
+        with progress.step(f"Scoring {', '.join(c.task for c in group)}", study.scoring.bootstrap) as advance:
+            boards = [
+                Board(c, choose_metrics(c.kind.name, c.ranking, c.scoring, registry), pairs_of(c, study.baseline))
+                for c in group
             ]
-        lists["cohorts"].append(contest.cohort)
-        lists["tasks"].append(contest.record())
-        for name, record in records:
-            lists[name].append(record | {"simulated": contest.cohort["simulated"]})
-    lists["metrics"] = list({m.name: m.about() for board in boards for m in board.metrics if m.views}.values())
+            curves = [repetition_curves(board) if board.contest in contests else list for board in boards]
+            tasks = [(board.contest.labels["subject_id"], board.estimates) for board in boards]
+            resample(tasks, study.scoring.bootstrap, study.seed, advance)
+            for board, curve in zip(boards, curves, strict=True):
+                sheets.append((sheet := board.sheet, [board]))
+                if board.contest not in contests:
+                    add(sheet, "summaries", [board.contest.record()])
+                    continue
+                add(sheet, "repetitions", curve())
+                add(sheet, "permutations", nulls_of(board))
+                for name, record in tables_of(board):
+                    add(sheet, name, [record])
+            if len(boards) > 1:
+                about, sheet = headline(boards)
+                sheets.append((sheet, boards))
+                add(sheet, "summaries", [about])
+
+    families = [sum(sheet.family(curve=curve) for sheet, _ in sheets) for curve in (False, True)]
+    for sheet, boards in sheets:
+        add(sheet, "scores", sheet.scores())
+        add(sheet, "comparisons", sheet.comparisons(*families))
+        add(sheet, "frontier", frontier(sheet, boards))
+    lists["cohorts"], lists["tasks"] = [c.cohort for c in contests], [c.record() for c in contests]
+    metrics = (metric for _, boards in sheets for metric in boards[0].metrics if metric.views)
+    lists["metrics"] = list({metric.name: metric.about() for metric in metrics}.values())
 
     settings = study.scoring.model_dump() | {"reference": Path(study.scoring.reference).name}
     settings |= {"seed": study.seed, "baseline": study.baseline}

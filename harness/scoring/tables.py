@@ -7,20 +7,21 @@ from functools import partial
 import polars as pl
 
 from ..scorer import Sample, Scorer, Tables
-from .board import Board, Record
+from .board import Board
 from .estimates import describe_fault, plain
 from .metrics import Metric
+from .sheet import Record
 
 log = logging.getLogger("harness")
 
-LISTS = ("cohorts", "tasks", "metrics", "scores", "comparisons", "execution", "failures")
-FURTHER_LISTS = ("summaries", "frontier", "repetitions", "permutations")
-_RESERVED = {"format", "scoring", "packages", "spend", "assurances", *LISTS, *FURTHER_LISTS} - {"execution"}
+LISTS: tuple[str, ...] = ("cohorts", "tasks", "metrics", "scores", "comparisons", "execution", "failures")
+LISTS += ("summaries", "frontier", "repetitions", "permutations")
+_RESERVED = {"format", "scoring", "packages", "spend", "assurances", *LISTS} - {"execution"}
 
 
 def tables_of(board: Board) -> Iterator[tuple[str, Record]]:
     contest = board.contest
-    samples = {entry: board.answered(entry, 1.0).views()["penalised"].samples[0] for entry in contest.entries}
+    samples = {entry: board.sample(entry) for entry in contest.entries}
     for entry, sample in samples.items():
         failed = entry.repetitions.filter(pl.col("status") != "accepted").group_by("status", maintain_order=True)
         for kind, count, error in failed.agg(pl.len(), pl.col("error").first()).iter_rows():

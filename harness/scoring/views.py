@@ -18,9 +18,15 @@ class View:
     samples: list[Sample]
     rows: list[NDArray[np.uint32] | None]
     """Where each sample's subjects stand among the contest's. `None` if it has them all."""
-    eligible: int
-    evaluated: int
+    eligible: pl.Series
+    """The ids of the subjects that it covers, once for each repeat."""
+    evaluated: pl.Series
     reason: str | None = None
+
+
+def made_once(rows: pl.DataFrame) -> pl.DataFrame:
+    """A model that is not fitted answers once, however many repeats of the split share that answer."""
+    return rows.filter(~pl.col("shared")) if "shared" in rows.columns else rows
 
 
 class Answered:
@@ -32,8 +38,7 @@ class Answered:
         if permutation:
             labels = labels.select("_row", "subject_id").join(contest.held[permutation], on="subject_id")
         self._cases = self._combine(tested, labels).sort("repeat", "_row")
-        # A model that is not fitted answers once, however many repeats of the split share that answer.
-        self._made = tested.filter(~pl.col("shared")) if "shared" in tested.columns else tested
+        self._made = made_once(tested)
         self._calibration: dict[int, Sample] = {}
         if tested.height < rows.height and 0 in contest.held:
             cases = self._combine(rows.filter(role="calibration"), contest.held[0]).sort("repeat", "fold", "subject_id")
@@ -41,16 +46,18 @@ class Answered:
 
     def views(self, subjects: pl.Series | None = None) -> dict[str, View]:
         """The three views, of these subjects or all. If no case failed they are one object, which is scored once."""
-        cases = self._cases if subjects is None else self._cases.filter(pl.col("subject_id").is_in(subjects.implode()))
+        cases = self._cases
+        if subjects is not None and len(subjects) < self._contest.labels.height:
+            cases = cases.filter(pl.col("subject_id").is_in(subjects.implode()))
+        eligible = cases["subject_id"]
         if cases.is_empty():
-            return dict.fromkeys(VIEWS, View([], [], 0, 0, "no test subject is in this group"))
-        eligible = cases["_row"].n_unique()
+            return dict.fromkeys(VIEWS, View([], [], eligible, eligible, "no test subject is in this group"))
         penalised = self._view(cases, eligible)
         if not cases["value"].has_nulls():
             return dict.fromkeys(VIEWS, penalised)
         filled = cases.with_columns(pl.coalesce("value", "fallback"))
         advice = "" if self._contest.kind.classes else "; set scoring.fallback_days"
-        no_fallback = View([], [], eligible, 0, f"a case failed, and there is no fallback{advice}")
+        no_fallback = View([], [], eligible, eligible.clear(), f"a case failed, and there is no fallback{advice}")
         return {
             "accepted": self._view(cases.drop_nulls("value"), eligible),
             "penalised": penalised,
@@ -63,12 +70,12 @@ class Answered:
             rows = rows.group_by(key).agg(self._contest.kind.combine(pl.col("value")), pl.col("fallback").first())
         return labels.join(rows.select(*key, "value", "fallback"), on="subject_id")
 
-    def _view(self, cases: pl.DataFrame, eligible: int) -> View:
+    def _view(self, cases: pl.DataFrame, eligible: pl.Series) -> View:
         samples: list[Sample] = []
         repeats, everyone = cases.partition_by("repeat"), self._contest.labels.height
         samples += [self._sample(part, samples, self._calibration.get(part["repeat"][0])) for part in repeats]
         places = [None if part.height == everyone else part["_row"].to_numpy() for part in repeats]
-        return View(samples, places, eligible, cases["_row"].n_unique(), None if samples else "every case failed")
+        return View(samples, places, eligible, cases["subject_id"], None if samples else "every case failed")
 
     def _sample(self, cases: pl.DataFrame, repeats: list[Sample], calibration: Sample | None = None) -> Sample:
         contest, entry, ids = self._contest, self._entry, cases["subject_id"]
