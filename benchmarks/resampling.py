@@ -13,9 +13,8 @@ import polars as pl
 from measure import command, median_seconds, show
 
 import harness
-from harness.scoring.estimates import Estimate, resample
 from harness.scoring.intervals import interval
-from harness.scoring.views import View
+from harness.scoring.resampling import count_blocks
 from harness_scorers.concordance import UnoC
 
 RESAMPLES, HORIZON = 1000, 1826
@@ -33,9 +32,9 @@ def cohort(subjects):
 
 def ours(rows):
     sample = harness.Sample(rows, rows["prediction"].to_numpy(), rows.clone(), HORIZON, pl.DataFrame(), None, 1)
-    estimate = Estimate(UnoC, View([sample], [None], rows.height, rows.height), rows.height)
-    resample([estimate], rows.height, RESAMPLES, 0, lambda done: None)
-    return estimate.value, interval(estimate.resampled)
+    scorer = UnoC(sample)
+    resampled = np.concatenate([scorer.score(counts) for counts in count_blocks(rows.height, RESAMPLES, 0)])
+    return scorer.score(np.ones((1, rows.height), dtype=np.int32))[0], interval(resampled)
 
 
 def main():
