@@ -71,7 +71,7 @@ def validate(model: type[Model], values: object, where: str) -> Model:
 
 
 def validate_options(model: type[Model], values: Mapping[str, Any], folder: Path, where: str) -> Model:
-    """Validate a plugin's options, reading those typed as `Path` relative to `folder`."""
+    """Validate a plugin's options, reading those typed as `Path` relative to `folder`. So is a default of `Path()`."""
 
     def rebase(value: Any) -> Any:
         if isinstance(value, list):
@@ -79,6 +79,8 @@ def validate_options(model: type[Model], values: Mapping[str, Any], folder: Path
         return folder / Path(value).expanduser() if isinstance(value, str | Path) else value
 
     paths = {name for name, field in model.model_fields.items() if _mentions_path(field.annotation)}
+    unset = paths - {str(key).lower() for key in values}
+    values = {name: Path() for name in unset if model.model_fields[name].default == Path()} | dict(values)
     return validate(model, {k: rebase(v) if k in paths else v for k, v in values.items()}, where)
 
 
