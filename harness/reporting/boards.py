@@ -1,7 +1,7 @@
 """The results arranged as leaderboards: one for each task and evidence condition."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 from . import words
 
 Record = Mapping[str, Any]
+Lists = Mapping[str, list[Record]]
 
 RANKING_VIEW = "penalised"
+WHOLE = {"group": "all", "share": 1}
 FEWEST_EVENTS = 10
 """Below this many, resamples hardly vary, and nothing is claimed."""
 
@@ -20,7 +22,6 @@ class Row:
     model: str
     score: Record
     """The ranking metric in the ranking view."""
-    scores: list[Record]
     execution: Record
     failures: list[Record]
 
@@ -37,18 +38,65 @@ class Row:
         return bool(self.execution) and self.execution["failed"] == self.execution["predictions"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Board:
     task: Record
     cohort: Record
     evidence: str
-    metric: Record
-    rows: list[Row]
-    """Best first. Those with no score come last."""
-    paired: list[Record]
-    gains: list[Record]
-    """Each model with this evidence, minus itself with less."""
+    records: Lists
+    """This task's and evidence condition's part of each list in the results. A missing list is empty."""
+    metrics: Mapping[str, Record]
+    baseline: str | None
     alone: bool
+
+    @property
+    def metric(self) -> Record:
+        return self.metrics[self.task["ranking"]]
+
+    @property
+    def timed(self) -> bool:
+        """Whether the outcome is a time to an event, and not a class."""
+        return bool(self.task["kind"] == "time_to_event")
+
+    @property
+    def title(self) -> str:
+        return (self.task["title"] or self.task["task"]) + (self.condition and f" (evidence: {self.condition})")
+
+    @property
+    def interval(self) -> str:
+        """What to call an interval."""
+        return "conditional 95% interval" if self.task["cross_validated"] else "95% interval"
+
+    def ranked(self, name: str, **fields: Any) -> list[Record]:
+        """The records of one list that have the ranking metric and view, and these values."""
+        wanted = {"metric": self.task["ranking"], "view": RANKING_VIEW, **fields}.items()
+        return [record for record in self.records[name] if wanted <= record.items()]
+
+    def in_order(self, records: list[Record]) -> list[Record]:
+        """By their model's place on the leaderboard."""
+        return sorted(records, key=lambda record: self._places[record["model"]])
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Best first. Those with no score come last."""
+        execution = {record["model"]: record for record in reversed(self.records["execution"])}
+        failures = grouped(self.records["failures"], "model")
+        rows = [
+            Row(score["model"], score, execution.get(score["model"], {}), failures[score["model"]])
+            for score in self.ranked("scores", **WHOLE)
+        ]
+        return sorted(rows, key=lambda row: (row.score["value"] is None, -self.sign * (row.score["value"] or 0)))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {row.model: place for place, row in enumerate(self.rows)}
+
+    @cached_property
+    def gains(self) -> list[Record]:
+        """Each model with this evidence, minus itself with less."""
+        return self.in_order(
+            [p for p in self.ranked("comparisons", **WHOLE) if p["baseline_evidence"] != self.evidence]
+        )
 
     @property
     def condition(self) -> str:
@@ -80,10 +128,17 @@ class Board:
 
     @cached_property
     def comparisons(self) -> list[Record]:
-        """Each pair in the ranking view, turned so that `model` is the one ranked higher."""
-        rank = {row.model: position for position, row in enumerate(self.rows)}
-        turned = [pair if rank[pair["model"]] < rank[pair["baseline"]] else _turn(pair) for pair in self.paired]
-        return sorted(turned, key=lambda pair: (rank[pair["model"]], rank[pair["baseline"]]))
+        return self.pairs(1)
+
+    def pairs(self, share: float) -> list[Record]:
+        """Each model minus the study's baseline; or with none, the higher ranked of each pair minus the other."""
+        pairs, rank = (
+            self.ranked("comparisons", group="all", share=share, baseline_evidence=self.evidence),
+            self._places,
+        )
+        if not self.baseline:
+            pairs = [pair if rank[pair["model"]] < rank[pair["baseline"]] else turn(pair) for pair in pairs]
+        return sorted(pairs, key=lambda pair: (rank[pair["model"]], rank[pair["baseline"]]))
 
     def frontier(self, measure: str) -> set[str]:
         """The models that no other matches or beats on both the score and `measure`: `cost` or `seconds`."""
@@ -106,43 +161,31 @@ def is_clear(pair: Record) -> bool:
     return not pair["adjusted_low"] <= 0 <= pair["adjusted_high"]
 
 
-def boards_of(results: Record) -> list[Board]:
-    found: dict[tuple[str, ...], list[Record]] = defaultdict(list)
-    for name in ("scores", "execution", "failures"):
-        for record in (r for r in results[name] if (r.get("group", "all"), r.get("share", 1)) == ("all", 1)):
-            found[name, record["task"], record["evidence"], record["model"]].append(record)
-    metrics = {metric["metric"]: metric for metric in results["metrics"]}
+def grouped(records: Iterable[Record], field: str) -> dict[Any, list[Record]]:
+    groups: dict[Any, list[Record]] = defaultdict(list)
+    for record in records:
+        groups[record.get(field)].append(record)
+    return groups
 
+
+def boards_of(results: Record) -> list[Board]:
+    lists = {name: records for name, records in results.items() if isinstance(records, list)}
+    # The first release wrote no `group`, `share` or `kind`.
+    lists |= {name: [WHOLE | record for record in lists[name]] for name in ("scores", "comparisons")}
+    by_task = {name: grouped(records, "task") for name, records in lists.items()}
+    metrics = {metric["metric"]: metric for metric in results["metrics"]}
     boards = []
     for task, cohort in zip(results["tasks"], results["cohorts"], strict=True):
-        wanted = {
-            "task": task["task"],
-            "metric": task["ranking"],
-            "view": RANKING_VIEW,
-            "group": "all",
-            "share": 1,
-        }.items()
-        ranking = [record for record in results["scores"] if wanted <= record.items()]
-        paired = [record for record in results["comparisons"] if wanted <= record.items()]
-        metric = metrics[task["ranking"]]
-        sign = -1 if metric["higher_is_better"] else 1
-        for evidence in dict.fromkeys(record["evidence"] for record in ranking):
-            rows = []
-            for score in (record for record in ranking if record["evidence"] == evidence):
-                key = task["task"], evidence, score["model"]
-                execution = next(iter(found["execution", *key]), {})
-                rows.append(Row(score["model"], score, found["scores", *key], execution, found["failures", *key]))
-            rows.sort(key=lambda row: (row.score["value"] is None, sign * (row.score["value"] or 0)))
-            pairs = [pair for pair in paired if pair["evidence"] == evidence]
-            rivals = [pair for pair in pairs if pair["baseline_evidence"] == evidence]
-            gains = [pair for pair in pairs if pair["baseline_evidence"] != evidence]
-            rank = {row.model: position for position, row in enumerate(rows)}
-            gains.sort(key=lambda pair: rank[pair["model"]])
-            boards.append(Board(task, cohort, evidence, metric, rows, rivals, gains, len(rows) == len(ranking)))
+        own = {name: [*parts[None], *parts[task["task"]]] for name, parts in by_task.items()}
+        conditions = grouped(own["scores"], "evidence")
+        for evidence in conditions:
+            records = {name: [r for r in own[name] if r.get("evidence", evidence) == evidence] for name in own}
+            about = {"kind": "time_to_event", **task}, cohort, evidence, defaultdict(list, records), metrics
+            boards.append(Board(*about, results["scoring"].get("baseline"), len(conditions) == 1))
     return boards
 
 
-def _turn(pair: Record) -> Record:
+def turn(pair: Record) -> Record:
     opposite = {"difference": "difference", "low": "high", "high": "low"}
     opposite |= {"adjusted_low": "adjusted_high", "adjusted_high": "adjusted_low"}
     turned = {name: None if pair[other] is None else -pair[other] for name, other in opposite.items()}

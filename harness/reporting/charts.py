@@ -3,29 +3,19 @@
 import math
 from typing import Any
 
-import vl_convert
-
 from . import words
 from .boards import Board, Record, is_clear
-
-Spec = dict[str, Any]
+from .drawing import FAINT as _FAINT
+from .drawing import INK as _INK
+from .drawing import STRONG as _STRONG
+from .drawing import Spec
+from .words import short as _short
 
 MAX_PAIRS = 45
-"""Past this many, the forest plot shows only the comparisons with the leader."""
-
-_STRONG, _FAINT, _INK = "#0b5cad", "#8a939c", "#1c2530"
 _WIDTH, _HEIGHT = 380, 270
-_LABEL_LENGTH = 28
-_CONFIG = {
-    "font": "Liberation Sans, Arial, Helvetica, sans-serif",
-    "view": {"stroke": None},
-    "title": {"anchor": "start", "fontSize": 14, "color": _INK, "subtitleColor": "#55606b", "offset": 12},
-    "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "gridColor": "#eceff2"},
-    "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400},
-}
 
 
-def pareto(board: Board, measure: str) -> str | None:
+def pareto(board: Board, measure: str) -> Spec | None:
     """Score against `cost` or `seconds`, or `None` if no model has both."""
     title, x_title, unit = "Score against time", "Median seconds per repetition (log scale)", 1
     if measure == "cost":
@@ -87,7 +77,7 @@ def pareto(board: Board, measure: str) -> str | None:
     return _draw(board, title, "Bars are 95% intervals", points, layers, _WIDTH, _HEIGHT)
 
 
-def differences(board: Board) -> str | None:
+def differences(board: Board) -> Spec | None:
     """The paired differences between models, or `None` if there are none."""
     pairs = [pair for pair in board.comparisons if pair["difference"] is not None]
     if len(pairs) > MAX_PAIRS:
@@ -96,14 +86,14 @@ def differences(board: Board) -> str | None:
     return _forest(board, "Paired differences", pairs, labels)
 
 
-def gains(board: Board) -> str | None:
+def gains(board: Board) -> Spec | None:
     """Each model's gain from further evidence, or `None` if there is none to draw."""
     pairs = [pair for pair in board.gains if pair["difference"] is not None]
     labels = [f"{_short(pair['model'])}: {words.added(pair)}" for pair in pairs]
     return _forest(board, "Gain from adding evidence", pairs, labels)
 
 
-def _forest(board: Board, title: str, pairs: list[Record], labels: list[str]) -> str | None:
+def _forest(board: Board, title: str, pairs: list[Record], labels: list[str]) -> Spec | None:
     if not pairs:
         return None
     states = ["Clear difference", "No clear difference"]
@@ -158,13 +148,8 @@ def _place_labels(points: list[Spec], x_powers: tuple[int, int], y_range: tuple[
         taken.append(boxes[best])
 
 
-def _draw(board: Board, title: str, key: str, rows: list[Spec], layers: list[Spec], width: int, height: int) -> str:
-    evidence = board.condition and f", {board.condition}"
-    subtitle = [f"{board.task['task']}{evidence} on {words.data_name(board.cohort)}; failures penalised", key]
-    spec = {"title": {"text": title, "subtitle": subtitle}, "data": {"values": rows}, "layer": layers}
-    return vl_convert.vegalite_to_svg(
-        spec | {"width": width, "height": height, "config": _CONFIG}, allowed_base_urls=[]
-    )
+def _draw(board: Board, title: str, key: str, rows: list[Spec], layers: list[Spec], width: int, height: int) -> Spec:
+    return {"title": {"subtitle": key}, "data": {"values": rows}, "layer": layers, "width": width, "height": height}
 
 
 def _number(field: str, **more: Any) -> Spec:
@@ -173,8 +158,3 @@ def _number(field: str, **more: Any) -> Spec:
 
 def _colour(states: list[str]) -> Spec:
     return {"field": "state", "type": "nominal", "scale": {"domain": states, "range": [_STRONG, _FAINT]}}
-
-
-def _short(name: str) -> str:
-    half = _LABEL_LENGTH // 2
-    return name if len(name) <= _LABEL_LENGTH else f"{name[: half - 1]}…{name[-half:]}"

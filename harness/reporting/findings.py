@@ -11,6 +11,8 @@ def findings(board: Board) -> list[str]:
     contenders = [row for row in board.scored if not row.all_failed]
     if not contenders:
         reason = "every case failed" if board.scored else board.rows[0].score["reason"]
+        if not board.rows[0].score["eligible"] and board.cohort.get("groups"):
+            return ["No test patient has a single known class, so the models are not ranked."]
         return [f"No model has a score: {reason}."]
     best, score = contenders[0], contenders[0].score
     patients = words.plural(score["eligible"], "simulated patient" if board.cohort["simulated"] else "test patient")
@@ -63,7 +65,12 @@ def alarms(board: Board) -> list[str]:
     score = board.scored[0].score
     if (events := score.get("events", board.cohort["test_events"])) < FEW_EVENTS:
         verdict = "too few to call any difference clear" if events < FEWEST_EVENTS else "so the intervals are rough"
-        sentences.append(f"The scores rest on only {words.plural(events, 'event')}, {verdict}.")
+        few = (
+            words.plural(events, "event")
+            if board.timed
+            else f"{words.plural(events, 'patient')} outside the commonest class"
+        )
+        sentences.append(f"The scores rest on only {few}, {verdict}.")
     if lost := max(row.score["inestimable"] for row in board.scored):
         sentences.append(f"{words.plural(lost, 'resample')} had no score, and the intervals leave them out.")
     if board.task["cross_validated"]:

@@ -2,6 +2,7 @@
 
 from . import words
 from .boards import Board, is_clear
+from .sheets import Table, difference
 
 
 def gain_findings(board: Board) -> list[str]:
@@ -23,19 +24,10 @@ def gain_findings(board: Board) -> list[str]:
     return sentences
 
 
-def gain_table(board: Board) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows, for the terminal and the report alike."""
-    rows = [
-        [
-            pair["model"],
-            words.added(pair),
-            words.count(pair["eligible"]),
-            words.score(pair["baseline_value"]),
-            words.score(pair["value"]),
-            words.score(pair["difference"], signed=True),
-            words.interval(pair["low"], pair["high"], signed=True),
-            words.interval(pair["adjusted_low"], pair["adjusted_high"], signed=True),
-        ]
+def gain_table(board: Board) -> Table:
+    return [
+        {"Model": pair["model"], "Adding": words.added(pair), "Patients": words.patients(pair["eligible"])}
+        | {"Without": words.score(pair["baseline_value"]), "With": words.score(pair["value"])}
+        | difference(board, pair, "Gain")
         for pair in board.gains
     ]
-    return ["Model", "Adding", "Patients", "Without", "With", "Gain", "95% interval", "Adjusted interval"], rows

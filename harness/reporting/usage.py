@@ -2,21 +2,21 @@
 
 from . import words
 from .boards import Board, Record
+from .sheets import Table
+
+_COUNTS = {"Calls": "calls", "Cases read in parts": "split_predictions", "Tokens in": "input_tokens"}
+_COUNTS |= {"Of them cached": "cache_read_tokens", "Tokens out": "output_tokens"}
+_COSTS = {"API cost": "cost_usd", "Without caching": "uncached_cost_usd"}
 
 
-def usage_table(board: Board, *, brief: bool = False) -> tuple[list[str], list[list[str]]]:
-    header = ["Model", "Replied as", "Calls", "Cases read in parts", "Tokens in", "Of them cached", "Tokens out"]
-    counts = ("calls", "split_predictions", "input_tokens", "cache_read_tokens", "output_tokens")
-    rows = [
-        [row.model, spent["models_replied"] or "unknown", *(words.count(spent[name]) for name in counts)]
-        + [words.usd(spent[name]) if spent["paid"] else "none" for name in ("cost_usd", "uncached_cost_usd")]
+def usage_table(board: Board) -> Table:
+    return [
+        {"Model": row.model, "Replied as": spent["models_replied"] or "unknown"}
+        | {header: words.count(spent[name]) for header, name in _COUNTS.items()}
+        | {header: words.usd(spent[name]) if spent["paid"] else "none" for header, name in _COSTS.items()}
         for row in board.rows
         if (spent := row.execution).get("calls")
     ]
-    header, *rows = (
-        [line[0], line[2], *line[-2:]] if brief else line for line in [[*header, "API cost", "Without caching"], *rows]
-    )
-    return header, rows
 
 
 def usage_alarms(board: Board) -> list[str]:

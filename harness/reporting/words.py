@@ -54,11 +54,34 @@ def data_name(cohort: Mapping[str, Any]) -> str:
     return "SIMULATED data" if cohort["simulated"] else str(cohort["data"])
 
 
+def patients(number: int | None) -> str:
+    """A count of patients, which a released report may keep back."""
+    return "not shown" if number is None else f"{number:,}"
+
+
 def cohort_line(cohort: Mapping[str, Any]) -> str:
+    eligible, development, test = (patients(cohort[name]) for name in ("eligible", "development", "test"))
+    outcome = "" if cohort["events"] is None else f" with {plural(cohort['events'], 'event')}"
+    calibration = f", {cohort['calibration']:,} of them for calibration," if cohort.get("calibration") else ""
     return (
-        f"{cohort['eligible']:,} eligible with {plural(cohort['events'], 'event')}: "
-        f"{cohort['development']:,} for development and {cohort['test']:,} for test ({cohort['split']})."
+        f"{eligible} eligible{'' if 'classes' in cohort else outcome}: "
+        f"{development} for development{calibration} and {test} for test ({cohort['split']})."
     )
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "unknown"
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def short(name: str, length: int = 28) -> str:
+    half = length // 2
+    return name if len(name) <= length else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def added(pair: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..reporting import words
+from ..reporting.flow import classes
 from .console import out
 
 
@@ -13,10 +14,12 @@ def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
     if planning:
         out.print(f"  {cohort['subjects']:,} in the data")
     for reason, count in cohort["excluded"].items():
-        out.print(f"  {count:,} excluded: {reason}")
+        out.print(f"  {words.patients(count)} excluded: {reason}")
     if planning or len(cohort["event_types"]) > 1:
         for name, count in cohort["event_types"].items():
-            out.print(f"  {count:,} ended by {name}")
+            out.print(f"  {words.patients(count)} ended by {name}")
+    if counts := [f"{name}: {words.patients(count)}" for name, count in classes(cohort)]:
+        out.print(f"  {'; '.join(counts)}")
     for note in cohort["notes"]:
         out.print(note, style="yellow")
     if planning:

@@ -1,6 +1,6 @@
 """Leaderboards and findings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,12 @@ from ..reporting import words
 from ..reporting.boards import boards_of
 from ..reporting.findings import alarms, findings
 from ..reporting.gains import gain_findings, gain_table
+from ..reporting.sheets import Table, leaderboard, other_groups
 from ..reporting.usage import spend_line, usage_table
 from .cohorts import show_cohort
 from .console import out, show_next, show_table
+
+_TOO_WIDE = ("Replied as", "Cases read in parts", "Tokens in", "Of them cached", "Tokens out")
 
 
 def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: bool) -> None:
@@ -23,35 +26,28 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
         for board in (board for board in boards if board.cohort is cohort):
             if board.condition:
                 out.print(f"\nEvidence: {board.evidence}", style="bold")
-            rows = [
-                [
-                    row.model,
-                    words.score(row.score["value"]),
-                    words.interval(row.score["low"], row.score["high"]),
-                    words.count(row.execution.get("failed")),
-                    board.price_in_words(row),
-                    words.seconds(row.seconds),
-                ]
-                for row in board.rows
-            ]
-            show_table(
-                ["Model", board.metric["label"], "95% interval", "Failed", f"Cost {board.cost_unit[1]}", "Time each"],
-                rows,
-            )
+            _show(leaderboard(board), without=["Frontier", "Why no score"])
             for sentence in findings(board):
                 out.print(sentence, soft_wrap=not out.is_terminal)
-            for alarm in alarms(board):
+            for alarm in [*alarms(board), *(record["alarm"] for record in board.records["alarms"])]:
                 out.print(alarm, style="bold red")
-            header, calls = usage_table(board, brief=True)
-            if calls:
-                show_table(header, calls)
-            if board.gains:
-                show_table(*gain_table(board))
+            _show(other_groups(board), without=["View"])
+            _show(usage_table(board), without=_TOO_WIDE)
+            _show(gain_table(board))
             for sentence in gain_findings(board):
                 out.print(sentence, soft_wrap=not out.is_terminal)
+    for line in results.get("assurances", ()):
+        said = f"{line['topic']}{'' if line['enforced'] else ' (NOT enforced)'}: {line['statement']}"
+        out.print(said, style="dim" if line["enforced"] else "yellow", soft_wrap=not out.is_terminal)
     if spent := spend_line(results):
         out.print(f"\n{spent}")
     if folder and reported:
         out.print(f"\nReport: {folder / REPORT}", style="bold")
     elif folder:
         show_next("report", folder)
+
+
+def _show(table: Table, without: Sequence[str] = ()) -> None:
+    if table:
+        header = [name for name in table[0] if name not in without]
+        show_table(header, ([row[name] for name in header] for row in table))

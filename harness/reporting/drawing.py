@@ -1,0 +1,59 @@
+"""Draws a Vega-Lite specification as SVG in the report's style, with no browser and no network."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import vl_convert
+
+from ..inputs.yaml_files import merge
+
+Spec = dict[str, Any]
+
+STRONG, FAINT, INK = "#0b5cad", "#8a939c", "#1c2530"
+COLOURS = [STRONG, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#55606b", "#8c510a", "#a6b800"]
+_CONFIG = {
+    "font": "Liberation Sans, Arial, Helvetica, sans-serif",
+    "view": {"stroke": None, "continuousWidth": 380, "continuousHeight": 270},
+    "mark": {"aria": False, "color": STRONG},
+    "range": {"category": COLOURS},
+    "title": {"anchor": "start", "fontSize": 14, "color": INK, "subtitleColor": "#55606b", "offset": 12},
+    "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "gridColor": "#eceff2"},
+    "header": {"labelFontSize": 12, "labelColor": INK},
+    "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400},
+}
+_OUTSIDE = "a chart must hold its own data, and no link or image"
+
+
+def draw(spec: Spec, title: str, source: str) -> str:
+    """The subtitle says where the figures come from, and goes on with the specification's own."""
+    if _points_outside(spec):
+        raise ValueError(_OUTSIDE)
+    own = spec["title"].get("subtitle", []) if isinstance(spec.get("title"), dict) else []
+    heading = {"text": title, "subtitle": [source, *([own] if isinstance(own, str) else own)]}
+    styled = spec | {"title": heading, "config": merge(_CONFIG, spec.get("config", {}))}
+    svg = vl_convert.vegalite_to_svg(styled, allowed_base_urls=[])
+    if re.search(r'<(a|image)\b|<[^>]* (fill|stroke)="url\((?!#)', svg):
+        raise ValueError(_OUTSIDE)
+    # Hundredths of a pixel are enough, and halve the size of a curve.
+    return re.sub(r"<path [^>]*>", lambda tag: re.sub(r"(\.\d\d)\d+(?![\de])", r"\1", tag[0]), svg)
+
+
+def with_own_ids(svg: str, prefix: str) -> str:
+    """Each chart numbers its clip paths and gradients from the start, so on one page they would take each other's."""
+    return re.sub(r'(<\w+ id="|="url\(#)', rf"\1{prefix}-", svg)
+
+
+def number(field: str, **more: Any) -> Spec:
+    return {"field": field, "type": "quantitative", **more}
+
+
+def colour(field: str, names: Sequence[str], colours: Sequence[str] = COLOURS, **more: Any) -> Spec:
+    return {"field": field, "type": "nominal", "scale": {"domain": list(names), "range": list(colours)}, **more}
+
+
+def _points_outside(part: object) -> bool:
+    if isinstance(part, dict):
+        inner = (value for key, value in part.items() if key not in ("values", "datasets"))
+        return "url" in part or "href" in part or any(map(_points_outside, inner))
+    return isinstance(part, list | tuple) and any(map(_points_outside, part))

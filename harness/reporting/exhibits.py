@@ -1,0 +1,105 @@
+"""Saves each figure's chart and table as files, and gives the page its copy."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+import vl_convert
+
+from ..folder import CHARTS, TABLES, RunFolder, replacing, write_csv
+from ..scorer import Figure
+from . import words
+from .boards import Board
+from .drawing import draw, with_own_ids
+
+MAX_ROWS = 250
+"""Of one table, on the page. Its files have them all."""
+MAX_BYTES = 4_000_000
+"""Of charts and tables on the page. Later ones are only linked."""
+
+_NUMBER = r"[-+−]?\d+(?:,\d{3})*(?:\.\d+)?"
+_NUMERIC = re.compile(r"[-+−–<>≥≤$]*\s*(\$?\d[^:]{0,30})?|none|unknown|not shown")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    figure: Figure
+    stem: str
+    """The name of its files."""
+    svg: str
+    header: list[str]
+    rows: list[list[str]]
+    rows_left_out: int
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [all(_NUMERIC.fullmatch(row[at]) for row in self.rows) for at in range(len(self.header))]
+
+
+class Exhibits:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._stems: set[str] = set()
+        self._room = MAX_BYTES
+
+    def add(self, board: Board, figure: Figure) -> Exhibit:
+        source = f"{board.task['task']}{board.condition and f', {board.condition}'} on {words.data_name(board.cohort)}"
+        stem, svg = self._stem(board, figure.name), ""
+        if figure.chart:
+            svg = draw(figure.chart, figure.title, source)
+            write(self._folder / CHARTS / f"{stem}.svg", svg.encode())
+            write(self._folder / CHARTS / f"{stem}.pdf", vl_convert.svg_to_pdf(svg))
+        names = list(dict.fromkeys(name for row in figure.table or () for name in row))
+        header = list(map(str, names))
+        rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]
+        if header:
+            write_csv(_frame(header, rows, board.cohort["simulated"]), self._folder / TABLES / f"{stem}.csv")
+            write(self._folder / TABLES / f"{stem}.md", _markdown(f"{figure.title}: {source}", header, rows).encode())
+
+        shown = rows[:MAX_ROWS]
+        size = len(svg) + sum(len(cell) + 24 for row in shown for cell in row)
+        if size > self._room and figure.name != "leaderboard":
+            return Exhibit(figure, stem, "", header, [], len(rows))
+        self._room -= size
+        return Exhibit(figure, stem, with_own_ids(svg, f"c{len(self._stems)}"), header, shown, len(rows) - len(shown))
+
+    def _stem(self, board: Board, name: str) -> str:
+        parts = f"{board.task['task'][:60]} {board.evidence[:40]}", name[:60]
+        stem = "-".join(re.sub(r"[^a-z0-9_+-]+", "_", part.lower()) for part in parts)
+        if stem in self._stems:
+            stem = f"{stem}_{len(self._stems)}"
+        self._stems.add(stem)
+        return stem
+
+
+def write(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def _frame(header: list[str], rows: list[list[str]], simulated: bool) -> pl.DataFrame:
+    """The table for a spreadsheet: numbers that it can read, and each end of an interval in its own column."""
+    columns: dict[str, list[str | None]] = {}
+    for name, cells in zip(header, zip(*rows, strict=True), strict=True):
+        ends = [re.fullmatch(f"({_NUMBER}) to ({_NUMBER})", cell) for cell in cells]
+        if any(ends) and all(match or cell in ("", "none") for match, cell in zip(ends, cells, strict=True)):
+            for group, end in ((1, "low"), (2, "high")):
+                columns[f"{name}, {end}"] = [match and _plain(match[group]) for match in ends]
+        else:
+            columns[name] = [_plain(cell) or None for cell in cells]
+    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return frame.with_columns(pl.lit("SIMULATED").alias("Kind of data")) if simulated else frame
+
+
+def _plain(cell: str) -> str:
+    return cell.replace("−", "-").replace(",", "").lstrip("+") if re.fullmatch(_NUMBER, cell) else cell
+
+
+def _markdown(title: str, header: list[str], rows: list[list[str]]) -> str:
+    def text(cell: str) -> str:
+        return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
+
+    lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
+    return f"**{text(title)}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)

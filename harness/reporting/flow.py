@@ -1,0 +1,46 @@
+"""Who was in the data, who was left out and why, and who was tested."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from . import words
+from .boards import Board, Record
+from .sheets import Table
+
+_GROUPS = {"multi-label": "With several classes, scored apart", "unknown": "With no known class, scored apart"}
+Step = tuple[str, int | None]
+
+
+def flow_table(board: Board) -> Table:
+    """A step that is part of the one above it is indented."""
+    cohort = board.cohort
+    steps = [("In the data", cohort["subjects"])]
+    steps += [(f"\u2003Excluded: {reason}", number) for reason, number in cohort["excluded"].items()]
+    steps += [("Eligible", cohort["eligible"])]
+    steps += [(f"\u2003{name}", number) for name, number in (_events if board.timed else classes)(cohort)]
+    steps += [(f"Development ({cohort['split']})", cohort["development"])]
+    if "calibration" in cohort:
+        steps += [("\u2003Held back for calibration", cohort["calibration"])]
+    if cohort["unused"]:
+        steps += [("Left out by the limit", cohort["unused"])]
+    steps += [("Test", cohort["test"])]
+    steps += [("\u2003With an event" if board.timed else "\u2003Outside the commonest class", cohort["test_events"])]
+    if board.evidence != "all":
+        steps += [(f"\u2003With the evidence {board.evidence}", board.rows[0].score["eligible"])]
+    return [{"Step": name, "Patients": words.patients(number)} for name, number in steps]
+
+
+def classes(cohort: Record) -> Iterator[Step]:
+    """The eligible patients of each class, and those who are scored apart."""
+    counts, spans = cohort.get("classes", {}), {}
+    if cuts := list(map(words.days, cohort.get("cuts_days", ()))):
+        ends = [f"up to day {cuts[0]}", *(f"after day {a}, up to day {b}" for a, b in pairwise(cuts))]
+        spans = {f"Q{number}": f" ({span})" for number, span in enumerate([*ends, f"after day {cuts[-1]}"], 1)}
+    yield from ((f"Class {name}{spans.get(name, '')}", number) for name, number in counts.items())
+    yield from ((_GROUPS.get(name, words.capital(name)), number) for name, number in cohort.get("groups", {}).items())
+
+
+def _events(cohort: Record) -> Iterator[Step]:
+    eligible, events = cohort["eligible"], cohort["events"]
+    yield from ((f"Event: {name}", number) for name, number in (cohort["event_types"] or {"observed": events}).items())
+    yield "Censored", None if eligible is None or events is None else eligible - events

@@ -1,0 +1,125 @@
+"""A leaderboard's tables, as cells of text for the page, the terminal and the files alike."""
+
+from . import words
+from .boards import Board, Record, is_clear
+
+Table = list[dict[str, str]]
+
+
+def estimate(board: Board, score: Record, header: str = "Score") -> dict[str, str]:
+    ends = words.interval(score["low"], score["high"])
+    return {header: words.score(score["value"]), words.capital(board.interval): ends}
+
+
+def difference(board: Board, pair: Record, header: str = "Difference") -> dict[str, str]:
+    return {
+        header: words.score(pair["difference"], signed=True),
+        words.capital(board.interval): words.interval(pair["low"], pair["high"], signed=True),
+        "Adjusted interval": words.interval(pair["adjusted_low"], pair["adjusted_high"], signed=True),
+    }
+
+
+def without_blank_columns(table: Table) -> Table:
+    filled = {header for row in table for header, cell in row.items() if cell}
+    return [{header: cell for header, cell in row.items() if header in filled} for row in table]
+
+
+def metric_name(board: Board, score: Record) -> str:
+    """With its variant, whose fields stand between `metric` and `view`."""
+    fields = list(score)
+    variant = dict.fromkeys([*fields[fields.index("metric") + 1 : fields.index("view")], *{"alpha"} & set(fields)])
+    settings = ", ".join(f"{name} {score[name]}" for name in variant)
+    return str(board.metrics[score["metric"]]["label"]) + (settings and f" ({settings})")
+
+
+def leaderboard(board: Board) -> Table:
+    frontiers = {"cost": board.frontier("cost"), "time": board.frontier("seconds")}
+    nulls = {null["model"]: null for null in board.ranked("permutations")}
+    return without_blank_columns(
+        [
+            {"Model": row.model}
+            | estimate(board, row.score, board.metric["label"])
+            | _null(nulls.get(row.model))
+            | {
+                "Failed": words.count(row.execution.get("failed")),
+                f"Cost {board.cost_unit[1]}": board.price_in_words(row),
+                "Time each": words.seconds(row.seconds),
+                "Frontier": ", ".join(name for name, models in frontiers.items() if row.model in models),
+                "Why no score": row.score["reason"] or "",
+            }
+            for row in board.rows
+        ]
+    )
+
+
+def _null(null: Record | None) -> dict[str, str]:
+    if not null:
+        return {"With shuffled labels": "", "p": ""}
+    spread = "" if null["null_low"] is None else f" ({words.interval(null['null_low'], null['null_high'])})"
+    return {"With shuffled labels": words.score(null["null_mean"]) + spread, "p": words.significant(null["p_value"])}
+
+
+def execution(board: Board) -> Table:
+    return [
+        {
+            "Model": row.model,
+            "Predictions": words.count(spent["predictions"]),
+            "Attempts": words.count(spent["attempts"]),
+            "Total cost": words.usd(spent["cost_usd"]),
+            "Predictions a second": words.significant(rate) if (rate := spent["predictions_per_second"]) else "unknown",
+            "Hourly rate": "API prices" if spent.get("paid") else words.usd(spent["hourly_rate_usd"]),
+            "Fitting (not in the cost)": "none" if spent["fit_seconds"] == 0 else words.seconds(spent["fit_seconds"]),
+        }
+        for row in board.rows
+        if "predictions" in (spent := row.execution)
+    ]
+
+
+def comparisons(board: Board) -> Table:
+    return [
+        {"Comparison": f"{pair['model']} − {pair['baseline']}"}
+        | difference(board, pair)
+        | {"Clear": "yes" if is_clear(pair) else "no", "Resamples without a score": words.count(pair["inestimable"])}
+        for pair in board.comparisons
+    ]
+
+
+def failures(board: Board) -> Table:
+    return without_blank_columns(
+        [
+            {"Model": row.model, "Kind": failure["kind"], "Failed repetitions": words.count(failure["repetitions"])}
+            | {"First error": failure["first_error"] or ""}
+            for row in board.rows
+            for failure in row.failures
+        ]
+    )
+
+
+def scores(board: Board) -> Table:
+    """Every metric and view, for the group `all`."""
+    nulls = {(null["model"], metric_name(board, null), null["view"]): null for null in board.records["permutations"]}
+    return without_blank_columns(
+        [
+            {"Model": score["model"], "Metric": (metric := metric_name(board, score)), "View": score["view"]}
+            | estimate(board, score)
+            | _null(nulls.get((score["model"], metric, score["view"])))
+            | {"Eligible": words.patients(score["eligible"]), "Evaluated": words.patients(score["evaluated"])}
+            | {"Comparable pairs": "" if score.get("pairs") is None else words.count(score["pairs"])}
+            | {"Resamples without a score": words.count(score["inestimable"]), "Why no score": score["reason"] or ""}
+            for score in board.in_order([s for s in board.records["scores"] if (s["group"], s["share"]) == ("all", 1)])
+        ]
+    )
+
+
+def other_groups(board: Board) -> Table:
+    """The patients who are scored apart from `all`: those with several classes, or none that is known."""
+    apart = [s for s in board.records["scores"] if s["group"] in ("multi-label", "unknown") and s["value"] is not None]
+    views = {(score["group"], score["metric"]): score["view"] for score in apart}
+    views |= {(score["group"], score["metric"]): "penalised" for score in apart if score["view"] == "penalised"}
+    return [
+        {"Model": score["model"], "Group": score["group"], "Patients": words.patients(score["eligible"])}
+        | {"Metric": metric_name(board, score), "View": score["view"]}
+        | estimate(board, score)
+        for score in sorted(board.in_order(apart), key=lambda score: score["group"])
+        if score["view"] == views[score["group"], score["metric"]]
+    ]
