@@ -9,6 +9,7 @@ from ..folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, RunFolder, write
 from ..progress import Progress
 from ..protocol import versions
 from ..registry import Registry
+from ..reporting.figures import scorer_alarms
 from ..results import Results
 from ..study import Study
 from .board import Board
@@ -75,6 +76,7 @@ def score_all(
     settings |= {"seed": study.seed, "baseline": study.baseline}
     document = {"format": FORMAT, **lists, "spend": contests[0].spend, "scoring": settings, "packages": versions()}
     document |= extra or {}
+    document["alarms"] = scorer_alarms(document, registry)
     predictions = predictions_of(contests)
     if folder:
         folder.discard_results()

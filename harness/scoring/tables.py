@@ -16,7 +16,7 @@ log = logging.getLogger("harness")
 
 LISTS: tuple[str, ...] = ("cohorts", "tasks", "metrics", "scores", "comparisons", "execution", "failures")
 LISTS += ("summaries", "frontier", "repetitions", "permutations")
-_RESERVED = {"format", "scoring", "packages", "spend", "assurances", *LISTS} - {"execution"}
+_RESERVED = {"format", "scoring", "packages", "spend", "assurances", "alarms", *LISTS} - {"execution"}
 
 
 def tables_of(board: Board) -> Iterator[tuple[str, Record]]:
