@@ -40,7 +40,7 @@ class Cox(SurvivalModel):
         """The ridge penalty. Default: chosen by cross-validation inside the development split."""
 
     def __init__(self) -> None:
-        from .ridge_cox import RidgeCox
+        from .heads import RidgeCox
 
         self.encoder, self.model = Features(), RidgeCox(self.options.alpha, self.seed)
 
@@ -52,7 +52,7 @@ class TextProbe(SurvivalModel):
         max_terms: int = Field(default=20_000, ge=1)
 
     def __init__(self) -> None:
-        from .ridge_cox import RidgeCox
+        from .heads import RidgeCox
         from .terms import Terms
 
         self.encoder, self.model = Terms(self.options.max_terms), RidgeCox(self.options.alpha, self.seed)

@@ -10,7 +10,7 @@ from support import patients, row, score_of, table
 import harness
 from harness_plugins.baselines.features import Features
 from harness_plugins.baselines.forest import BinnedForest
-from harness_plugins.baselines.ridge_cox import RidgeCox
+from harness_plugins.baselines.heads import RidgeCox
 from harness_plugins.baselines.terms import Terms
 
 

@@ -1,0 +1,106 @@
+"""The likelihoods of the heads. Scores are subjects × fits × outputs, and weights are subjects × fits."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from .ridge import Floats
+
+Bools = NDArray[np.bool_]
+
+
+class Breslow:
+    """Cox's partial likelihood, with Breslow's ties."""
+
+    outputs, start = 1, np.zeros(0)
+
+    def __init__(self, days: Floats, event: Bools) -> None:
+        self._event, self.strata, self.curvature = event[:, None], event.astype(np.intp), max(event.mean(), 1e-3)
+        self._times, self._position = np.unique(days, return_inverse=True)
+        self.informative = int(event.sum())
+
+    def _by_time(self, values: Floats) -> Floats:
+        return np.column_stack([np.bincount(self._position, column) for column in values.T])
+
+    def _at_risk(self, risk: Floats) -> Floats:
+        return np.maximum(np.cumsum(self._by_time(risk)[::-1], axis=0)[::-1], 1e-300)
+
+    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        log_risk = scores[:, :, 0] - scores.max()
+        risk, events = weights * np.exp(log_risk), weights * self._event
+        at_risk, deaths = self._at_risk(risk), self._by_time(events)
+        expected = risk * np.cumsum(deaths / at_risk, axis=0)[self._position]
+        return float(np.vdot(deaths, np.log(at_risk)) - np.vdot(events, log_risk)), expected - events, own
+
+    def baseline(self, log_risk: Floats) -> tuple[Floats, Floats]:
+        """The event times, and the cumulative hazard at each for a log risk of zero."""
+        deaths, at_risk = self._by_time(self._event * 1.0)[:, 0], self._at_risk(np.exp(log_risk)[:, None])[:, 0]
+        return self._times[deaths > 0], np.cumsum(deaths / at_risk)[deaths > 0]
+
+
+class Binomial:
+    """Each class against the rest. `own` are the intercepts."""
+
+    def __init__(self, truth: Bools) -> None:
+        share = (truth.sum(axis=0) + 0.5) / (len(truth) + 1)
+        self._truth, self.outputs = truth[:, None].astype(np.float64), truth.shape[1]
+        self.start, self.curvature = logit(share), float(np.mean(share * (1 - share)))
+        self.strata = np.where(truth.any(axis=1), 1 + np.argmax(truth / share, axis=1), 0)  # by the rarest label
+        self.informative = len(truth) - int(np.bincount(self.strata).max())
+
+    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        logits, weights = scores + own.T, weights[:, :, None]
+        softplus = _softplus(logits)
+        gradient = weights * (np.exp(logits - softplus) - self._truth)
+        return float(np.sum(weights * (softplus - logits * self._truth))), gradient, gradient.sum(axis=0).T
+
+
+class Multinomial(Binomial):
+    """One of several classes."""
+
+    def __init__(self, truth: Bools) -> None:
+        super().__init__(truth)
+        self.start = np.log(truth.sum(axis=0) + 0.5)
+
+    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        logits, weights = scores + own.T, weights[:, :, None]
+        logits -= logits.max(axis=2, keepdims=True)
+        odds = np.exp(logits)
+        total = odds.sum(axis=2, keepdims=True)
+        gradient = weights * (odds / total - self._truth)
+        return float(np.sum(weights * self._truth * (np.log(total) - logits))), gradient, gradient.sum(axis=0).T
+
+
+class ProportionalOdds:
+    """P(class ≤ k) = expit(threshold k − score). `own` are the first threshold and the logs of the later steps."""
+
+    outputs, curvature = 1, 0.3
+
+    def __init__(self, truth: Bools) -> None:
+        self.strata, self._truth = truth.argmax(axis=1), truth.astype(np.float64)
+        counts = truth.sum(axis=0) + 0.5
+        self.informative = len(truth) - int(counts.max())
+        thresholds = logit(np.cumsum(counts)[:-1] / counts.sum())
+        self.start = np.concatenate([thresholds[:1], np.log(np.diff(thresholds))])
+
+    @staticmethod
+    def thresholds(own: Floats) -> Floats:
+        return np.cumsum(np.concatenate([own[:1], np.exp(own[1:])]), axis=0)
+
+    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        # A class's probability is expit(upper − score) × expit(score − lower) × (1 − exp(lower − upper)).
+        steps, far = np.exp(own[1:]), np.full_like(own[:1], 1e30)
+        bounds = np.concatenate([-far, self.thresholds(own), far])
+        over, under = scores[:, :, 0] - bounds[self.strata + 1], bounds[self.strata] - scores[:, :, 0]
+        soft_over, soft_under, widths = _softplus(over), _softplus(under), -np.expm1(-steps)
+        inner = self._truth[:, 1:-1].T @ weights
+        loss = np.vdot(weights, soft_over + soft_under) - np.vdot(inner, np.log(widths))
+        by_over, by_under = weights * np.exp(over - soft_over), weights * np.exp(under - soft_under)
+        by_threshold = self._truth[:, 1:].T @ by_under - self._truth[:, :-1].T @ by_over
+        by_own = np.cumsum(by_threshold[::-1], axis=0)[::-1]
+        by_own[1:] = steps * (by_own[1:] - inner * np.exp(-steps) / widths)
+        return float(loss), by_over - by_under, by_own
+
+
+def _softplus(values: Floats) -> Floats:
+    return np.asarray(np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values))))
