@@ -5,6 +5,7 @@ from collections.abc import Callable
 import harness
 
 from .predictors import Cox, Forest, Random, TextProbe
+from .probe import Probe as Probe
 
 
 @harness.hookimpl

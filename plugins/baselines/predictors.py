@@ -4,58 +4,33 @@ import hashlib
 from typing import Any
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 from pydantic import Field
 
 import harness
 
 from .features import Features
+from .probe import LinearProbe, SurvivalModel
 
 
-class SurvivalModel(harness.Predictor):
-    """Turns cases into a matrix, fits a survival model to it, and answers with the restricted mean."""
-
-    deterministic = True
-    batch_size = 4096
-    encoder: Any
-    model: Any
-
-    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
-        if not labels["event"].any():
-            raise harness.Failure("fit_error", "the development split has no event to learn from")
-        days, event = labels["days"].to_numpy().astype(np.float64), labels["event"].to_numpy()
-        self.model.fit(self.encoder.fit_transform(cases), days, event, self.task.horizon_days)
-
-    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
-        times, survival = self.model.curves(self.encoder.transform(cases))
-        return harness.restricted_mean(times, survival, self.task.horizon_days or times[-1])
-
-
-class Cox(SurvivalModel):
+class Cox(LinearProbe):
     """Ridge Cox regression on each code's latest value."""
 
-    class Options(harness.Predictor.Options):
-        alpha: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-        """The ridge penalty. Default: chosen by cross-validation inside the development split."""
+    kinds = ("time_to_event",)
 
     def __init__(self) -> None:
-        from .heads import RidgeCox
-
-        self.encoder, self.model = Features(), RidgeCox(self.options.alpha, self.seed)
+        self.encoder = Features()
 
 
-class TextProbe(SurvivalModel):
-    """TF-IDF of the case text under a ridge Cox head."""
+class TextProbe(LinearProbe):
+    """TF-IDF of the case text under a linear head."""
 
-    class Options(Cox.Options):
+    class Options(LinearProbe.Options):
         max_terms: int = Field(default=20_000, ge=1)
 
     def __init__(self) -> None:
-        from .heads import RidgeCox
         from .terms import Terms
 
-        self.encoder, self.model = Terms(self.options.max_terms), RidgeCox(self.options.alpha, self.seed)
+        self.encoder = Terms(self.options.max_terms)
 
 
 class Forest(SurvivalModel):
@@ -77,10 +52,15 @@ class Forest(SurvivalModel):
 class Random(harness.Predictor):
     """Guesses. Any model worth using beats it."""
 
+    kinds = LinearProbe.kinds
     batch_size = 4096
 
-    def predict_many(self, cases: harness.Cases) -> list[float]:
+    def predict_many(self, cases: harness.Cases) -> Any:
         # Drawn from the evidence's hash, not the case id, so that no result depends on the salt.
-        horizon, prefix = self.task.horizon_days or 1000, f"{self.seed}:{self.repetition}:"
-        draws = (hashlib.sha256((prefix + case.digest).encode()).digest()[:6] for case in cases)
-        return [horizon * (int.from_bytes(draw) + 1) / 2**48 for draw in draws]
+        seeds = [f"{self.seed}:{self.repetition}:{case.digest}".encode() for case in cases]
+        if self.task.kind == "time_to_event":
+            horizon = self.task.horizon_days or 1000
+            return [horizon * (int.from_bytes(hashlib.sha256(seed).digest()[:6]) + 1) / 2**48 for seed in seeds]
+        drawn = b"".join(hashlib.shake_256(seed).digest(4 * len(self.task.classes)) for seed in seeds)
+        scores = -np.log((np.frombuffer(drawn, "<u4").reshape(len(cases), -1) + 0.5) / 2**32)
+        return scores / scores.sum(axis=1, keepdims=True)

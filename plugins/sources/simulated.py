@@ -37,16 +37,20 @@ class Simulated(harness.Source):
         seed: int = Field(default=0, ge=0)
         images: bool = False
         """Also write a slide and a CT series for each patient, under `runs/simulated-images`."""
+        image_risk: float | None = Field(default=None, ge=0, le=3)
+        """Draw the images from a trait that no row shows, with this log hazard ratio per standard deviation."""
 
         @model_validator(mode="after")
         def _few_enough(self) -> Self:
             if self.images and self.subjects > MAX_IMAGED:
                 raise ValueError(f"with images, subjects can be at most {MAX_IMAGED:,}")
+            if self.image_risk is not None and not self.images:
+                raise ValueError("image_risk needs images: true")
             return self
 
     def load(self) -> harness.Dataset:
         cancers = [name for name in _CANCERS if self.options.cancer in (name, "both")]
-        cohorts = [_Cohort(name, self.options.subjects, self.options.seed, self.options.images) for name in cancers]
+        cohorts = [_Cohort(name, self.options) for name in cancers]
         return harness.Dataset(
             events=pl.concat((rows for cohort in cohorts for rows in cohort.rows), how="diagonal"),
             subjects=pl.concat(pl.DataFrame({"subject_id": c.ids, "true_risk": c.risk}) for c in cohorts),
@@ -58,8 +62,9 @@ class Simulated(harness.Source):
 class _Cohort:
     """One cancer's patients. Days count from the start of line 1, and `risk` is the log hazard ratio."""
 
-    def __init__(self, cancer: str, size: int, seed: int, images: bool) -> None:
-        self.cancer, self.size, self.images = cancer, size, images
+    def __init__(self, cancer: str, options: Simulated.Options) -> None:
+        size, seed = options.subjects, options.seed
+        self.cancer, self.size, self.images, self.image_risk = cancer, size, options.images, options.image_risk
         self.random = np.random.default_rng([seed, list(_CANCERS).index(cancer)])
         self.ids = f"simulated-{cancer}-" + pl.int_range(1, size + 1, eager=True).cast(pl.String)
         self.start = (date(2014, 1, 1) - date(1970, 1, 1)).days + self.random.integers(0, 2555, size)
@@ -100,14 +105,16 @@ class _Cohort:
         scan = extent + " volume of disease is seen on computed tomography of the chest and abdomen."
         scanned = self._share(0.75)
         self._add("REPORT//radiology", diagnosed + 5, text=scan, keep=scanned, modality="radiology")
+        risk = 0.015 * (age - 62) + 0.45 * (stage - 1.7) + 0.45 * frailty + 0.35 * burden + 0.3 * (grade - 1)
         if self.images:
             from .simulated_images import write_images
 
+            if self.image_risk is not None:
+                trait = random.normal(size=size)
+                grade, burden, risk = np.digitize(trait, [-0.43, 0.43]), trait, risk + self.image_risk * trait
             slides, scans = write_images(self.ids, grade, burden, scanned)
             self._add("SLIDE", diagnosed, available=signed, modality="pathology", path=slides)
             self._add("CT", diagnosed + 5, keep=scanned, modality="radiology", path=scans)
-
-        risk = 0.015 * (age - 62) + 0.45 * (stage - 1.7) + 0.45 * frailty + 0.35 * burden + 0.3 * (grade - 1)
         return np.asarray(risk, dtype=np.float64)
 
     def _after_treatment(self) -> None:

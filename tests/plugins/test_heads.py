@@ -46,7 +46,7 @@ def test_several_labels_fit_each_class_against_the_rest():
 
 @pytest.mark.parametrize(("size", "width", "count"), [(200, 4, 4), (25, 30, 3), (80, 3, 2)])
 def test_ordinal_maximises_the_textbook_likelihood(size, width, count):
-    features, label, truth, weights = classes(size, width, count)
+    features, _, truth, weights = classes(size, width, count)
     features -= 2.5
 
     def probabilities(point):

@@ -1,0 +1,109 @@
+"""The predictors that put one linear head on any features, and the base class of embedding plugins."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field
+
+import harness
+
+from .vectors import Standardised, VectorCache
+
+
+class SurvivalModel(harness.Predictor):
+    """Turns cases into a matrix, fits a survival model to it, and answers with the restricted mean."""
+
+    deterministic = True
+    batch_size = 4096
+    encoder: Any
+    model: Any
+
+    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        if not labels["event"].any():
+            raise harness.Failure("fit_error", "the development split has no event to learn from")
+        days, event = labels["days"].to_numpy().astype(np.float64), labels["event"].to_numpy()
+        self.model.fit(self.encoder.fit_transform(cases), days, event, self.task.horizon_days)
+
+    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
+        times, survival = self.model.curves(self.encoder.transform(cases))
+        return harness.restricted_mean(times, survival, self.task.horizon_days or times[-1])
+
+
+class LinearProbe(SurvivalModel):
+    """A ridge Cox, logistic or ordinal head, by the task's kind. A subclass gives the `encoder`."""
+
+    class Options(harness.Predictor.Options):
+        alpha: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+        """The ridge penalty. Default: chosen by cross-validation inside the development split."""
+
+    kinds: ClassVar[tuple[str, ...]] = ("time_to_event", "class", "ordinal")
+
+    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        from .heads import RidgeCox, RidgeLogistic, RidgeOrdinal
+
+        head = {"time_to_event": RidgeCox, "class": RidgeLogistic, "ordinal": RidgeOrdinal}[self.task.kind]
+        self.model = head(self.options.alpha, self.seed)
+        if self.task.kind == "time_to_event":
+            return super().fit(cases, labels)
+        if not cases:
+            raise harness.Failure("fit_error", "the development split has no subject to learn from")
+        weights = labels["weight"].to_numpy() if "weight" in labels.columns else None
+        self.model.fit(self.encoder.fit_transform(cases), self.task.indicators(labels), weights)
+        return None
+
+    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
+        if self.task.kind == "time_to_event":
+            return super().predict_many(cases)
+        return np.asarray(self.model.probabilities(self.encoder.transform(cases)))
+
+    def learnt(self) -> dict[str, Any]:
+        return {"alpha": self.model.alpha}
+
+
+class Probe(LinearProbe):
+    """Frozen embeddings under the linear head. Define `embed`; the caching, scaling and fitting are done here."""
+
+    batch_size = 64
+    caches: ClassVar[bool] = True
+    """Whether a case's vector is kept for other tasks, splits and runs, under the hash of its evidence."""
+
+    def embed(self, cases: harness.Cases) -> Any:
+        """A row of numbers for each case, from that case alone. NaN marks a part that the case lacks."""
+        raise NotImplementedError
+
+    @cached_property
+    def encoder(self) -> Standardised:
+        return Standardised(self._vectors)
+
+    def cached(
+        self, owners: Sequence[harness.Case], keys: Sequence[str], compute: Callable[[list[int]], Any]
+    ) -> NDArray[np.float32]:
+        """A vector for each key, from `compute(positions)` where it is new. Its owner is charged the time saved."""
+        vectors, saved = VectorCache(self.cache).through(keys, compute)
+        for case, seconds in zip(owners, saved, strict=True):
+            if seconds:
+                self.charge(case, seconds)
+        return vectors
+
+    def _vectors(self, cases: harness.Cases) -> NDArray[np.float32]:
+        """In batches, so that an interrupted fit keeps what it has embedded."""
+        starts = range(0, len(cases), self.batch_size)
+        return np.concatenate([self._batch(harness.Cases(cases[at : at + self.batch_size])) for at in starts])
+
+    def _batch(self, cases: harness.Cases) -> NDArray[np.float32]:
+        if not self.caches:
+            return self._checked(cases)
+        digests = [case.digest for case in cases]
+        return self.cached(cases, digests, lambda new: self._checked(harness.Cases(cases[at] for at in new)))
+
+    def _checked(self, cases: harness.Cases) -> NDArray[np.float32]:
+        vectors = np.asarray(self.embed(cases), dtype=np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(cases):
+            raise harness.Failure("invalid", "embed must return one row of numbers for each case")
+        if np.isinf(vectors).any() or np.isnan(vectors).all(axis=1).any():
+            raise harness.Failure("invalid", "embed gave a row with an infinite number, or with no number")
+        return vectors

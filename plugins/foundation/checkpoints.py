@@ -1,0 +1,58 @@
+"""Finds a model by folder or name, and pins it to its contents or its commit."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import harness
+
+
+def locate(name: str, revision: str | None, folder: Path) -> tuple[str, str]:
+    """Where to load it from, and what pins it. A folder wins over a name on the hub."""
+    harness.require_extra("foundation", "torch", "transformers", what="a probe")
+    if (local := (folder / Path(name).expanduser()).absolute()).is_dir():
+        if revision:
+            raise harness.InputError(f"{name} is a folder, so it has no revision {revision!r}")
+        if not (local / "config.json").is_file():
+            raise harness.InputError(f"{local} has no config.json; give the folder that save_pretrained wrote")
+        files = [file for file in sorted(local.rglob("*")) if file.is_file() and _counts(file.relative_to(local))]
+        return str(local), _contents(local, tuple((f, f.stat().st_size, f.stat().st_ctime_ns) for f in files))
+    if name.startswith((".", "/", "~")):
+        raise harness.InputError(f"{local} is not a folder")
+    with refusing(f"{name} is not a folder, and cannot be had from the Hugging Face hub"):
+        return name, _commit(name, revision)
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """The libraries raise many kinds of error for a model that they cannot load."""
+    try:
+        yield
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            cause = "it brings code of its own; read that code, then give the model trust_remote_code: true"
+        else:
+            cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise harness.InputError(f"{what}: {cause}") from None
+
+
+def _counts(file: Path) -> bool:
+    return not any(part.startswith(".") or part == "__pycache__" for part in file.parts)
+
+
+@cache  # by each file's size and time of change
+def _contents(folder: Path, files: tuple[tuple[Path, int, int], ...]) -> str:
+    whole = hashlib.sha256()
+    for path, _, _ in files:
+        with refusing(f"{path} cannot be read"), path.open("rb") as file:
+            whole.update(path.relative_to(folder).as_posix().encode() + hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
+@cache  # a branch that moves during a run must not change the model
+def _commit(name: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name

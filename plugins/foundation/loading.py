@@ -1,0 +1,77 @@
+"""Loads a frozen model. This module, `text.py` and `vision.py` need only torch, transformers, NumPy and Pillow."""
+
+import json
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str
+    """A folder, or a name on the hub."""
+    revision: str
+    """The hub's commit, or a hash of the folder."""
+    trust_remote_code: bool = False
+
+    def load(self, auto_class: Any, **more: Any) -> Any:
+        trust = self.trust_remote_code  # never None, which would ask at the terminal
+        return auto_class.from_pretrained(self.source, revision=self._commit, trust_remote_code=trust, **more)
+
+    def settings(self, name: str) -> Any:
+        """The contents of one of its JSON files, or nothing if it has no such file."""
+        optional = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
+        file = transformers.utils.cached_file(self.source, name, revision=self._commit, **optional)
+        return json.loads(Path(file).read_bytes()) if file else {}
+
+    @property
+    def _commit(self) -> str:
+        return "main" if Path(self.source).is_dir() else self.revision
+
+
+class Frozen:
+    """A model without its task head, on its device."""
+
+    def __init__(self, checkpoint: Checkpoint, device: str | None, dtype: str) -> None:
+        transformers.logging.set_verbosity_error()  # it reports each unused task head
+        transformers.logging.disable_progress_bar()
+        self.config = checkpoint.load(transformers.AutoConfig)
+        own = getattr(self.config, "auto_map", {}) if checkpoint.trust_remote_code else {}
+        self.keeps_head = "AutoModelForCausalLM" in own and "AutoModel" not in own
+        auto_class = transformers.AutoModelForCausalLM if self.keeps_head else transformers.AutoModel
+        model, report = checkpoint.load(auto_class, dtype=dtype, output_loading_info=True)
+        self.lacking = sorted(report["missing_keys"])
+        self.device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        self.model = model.eval().to(self.device)
+        self.parameters: int = model.num_parameters()
+        self.lock = threading.Lock()
+        """Held while it works. Tokenizers are not thread-safe, and batches side by side would exhaust the memory."""
+
+    def refuse_gaps(self, *unused: str) -> None:
+        """transformers fills missing weights with random numbers."""
+        if gaps := [name for name in self.lacking if not any(part in name for part in unused)]:
+            raise ValueError(f"it lacks {len(gaps)} of the weights of {type(self.model).__name__}, such as {gaps[0]}")
+
+    def run(self, forward: Callable[[Any], Any], batch: Sequence[Any]) -> Vectors:
+        """`forward` on a batch, which is halved until it fits in the GPU's memory."""
+        try:
+            with torch.inference_mode():
+                vectors: Vectors = forward(batch).float().cpu().numpy()
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        else:
+            if not np.isfinite(vectors).all():
+                raise ValueError("the model gave numbers that are not finite; try dtype: float32")
+            return vectors
+        half = len(batch) // 2
+        return np.concatenate([self.run(forward, batch[:half]), self.run(forward, batch[half:])])

@@ -1,0 +1,136 @@
+"""`probe/MODEL`: a Hugging Face model reads the record, and another may read its images. torch loads on first use."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+import harness
+
+from ..baselines import Probe
+from .checkpoints import locate, refusing
+
+if TYPE_CHECKING:
+    from .text import TextEncoder
+    from .vision import ImageEncoder
+
+MODALITIES = ("pathology", "radiology")
+MAX_BATCH = 512
+TOKENS_PER_IMAGE = 256
+CPU_WORK, GPU_WORK = 1e12, 5e13
+"""Parameters × tokens in one batch of cases: about half a minute, so that none comes near the timeout."""
+
+
+class Pretrained(Probe):
+    """A frozen Hugging Face model, by name or folder, under a linear head."""
+
+    class Options(Probe.Options):
+        revision: str | None = None
+        """A branch, tag or commit on the hub."""
+        pooling: Literal["mean", "last", "first"] | None = None
+        """Default: as saved by sentence-transformers, else `last` for a causal model and `mean` for others."""
+        max_tokens: int | None = Field(default=None, ge=8)
+        """The window. Default: the model's own, up to 4,096."""
+        long_records: Literal["chunk", "cut"] = "chunk"
+        image_model: str | None = None
+        image_revision: str | None = None
+        trust_remote_code: bool = False
+        dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+        device: str | None = None
+        """Default: a GPU if there is one."""
+        folder: Path = Field(default=Path(), exclude=True)
+        """Where a model's folder is looked for."""
+
+        @model_validator(mode="after")
+        def _has_image_model(self) -> Self:
+            if self.image_revision and not self.image_model:
+                raise ValueError("image_revision needs image_model")
+            return self
+
+    caches = False  # texts and images are kept one by one, so that evidence conditions share them too
+
+    @classmethod
+    def identify(cls, use: str, options: Any) -> dict[str, str]:
+        return {part: revision for part, (_, revision) in _located(use, options).items()}
+
+    def __init__(self) -> None:
+        self._coverage: dict[str, int] = {}
+
+    def check(self, cases: harness.Cases) -> None:
+        """Loads the models, off the clock, and counts what they will read."""
+        options, located = self.options, _located(self.use, self.options)
+        common = options.trust_remote_code, options.device, options.dtype
+        with refusing(f"{self.use} cannot be used"):
+            reading = options.pooling, options.max_tokens, options.long_records == "cut"
+            self._text = _text_encoder(*located["text"], *common, *reading)
+        with refusing(f"the image_model {options.image_model} cannot be used"):
+            self._vision = _image_encoder(*located["images"], *common) if options.image_model else None
+
+        batches = (cases[at : at + MAX_BATCH] for at in range(0, len(cases), MAX_BATCH))
+        counts = [row for batch in batches for row in self._text.coverage([case.text() for case in batch])]
+        tokens, read, chunks = np.reshape(counts, (-1, 3)).T
+        images = sum(len(case.images) for case in cases)
+        self._coverage = {
+            "cases": len(cases),
+            "chunked": int((chunks > 1).sum()),
+            "cut": int((read < tokens).sum()),
+            "tokens": int(tokens.sum()),
+            "tokens_read": int(read.sum()),
+            "images": images,
+            "images_read": images if self._vision else 0,
+        }
+        work = self._text.parameters * read.sum()
+        work += self._vision.parameters * images * TOKENS_PER_IMAGE if self._vision else 0
+        allowed = CPU_WORK if self._text.device.type == "cpu" else GPU_WORK
+        vars(self)["batch_size"] = int(np.clip(allowed * len(cases) / max(work, 1), 1, MAX_BATCH))
+
+    def embed(self, cases: harness.Cases) -> NDArray[np.float32]:
+        texts = [case.text() for case in cases]
+        keys = [f"text:{hashlib.sha256(text.encode()).hexdigest()}" for text in texts]
+        parts = [self.cached(cases, keys, lambda new: self._text.embed([texts[at] for at in new]))]
+        if self._vision:
+            parts += [self._images(self._vision, cases, modality) for modality in MODALITIES]
+        return np.hstack(parts)
+
+    def _images(self, vision: "ImageEncoder", cases: harness.Cases, modality: str) -> NDArray[np.float32]:
+        """The mean of each case's images of one modality, or NaN if it has none."""
+        shown = [(row, image) for row, case in enumerate(cases) for image in case.images if image.modality == modality]
+        means = np.full((len(cases), vision.width), np.nan, dtype=np.float32)
+        if shown:
+            owners, keys = [cases[row] for row, _ in shown], [f"image:{image.digest}" for _, image in shown]
+            vectors = self.cached(owners, keys, lambda new: vision.embed([shown[at][1].file for at in new]))
+            rows, starts, counts = np.unique([row for row, _ in shown], return_index=True, return_counts=True)
+            means[rows] = np.add.reduceat(vectors, starts) / counts[:, None]
+        return means
+
+    def learnt(self) -> dict[str, Any]:
+        text = self._text
+        reader = {"pooling": text.pooling, "window": text.window, "device": text.device.type}
+        return super().learnt() | {"probe_reader": reader, "probe_coverage": self._coverage}
+
+
+def _located(use: str, options: Any) -> dict[str, tuple[str, str]]:
+    located = {"text": locate(use.partition("/")[2], options.revision, options.folder)}
+    if options.image_model:
+        located["images"] = locate(options.image_model, options.image_revision, options.folder)
+    return located
+
+
+@lru_cache(maxsize=1)  # the next fold or task finds it loaded
+def _text_encoder(source: str, revision: str, trusted: bool, *settings: Any) -> "TextEncoder":
+    from .loading import Checkpoint
+    from .text import TextEncoder
+
+    return TextEncoder(Checkpoint(source, revision, trusted), *settings)
+
+
+@lru_cache(maxsize=1)
+def _image_encoder(source: str, revision: str, trusted: bool, *settings: Any) -> "ImageEncoder":
+    from .loading import Checkpoint
+    from .vision import ImageEncoder
+
+    return ImageEncoder(Checkpoint(source, revision, trusted), *settings)
