@@ -69,7 +69,7 @@ class Probe(LinearProbe):
 
     batch_size = 64
     caches: ClassVar[bool] = True
-    """Whether a case's vector is kept for other tasks, splits and runs, under the hash of its evidence."""
+    """Whether a case's vector is kept for other tasks, splits and runs, under the seed and its evidence's hash."""
 
     def embed(self, cases: harness.Cases) -> Any:
         """A row of numbers for each case, from that case alone. NaN marks a part that the case lacks."""
@@ -95,10 +95,10 @@ class Probe(LinearProbe):
         return np.concatenate([self._batch(harness.Cases(cases[at : at + self.batch_size])) for at in starts])
 
     def _batch(self, cases: harness.Cases) -> NDArray[np.float32]:
-        if not self.caches:
+        if not self.caches or self.attached is not None:  # an attachment tells apart cases of equal evidence
             return self._checked(cases)
-        digests = [case.digest for case in cases]
-        return self.cached(cases, digests, lambda new: self._checked(harness.Cases(cases[at] for at in new)))
+        keys = [f"{self.seed}:{case.digest}" for case in cases]
+        return self.cached(cases, keys, lambda new: self._checked(harness.Cases(cases[at] for at in new)))
 
     def _checked(self, cases: harness.Cases) -> NDArray[np.float32]:
         vectors = np.asarray(self.embed(cases), dtype=np.float32)

@@ -24,7 +24,6 @@ class Precomputed(Probe):
         file: Path | None = Field(default=None, exclude=True)
         """A table of `subject_id` and numbers."""
 
-    caches = False
     batch_size = 4096
 
     @classmethod

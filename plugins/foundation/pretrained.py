@@ -1,9 +1,9 @@
 """`probe/MODEL`: a Hugging Face model reads the record, and another may read its images. torch loads on first use."""
 
+import gc
 import hashlib
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from ..baselines import Probe
 from .checkpoints import locate, refusing
 
 if TYPE_CHECKING:
-    from .text import TextEncoder
     from .vision import ImageEncoder
 
 MODALITIES = ("pathology", "radiology")
@@ -23,6 +22,9 @@ MAX_BATCH = 512
 TOKENS_PER_IMAGE = 256
 CPU_WORK, GPU_WORK = 1e12, 5e13
 """Parameters × tokens in one batch of cases: about half a minute, so that none comes near the timeout."""
+
+Encoder = TypeVar("Encoder")
+_KEPT: dict[type, dict[tuple[Any, ...], object]] = {}
 
 
 class Pretrained(Probe):
@@ -57,19 +59,25 @@ class Pretrained(Probe):
     def identify(cls, use: str, options: Any) -> dict[str, str]:
         return {part: revision for part, (_, revision) in _located(use, options).items()}
 
-    def __init__(self) -> None:
-        self._coverage: dict[str, int] = {}
+    def _load(self) -> None:
+        from .loading import Checkpoint
+        from .text import TextEncoder
+        from .vision import ImageEncoder
+
+        options = self.options
+        common = {
+            part: (Checkpoint(*place, options.trust_remote_code), options.device, options.dtype)
+            for part, place in _located(self.use, options).items()
+        }
+        with refusing(f"{self.use} cannot be used"):
+            reading = options.pooling, options.max_tokens, options.long_records == "cut"
+            self._text = _loaded(TextEncoder, *common["text"], *reading)
+        with refusing(f"the image_model {options.image_model} cannot be used"):
+            self._vision = _loaded(ImageEncoder, *common["images"]) if options.image_model else None
 
     def check(self, cases: harness.Cases) -> None:
         """Loads the models, off the clock, and counts what they will read."""
-        options, located = self.options, _located(self.use, self.options)
-        common = options.trust_remote_code, options.device, options.dtype
-        with refusing(f"{self.use} cannot be used"):
-            reading = options.pooling, options.max_tokens, options.long_records == "cut"
-            self._text = _text_encoder(*located["text"], *common, *reading)
-        with refusing(f"the image_model {options.image_model} cannot be used"):
-            self._vision = _image_encoder(*located["images"], *common) if options.image_model else None
-
+        self._load()
         batches = (cases[at : at + MAX_BATCH] for at in range(0, len(cases), MAX_BATCH))
         counts = [row for batch in batches for row in self._text.coverage([case.text() for case in batch])]
         tokens, read, chunks = np.reshape(counts, (-1, 3)).T
@@ -120,17 +128,10 @@ def _located(use: str, options: Any) -> dict[str, tuple[str, str]]:
     return located
 
 
-@lru_cache(maxsize=1)  # the next fold or task finds it loaded
-def _text_encoder(source: str, revision: str, trusted: bool, *settings: Any) -> "TextEncoder":
-    from .loading import Checkpoint
-    from .text import TextEncoder
-
-    return TextEncoder(Checkpoint(source, revision, trusted), *settings)
-
-
-@lru_cache(maxsize=1)
-def _image_encoder(source: str, revision: str, trusted: bool, *settings: Any) -> "ImageEncoder":
-    from .loading import Checkpoint
-    from .vision import ImageEncoder
-
-    return ImageEncoder(Checkpoint(source, revision, trusted), *settings)
+def _loaded(encoder: type[Encoder], *settings: Any) -> Encoder:
+    """The next fold or task finds it loaded. Another model of its kind first frees its memory."""
+    if settings not in (kept := _KEPT.setdefault(encoder, {})):
+        kept.clear()
+        gc.collect()
+        kept[settings] = encoder(*settings)
+    return cast(Encoder, kept[settings])

@@ -58,14 +58,14 @@ def predictions(**settings):
     return harness.score(out=harness.predict(out=harness.prepare(**study(**HALF | settings)))).predictions
 
 
-@pytest.mark.parametrize(("kind", "window"), [("bert", 128), ("roberta", 126), ("t5", 128)])
+@pytest.mark.parametrize(("kind", "window"), [("bert", 128), ("roberta", 126), ("t5", 4096)])
 def test_encoders_average_their_tokens(models, kind, window):
     encoder = TextEncoder(checkpoint(models / kind))
     auto_class = transformers.T5EncoderModel if kind == "t5" else transformers.AutoModel
     expected = [hidden_states(models / kind, text, auto_class).mean(axis=0) for text in TEXTS]
     assert encoder.embed(TEXTS) == pytest.approx(np.array(expected), abs=1e-5)
     assert encoder.window == window
-    assert encoder.embed(["", "x" * (window - 2), "x" * 999]).shape == (3, 32)
+    assert encoder.embed(["", "x" * 124, "x" * 126, "x" * 999]).shape == (4, 32)
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2"])

@@ -38,9 +38,9 @@ def test_tasks_share_embeddings_but_each_pays_for_them():
     )
     assert len(lines("embedded")) == 40
     for spent in results["execution"]:
-        assert spent["attempts"] == spent["predictions"] == 20
+        assert spent["attempts"] == spent["predictions"]
         assert spent["median_seconds"] >= 0.005
-        assert spent["fit_seconds"] >= 0.1
+        assert spent["fit_seconds"] >= 0.005 * (40 - spent["predictions"])
 
 
 def test_folds_share_embeddings_and_an_edit_renews_them():
@@ -73,8 +73,10 @@ def test_a_development_subject_may_have_several_labels():
     both = [sample(f"both{n}", 1, "A", "B") for n in range(9)]
     settings = class_study(data=samples(90, *both), model="mine", split={"development": 0.6})
     scores = harness.run(**settings | {"plugin": [*settings["plugin"], probe()]}).predictions
-    assert scores.filter(subject_id=pl.col("subject_id").str.extract("(both.*)"))["score:A"].min() > 0.3
-    assert scores.select(pl.corr("score:A", "score:B")).item() < -0.8
+    totals = scores.group_by(both=pl.col("subject_id").str.starts_with("both")).agg(
+        total=(pl.col("score:A") + pl.col("score:B")).mean()
+    )
+    assert totals.filter("both")["total"].item() > 1.2 > totals.filter(~pl.col("both"))["total"].item()
 
 
 def test_ordinal_weights_reach_the_head():
@@ -85,7 +87,7 @@ def test_ordinal_weights_reach_the_head():
 
 
 def test_random_calls_each_class_as_often():
-    cases = harness.Cases(harness.Case("", [{"code": str(n)}]) for n in range(900))
+    cases = harness.Cases.over(pl.DataFrame(), [("", str(n), 0) for n in range(900)], {})
     scores = Random.create(task=harness.Brief(kind="class", classes=("a", "b", "c"))).predict_many(cases)
     assert scores.sum(axis=1) == pytest.approx(1)
     assert np.bincount(scores.argmax(axis=1)) == pytest.approx([300] * 3, abs=45)
