@@ -1,6 +1,7 @@
 """The run folder: the only place where the stages meet."""
 
 import json
+import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -126,7 +127,7 @@ class RunFolder:
 def replacing(path: Path) -> Iterator[Path]:
     """Write to the path given; it takes the place of `path` only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
     try:
         yield draft
         draft.replace(path)

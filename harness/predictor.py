@@ -98,6 +98,11 @@ class Predictor:
         return None
 
     @classmethod
+    def reads(cls, use: str, options: Any) -> list[Path]:
+        """What an installed or trusted plugin opens besides its `Path` options. Isolation lets it see them."""
+        return []
+
+    @classmethod
     def measured(cls, options: Any) -> bool:
         """False if the real work was done elsewhere. Its cost and time are then shown as unknown."""
         return True

@@ -64,7 +64,7 @@ def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Li
     """A model counts as isolated only if every protocol under which the journal was written required it."""
     under = {sitting["protocol"] for sitting in scoring["sittings"]}
     rules = [Blind(**link["protocol"]["study"]["blind"]) for link in frozen.chain.links if link.digest in under]
-    isolated, waived, calling = [], [], []
+    isolated, waived, calling = (list[str]() for _ in range(3))
     for label, by_task in frozen.fixed["models"].items():
         if (name := naming(label) if naming else label) is None:
             continue
@@ -77,7 +77,7 @@ def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Li
         shared = words.plural(len(readable), "further path") if naming else ", ".join(readable)
         statement = (
             f"{', '.join(sorted(isolated))} ran under bubblewrap, with no network, no keys, read-only evidence, and no "
-            "view of the answers, the source data or other processes. Their times include the exchange with the sandbox."
+            "view of the answers, the source data or other processes. Times include the exchange with the sandbox."
         )
         yield "Isolation", statement + (f" The protocol also let them read {shared}." if readable else ""), True
     if waived:

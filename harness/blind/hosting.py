@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from ..errors import InputError
+from ..errors import Halt, InputError
 from ..folder import JOURNAL, RunFolder
 from ..journal import Journal
 from ..predicting.stage import predict_works
@@ -28,10 +28,8 @@ def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> 
 
     standing, record = standing_of(folder), Record(folder)
     check_origin(standing, frozen)
-    if (seal := standing.seal) and seal.protocol == frozen.digest:
-        with closing(Journal(folder / JOURNAL)) as journal:  # only a failed fit can be left to try again
-            if seal.digest in record.runs() or not any(work.pending(journal) for work in works):
-                return seal
+    if standing.seal and standing.seal.protocol == frozen.digest:
+        return standing.seal
     check_runs_left(record, frozen)
     for work in works:
         opened.isolation.sandbox_of(work.model, registry)
@@ -39,12 +37,21 @@ def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> 
 
     lift_seal(folder)  # now, since even repricing changes the journal
 
+    with closing(Journal(folder / JOURNAL)) as journal:
+        known = _failed(works, journal)
+
     def begin() -> None:
         note_sitting(folder, frozen.origin, frozen.digest)
         record.note_outputs(None)
 
     predict_works(works, registry, folder, progress, begin, opened.isolation)
     with closing(Journal(folder / JOURNAL)) as journal:
+        if failed := sorted(_failed(works, journal) - known):
+            raise Halt(
+                f"{', '.join(failed)} failed on every case, so the journal is not sealed yet and no run is used up. "
+                "If this machine is at fault, mend it first: a failed fit is tried again, and other failures are if "
+                f"{JOURNAL} is deleted. Going on as it is counts the failure against the model."
+            )
         # The custodian knows each model as the protocol writes it, not by this machine's paths.
         manifest, (study, tasks) = journal.manifest(), frozen.as_written()
         specs = {(task.name, spec.label): spec for task in tasks for spec in study.model or task.models}
@@ -52,6 +59,13 @@ def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> 
             line["spec"] = spec_fingerprint(specs[line["task"], line["model"]])
         journal.set_manifest(manifest)
     return put_seal(folder, frozen.digest)
+
+
+def _failed(works: list[Work], journal: Journal) -> set[str]:
+    """The entries that have tried every case and answered none."""
+    statuses = ((work, work.state(journal)["status"]) for work in works)
+    failed = (work for work, status in statuses if not status.has_nulls() and "accepted" not in status)
+    return {f"{work.model.spec.label} on {work.task.name}" for work in failed}
 
 
 def check_origin(standing: Standing, frozen: Frozen) -> None:

@@ -12,6 +12,7 @@ from ..inputs.settings import Many, Options
 from ..progress import Progress
 from ..registry import Registry
 from ..reporting import words
+from ..reporting.figures import scorer_alarms
 from ..reporting.page import write_report
 from .assurances import assurances
 from .frozen import Frozen
@@ -57,7 +58,7 @@ class Names(Options):
 
 def release(
     folder: RunFolder, record: Record, registry: Registry, smallest: int, asked: Names, to: Path, progress: Progress
-) -> dict[str, Any]:
+) -> None:
     results, uses = folder.read(RESULTS), _uses(folder)
     labels = list(dict.fromkeys(score["model"] for score in results["scores"]))
     earlier = next((Names(**link["names"]) for link in reversed(record.of("release"))), Names())
@@ -77,13 +78,14 @@ def release(
     kept_back = [*names.alias, *names.withdraw]
     in_the_open = {use for label in labels if label not in kept_back for use in uses.get(label, ())}
     secret = {word for label in kept_back for use in uses.get(label, set()) - in_the_open for word in _words(use)}
-    document = _blanked(document, _pattern([*kept_back, *names.hide, *secret]), _pattern([*kept_back, *names.hide]))
+    named = [*kept_back, *names.hide]
+    document = _blanked(document, _pattern([*named, *secret]), _pattern(named))
+    document["alarms"] = scorer_alarms(document, registry)
     with new_folder(to, folder) as draft:
         (target := RunFolder(draft)).write(RESULTS, document | {"released": True})
         write_report(target, registry, progress)
         files = hashes_of(target, [path.name for path in draft.iterdir()])
         record.add(event="release", names=names.model_dump(), smallest_group=smallest, files=files)
-    return document
 
 
 def _uses(folder: RunFolder) -> dict[str, set[str]]:

@@ -13,37 +13,38 @@ Record = dict[str, Any]
 POOLED = "small groups together"
 
 _TAGS = "task model evidence simulated"
+_SCORE = f"{_TAGS} metric view group share horizon_days value low high inestimable eligible evaluated events reason"
 _FIELDS = {
     "cohorts": """task simulated subjects excluded eligible events event_types classes groups subgroups split
         development calibration test test_events unused notes cuts_days preparation_seconds""",
-    "scores": f"""{_TAGS} metric view group share horizon_days value low high inestimable eligible evaluated events
-        reason""",
+    "scores": _SCORE,
+    "repetitions": f"{_SCORE} repetitions cost_per_prediction_usd difference difference_low difference_high",
     "execution": f"""{_TAGS} predictions failed attempts cost_usd cost_per_prediction_usd median_seconds p95_seconds
         machine_seconds predictions_per_second hourly_rate_usd fit_seconds fit_cost_usd calls split_predictions
+        median_model_seconds p95_model_seconds
         model_asked models_replied paid uncached_cost_usd unknown_cost_calls unknown_cost_limit_usd
         {" ".join(Usage._fields)}""",
 }
 """Scorers can add to these lists, so their fields are named too."""
-_ENGINES_OWN = ("tasks", "metrics", "comparisons", "permutations", "summaries", "frontier", "repetitions")
+_ENGINES_OWN = ("tasks", "metrics", "comparisons", "permutations", "summaries", "frontier")
 _FAILURES = ("crash", "fit_error", "invalid", "missing", "refusal", "timeout")
 
 
 def aggregates(results: Mapping[str, Any], smallest: int) -> Record:
     kept: Record = {name: [dict(record) for record in results[name]] for name in _ENGINES_OWN if name in results}
     for name, fields in _FIELDS.items():
-        kept[name] = [_listed(record, fields.split()) for record in results[name]]
+        kept[name] = [_listed(record, fields.split()) for record in results.get(name, ())]
     kept["cohorts"] = [_cohort(cohort, smallest) for cohort in kept["cohorts"]]
     kept["execution"] = list({_entry(r): r for r in reversed(kept["execution"]) if "predictions" in r}.values())
     kept["failures"] = _failures(results["failures"])
 
     hidden = _small_groups(kept["scores"], smallest)
-    kept["scores"] = [_score(record, smallest) for record in kept["scores"] if _group(record) not in hidden]
-    for name in ("comparisons", "permutations", "repetitions", "execution", "failures"):
-        if name in kept:
-            kept[name] = [record for record in kept[name] if _group(record) not in hidden]
+    for summary in kept.get("summaries", ()):  # a part could be worked out from the whole
+        hidden |= {(summary["task"], *rest) for task, *rest in hidden if task in summary["tasks"]}
+    for name, records in kept.items():
+        kept[name] = [record for record in records if "evidence" not in record or _group(record) not in hidden]
     kept["comparisons"] = [record for record in kept["comparisons"] if (record.get("eligible") or smallest) >= smallest]
-    if any(group == "all" for *_, group in hidden):  # they take every task's score in
-        kept |= {name: [] for name in ("summaries", "frontier") if name in kept}
+    kept["scores"] = [_score(record, smallest) for record in kept["scores"]]
     for cohort in kept["cohorts"]:
         if not any(record["task"] == cohort["task"] and record["group"] == "all" for record in kept["scores"]):
             raise InputError(f"{cohort['task']} has fewer than {smallest} test patients, so nothing may be released")
@@ -72,6 +73,9 @@ def _cohort(cohort: Record, smallest: int) -> Record:
             together = sum(counts[name] for name in names)
             cohort[key] = {name: count for name, count in counts.items() if name not in names}
             cohort[key] |= {POOLED: together} if together >= smallest else {}
+    for part, whole in (("events", "eligible"), ("test_events", "test")):
+        if any(0 < count < smallest for count in (cohort[part], cohort[whole] - cohort[part])):
+            cohort |= {part: None, "event_types": {}}
     cohort["subjects"] = cohort["eligible"] + sum(cohort["excluded"].values())
 
     def counts_few(note: str) -> bool:
@@ -80,13 +84,14 @@ def _cohort(cohort: Record, smallest: int) -> Record:
     return cohort | {"data": "the custodian's data", "notes": [n for n in cohort["notes"] if not counts_few(n)]}
 
 
-def _small_groups(scores: list[Record], smallest: int) -> set[tuple[str, str, str]]:
+def _small_groups(scores: list[Record], smallest: int) -> set[tuple[str, ...]]:
     """A subgroup is named `COLUMN: VALUE`, and those of one column add up to the group `all`."""
     sizes: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
     for record in scores:
         task, evidence, group = _group(record)
         column = sizes[task, evidence, group.partition(": ")[0]]
-        column[group] = min(record["eligible"], column.get(group, record["eligible"]))
+        size: int = record["eligible"]
+        column[group] = min(size, column.get(group, size))
     return {(*key[:2], group) for key, counts in sizes.items() for group in pooled(counts, smallest)}
 
 

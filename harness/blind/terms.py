@@ -146,7 +146,9 @@ def portable(model: Model) -> dict[str, Any]:
         if model.language and name == "prompt_file":
             values["prompt"] = vars(model.options)["prompt"]
             del values[key]
-        elif isinstance(path := getattr(model.options, name, None), Path) and fields[name].exclude:
+        elif (
+            isinstance(path := getattr(model.options, name, None), Path) and fields[name].exclude and not path.is_dir()
+        ):
             values[key] = path.name
         else:
             values[key] = _portable(value, spec.relative_to)

@@ -38,7 +38,7 @@ class Command(Predictor):
     class Options(settings.Options):
         """Subclass this to take further options."""
 
-        folder: Path = Field(default_factory=Path.cwd, exclude=True)
+        folder: Path = Field(default=Path(), exclude=True)
         """The program's working folder. Default: that of the study file."""
         fit_timeout: settings.Positive | None = Field(default=None, exclude=True)
         """Seconds for the fit step. Default: no limit."""
@@ -182,7 +182,7 @@ class Command(Predictor):
 
     def _isolated(self, sandbox: Sandbox, program: Path, arguments: list[str]) -> list[str]:
         named = filter(os.path.isfile, (self.options.folder / word for word in arguments))
-        own = [*self.needs(), *paths_in(self.options.model_dump()), *named]
+        own = [*self.needs(), *self.reads(self.use, self.options), *paths_in(self.options.model_dump()), *named]
         wanted = [*installation(program), *(file for path in own for file in with_imports(path))]
         if self.cache:
             self.cache.mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ class Hosted(Command):
     spec: ModelSpec
     files: Sequence[Path] = ()
     """The plugin's file, unless it is installed."""
-    reads: Sequence[Path] = ()
+    visible: Sequence[Path] = ()
     """The files and folders among its options."""
     _inquiry: tuple[str, dict[str, object]] | None = None
 
@@ -49,7 +49,7 @@ class Hosted(Command):
         return {"PYTHONPATH": os.pathsep.join(_search_path()), **compiled}
 
     def needs(self) -> list[Path]:
-        return [*_python(), *self.files, *self.reads]
+        return [*_python(), *self.files, *self.visible]
 
     def send(self, cases: Cases, folder: Path) -> None:
         index = [(case.id, case.digest, case._length) for case in cases]
@@ -105,7 +105,11 @@ class Hosted(Command):
         failure = super()._error(reply)
         assert isinstance(failure, Failure)
         patience = min(int(reply.get("patience") or 0), MOST_PATIENCE)
-        pauses = {"transient": bool(reply.get("transient")), "wait": reply.get("wait"), "patience": patience}
+        pauses: dict[str, Any] = {
+            "transient": bool(reply.get("transient")),
+            "wait": reply.get("wait"),
+            "patience": patience,
+        }
         return Failure(failure.kind, str(failure), final=failure.final, **pauses)
 
 

@@ -62,8 +62,7 @@ class Isolation:
         for path in () if exempt else self.blind.readable:
             if not path.expanduser().exists():
                 raise InputError(f"blind.readable: {path} does not exist; give its path on this machine")
-        reads = paths_in(model.options.model_dump())
-        return None if exempt else self._sandbox(registry, f"the model {model.spec.label}", reads)
+        return None if exempt else self._sandbox(registry, f"the model {model.spec.label}", _reads(model))
 
     def build(self, model: "Model", registry: Registry, brief: Brief, seed: int, given: Mapping[str, Any]) -> Predictor:
         """The predictor for one job: itself, or a worker that runs it."""
@@ -73,9 +72,13 @@ class Isolation:
             return plugin._build(model.options, brief, seed, model.spec.use, **given)
         origin = registry.entry("predictor", model.spec.use, brief.kind).origin
         given["files"] = [file for file in self.files if file.name == origin]
-        given |= {"spec": model.spec, "reads": list(paths_in(model.options.model_dump()))}
+        given |= {"spec": model.spec, "visible": _reads(model)}
         options = Hosted.Options(folder=model.spec.relative_to)
         return Hosted.of(plugin)._build(options, brief, seed, model.spec.use, **given)
+
+
+def _reads(model: "Model") -> list[Path]:
+    return [*paths_in(model.options.model_dump()), *model.predictor.reads(model.spec.use, model.options)]
 
 
 def _task_folders(registry: Registry) -> list[Path]:

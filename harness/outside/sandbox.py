@@ -12,7 +12,7 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/sy
 _SETTINGS = ("alternatives", "fonts", "java*", "ld.so.*", "localtime", "python3*", "R", "timezone")
 _VARIABLES = re.compile(
     r"PATH|LANG|LANGUAGE|LC_\w+|TZ|\w+_(NUM|MAX)_THREADS|CUDA_VISIBLE_DEVICES|LD_LIBRARY_PATH|R_LIBS(_USER|_SITE)?"
-    r"|HF_HOME|HF_HUB_CACHE"
+    r"|HF_HOME|HF_HUB_CACHE|OPENBLAS_(CORETYPE|L2_SIZE)|MKL_CBWR|CUBLAS_WORKSPACE_CONFIG|PYTHONHASHSEED"
 )
 _APART = ("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--die-with-parent")
 

@@ -2,8 +2,6 @@
 
 import base64
 import io
-import json
-from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -58,6 +56,7 @@ class Untrusted(Predictor):
     registered_as: ClassVar[str]
     defined: ClassVar[list[str]]
     traits: ClassVar[_Traits]
+    described: ClassVar[dict[str, type[Predictor]]]
 
     @classmethod
     def defines(cls, method: str) -> bool:
@@ -73,21 +72,27 @@ class Untrusted(Predictor):
 
     @classmethod
     def configured(cls, options: Any) -> type[Predictor]:
-        return _configured(cls, json.dumps(_as_given(options), default=str), tuple(paths_in(_as_given(options))))
+        """The worker also checks the options."""
+        if (key := repr(_as_given(options))) not in cls.described:
+            traits = validate(_Traits, cls._ask("describe", options), f"plugin: {cls.file}")
+            about = traits.model_dump(include={"deterministic", "uses_seed", "batch_size"})
+            cls.described[key] = type(cls.__name__, (cls,), about | {"defined": traits.defines, "traits": traits})
+        return cls.described[key]
 
     @classmethod
     def attachment(cls, options: Any) -> pl.DataFrame | None:
         if not cls.defines("attachment"):
             return None
-        table = cls._ask("attachment", _as_given(options), list(paths_in(_as_given(options)))).get("table")
+        table = cls._ask("attachment", options).get("table")
         try:
             return pl.read_parquet(io.BytesIO(base64.b64decode(table))) if table else None
         except (TypeError, ValueError, pl.exceptions.PolarsError):
             raise InputError(f"plugin: {cls.file}: its attachment is no table") from None
 
     @classmethod
-    def _ask(cls, step: str, options: dict[str, Any], reads: list[Path]) -> dict[str, Any]:
-        spec = ModelSpec.model_validate({**options, "use": cls.registered_as})
+    def _ask(cls, step: str, options: BaseModel) -> dict[str, Any]:
+        given = _as_given(options)
+        spec, reads = ModelSpec.model_validate({**given, "use": cls.registered_as}), list(paths_in(given))
         return _inquire(cls.file, cls.sandbox, reads, step, model=(spec, cls.kinds[0]))
 
 
@@ -106,7 +111,7 @@ def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
             for name, counts in item.paths.items()
         }
         options = create_model("Options", __base__=_Given, **fields)
-        about = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines}
+        about = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines, "described": {}}
         stand_in = type(
             file.stem,
             (Untrusted,),
@@ -120,16 +125,8 @@ def _as_given(options: BaseModel) -> dict[str, Any]:
     return {name: value for name, value in options if name in options.model_fields_set}
 
 
-@cache
-def _configured(stand_in: type[Untrusted], options: str, reads: tuple[Path, ...]) -> type[Predictor]:
-    """The worker also checks the options."""
-    traits = validate(_Traits, stand_in._ask("describe", json.loads(options), list(reads)), f"plugin: {stand_in.file}")
-    about = traits.model_dump(include={"deterministic", "uses_seed", "batch_size"})
-    return type(stand_in.__name__, (stand_in,), about | {"defined": traits.defines, "traits": traits})
-
-
 def _inquire(file: Path, sandbox: Sandbox | None, reads: list[Path], step: str, **sent: object) -> dict[str, Any]:
-    given: dict[str, Any] = {"files": [file], "reads": reads, "_sandbox": sandbox, "_timeout": SECONDS_TO_ANSWER}
+    given: dict[str, Any] = {"files": [file], "visible": reads, "_sandbox": sandbox, "_timeout": SECONDS_TO_ANSWER}
     host = Hosted._build(Hosted.Options(folder=file.parent), Brief(), 0, **given)
     try:
         return run_to_end(host.inquire(step, **sent))

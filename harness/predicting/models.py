@@ -12,7 +12,6 @@ from ..code_hash import code_hash
 from ..errors import InputError
 from ..inputs.settings import validate_options
 from ..language.model import LanguageModel
-from ..outside.command import Command
 from ..outside.reading import content_hash
 from ..predictor import Brief, Predictor
 from ..protocol import fingerprint
@@ -71,8 +70,7 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
 def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
     registered = registry.entry("predictor", spec.use, kind)
     predictor = registered.value
-    given = ({"folder": "."} if issubclass(predictor, Command) else {}) | spec.options
-    options = validate_options(predictor.Options, given, spec.relative_to, f"model {spec.label}")
+    options = validate_options(predictor.Options, spec.options, spec.relative_to, f"model {spec.label}")
     code = predictor._code or code_hash(predictor, registered.module)
     model = Model(spec, predictor.configured(options), options, code)
     _ = model.paid  # refuses a hosted model with no price

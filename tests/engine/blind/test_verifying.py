@@ -3,6 +3,7 @@ import json
 import platform
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,7 @@ import pytest
 from blind_support import OPEN, edit, execute, frozen_study, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cli, journal, study
+from support import cli, study
 
 import harness
 from harness import InputError
@@ -203,10 +204,16 @@ def test_the_host_cannot_predict_from_edited_evidence_or_settings():
     assert not (host / "journal.sqlite").exists()
 
 
-def test_a_failed_fit_can_be_tried_again_until_it_is_scored():
-    model = {"use": "command", "run": ["sh", "-c", "test -e mended && read line && echo {}"]}
-    frozen_study(model=model, limit=1, retries=0)
-    first = harness.verify(out=harness.predict(out="run"))["seal"]
-    Path("mended").touch()
-    assert harness.verify(out=harness.predict(out="run"))["seal"] != first
-    assert journal("SELECT DISTINCT status FROM attempts") == [("fit_error",), ("crash",)]
+@pytest.mark.parametrize(("mended", "failed"), [(True, 0), (False, 1)])
+def test_a_model_that_cannot_start_does_not_use_up_the_run_unasked(mended, failed):
+    Path("system.py").write_text(
+        "import json, sys\nopen('licence')\nfor line in sys.stdin:\n"
+        "    print(json.dumps({'answers': dict.fromkeys(json.loads(line).get('cases', []), 5)}), flush=True)"
+    )
+    frozen_study(model={"use": "command", "run": [sys.executable, "-S", "system.py"]}, limit=1)
+    with pytest.raises(harness.Stopped, match="command on os_breast failed on every case"):
+        harness.run(out="run")
+    assert harness.verify(out="run")["seal"] is None
+    if mended:
+        Path("licence").touch()
+    assert harness.score(out=harness.predict(out="run"))["execution"][0]["failed"] == failed
