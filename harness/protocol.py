@@ -134,7 +134,7 @@ def plugin_files(study: Study) -> tuple[Path, ...]:
 
 def trusted_registry(study: Study) -> Registry:
     """Without the plugin files that a blind study may load only in a sandbox."""
-    return Registry(file for file in study.plugin if file.name in study.blind.trusted)
+    return Registry(file for file in plugin_files(study) if file.name in study.blind.trusted)
 
 
 def locate(given: Mapping[str, Any], registry: Callable[[Study], Registry]) -> RunFolder:

@@ -94,10 +94,11 @@ class Frozen:
         then, study, tasks = take_up(self.folder, given)
         fixed = self.fixed["plugins"]
         needed = [name for name in fixed if predicting or name in then.blind.trusted]
-        here = {file.name: file for file in (*map(Path, needed), *then.plugin, *study.plugin) if file.exists()}
+        named = plugin_files(study) if "plugin" in given else ()
+        here = {file.name: file for file in (*map(Path, needed), *plugin_files(then), *named) if file.exists()}
         if absent := [name for name in needed if name not in here]:
             raise InputError(f"the protocol needs the plugin file {absent[0]}; give its path, as in plugin={absent[0]}")
-        checked = [*needed, *(file.name for file in study.plugin if "plugin" in given and file.name in here)]
+        checked = [*needed, *(file.name for file in named if file.name in here)]
         found = terms.plugins_of(here[name].resolve() for name in checked)
         self.refuse({"plugins": {name: fixed[name] for name in checked if name in fixed}}, {"plugins": found})
         study = study.model_copy(update={"plugin": [here[name] for name in needed]})

@@ -11,13 +11,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from ..case import Case, Cases
 from ..clock import MachineClock
 from ..errors import Failure, Halt, InputError, Stopped
-from ..evidence import IMAGES, TaskEvidence
-from ..folder import RunFolder
+from ..evidence import TaskEvidence
 from ..journal import Attempt
 from ..language.model import LanguageModel
 from ..outcomes import kind_of
@@ -27,9 +24,10 @@ from ..predictor import Predictor
 from ..privacy import describe
 from ..registry import Registry
 from ..turn import TURN, Turn
+from .building import build
 from .calls import Caller
 from .executor import Job, Pending, Recorder
-from .models import Model, resolve_model
+from .models import resolve_model
 from .outage import OutageWatch
 from .retries import Tries, as_failure
 
@@ -94,7 +92,7 @@ class _Run:
         development = [self.cases[id] for id in job.development["case_id"].to_list()]
         checking = False
         try:
-            self.predictor = await self.caller.call(self._build, model, registry, timeout=None)
+            self.predictor = await self.caller.call(build, job, model, registry, self.cases.values(), timeout=None)
             await self.caller.call(self.predictor._open, timeout=None)
             if self.predictor.defines("check"):
                 checking = True
@@ -119,19 +117,6 @@ class _Run:
             self.record.attempts([self._attempt(item, 0, "fit_error", error=message) for item in job.pending])
             return False
         return True
-
-    def _build(self, model: Model, registry: Registry) -> Predictor:
-        job, evidence = self.job, self.job.evidence.absolute().parent
-        attached = job.attached and pl.read_parquet(job.attached, glob=False, hive_partitioning=False)
-        given = {"cache": job.cache.absolute(), "attached": attached}
-        if job.isolation:
-            predictor = job.isolation.build(model, registry, job.brief, job.seed, given)
-        else:
-            predictor = model.predictor._build(model.options, job.brief, job.seed, job.model.use, **given)
-        if isinstance(predictor, Command):
-            predictor._timeout, predictor._home = job.timeout, RunFolder(evidence.parent)
-            predictor._images = evidence / IMAGES if any(case.images for case in self.cases.values()) else None
-        return predictor
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:
         """Give every untried case its first attempt in a batch, and return those that need more."""

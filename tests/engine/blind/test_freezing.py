@@ -3,7 +3,9 @@ import json
 import shutil
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import polars as pl
 import pytest
@@ -12,8 +14,14 @@ from image_support import picture, with_files
 from support import ROOT, journal, patients, plugin, row, study, table
 
 import harness
-from harness import InputError
+from harness import InputError, workflow
 from harness.blind.chain import Chain
+from harness.progress import Progress
+
+
+def score(**settings):
+    """As the command line does, with the whole study."""
+    return workflow.score(settings, Progress())
 
 
 @pytest.mark.parametrize(
@@ -34,7 +42,7 @@ from harness.blind.chain import Chain
 def test_every_stage_refuses_a_change_and_names_it(change, named):
     settings = frozen_study(model=["random", "cox"])
     before = everything_in("run")
-    for stage in (harness.run, harness.freeze, harness.prepare, harness.predict, harness.score, harness.report):
+    for stage in (harness.run, harness.freeze, harness.prepare, harness.predict, score, harness.report):
         with pytest.raises(InputError, match=f"(?s)is frozen.*{named}"):
             stage(**settings | change)
     assert everything_in("run") == before
@@ -96,6 +104,27 @@ def test_a_prompt_and_an_endpoint_are_fixed(server, monkeypatch):
 
     harness.release(out="run", to="public", alias={"llm": "System A"})
     assert not any(word in everything_in("public") for word in (b"gpt", b"openai", b"127.0.0.1"))
+
+
+def test_a_redirect_to_another_endpoint_is_not_followed(server, provider):
+    class Redirect(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(307)
+            self.send_header("Location", server.url + self.path)
+            self.end_headers()
+
+    asked = []
+    with HTTPServer(("127.0.0.1", 0), Redirect) as first:
+        Thread(target=first.serve_forever, args=[0.01], daemon=True).start()
+        model = server.model(provider)
+        model["base_url"] = model["base_url"].replace(server.url, f"http://127.0.0.1:{first.server_port}")
+        frozen_study(model=model, limit=1, retries=0, budget=5)
+        with pytest.raises(harness.Stopped):
+            harness.predict(out="run")
+        first.shutdown()
+    assert asked
+    assert not server.calls
 
 
 def test_an_edited_plugin_is_refused_before_it_is_imported():

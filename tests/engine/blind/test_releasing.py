@@ -71,6 +71,19 @@ def test_a_rare_class_is_pooled():
     assert released("public")["cohorts"][0]["classes"] == {"A": 40, POOLED: 21}
 
 
+def test_scores_that_span_tasks_are_verified_and_released():
+    tasks, models = ["os_breast", "ttnt_breast"], [{"use": "random", "name": "Zenith"}, "cox"]
+    data, subgroups = {"use": "simulated", "subjects": 150, "cancer": "breast"}, {"by": "AGE", "cuts": [35, 55, 70]}
+    frozen_study(task=tasks, model=models, data=data, subgroups=subgroups, repetitions=2)
+    whole = harness.score(out=harness.predict(out="run"))
+    assert harness.verify(out="run")["scored"]
+    results = released("public", alias={"Zenith": "System A"})
+    assert min(score["eligible"] for score in whole["scores"]) < 11 <= min(s["eligible"] for s in results["scores"])
+    assert {score["task"] for score in results["scores"]} == {*tasks, "headline_breast"}
+    assert all(results[name] for name in ("summaries", "frontier", "repetitions"))
+    assert b"zenith" not in everything_in("public").lower()
+
+
 def test_a_test_set_that_is_too_small_is_not_released():
     harness.score(out=harness.predict(out=harness.prepare(**study(model="random", limit=10))))
     with pytest.raises(InputError, match="fewer than 11 test patients"):

@@ -94,7 +94,8 @@ def test_an_isolated_plugin_reaches_nothing_that_a_waived_one_does(surroundings)
 @needs_bubblewrap
 def test_a_readable_folder_uncovers_neither_the_answers_nor_the_source(surroundings, tmp_path):
     Path("system.py").write_text(
-        "import json, looking\ninput()\nprint(json.dumps({'learnt': looking.look()}), flush=True)\nprint(json.dumps({'answers': {json.loads(input())['cases'][0]: 5}}))"
+        "import json, looking\ninput()\nprint(json.dumps({'learnt': looking.look()}), flush=True)\n"
+        "print(json.dumps({'answers': {json.loads(input())['cases'][0]: 5}}))"
     )
     model = {"use": "command", "run": [sys.executable, "system.py"]}
     frozen_study(model=model, blind={"readable": tmp_path}, limit=1, retries=0, **surroundings)
