@@ -99,7 +99,7 @@ class SplitSpec(Options):
     development: Many[str] = []
     """The share of subjects for development (default 0.33), or with `by` the values that go there."""
     by: str | None = None
-    """A column or code of the event table that decides each subject's side."""
+    """A further column of the data, which decides each subject's side."""
     folds: int | None = Field(default=None, ge=2, le=100)
     """Cross-validate in this many folds, in place of one holdout."""
     repeats: int = Field(default=1, ge=1, le=100)
@@ -170,7 +170,7 @@ class Scoring(Options):
     reference: str = "test"
     """Whose censoring sets the weights: `test`, `development`, `all`, or the path of a labels file."""
     metrics: Many[str] = []
-    """The scorers to run besides the task's ranking metric. Default: all that serve the outcome kind."""
+    """The scorers to run besides the task's ranking metric. Default: the task's, else all that serve the outcome kind."""
     alpha: Many[Share] = Field(default=[], max_length=20)
     """For classes: the shares of true labels that prediction sets may miss. Default: the task's."""
     hourly_rate_usd: NonNegative = 1.0
@@ -192,7 +192,7 @@ class Study(Options):
     model: Many[ModelSpec] = Field(default=[], max_length=MAX_MODELS)
     """The predictors to compare. Default: each task's own list."""
     evidence: Many[Annotated[str, AfterValidator(_condition)]] = Field(default=["all"], min_length=1)
-    """The evidence conditions to run."""
+    """Any of `all`, `ehr`, `ehr+pathology`, `ehr+radiology` and `ehr+pathology+radiology`."""
     images: ImageSettings = Field(default_factory=ImageSettings)
     split: SplitSpec = Field(default_factory=SplitSpec)
     lines: Literal["auto", "recorded", "progression", "new_agent"] = "auto"
@@ -209,7 +209,7 @@ class Study(Options):
     retries: int = Field(default=4, ge=0, le=100)
     """Further attempts after the first, per repetition."""
     timeout: Positive = 600
-    """Seconds per attempt."""
+    """Seconds per attempt, or per call of a language model."""
     concurrency: int = Field(default=16, ge=1, le=1024)
     """Attempts in flight at once."""
     budget: NonNegative | None = None
@@ -217,10 +217,11 @@ class Study(Options):
     limit: int | None = Field(default=None, ge=1)
     """Only this many test patients, to try things out."""
     seed: int = Field(default=0, ge=0, lt=2**32)
+    """Sets the split, the order of cases, the models' seeds and the resamples."""
     scoring: Scoring = Field(default_factory=Scoring)
     blind: Blind = Field(default_factory=Blind)
     out: Path | None = None
-    """The run folder. Default: `runs/<task names>`."""
+    """The run folder. Default: `runs/<task names>`, joined by `+`."""
 
     @field_validator("data", "images", "split", "audit", "scoring", "blind", mode="before")
     @classmethod

@@ -41,13 +41,16 @@ class Population(Options):
     entry: Many[Code] = ["COHORT_ENTRY"]
     """When a subject joined the cohort. One whose landmark came earlier could not have died in between."""
     require: Many[Rule] = []
+    """Rules that must all hold."""
     exclude: Many[Rule] = []
+    """Rules of which none may hold."""
 
 
 class Landmark(Options):
     """The earliest row of this line that is not before the diagnosis."""
 
     code: Code = "LINE_OF_THERAPY"
+    """The row that starts the clock."""
     line: int | None = 1
     """The row's `numeric_value`. With null, any row of the code will do."""
     therapy: Many[Code] = ["SYSTEMIC_THERAPY", "SYSTEMIC_THERAPY//*"]
@@ -65,6 +68,7 @@ class Outcome(Options):
     quantiles: int | None = Field(default=None, ge=2, le=20)
     """For ordinal classes without a `label`: cut survival into this many, equally likely in development."""
     death: Many[Code] = Field(default=["MEDS_DEATH"], min_length=1)
+    """Rows that end the interval."""
     next_line: int | None = None
     """The line whose start also ends the interval. With null, only death does."""
     alive: Many[Code] = ["LAST_CONTACT"]
@@ -93,8 +97,11 @@ class Evidence(Options):
     """What predictors may see, among the rows that pass the gate."""
 
     modalities: Many[Modality] = ["ehr", "pathology", "radiology", "expression"]
+    """Only rows of these."""
     include: Many[Code] = ["*"]
+    """Only these codes."""
     exclude: Many[Code] = []
+    """Never these codes."""
     undated: Many[Code] = []
     """Codes that are evidence even without a time, because they never change."""
     birth: Many[Code] = ["MEDS_BIRTH"]
@@ -105,13 +112,17 @@ class Task(Options):
     name: str = Field(pattern=r"^\w[\w .+()-]{0,99}$")
     """Default: the name under which it is registered, or the file's name."""
     title: str = ""
+    """Its heading in the report."""
     question: str = Field(min_length=1)
+    """What predictors are asked."""
     population: Population
     landmark: Landmark = Field(default_factory=Landmark)
     outcome: Outcome = Field(default_factory=Outcome)
     evidence: Evidence = Field(default_factory=Evidence)
     horizon_days: Positive | None = None
+    """Only events before this day count. Default: the last day with 10% at risk."""
     fallback_days: Positive | None = None
+    """The answer that stands in for a failure. Default: the development split's restricted mean."""
     ranking: str
     """The metric that orders the leaderboard."""
     metrics: Many[str] = []

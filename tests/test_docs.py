@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -6,11 +7,10 @@ from stand_in import KEY
 from support import ROOT, ask, score_of
 
 import harness
-from harness.study import Scoring, Study
 
 
-def block(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+def block(page, language, position=0):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[position]
 
 
 def test_the_example_study_runs():
@@ -34,14 +34,18 @@ def test_the_documented_event_table_is_read():
     assert harness.plan(task="os_breast", data="events.csv", split={"development": 0})["cohorts"][0]["test"] == 1
 
 
-def test_every_setting_is_documented():
-    page = (ROOT / "docs/studies.md").read_text()
-    keys = [*(set(Study.model_fields) - {"scoring"}), *(f"scoring.{key}" for key in Scoring.model_fields)]
-    assert [key for key in keys if f"| `{key}` |" not in page] == []
+def test_the_settings_page_is_up_to_date():
+    assert runpy.run_path(ROOT / "docs/settings.py")["page"]() == (ROOT / "docs/settings.md").read_text()
+
+
+def test_the_documented_classifier_runs():
+    Path("nearest_mean.py").write_text(block("plugins.md", "python", 1))
+    results = harness.run(task="all_subtype", plugin="nearest_mean.py", model="nearest_mean")
+    assert results.scores.filter(metric="accuracy", view="penalised", group="all")["value"].item() > 0.7
 
 
 def test_links_lead_to_files():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert [link for link in links if not link.exists()] == []
 

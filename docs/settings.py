@@ -1,0 +1,119 @@
+"""Writes settings.md from the pydantic models: `python docs/settings.py`."""
+
+import ast
+import inspect
+import json
+import textwrap
+from itertools import pairwise
+from pathlib import Path
+from typing import get_args
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from harness.registry import Registry
+from harness.study import DataSpec, ModelSpec, Study
+from harness.task import Task
+
+PAGE = Path(__file__).with_suffix(".md")
+INTRODUCTION = """# Settings
+
+Every key of a [study](studies.md), of a [task file](tasks.md) and of the built-in plugins. `python docs/settings.py`
+writes this page from the models that validate them. A list of one item may be written as that item.
+"""
+BOUNDS = {
+    "gt": "above {:,}",
+    "ge": "at least {:,}",
+    "lt": "below {:,}",
+    "le": "at most {:,}",
+    "max_length": "up to {:,}",
+}
+
+
+def docstrings(model):
+    """The string under each field, in the class or its bases."""
+    found = {}
+    for cls in reversed([cls for cls in model.__mro__ if cls.__module__.startswith("harness")]):
+        body = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0].body
+        for field, after in pairwise(body):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                found[field.target.id] = " ".join(after.value.value.split())
+    return found
+
+
+def within(annotation):
+    """The types, literal values and constraints that an annotation mentions."""
+    yield annotation
+    for part in (*get_args(annotation), *getattr(annotation, "metadata", ())):
+        yield from within(part)
+
+
+def rows(model, prefix="", skip=()):
+    meanings = docstrings(model)
+    for name, field in model.model_fields.items():
+        if name in ("relative_to", "frame", *skip):
+            continue
+        parts = [*within(field.annotation), *field.metadata]
+        inner = next((part for part in parts if isinstance(part, type) and issubclass(part, BaseModel)), None)
+        default = "required" if field.is_required() else field.get_default(call_default_factory=True)
+        if not field.is_required():
+            empty = default in (None, [], {}, "", Path()) or isinstance(default, BaseModel)
+            default = "" if empty else json.dumps(to_jsonable_python(default)).replace('"', "")
+            default = "built in" if len(default) > 80 else default and f"`{default}`"
+        allowed = [f"`{part}`" for part in parts if isinstance(part, str)]
+        allowed += [
+            text.format(getattr(part, key))
+            for part in parts
+            for key, text in BOUNDS.items()
+            if getattr(part, key, None) is not None
+        ]
+        meaning = meanings.get(name, "").replace("|", "\\|")
+        if meaning or not inner:
+            yield f"| `{prefix}{name}` | {default} | {', '.join(dict.fromkeys(allowed))} | {meaning} |"
+        if inner and not (
+            model is Task and inner in (DataSpec, ModelSpec, *(f.annotation for f in Study.model_fields.values()))
+        ):
+            yield from rows(inner, f"{prefix}{name}.")
+
+
+def table(heading, lines, note=""):
+    return "\n".join(
+        [
+            heading,
+            "",
+            *([note, ""] if note else []),
+            "| Key | Default | Allowed | Meaning |",
+            "|---|---|---|---|",
+            *lines,
+            "",
+        ]
+    )
+
+
+def plugins(what):
+    """A table for each plugin, without the options that an earlier one has just as they are."""
+    shown = {}
+    for item in Registry().serving(what):
+        if item.origin != "onco-harness":
+            continue
+        kinds = f" ({', '.join(item.value.kinds)})" if what == "predictor" else ""
+        lines, own, others = list(rows(item.value.Options)), [], {}
+        for line in lines:
+            if line in shown:
+                others.setdefault(shown[line], []).append(line.split()[1])
+            else:
+                own.append(line)
+        shown |= dict.fromkeys(own, item.name)
+        note = " ".join(f"As for `{name}`: {', '.join(keys)}." for name, keys in others.items())
+        heading = f"### `{item.name}`{kinds}"
+        if lines:
+            yield table(heading, own, note) if own else f"{heading}\n\n{note}\n"
+
+
+def page():
+    parts = [INTRODUCTION, table("## Study", rows(Study)), table("## Task", rows(Task))]
+    return "\n".join([*parts, "## Predictors\n", *plugins("predictor"), "## Sources\n", *plugins("source")])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
