@@ -62,6 +62,8 @@ class Predictor:
     attached: pl.DataFrame | None = None
     """What `attachment` gave, with `case_id` in place of `subject_id`."""
     _charged: dict[str, float]
+    _code: ClassVar[str | None] = None
+    """The hash of its source, if that was not imported here."""
 
     @classmethod
     def create(cls, options: Mapping[str, Any] | None = None, *, task: Brief = task, seed: int = 0) -> Self:
@@ -79,6 +81,11 @@ class Predictor:
     @classmethod
     def defines(cls, method: str) -> bool:
         return inspect.getattr_static(cls, method) is not inspect.getattr_static(Predictor, method)
+
+    @classmethod
+    def configured(cls, options: Any) -> type["Predictor"]:
+        """The class to use under these options. Return a subclass if they decide, say, `deterministic`."""
+        return cls
 
     @classmethod
     def attachment(cls, options: Any) -> pl.DataFrame | None:
