@@ -16,7 +16,7 @@ from ..evidence import IMAGES
 from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RESULTS, SETTINGS, RunFolder
 from ..inputs.settings import validate
 from ..predicting.models import resolve_models
-from ..predicting.work import survey
+from ..predicting.work import protocol_lines, survey
 from ..preparing.building import build_cohorts
 from ..preparing.cohort import Cohort
 from ..preparing.stage import write_cohorts
@@ -172,9 +172,7 @@ def _protocol(draft: Draft, tasks: list[Task]) -> dict[str, Any]:
             protocol["study"]["model"], written["models"] = models, []
         else:
             written["models"] = models
-    works = survey(study, tasks, draft.registry, draft.folder)
-    entries = [work.tags | {"jobs": [part.key for part in work.parts]} for work in works]
-    return protocol | {"frozen": True, "entries": entries}
+    return protocol | protocol_lines(survey(study, tasks, draft.registry, draft.folder)) | {"frozen": True}
 
 
 def _same_files(one: RunFolder, other: RunFolder, name: str) -> bool:

@@ -13,7 +13,8 @@ from typing import Any, Self
 from ..errors import Failure, InputError
 
 MAX_LINE_MEGABYTES = 256
-GRACE_SECONDS = 2.0
+GRACE_SECONDS = 1.5
+"""Less than the run waits after Ctrl-C."""
 _MARK = "HARNESS_PROCESS"
 
 

@@ -112,6 +112,12 @@ def survey(study: Study, tasks: list[Task], registry: Registry, folder: RunFolde
     ]
 
 
+def protocol_lines(works: list[Work]) -> dict[str, Any]:
+    """The `models` and `entries` of `protocol.json`."""
+    models = [work.model.record(work.task.name) for work in works if work.condition == work.study.evidence[0]]
+    return {"models": models, "entries": [work.tags | {"jobs": [part.key for part in work.parts]} for work in works]}
+
+
 def forecast(works: list[Work], journal: Journal) -> Iterator[dict[str, Any]]:
     """A record for each entry: its size, what is pending, and for a language model what that may cost."""
     counted: set[tuple[str, str, str]] = set()

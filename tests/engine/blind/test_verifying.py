@@ -85,7 +85,7 @@ def test_every_fault_is_listed_at_once(run):
         "DELETE FROM attempts WHERE rowid = 3",
         "UPDATE jobs SET id = id + 10",
         "UPDATE sittings SET document = replace(document, 'true', 'false')",
-        "CREATE TABLE learnt (job, document)",
+        "DROP INDEX attempts_by_job",
     ],
 )
 def test_an_edited_journal_is_neither_scored_nor_sealed_again(run, statement):

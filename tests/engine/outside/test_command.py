@@ -1,6 +1,8 @@
 import json
 import re
 import shutil
+import signal
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -9,7 +11,7 @@ import pytest
 from blind_support import is_running, subclass
 from classes import class_study
 from image_support import picture, with_files
-from support import ROOT, cli, journal, lines, plugin, statuses, study
+from support import COMMAND, ROOT, cli, journal, lines, plugin, statuses, study, wait_until
 
 import harness
 
@@ -120,6 +122,16 @@ def test_a_program_that_never_starts_is_tried_once():
     results = scored(study(model=system("time.sleep(600)"), timeout=0.5))
     assert set(failures(results).values()) == {"fit_error"}
     assert "flushed" in results["failures"][0]["first_error"]
+
+
+def test_an_interrupt_ends_even_a_program_that_ignores_it():
+    body = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(os.getpid(), file=open('pid', 'w'))"
+    out = harness.prepare(**study(model=system(f"{body}; time.sleep(600)")))
+    with subprocess.Popen([*COMMAND, "predict", f"out={out}"], stderr=subprocess.DEVNULL) as run:
+        wait_until(lambda: lines("pid"))
+        run.send_signal(signal.SIGINT)
+    assert run.returncode == 130
+    wait_until(lambda: not is_running(lines("pid")[0]))
 
 
 def test_much_output_on_stderr_blocks_nothing():
