@@ -166,6 +166,7 @@ def test_an_amendment_needs_a_reason_and_a_change_and_is_reported():
     assert not harness.verify(out="run")["scored"]
     results = harness.score(out=harness.predict(out="run"))
     assert "AFTER 1 run had been scored: scoring.bootstrap changed from 50 to 10" in said(results, "Amendment 2")
+    assert "A baseline &lt;b&gt;was&lt;/b&gt; missing" in harness.report(out="run").read_text()
 
 
 def test_an_interrupted_amendment_changes_nothing(monkeypatch):

@@ -38,7 +38,7 @@ def faults(**options):
 
 def test_a_run_on_one_machine_says_so(finished, run):
     assert harness.verify(out=run)["scored"]
-    assert "Every stage ran on one machine" in said(finished, "Separation")
+    assert "Every stage ran on one machine" in (run / "report.html").read_text()
     assert "cox, random ran WITHOUT isolation" in said(finished, "Isolation")
     unenforced = [line["topic"] for line in finished["assurances"] if not line["enforced"]]
     assert unenforced == ["Separation", "Isolation", "Not protected"]
