@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 def step(*words):
     used = usage(sys.executable, "-m", "harness", *words)
-    return f"{words[0]} {used.seconds:.1f} s ({used.cpu:.1f} s CPU), {used.megabytes:,.0f} MB"
+    return f"{words[0]} {used.seconds:.1f} s, {used.megabytes:,.0f} MB"
 
 
 def stages(folder, subjects):
