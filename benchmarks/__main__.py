@@ -3,6 +3,10 @@
 import importlib
 import sys
 
-for name in sys.argv[1:] or ["startup", "resampling", "scale", "api", "records", "tiling"]:
+NAMES = (
+    "startup resampling scale api records tiling main_study probes blind conformal omics ordinal coverage_of_intervals"
+)
+
+for name in sys.argv[1:] or NAMES.split():
     print(f"\n# {name}", flush=True)
     importlib.import_module(name).main()

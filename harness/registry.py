@@ -50,7 +50,8 @@ class Registry:
                 self._add(point.load(), point.dist.name if point.dist else point.name)
             except (Exception, SystemExit) as error:
                 log.warning("The plugin %s was skipped: %s", point.name, _describe(error))
-        for path in dict.fromkeys(file.expanduser().resolve() for file in files):
+        self.files = tuple(dict.fromkeys(file.expanduser().resolve() for file in files))
+        for path in self.files:
             if not path.is_file():
                 raise InputError(f"plugin: {path} is not a file")
             try:

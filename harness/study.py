@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_v
 
 from .blind.settings import Blind
 from .errors import InputError, unknown
+from .extras import require_extra
 from .image import ImageSettings
 from .inputs.settings import Many, NonNegative, Options, Positive, validate
 from .inputs.yaml_files import merge, read_mapping
@@ -27,6 +28,14 @@ _SECRET_NAME = re.compile(
 def _condition(name: str) -> str:
     if name.lower() not in CONDITIONS:
         raise ValueError(unknown("evidence condition", name, CONDITIONS))
+    return name.lower()
+
+
+def _executor(name: str) -> str:
+    if name.lower() != "local":
+        if name.lower() != "dask" and not re.fullmatch(r"(tcp|tls)://[^/@\s]+:\d+", name, re.IGNORECASE):
+            raise ValueError("it must be local, dask, or a scheduler's address such as tcp://HOST:8786")
+        require_extra("cluster", "distributed", what="executor=" + name)
     return name.lower()
 
 
@@ -102,23 +111,27 @@ class SplitSpec(Options):
     """A further column of the data, which decides each subject's side."""
     folds: int | None = Field(default=None, ge=2, le=100)
     """Cross-validate in this many folds, in place of one holdout."""
-    repeats: int = Field(default=1, ge=1, le=100)
-    """Repeat the cross-validation with other folds, and each of the `shares` with other subjects."""
+    repeats: int | None = Field(default=None, ge=1, le=100)
+    """Repeat the cross-validation with other folds, and each of the `shares` with other subjects. Default: 1."""
     shares: Many[Share] = Field(default=[], max_length=30)
     """For a learning curve: also fit on these shares of the development subjects."""
     calibration: Share | None = None
     """The share of the development subjects that a fitted model leaves for calibration. With an alpha: 0.5."""
-    calibrate_on: Literal["single", "all"] = "single"
-    """With `single`, subjects who have several true classes are always tested, in a group of their own."""
+    calibrate_on: Literal["single", "all"] | None = None
+    """With `single`, the default, subjects who have several true classes are always tested, in their own group."""
 
     def over(self, default: "SplitSpec") -> "SplitSpec":
         """A study's settings laid over a task's. A design of the study's own replaces the task's."""
         given = self.model_dump(exclude_defaults=True)
         kept = default.model_dump(exclude=_DESIGN | {"repeats"} if _DESIGN & set(given) else set())
         merged = validate(SplitSpec, kept | given, "split")
-        if merged.repeats > 1 and not (merged.folds or merged.shares):
+        if merged.rounds > 1 and not (merged.folds or merged.shares):
             raise InputError("split: repeats needs folds or shares")
         return merged
+
+    @property
+    def rounds(self) -> int:
+        return self.repeats or 1
 
     @property
     def share(self) -> float:
@@ -212,6 +225,10 @@ class Study(Options):
     """Seconds per attempt, or per call of a language model."""
     concurrency: int = Field(default=16, ge=1, le=1024)
     """Attempts in flight at once."""
+    executor: Annotated[str, AfterValidator(_executor)] = Field(default="local", exclude=True)
+    """Where images and local models run: `local`, `dask`, or a scheduler's `tcp://HOST:PORT`. Not saved."""
+    workers: int | None = Field(default=None, ge=1, le=1024, exclude=True)
+    """How many processes `executor=dask` starts. Default: one per core. Not saved."""
     budget: NonNegative | None = None
     """The cap on API spend in USD, for the whole run folder."""
     limit: int | None = Field(default=None, ge=1)
@@ -256,6 +273,7 @@ def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, A
 def _anchored(study: Study, folder: Path) -> dict[str, Any]:
     """A study file's own settings, with its paths read relative to `folder`."""
     values = study.model_dump(exclude_unset=True)
+    values |= {name: getattr(study, name) for name in study.model_fields_set - set(values)}
     if study.task:
         values["task"] = [folder / Path(t).expanduser() if is_task_file(t) else t for t in study.task]
     if study.plugin:

@@ -153,7 +153,8 @@ class Classes(OutcomeKind):
         return len(known) - int(indicators(known, self.classes).sum(axis=0).max())
 
     def _read_names(self, table: Table, column: str) -> pl.Series:
-        spelt, strange = spell(cells.text(table, column), self.classes)
+        """The apostrophe that keeps a spreadsheet from running a name is no part of it."""
+        spelt, strange = spell(cells.text(table, column).str.replace(r"^'([-=+@])", "$1"), self.classes)
         table.refuse(strange.is_not_null(), column, f"is none of {', '.join(self.classes)}", quote=True)
         return spelt
 

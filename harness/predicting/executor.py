@@ -28,6 +28,8 @@ class Job:
     """One model on one split. It can be pickled, and holds no label but that split's development labels."""
 
     model: ModelSpec
+    code: str
+    """The hash of the model's code, which a worker's must equal."""
     brief: Brief
     seed: int
     evidence: Path
@@ -43,7 +45,7 @@ class Job:
     attached: Path | None
     cache: Path
     isolation: "Isolation | None" = None
-    """In a frozen study. A process that runs the job must then take its registry from this."""
+    """In a frozen study."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Recorder:
     """For model calls, which are made only by the coordinator."""
 
 
+def is_last(attempt: Attempt, retries: int) -> bool:
+    """Whether its repetition has ended, for this run."""
+    return attempt.attempt > retries or attempt.final_under is not None or attempt.status in ("accepted", "fit_error")
+
+
 class Executor(Protocol):
     async def run(self, job: Job, record: Recorder) -> None:
-        """Make every pending prediction, delivering each attempt before its worker starts another."""
+        """Make every pending prediction, delivering the attempts as they end."""

@@ -1,25 +1,23 @@
 """Has an executor make what predictions are pending, within the budget, and journals every attempt."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..folder import CACHE, JOURNAL, PROTOCOL, RunFolder
-from ..journal import Attempt, Journal
+from ..folder import JOURNAL, PROTOCOL, RunFolder
+from ..journal import Journal
 from ..language.spending import reprice
-from ..ledger import Account, Budget, committed
+from ..ledger import Budget, committed
 from ..progress import Progress
-from ..protocol import fingerprint, public_study, save_settings, spec_fingerprint
+from ..protocol import public_study, save_settings, spec_fingerprint
 from ..registry import Registry
 from ..study import Study
 from ..task import Task
 from .calls import run_to_end
-from .executor import Executor, Job, Recorder
+from .dispatch import Dispatcher
 from .local import LocalExecutor
 from .work import Work, forecast, survey
 
@@ -52,15 +50,24 @@ def predict_works(
     isolation: "Isolation | None" = None,
 ) -> None:
     """`begin` is called once the keys and the budget are in order, and the folder's results have been discarded."""
-    prepared = folder.read(PROTOCOL)["prepared"]
+    prepared, study = folder.read(PROTOCOL)["prepared"], works[0].study
     with closing(Journal(folder / JOURNAL)) as journal:
-        cap = _clear_to_send(works[0].study, [work for work in works if work.model.language], journal, progress)
+        cap = _clear_to_send(study, [work for work in works if work.model.language], journal, progress)
         journal.set_manifest(None)
         folder.discard_results()
         begin()
-        budget = Budget(cap, journal.ledger)
-        stage = _Stage(journal, LocalExecutor(registry), budget, progress, folder / CACHE, isolation)
-        journal.set_manifest({"prepared": prepared, "entries": run_to_end(stage.finish(works))})
+        dispatcher = Dispatcher(journal, Budget(cap, journal.ledger), progress, folder, isolation)
+        remote = [work for work in works if study.executor != "local" and not work.model.language]
+        here = [work for work in works if study.executor == "local" or work.model.language]
+        if any(work.pending(journal) for work in remote):
+            from ..cluster import connect
+            from .remote import ClusterExecutor
+
+            plugins = isolation.registry if isolation else partial(Registry, registry.files)
+            with connect(study, folder.path, plugins) as cluster:
+                run_to_end(dispatcher.together(remote, ClusterExecutor(cluster)))
+        run_to_end(dispatcher.in_turn(here, LocalExecutor(registry)))
+        journal.set_manifest({"prepared": prepared, "entries": [_line(work, journal) for work in works]})
 
 
 def _clear_to_send(study: Study, works: list[Work], journal: Journal, progress: Progress) -> float:
@@ -80,50 +87,12 @@ def _clear_to_send(study: Study, works: list[Work], journal: Journal, progress: 
     return cap or 0.0
 
 
-@dataclass(frozen=True)
-class _Stage:
-    journal: Journal
-    executor: Executor
-    budget: Budget
-    progress: Progress
-    cache: Path
-    isolation: "Isolation | None"
-
-    async def finish(self, works: list[Work]) -> list[dict[str, Any]]:
-        """One model at a time, so that none slows another's clock. Returns the lines of the manifest."""
-        return [await self._entry(work) for work in works]
-
-    async def _entry(self, work: Work) -> dict[str, Any]:
-        study, spec = work.study, work.model.spec
-        title = f"{work.task.name}, {spec.label}" + ("" if work.condition == "all" else f", {work.condition}")
-        jobs, pending = self.journal.jobs([part.key for part in work.parts]), work.pending(self.journal)
-        predicted = dict(work.cases.group_by("split").agg("case_id").iter_rows()) if pending else {}
-        cache = self.cache / fingerprint(work.model.identity)
-        with self.progress.step(title, total := work.repetitions * work.cases.height) as advance:
-            advance(total - sum(map(len, pending.values())))
-            for split, items in pending.items():
-                part = work.parts[split]
-                given = spec, part.brief, study.seed, work.evidence.path, work.condition, part.split.development
-                limits = study.retries, study.timeout, study.concurrency
-                job = Job(*given, predicted[split], items, *limits, work.attached, cache, self.isolation)
-                await self.executor.run(job, self._recorder(jobs[split], study, advance))
-        if not ((outcomes := work.state(self.journal))["status"] == "accepted").any():
-            log.warning("%s: EVERY CASE FAILED. The first error: %s", title, outcomes["error"][0])
-        line = work.tags | {"repetitions": work.repetitions, "jobs": jobs, "spec": spec_fingerprint(spec)}
-        line |= {"of_study": study.repetitions, "fitted": work.model.predictor.defines("fit")}
-        line["measured"] = work.model.predictor.measured(work.model.options)
-        if work.model.language:
-            line |= {"paid": work.model.paid, "asked": work.model.describe().model}
-        return line
-
-    def _recorder(self, job: int, study: Study, advance: Callable[[int], None]) -> Recorder:
-        def is_last(attempt: Attempt) -> bool:
-            spent = attempt.attempt > study.retries or attempt.final_under is not None
-            return spent or attempt.status in ("accepted", "fit_error")
-
-        def record(attempts: Sequence[Attempt]) -> None:
-            self.journal.record(job, attempts)
-            advance(sum(map(is_last, attempts)))
-
-        account = Account(job, self.journal.ledger, self.budget, study.concurrency)
-        return Recorder(record, partial(self.journal.excuse, job), partial(self.journal.record_fit, job), account)
+def _line(work: Work, journal: Journal) -> dict[str, Any]:
+    """Its line in the manifest."""
+    model, outcomes = work.model, work.state(journal)
+    if not (outcomes["status"] == "accepted").any():
+        log.warning("%s: EVERY CASE FAILED. The first error: %s", work.title, outcomes["error"][0])
+    line = work.tags | {"repetitions": work.repetitions, "of_study": work.study.repetitions}
+    line |= {"jobs": journal.jobs([part.key for part in work.parts]), "spec": spec_fingerprint(model.spec)}
+    line |= {"fitted": model.predictor.defines("fit"), "measured": model.predictor.measured(model.options)}
+    return line | ({"paid": model.paid, "asked": model.describe().model} if model.language else {})

@@ -53,6 +53,10 @@ class Work:
     def tags(self) -> dict[str, Any]:
         return {"task": self.task.name, "model": self.model.spec.label, "evidence": self.condition}
 
+    @property
+    def title(self) -> str:
+        return f"{self.task.name}, {self.model.spec.label}" + ("" if self.condition == "all" else f", {self.condition}")
+
     @cached_property
     def attached(self) -> Path | None:
         model, path = self.model, self.evidence.attached(attachment_name(self.model.spec))
@@ -106,7 +110,9 @@ def survey(study: Study, tasks: list[Task], registry: Registry, folder: RunFolde
     return [
         Work(study, task, model, evidence, condition)
         for task in tasks
-        for models, evidence in [(resolve_models(study, task, registry), TaskEvidence(folder / EVIDENCE / task.name))]
+        for models, evidence in [
+            (resolve_models(study, task, registry), TaskEvidence((folder / EVIDENCE / task.name).absolute()))
+        ]
         for condition in study.evidence
         for model in models
     ]

@@ -28,8 +28,8 @@ def make_splits(
 
     The donor is the subject itself, except in a permutation. Subjects outside the group `all` are always tested.
     """
-    once = (spec.folds or 1) * spec.repeats if developing is None else 1
-    count = once * (1 + study.permutations) + len(spec.shares) * max(once, spec.repeats)
+    once = (spec.folds or 1) * spec.rounds if developing is None else 1
+    count = once * (1 + study.permutations) + len(spec.shares) * max(once, spec.rounds)
     if count > MAX_SPLITS or count * subjects.height > MAX_ROWS:
         raise InputError(
             f"the design has {count:,} splits of {subjects.height:,} subjects, but the limit is {MAX_SPLITS:,} splits "
@@ -58,7 +58,7 @@ class _Design:
         for repeat, fold, roles in whole:
             yield (repeat, fold, 1.0, 0), roles, own
         if self.developing is not None:
-            whole = [(repeat, None, whole[0][2]) for repeat in range(1, self.spec.repeats + 1)]
+            whole = [(repeat, None, whole[0][2]) for repeat in range(1, self.spec.rounds + 1)]
         for share in self.spec.shares:
             for repeat, fold, roles in whole:
                 yield (repeat, fold, share, 0), self._thin(roles, share, repeat), own
@@ -72,7 +72,7 @@ class _Design:
             yield 1, None, self._roles(self.developing, ~self.developing | ~self.usual, 1)
             return
         count = self.spec.folds or 0
-        for repeat in range(1, self.spec.repeats + 1):
+        for repeat in range(1, self.spec.rounds + 1):
             draws = self.draw(f"fold {repeat}")
             folds = (draws * count).astype(int)
             if self.by_class:  # dealt like cards, class by class

@@ -1,13 +1,16 @@
 """Finds the image files among the gated rows, and has each patient's rendered once."""
 
+import operator
 import os
 import stat
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -18,11 +21,12 @@ import polars as pl
 from ..answers import Answers
 from ..code_hash import code_hash
 from ..errors import InputError
-from ..image import Image, ImageSettings
+from ..image import Image
 from ..progress import Progress
 from ..protocol import fingerprint
 from ..registry import Registry
 from ..renderer import Renderer, reading_image
+from ..study import Study
 from .cohort import Cohort
 
 MAX_THREADS = 8
@@ -72,8 +76,9 @@ class CohortImages:
 class Gallery:
     """The run folder's images, and the record of which files they came from."""
 
-    def __init__(self, settings: ImageSettings, registry: Registry, folder: Path, answers: Answers) -> None:
-        self.folder, self._settings, self._answers = folder, settings, answers
+    def __init__(self, study: Study, registry: Registry, folder: Path, answers: Answers) -> None:
+        self.folder, self._study, self._settings, self._answers = folder, study, study.images, answers
+        self._plugins = partial(Registry, registry.files)
         self._formats = sorted((item.value for item in registry.serving("renderer")), key=lambda cls: -cls.priority)
         self._renderers: dict[Renderer, str] = {}
         """With a hash of each one's code and settings. Made when the first image is met."""
@@ -194,21 +199,33 @@ class Gallery:
     def _render_all(self, requests: list[Request], title: str, progress: Progress) -> None:
         from .rendering import render
 
-        def work(request: Request) -> None:
-            self._known[request.key] = render(request.modality, request.visits, self._settings, self.folder)
+        def work(run: Callable[..., Any], request: Request) -> None:
+            given = request.modality, request.visits, self._settings, self.folder.absolute()
+            self._known[request.key] = run(render, *given)
 
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            # A library's warning may quote a header. The decoders release the GIL, so threads are enough.
             with (
-                warnings.catch_warnings(action="ignore"),
+                warnings.catch_warnings(action="ignore"),  # a library's warning may quote a header
+                self._runner() as (run, threads),
                 progress.step(title, len(requests)) as advance,
-                ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool,
+                ThreadPoolExecutor(threads) as pool,
             ):
-                for _ in pool.map(work, requests):
+                for _ in pool.map(partial(work, run), requests):
                     advance(1)
         finally:  # what was done before an error or an interrupt need not be done again
             self._answers.write_renderings(self._known)
+
+    @contextmanager
+    def _runner(self) -> Iterator[tuple[Callable[..., Any], int]]:
+        """How to call a function, and how many calls to make at once. The decoders release the GIL."""
+        if self._study.executor == "local":
+            yield operator.call, min(MAX_THREADS, os.cpu_count() or 1)
+            return
+        from ..cluster import connect
+
+        with connect(self._study, self.folder, self._plugins) as cluster:
+            yield cluster.call, max(MAX_THREADS, 2 * sum(cluster.client.nthreads().values()))
 
 
 def _base(table: Path | None) -> Path:

@@ -62,7 +62,7 @@ def label_subjects(
         counts = _tally(subjects["label"].str.split(",").explode())
         flow |= {"event_types": {}, "classes": {name: counts.get(name, 0) for name in classes}}
     subjects = add_groups(
-        subjects.drop("ended_by", strict=False), single_only=bool(spec.calibration) and spec.calibrate_on == "single"
+        subjects.drop("ended_by", strict=False), single_only=bool(spec.calibration) and spec.calibrate_on != "all"
     )
     if apart := _tally(subjects.filter(pl.col("_group") != "all")["_group"]):
         flow["groups"] = apart

@@ -34,7 +34,7 @@ def holdout(subject_ids: pl.Series, spec: SplitSpec, seed: int, data: Data) -> t
             raise InputError(f"{data.name}, column split: subject {subject!r} needs one of {', '.join(_SIDES)}")
         return (sides == "development").to_numpy(), "holdout that came with the data"
     if spec.folds:
-        return None, f"{spec.folds}-fold cross-validation" + (f", {spec.repeats} repeats" if spec.repeats > 1 else "")
+        return None, f"{spec.folds}-fold cross-validation" + (f", {spec.rounds} repeats" if spec.rounds > 1 else "")
     sides = draw(subject_ids, seed, "side") < spec.share
     return sides.to_numpy(), f"random holdout, {spec.share:.0%} for development"
 

@@ -30,7 +30,7 @@ def write_cohorts(
     """
     # Attachments and images come first, so that an unreadable file leaves the folder's last run as it was.
     answers, attached = Answers(folder), [attachments(cohort, study, registry) for cohort in cohorts]
-    gallery = Gallery(study.images, registry, folder / EVIDENCE / IMAGES, answers)
+    gallery = Gallery(study, registry, folder / EVIDENCE / IMAGES, answers)
     rendered = gallery.render(cohorts, progress)
 
     # The protocol goes first and comes back last: a folder that has one is whole.

@@ -41,7 +41,7 @@ def test_it_is_scored_whole(released):
 
 def test_running_it_again_asks_and_pays_for_nothing(released, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    counts = "SELECT (SELECT count(*) FROM calls), (SELECT count(*) FROM attempts WHERE job = 1), min(key) FROM jobs WHERE id = 1"
+    counts = "SELECT (SELECT count(*) FROM calls), count(*), key FROM attempts JOIN jobs ON id = job WHERE id = 1"
     before, study = journal(counts), json.loads(Path("run/settings.json").read_text())["study"]
     results = harness.run(task="os_breast", data="events.csv", out="run", **study | {"budget": 0})  # so nothing is sent
     assert journal(counts) == before

@@ -1,0 +1,80 @@
+"""Turns pending work into jobs, hands them to an executor, and journals what comes back."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..folder import CACHE, RunFolder
+from ..journal import Attempt, Journal
+from ..ledger import Account, Budget
+from ..progress import Progress
+from ..protocol import fingerprint
+from .executor import Executor, Job, Recorder, is_last
+from .work import Work
+
+if TYPE_CHECKING:
+    from ..outside.isolation import Isolation
+
+JOBS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    journal: Journal
+    budget: Budget
+    progress: Progress
+    folder: RunFolder
+    isolation: "Isolation | None"
+
+    async def in_turn(self, works: list[Work], executor: Executor) -> None:
+        """One job at a time, so that none slows another's clock."""
+        for work in works:
+            await self._run([work], work.title, executor, 1)
+
+    async def together(self, works: list[Work], executor: Executor) -> None:
+        """All at once, but a condition at a time: two conditions can share a prediction."""
+        for condition in dict.fromkeys(work.condition for work in works):
+            title = "Local models" + ("" if condition == "all" else f", {condition}")
+            await self._run([work for work in works if work.condition == condition], title, executor, JOBS_AT_ONCE)
+
+    async def _run(self, works: list[Work], title: str, executor: Executor, at_once: int) -> None:
+        jobs = {number: job for work in works for number, job in self._jobs(work)}  # twin models share their jobs
+        queue = iter(jobs.items())
+
+        async def serve(advance: Callable[[int], None]) -> None:
+            for number, job in queue:
+                await executor.run(job, self._recorder(number, job, advance))
+
+        with self.progress.step(title, total := sum(work.repetitions * work.cases.height for work in works)) as advance:
+            advance(total - sum(len(job.pending) for job in jobs.values()))
+            servers = [asyncio.create_task(serve(advance)) for _ in range(min(at_once, len(jobs)))]
+            try:
+                await asyncio.gather(*servers)
+            finally:
+                for server in servers:
+                    server.cancel()
+                await asyncio.gather(*servers, return_exceptions=True)
+
+    def _jobs(self, work: Work) -> Iterator[tuple[int, Job]]:
+        study, model = work.study, work.model
+        numbers, pending = self.journal.jobs([part.key for part in work.parts]), work.pending(self.journal)
+        predicted = dict(work.cases.group_by("split").agg("case_id").iter_rows()) if pending else {}
+        cache = (self.folder / CACHE / fingerprint(model.identity)).absolute()
+        for split, items in pending.items():
+            part = work.parts[split]
+            given = model.spec, model.code, part.brief, study.seed, work.evidence.path, work.condition
+            cases = part.split.development, predicted[split], items
+            limits = study.retries, study.timeout, study.concurrency
+            yield numbers[split], Job(*given, *cases, *limits, work.attached, cache, self.isolation)
+
+    def _recorder(self, number: int, job: Job, advance: Callable[[int], None]) -> Recorder:
+        journal = self.journal
+
+        def record(attempts: Sequence[Attempt]) -> None:
+            journal.record(number, attempts)
+            advance(sum(is_last(attempt, job.retries) for attempt in attempts))
+
+        account = Account(number, journal.ledger, self.budget, job.concurrency)
+        return Recorder(record, partial(journal.excuse, number), partial(journal.record_fit, number), account)

@@ -1,0 +1,127 @@
+"""The executor that runs jobs on a cluster. Workers use the local executor, and send back what it records."""
+
+import asyncio
+import pickle
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from distributed import Event, Queue
+
+from ..cluster import Cluster, Setting, WorkerLost, registry_of
+from ..errors import InputError
+from ..journal import Attempt, Journal
+from ..ledger import Account, Budget
+from .calls import run_to_end
+from .executor import Job, Pending, Recorder, is_last
+from .local import LocalExecutor
+from .models import resolve_model
+
+SECONDS_BETWEEN_DELIVERIES = 0.2
+MAX_LOSSES = 3
+"""How many workers in a row may die on a job with nothing to show."""
+
+Delivery = tuple[str, tuple[Any, ...]]
+"""A method of the recorder, and its arguments."""
+
+
+class ClusterExecutor:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._queue = cluster, Queue(cluster.setting.token, cluster.client)
+        self._running: dict[str, Callable[[Sequence[Delivery]], None]] = {}
+        self._reading = asyncio.Lock()
+
+    async def run(self, job: Job, record: Recorder) -> None:
+        """If its worker dies, what is left of the job goes to another."""
+        losses = 0
+        while job.pending and (delivered := await self._once(job, record)) is not None:
+            losses = 1 if delivered else losses + 1
+            if losses >= MAX_LOSSES:
+                raise WorkerLost(f"{job.model.label} keeps killing its worker; it may need more memory")
+            job = replace(job, pending=_left(job, delivered))
+
+    async def _once(self, job: Job, record: Recorder) -> list[Attempt] | None:
+        """`None` if the job ended, and otherwise the attempts that came before its worker died."""
+        cluster, name = self._cluster, uuid4().hex
+        delivered: list[Attempt] = []
+
+        def take(deliveries: Sequence[Delivery]) -> None:
+            for method, arguments in deliveries:
+                getattr(record, method)(*arguments)
+                delivered.extend(arguments[0] if method == "attempts" else ())
+
+        self._running[name] = take
+        ending = asyncio.create_task(asyncio.to_thread(cluster.call, run_job, cluster.setting, job, name))
+        try:
+            while not (await asyncio.wait([ending], timeout=SECONDS_BETWEEN_DELIVERIES))[0]:
+                if next(iter(self._running)) == name:  # the oldest job reads for all
+                    await self._read()
+            await self._read()
+            return None if ending.result() else delivered
+        finally:
+            del self._running[name]
+            ending.cancel()
+            with suppress(OSError, RuntimeError):
+                await asyncio.to_thread(Event(name, cluster.client).clear)
+
+    async def _read(self) -> None:
+        async with self._reading:
+            try:
+                messages = await asyncio.to_thread(self._queue.get, batch=True)
+            except (OSError, RuntimeError):  # the job's result tells of a lost scheduler
+                return
+            for name, deliveries in map(pickle.loads, messages):
+                if name in self._running:
+                    self._running[name](deliveries)
+
+
+def _left(job: Job, delivered: Sequence[Attempt]) -> list[Pending]:
+    left = {(item.case_id, item.repetition): item for item in job.pending}
+    for attempt in delivered:
+        key = attempt.case_id, attempt.repetition
+        if is_last(attempt, job.retries):
+            left.pop(key, None)
+        elif key in left:
+            left[key] = left[key]._replace(used=max(left[key].used, attempt.attempt))
+    return list(left.values())
+
+
+def run_job(setting: Setting, job: Job, name: str) -> bool:
+    """On a worker. False if the job was begun before: Dask starts a dead worker's task again from the top."""
+    wanted, (executor, queue) = Event(name), _of_worker(setting)
+    if wanted.is_set():
+        return False
+    wanted.set()
+    if resolve_model(job.model, job.brief.kind, registry_of(setting)).code != job.code:
+        raise InputError(f"executor: a worker has another version of the code of {job.model.label}")
+    outbox: list[Delivery] = []
+
+    def post(method: str) -> Callable[..., None]:
+        return lambda *arguments: outbox.append((method, arguments))
+
+    async def work(account: Account) -> None:
+        record = Recorder(post("attempts"), post("excuse"), post("fit"), account)
+        running = asyncio.create_task(executor.run(job, record))
+        while True:
+            ended, _ = await asyncio.wait([running], timeout=SECONDS_BETWEEN_DELIVERIES)
+            if outbox:
+                message = pickle.dumps((name, outbox))
+                outbox.clear()
+                await asyncio.to_thread(queue.put, message)
+            if ended:
+                return running.result()
+            if not await asyncio.to_thread(wanted.is_set):
+                running.cancel()
+
+    with closing(Journal(Path(":memory:"))) as unused:  # a worker makes no model call, and has no money
+        run_to_end(work(Account(0, unused.ledger, Budget(0, unused.ledger), job.concurrency)))
+    return True
+
+
+@lru_cache(maxsize=1)
+def _of_worker(setting: Setting) -> tuple[LocalExecutor, Queue]:
+    return LocalExecutor(registry_of(setting)), Queue(setting.token)

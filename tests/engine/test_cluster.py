@@ -1,0 +1,109 @@
+"""A real scheduler and real worker processes, on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from classes import class_study
+from support import COMMAND, cli, journal, lines, patients, plugin, study, wait_until
+
+import harness
+
+distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
+
+SLOW = """
+def fit(self, cases, labels):
+    self.longest = labels["days"].max()
+
+def predict(self, case):
+    with open(Path(__file__).with_name("calls"), "a") as file:
+        print(os.getpid(), case.id, file=file)
+    time.sleep(0.1)
+    return self.longest + 100 - case.value("N")
+"""
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """Its address. The two workers have no nanny, so one that is killed stays dead, and they start elsewhere."""
+    file, here = (
+        tmp_path / "scheduler.json",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    dask, quiet = [sys.executable, "-m", "dask"], {"stderr": subprocess.DEVNULL, "cwd": tmp_path.parent}
+    started = [subprocess.Popen([*dask, "scheduler", *here, "--port", "0", "--scheduler-file", file], **quiet)]
+    worker = [*dask, "worker", *here, "--scheduler-file", file, "--no-nanny", "--nthreads", "1"]
+    started += [subprocess.Popen(worker, **quiet) for _ in range(2)]
+    try:
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2)
+        yield address
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def scored(**settings):
+    later = {key: settings[key] for key in ("executor", "workers") if key in settings}
+    return harness.score(out=harness.predict(out=harness.prepare(**settings), **later))
+
+
+def test_images_and_folds_give_the_scores_of_one_process(scheduler):
+    data = {"use": "simulated", "subjects": 30, "cancer": "lung", "images": True}
+    imaged = {"task": "ttnt_lung", "data": data, "evidence": ["ehr", "all"], "model": ["cox", "random"]}
+    for settings in (imaged, class_study(split={"folds": 3, "repeats": 2}, permutations=2)):
+        here, there = scored(**settings | {"out": "here"}), scored(**settings | {"out": "there", "executor": scheduler})
+        assert there["scores"] == here["scores"]
+        assert there["permutations"] == here["permutations"]
+        assert there.predictions.equals(here.predictions)
+        assert len(journal("SELECT * FROM attempts", "there")) == len(journal("SELECT * FROM attempts", "here"))
+        assert scheduler not in Path("there/protocol.json").read_text()
+    assert there["seen"] == here["seen"]
+
+
+def test_killing_a_worker_loses_nothing(scheduler):
+    patients(60).write_parquet("events.parquet")
+    words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(SLOW)}", "model=mine", "split.folds=2"]
+    run = subprocess.Popen([*COMMAND, "run", *words, "concurrency=1", "out=run", f"executor={scheduler}"])
+    wait_until(lambda: len(lines("calls")) > 20)
+    os.kill(int(lines("calls")[0].split()[0]), signal.SIGKILL)
+    assert run.wait(120) == 0
+    assert len({line.split()[0] for line in lines("calls")}) == 2
+    assert journal("SELECT count(*), count(DISTINCT case_id) FROM attempts") == [(60, 60)]
+    assert len(lines("calls")) < 70  # only what had not yet been delivered is done again
+    cli("run", *words, "out=alone")
+    assert pl.read_csv("run/predictions.csv").equals(pl.read_csv("alone/predictions.csv"))
+
+
+def test_local_workers_serve_a_script_without_a_main_guard_and_api_calls_stay_here(server):
+    models = ["cox", server.model("openai")]
+    settings = {"task": "os_lung", "model": models, "limit": 20, "budget": 9, "executor": "dask", "workers": 2}
+    Path("script.py").write_text(f"import harness\nprint(harness.run(**{settings}).execution['failed'].to_list())")
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=200)
+    assert (done.stdout, done.stderr) == ("[0, 0]\n", "")
+    assert journal("SELECT count(*) FROM calls", "runs/os_lung") == [(len(server.calls),)] == [(20,)]
+
+
+def test_a_model_that_kills_its_workers_stops_the_run():
+    with pytest.raises(harness.Stopped, match="keeps killing its worker"):
+        scored(
+            **study(
+                plugin=plugin("def predict(self, case):\n    os._exit(1)"), model="mine", executor="dask", workers=2
+            )
+        )
+
+
+def test_a_wrong_address_is_refused():
+    with pytest.raises(harness.InputError, match="executor: it must be local, dask, or a scheduler's address"):
+        harness.run(**study(executor="slurm"))
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(harness.InputError, match="no scheduler"):
+        harness.run(**study(model="random", executor=f"tcp://127.0.0.1:{silent.getsockname()[1]}"))
