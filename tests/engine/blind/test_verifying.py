@@ -3,6 +3,7 @@ import json
 import platform
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,7 @@ import pytest
 from blind_support import OPEN, edit, execute, frozen_study, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cli, journal, study
+from support import cli, study
 
 import harness
 from harness import InputError
@@ -37,7 +38,7 @@ def faults(**options):
 
 def test_a_run_on_one_machine_says_so(finished, run):
     assert harness.verify(out=run)["scored"]
-    assert "Every stage ran on one machine" in said(finished, "Separation")
+    assert "Every stage ran on one machine" in (run / "report.html").read_text()
     assert "cox, random ran WITHOUT isolation" in said(finished, "Isolation")
     unenforced = [line["topic"] for line in finished["assurances"] if not line["enforced"]]
     assert unenforced == ["Separation", "Isolation", "Not protected"]
@@ -84,7 +85,7 @@ def test_every_fault_is_listed_at_once(run):
         "DELETE FROM attempts WHERE rowid = 3",
         "UPDATE jobs SET id = id + 10",
         "UPDATE sittings SET document = replace(document, 'true', 'false')",
-        "CREATE TABLE learnt (job, document)",
+        "DROP INDEX attempts_by_job",
     ],
 )
 def test_an_edited_journal_is_neither_scored_nor_sealed_again(run, statement):
@@ -203,10 +204,16 @@ def test_the_host_cannot_predict_from_edited_evidence_or_settings():
     assert not (host / "journal.sqlite").exists()
 
 
-def test_a_failed_fit_can_be_tried_again_until_it_is_scored():
-    model = {"use": "command", "run": ["sh", "-c", "test -e mended && read line && echo {}"]}
-    frozen_study(model=model, limit=1, retries=0)
-    first = harness.verify(out=harness.predict(out="run"))["seal"]
-    Path("mended").touch()
-    assert harness.verify(out=harness.predict(out="run"))["seal"] != first
-    assert journal("SELECT DISTINCT status FROM attempts") == [("fit_error",), ("crash",)]
+@pytest.mark.parametrize(("mended", "failed"), [(True, 0), (False, 1)])
+def test_a_model_that_cannot_start_does_not_use_up_the_run_unasked(mended, failed):
+    Path("system.py").write_text(
+        "import json, sys\nopen('licence')\nfor line in sys.stdin:\n"
+        "    print(json.dumps({'answers': dict.fromkeys(json.loads(line).get('cases', []), 5)}), flush=True)"
+    )
+    frozen_study(model={"use": "command", "run": [sys.executable, "-S", "system.py"]}, limit=1)
+    with pytest.raises(harness.Stopped, match="command on os_breast failed on every case"):
+        harness.run(out="run")
+    assert harness.verify(out="run")["seal"] is None
+    if mended:
+        Path("licence").touch()
+    assert harness.score(out=harness.predict(out="run"))["execution"][0]["failed"] == failed
