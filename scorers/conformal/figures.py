@@ -1,0 +1,232 @@
+"""The report's conformal figures, from the tables of every model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import harness
+
+from . import charts
+from .charts import Rows
+from .pool import BROKEN, LEVEL
+from .rule import fewest_subjects
+from .sets import OVERALL, PER_CLASS
+from .tables import CALL, COMPLEMENT, HALF
+
+MOST_MODELS = 4
+MOST_ROWS = 600
+_GROUPS = {"all": "single-label", "multi-label": "multi-label", "unknown": "unknown"}
+_RULES = {
+    CALL: "The model's own call",
+    HALF: "Uncalibrated, score ≥ 0.5",
+    COMPLEMENT: "Uncalibrated, score ≥ 1 − alpha",
+    OVERALL: "Conformal",
+    PER_CLASS: "Conformal, a threshold per class",
+}
+
+
+class Figures:
+    def __init__(self, records: Mapping[str, Rows]) -> None:
+        self.records = records
+        self.alpha = next(row["alpha"] for row in records["conformal_sets"] if row["rule"] == OVERALL)
+        sizes: dict[str, float] = {}
+        for row in _having(records["conformal_sets"], rule=OVERALL, alpha=self.alpha):
+            sizes.setdefault(row["model"], row["set_size"])
+        self.models = sorted(sizes, key=sizes.__getitem__)[:MOST_MODELS]
+        self.some = f" Shown are the {MOST_MODELS} models with the smallest sets." if len(sizes) > MOST_MODELS else ""
+
+    def all(self) -> list[harness.Figure]:
+        figures = [self._sets(), self._transfer(), *self._sweeps(), self._by_class(), self._thresholds()]
+        return [figure for figure in [*figures, *self._scores(), *self._members()] if figure.chart or figure.table]
+
+    def _rows(self, table: str, **fields: Any) -> Rows:
+        return [row for row in _having(self.records.get(table, []), **fields) if row["model"] in self.models]
+
+    def _figure(self, name: str, title: str, caption: str, **parts: Any) -> harness.Figure:
+        if len(parts.get("table", [])) > MOST_ROWS:
+            parts["table"] = parts["table"][:MOST_ROWS]
+            caption += f" These are the first {MOST_ROWS} rows; results.json has them all."
+        return harness.Figure(f"conformal-{name}", title, caption + self.some, **parts)
+
+    def _sets(self) -> harness.Figure:
+        groups, rules = list(_GROUPS), list(_RULES)
+        rows = sorted(
+            self._rows("conformal_sets"),
+            key=lambda row: (self.models.index(row["model"]), groups.index(row["group"]), rules.index(row["rule"])),
+        )
+        table = [
+            {"Model": row["model"], "Patients": f"{row['subjects']:,} {_GROUPS[row['group']]}"}
+            | {"Sets": _RULES[row["rule"]], "Alpha": _number(row["alpha"], "g"), "FNR": _number(row["fnr"], ".2%")}
+            | _sizes(row)
+            for row in rows
+        ]
+        caption = (
+            "A conformal set holds every class that scores at or above a threshold, chosen on the calibration "
+            "patients so that on average at most alpha of the true classes are missed (the FNR). "
+            "A failed case counts as a miss, and as the full set."
+        )
+        return self._figure("sets", "Prediction sets", caption, table=table, alarm=self._no_threshold())
+
+    def _no_threshold(self) -> str:
+        rows = _having(self.records["thresholds"], rule=OVERALL, always_included=True)
+        if not rows:
+            return ""
+        row = max(rows, key=lambda row: row["alpha"])
+        cause = f"too many of its {row['calibration']:,} calibration patients failed or scored 0 for a true class"
+        if row["calibration"] < (needed := fewest_subjects(row["alpha"])):
+            cause = f"that takes {needed:,} calibration patients, and there are {row['calibration']:,}"
+        some = "the sets of some folds hold" if row["fold"] is not None else "every set holds"
+        return f"{row['model']} has no threshold at alpha {row['alpha']:g}, so {some} every class: {cause}."
+
+    def _transfer(self) -> harness.Figure:
+        table = [
+            {"Model": row["model"], "Tested on": row["cohort"] or "The test split", "Alpha": f"{row['alpha']:g}"}
+            | {"Calibrated on": f"{row['calibration']:,}", "Patients": f"{row['subjects']:,}"}
+            | {"FNR": f"{row['fnr']:.2%}", "Mean size": f"{row['set_size']:.2f}"}
+            | {"p": _number(row["p_value"], ".2g"), "The guarantee": row["verdict"]}
+            for row in self._rows("conformal_transfer")
+        ]
+        caption = (
+            "The guarantee needs new patients to be exchangeable with the calibration patients. Each named cohort is "
+            "tested under a calibration on all the others. p is the chance of so many misses if they were "
+            f"exchangeable; below {LEVEL:g}, divided among the cohorts, the guarantee does not transfer."
+        )
+        return self._figure("transfer", "Does the guarantee transfer?", caption, table=table, alarm=self._broken())
+
+    def _broken(self) -> str:
+        """Each model and cohort's clearest breach, the study's own split first."""
+        rows = _having(self.records.get("conformal_transfer", []), verdict=BROKEN)
+        clearest: dict[tuple[str, str | None], str] = {}
+        for row in sorted(rows, key=lambda row: (row["cohort"] is not None, row["p_value"])):
+            whom = "the test patients" if row["cohort"] is None else f"{row['cohort']}, calibrated on the other cohorts"
+            words = f"{row['model']} misses {row['fnr']:.1%} at alpha {row['alpha']:g} on {whom}"
+            clearest.setdefault((row["model"], row["cohort"]), words)
+        if not (breaches := list(clearest.values())):
+            return ""
+        more = f"; and {len(breaches) - 3} more" if len(breaches) > 3 else ""
+        return (
+            f"The conformal guarantee does not transfer between these cohorts: {'; '.join(breaches[:3])}{more}. "
+            "Chance does not explain that. Calibrate on patients from the place where the sets will be used."
+        )
+
+    def _sweeps(self) -> list[harness.Figure]:
+        if not (splits := self._rows("conformal_splits")):
+            return []
+        asked, first = {row["alpha"] for row in self._rows("conformal_sets")}, splits[0]
+        how = (
+            f"The single-label patients are shuffled {first['splits']:,} times into {first['calibration']:,} "
+            f"to calibrate and {first['tested']:,} to test."
+        )
+        table = [
+            {"Model": row["model"], "Alpha": f"{row['alpha']:g}", "Threshold": f"{row['threshold']:.3f}"}
+            | {"FNR": f"{row['fnr']:.2%}", "95% of splits": f"{row['fnr_low']:.1%} to {row['fnr_high']:.1%}"}
+            | _sizes(row)
+            | {"Note": "most one-class sets" if row["most_single"] else ""}
+            for row in splits
+            if row["alpha"] in asked or row["most_single"]
+        ]
+        calls = self._rows("conformal_sets", rule=CALL, group="all")
+        curve = charts.fnr_against_alpha(splits, self._rows("conformal_sweep"), calls)
+        band = f"{how} The band holds 95% of those splits. The model's own call is that on the study's test patients."
+        dashed = "Over the repeated splits. The dashed line marks the alpha that gives most one-class sets."
+        return [
+            self._figure("fnr", "FNR against alpha", band, chart=curve),
+            self._figure("sizes", "Set sizes against alpha", dashed, chart=charts.set_sizes(splits)),
+            self._figure("splits", "Repeated calibration splits", f"{how} These are the means.", table=table),
+        ]
+
+    def _by_class(self) -> harness.Figure:
+        calls = _keyed(self._rows("conformal_classes", group="all", rule=CALL), "model", "class")
+        repeated = _keyed(self._rows("conformal_split_classes"), "model", "class", "alpha")
+        table = []
+        for row in _by_name(self._rows("conformal_classes", group="all", rule=OVERALL)):
+            if row["subjects"]:
+                call, mean = calls[row["model"], row["class"]], repeated.get(_key(row), {})
+                table.append(
+                    {"Model": row["model"], "True class": row["class"], "Patients": f"{row['subjects']:,}"}
+                    | {"FNR of the call": f"{call['fnr']:.1%}", "Alpha": f"{row['alpha']:g}"}
+                    | {"FNR": f"{row['fnr']:.1%}", "Mean size": f"{row['set_size']:.2f}"}
+                    | {"FNR, repeated splits": _number(mean.get("fnr"), ".1%")}
+                    | {"Size, repeated splits": _number(mean.get("set_size"), ".2f")}
+                )
+        caption = "Single-label patients. One threshold bounds the FNR over all of them, and not within a class."
+        return self._figure("classes", "Sets by true class", caption, table=table)
+
+    def _thresholds(self) -> harness.Figure:
+        tested = _keyed(self._rows("conformal_classes", group="all", rule=PER_CLASS), "model", "class", "alpha")
+        folds: dict[tuple[Any, ...], Rows] = {}
+        for row in _by_name(self._rows("thresholds", rule=PER_CLASS)):
+            folds.setdefault(_key(row), []).append(row)
+        table = [
+            {"Model": model, "Class": name, "Alpha": f"{alpha:g}"}
+            | {"Calibration patients": _span([row["calibration"] for row in rows], ",")}
+            | {"Threshold": _span([row["threshold"] for row in rows], ".3g")}
+            | {"FNR": _number(tested.get((model, name, alpha), {}).get("fnr"), ".1%"), "Note": _always(rows)}
+            for (model, name, alpha), rows in folds.items()
+        ]
+        caption = (
+            "The same rule within each class bounds that class's FNR, however rare it is. A class that has no "
+            "threshold is in every set, so its presence there says nothing about the patient."
+        )
+        return self._figure("thresholds", "A threshold per class", caption, table=table)
+
+    def _scores(self) -> list[harness.Figure]:
+        if not (spread := self._rows("class_score_spread")):
+            return []
+        whom = "The single-label patients whom the model was not fitted on."
+        marks = f"{whom} Dots are medians, thick bars the middle half, and thin bars the 5th to 95th percentile."
+        means = charts.mean_scores(self._rows("class_score_means"))
+        return [
+            self._figure("scores", "Scores by true class", marks, chart=charts.score_spread(spread)),
+            self._figure("heat-map", "Mean score of each class, by true class", whom, chart=means),
+        ]
+
+    def _members(self) -> list[harness.Figure]:
+        panels: dict[str, Rows] = {}
+        for row in self._rows("conformal_members", alpha=self.alpha):
+            panels.setdefault(f"{row['model']}, {_GROUPS[row['group']]} patients", []).append(row)
+        at, figures = f"at alpha {self.alpha:g}", []
+        if panels:
+            caption = "The commonest sets: dots are a set's classes, and the bar counts the patients who got it."
+            figures.append(self._figure("members", f"Set membership {at}", caption, chart=charts.membership(panels)))
+        if pairs := self._rows("conformal_pairs", alpha=self.alpha, group="all"):
+            caption = "How many single-label patients' sets hold both classes."
+            figures.append(self._figure("pairs", f"Co-occurrence {at}", caption, chart=charts.co_occurrence(pairs)))
+        return figures
+
+
+def _having(rows: Rows, **fields: Any) -> Rows:
+    return [row for row in rows if all(row[name] == value for name, value in fields.items())]
+
+
+def _key(row: dict[str, Any]) -> tuple[Any, ...]:
+    return row["model"], row["class"], row["alpha"]
+
+
+def _keyed(rows: Rows, *fields: str) -> dict[tuple[Any, ...], dict[str, Any]]:
+    return {tuple(row[name] for name in fields): row for row in rows}
+
+
+def _by_name(rows: Rows) -> Rows:
+    return sorted(rows, key=lambda row: (row["model"], row["class"].casefold(), row["alpha"]))
+
+
+def _number(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
+
+
+def _span(values: list[float], form: str) -> str:
+    return " to ".join(dict.fromkeys(format(end, form) for end in (min(values), max(values))))
+
+
+def _sizes(row: dict[str, Any]) -> dict[str, str]:
+    shares = {"Empty": row["empty"], "One class": row["single"], "Several": row["larger"]}
+    return {"Mean size": f"{row['set_size']:.2f}"} | {name: f"{share:.1%}" for name, share in shares.items()}
+
+
+def _always(folds: Rows) -> str:
+    if not (always := [row for row in folds if row["always_included"]]):
+        return ""
+    where = "" if len(always) == len(folds) else f" in {len(always)} of {len(folds)} folds"
+    needed = fewest_subjects(always[0]["alpha"])
+    few = all(row["calibration"] < needed for row in always)
+    return f"always included{where}: " + (f"needs {needed:,} patients" if few else "too many failed or scored 0")

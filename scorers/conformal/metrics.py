@@ -1,0 +1,79 @@
+"""The false-negative rate of a model's own call, and the rate and size of its conformal sets."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import harness
+
+from .rule import Bools, Floats
+from .sets import conformal_sets, losses, sizes
+
+
+class MeanOverSubjects(harness.Scorer):
+    kinds = ("class",)
+    views = ("accepted", "penalised")
+    higher_is_better = False
+
+    def per_subject(self) -> Floats:
+        raise NotImplementedError
+
+    def score(self, counts: NDArray[np.int32]) -> Floats:
+        total, subjects = (counts @ self._terms).T
+        return np.asarray(total / subjects)
+
+    @cached_property
+    def _terms(self) -> Floats:
+        values = self.per_subject()
+        return np.column_stack([np.nan_to_num(values), ~np.isnan(values)])
+
+
+class Fnr(MeanOverSubjects):
+    """The share of true classes that the model's own call misses."""
+
+    label = "FNR of the call"
+    meaning = "The share of a patient's true classes that the model's own call misses. No call is a miss."
+
+    def per_subject(self) -> Floats:
+        return losses(self.sample, self.sample.calls)
+
+
+class OfConformalSets(MeanOverSubjects):
+    """Resamples draw test subjects only, so an interval is that of this calibration."""
+
+    def __init__(self, sample: harness.Sample, alpha: float) -> None:
+        super().__init__(sample)
+        self.alpha = alpha
+
+    @classmethod
+    def variants(cls, scoring: Any) -> list[dict[str, Any]]:
+        return [{"alpha": alpha} for alpha in scoring.alpha]
+
+    def sets(self) -> Bools:
+        return next(conformal_sets(self.sample, [self.alpha]))
+
+
+class ConformalFnr(OfConformalSets):
+    """The share of true classes that the conformal set misses, at each `scoring.alpha`."""
+
+    label = "FNR of the set"
+    meaning = (
+        "The share of a patient's true classes that the conformal set misses. It averages at most alpha "
+        "if the test and calibration patients are exchangeable."
+    )
+
+    def per_subject(self) -> Floats:
+        return losses(self.sample, self.sets())
+
+
+class SetSize(OfConformalSets):
+    """The mean number of classes in the conformal set, at each `scoring.alpha`."""
+
+    label = "Set size"
+    meaning = "The mean number of classes in a conformal set. At the same FNR, smaller sets say more."
+    needs_labels = False
+
+    def per_subject(self) -> Floats:
+        return sizes(self.sample, self.sets())

@@ -1,0 +1,75 @@
+"""The single-label subjects whom the model was not fitted on, and whether a calibration carries over among them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+import harness
+
+from .rule import Bools, Floats, rank, thresholds
+
+LEVEL = 0.01
+"""The most that an exchangeable study risks a false alarm, for one model and alpha."""
+MOST_COHORTS = 50
+HOLDS, BY_CHANCE, BROKEN = "holds", "above alpha, within chance", "does not transfer"
+TOO_MANY_FAILED = "too many cases failed"
+
+
+@dataclass(frozen=True)
+class Pool:
+    scores: Floats
+    truth: Bools
+    cohorts: pl.Series | None
+    """By `split.by`, else by `dataset`."""
+
+    @classmethod
+    def of(cls, sample: harness.Sample) -> Self:
+        # Under cross-validation every subject is tested, so the calibration rows would count some twice.
+        parts = [sample, *([sample.calibration] if sample.calibration and sample.folds is None else [])]
+        truth = np.concatenate([part.truth for part in parts])
+        single, column, cohorts = truth.sum(axis=1) == 1, sample.split_by or "dataset", None
+        if all(column in part.facts.columns for part in parts):
+            cohorts = pl.concat(part.facts[column].cast(pl.String) for part in parts).filter(single)
+        return cls(np.concatenate([part.predictions for part in parts])[single], truth[single], cohorts)
+
+
+def leave_one_cohort_out(pool: Pool, alphas: list[float]) -> list[dict[str, Any]]:
+    """Each of the largest cohorts, tested under a calibration on all the other subjects."""
+    if pool.cohorts is None or pool.cohorts.n_unique() < 2:
+        return []
+    names = pool.cohorts.drop_nulls().sort().rename("name").value_counts(sort=True)["name"].head(MOST_COHORTS)
+    true_scores, records = pool.scores[pool.truth], []
+    for name in names:
+        tested = pool.cohorts.eq_missing(name).to_numpy()
+        others, scores = true_scores[~tested, None], pool.scores[tested]
+        for alpha, cut in zip(alphas, thresholds(others, np.ones(others.shape, bool), alphas), strict=True):
+            record = {"cohort": name, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
+            records.append(record | judge(true_scores[tested], cut, alpha, len(others), len(names)))
+    return records
+
+
+def judge(true_scores: Floats, threshold: float, alpha: float, calibrated: int, family: int = 1) -> dict[str, Any]:
+    """Whether chance explains the misses among these single-label subjects, in one of `family` such checks.
+
+    If they are exchangeable with the n calibration subjects, the number below the k-th smallest calibration score
+    is beta-binomial(k, n + 1 − k). That allows for luck on both sides, and ties only make misses fewer.
+    """
+    subjects, misses, k = len(true_scores), int((~(true_scores >= threshold)).sum()), rank(alpha, calibrated)
+    p_value, verdict = None, HOLDS if misses / subjects <= alpha else TOO_MANY_FAILED
+    if threshold > 0:
+        p_value = _at_least(misses, subjects, k, calibrated)
+        if verdict != HOLDS:
+            verdict = BROKEN if p_value < LEVEL / family else BY_CHANCE
+    counts = {"calibration": calibrated, "subjects": subjects}
+    return {"alpha": alpha, **counts, "fnr": misses / subjects, "p_value": p_value, "verdict": verdict}
+
+
+def _at_least(misses: int, subjects: int, k: int, calibrated: int) -> float:
+    from scipy.special import betaln
+
+    count = np.arange(misses, subjects + 1)
+    ways = -np.log(subjects + 1) - betaln(count + 1, subjects - count + 1)
+    chances = betaln(count + k, subjects - count + calibrated + 1 - k) - betaln(k, calibrated + 1 - k)
+    return min(1.0, float(np.exp(ways + chances).sum()))

@@ -1,0 +1,167 @@
+"""One model's conformal tables in `results.json`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import harness
+
+from .pool import Pool, judge, leave_one_cohort_out
+from .rule import Bools, Floats, exactly
+from .sets import OVERALL, PER_CLASS, conformal_sets, failed, folds_of, losses, sizes
+from .splits import Splits
+
+Record = dict[str, Any]
+
+CALL, HALF, COMPLEMENT = "call", "half", "one_minus_alpha"
+SWEEP = (0.01, *(step / 40 for step in range(1, 21)))
+MOST_SETS = 15
+MOST_CLASSES = 30
+"""Tables of class against class keep the commonest."""
+_QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
+
+
+class Tables:
+    def __init__(self, sample: harness.Sample) -> None:
+        self.sample, self.classes, self.alphas = sample, sample.classes, list(sample.scoring.alpha)
+        self.folds, self.pool = folds_of(sample), Pool.of(sample)
+        labels = sample.truth.sum(axis=1)
+        groups = {"all": labels == 1, "multi-label": labels > 1, "unknown": labels == 0}
+        self.groups = {name: rows for name, rows in groups.items() if rows.any()}
+        self.splits = None
+        if len(self.pool.truth) > 1:
+            self.splits = Splits(self.pool.scores, self.pool.truth.argmax(axis=1), sample.seed)
+
+    def all(self) -> dict[str, list[Record]]:
+        tables: dict[str, list[Record]] = defaultdict(list)
+        for rule, alpha, sets in self._rules():
+            lost, size = losses(self.sample, sets), sizes(self.sample, sets)
+            for group, rows in self.groups.items():
+                tags = {"group": group, "rule": rule, "alpha": alpha}
+                tables["conformal_sets"].append(tags | {"subjects": rows.sum()} | _summary(lost[rows], size[rows]))
+                if rule in (CALL, OVERALL, PER_CLASS):
+                    tables["conformal_classes"] += [tags | r for r in self._by_class(sets[rows], size[rows], rows)]
+                if rule == OVERALL:
+                    answered = sets[rows & ~failed(self.sample)]
+                    tables["conformal_members"] += [tags | record for record in self._members(answered)]
+                    tables["conformal_pairs"] += [tags | record for record in self._pairs(answered)]
+        return tables | {
+            "thresholds": list(self._thresholds()),
+            "conformal_sweep": list(self._sweep()),
+            "conformal_splits": self._repeated(),
+            "conformal_split_classes": list(self._repeated_by_class()),
+            "conformal_transfer": [*self._own_split(), *leave_one_cohort_out(self.pool, self.alphas)],
+            "class_score_means": list(self._score_means()),
+            "class_score_spread": list(self._score_spread()),
+        }
+
+    def _rules(self) -> Iterator[tuple[str, float | None, Bools]]:
+        scores = self.sample.predictions
+        yield CALL, None, self.sample.calls & ~failed(self.sample)[:, None]
+        yield HALF, None, scores >= 0.5
+        calibrated = (conformal_sets(self.sample, self.alphas, rule) for rule in (OVERALL, PER_CLASS))
+        for alpha, overall, per_class in zip(self.alphas, *calibrated, strict=True):
+            yield COMPLEMENT, alpha, scores >= float(1 - exactly(alpha))
+            yield OVERALL, alpha, overall
+            yield PER_CLASS, alpha, per_class
+
+    def _thresholds(self) -> Iterator[Record]:
+        for fold in self.folds:
+            failures = np.isnan(fold.scores[:, 0])
+            for rule, behind in ((OVERALL, np.ones_like(fold.truth)), (PER_CLASS, fold.truth)):
+                counts = list(zip(behind.sum(axis=0), behind[failures].sum(axis=0), strict=True))
+                for alpha, cuts in zip(self.alphas, fold.thresholds(self.alphas, rule), strict=True):
+                    for name, cut, (subjects, lost) in zip(self.classes, cuts, counts, strict=True):
+                        record = {"rule": rule, "alpha": alpha, "fold": fold.number, "class": name, "threshold": cut}
+                        yield record | {"always_included": cut == 0, "calibration": subjects, "failed": lost}
+
+    def _by_class(self, sets: Bools, size: Floats, rows: Bools) -> Iterator[Record]:
+        """Of the subjects who have a class: how often it is missed, and their sets' size. Then the sets that hold it."""
+        truth = self.sample.truth[rows]
+        subjects = truth.sum(axis=0)
+        with np.errstate(invalid="ignore"):
+            columns = {
+                "subjects": subjects,
+                "fnr": (truth & ~sets).sum(axis=0) / subjects,
+                "set_size": size @ truth / subjects,
+                "in_sets": sets.sum(axis=0),
+                "in_larger_sets": sets[size > 1].sum(axis=0),
+            }
+        for at in np.flatnonzero(subjects + columns["in_sets"]):
+            yield {"class": self.classes[at]} | {name: values[at] for name, values in columns.items()}
+
+    def _members(self, sets: Bools) -> Iterator[Record]:
+        packed = np.ascontiguousarray(np.packbits(sets, axis=1))
+        _, first, counts = np.unique(packed.view(f"S{packed.shape[1]}"), return_index=True, return_counts=True)
+        for at in np.argsort(-counts, kind="stable")[:MOST_SETS]:
+            yield {"set": ",".join(np.array(self.classes)[sets[first[at]]]), "subjects": counts[at]}
+
+    def _pairs(self, sets: Bools) -> Iterator[Record]:
+        larger = sets[sets.sum(axis=1) > 1]
+        kept = _commonest(larger)
+        members = larger[:, kept].astype(np.float64)
+        together = np.triu(members.T @ members, 1)
+        for one, other in zip(*np.nonzero(together), strict=True):
+            names = {"class": self.classes[kept[one]], "other": self.classes[kept[other]]}
+            yield names | {"sets": int(together[one, other])}
+
+    def _sweep(self) -> Iterator[Record]:
+        if (rows := self.groups.get("all")) is not None:
+            alphas = sorted({*SWEEP, *self.alphas})
+            for alpha, sets in zip(alphas, conformal_sets(self.sample, alphas), strict=True):
+                yield {"alpha": alpha} | _summary(losses(self.sample, sets)[rows], sizes(self.sample, sets)[rows])
+
+    def _repeated(self) -> list[Record]:
+        if (splits := self.splits) is None:
+            return []
+        records = []
+        for alpha in sorted({*SWEEP, *self.alphas}):
+            missed, size = splits.outcomes(alpha)
+            low, high = np.quantile(missed.mean(axis=1), [0.025, 0.975])
+            record = {"alpha": alpha, "splits": splits.count, "calibration": splits.calibrated, "tested": splits.tested}
+            record |= {"threshold": splits.thresholds(alpha).mean(), "fnr_low": low, "fnr_high": high}
+            records.append(record | _summary(missed, size))
+        best = max(records, key=lambda record: record["single"])
+        return [record | {"most_single": record is best} for record in records]
+
+    def _repeated_by_class(self) -> Iterator[Record]:
+        for alpha in self.alphas:
+            for name, fnr, size in zip(self.classes, *self.splits.by_class(alpha), strict=True) if self.splits else ():
+                if not np.isnan(fnr):
+                    yield {"alpha": alpha, "class": name, "fnr": fnr, "set_size": size}
+
+    def _own_split(self) -> Iterator[Record]:
+        """Folds are drawn at random, so only a holdout can set unlike subjects against each other."""
+        if self.sample.folds is None and (rows := self.groups.get("all")) is not None:
+            (fold,), scores = self.folds, self.sample.predictions[rows]
+            for alpha, cut in zip(self.alphas, fold.thresholds(self.alphas)[:, 0], strict=True):
+                record = {"cohort": None, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
+                yield record | judge(scores[self.sample.truth[rows]], cut, alpha, len(fold.truth))
+
+    def _answered_by_class(self) -> Iterator[tuple[int, Floats]]:
+        truth = self.pool.truth & ~np.isnan(self.pool.scores)
+        return ((at, self.pool.scores[truth[:, at]]) for at in _commonest(truth) if truth[:, at].any())
+
+    def _score_means(self) -> Iterator[Record]:
+        kept = _commonest(self.pool.truth)
+        for at, scores in self._answered_by_class():
+            for other, mean in zip(kept, scores.mean(axis=0)[kept], strict=True):
+                yield {"class": self.classes[at], "scored": self.classes[other], "mean": mean}
+
+    def _score_spread(self) -> Iterator[Record]:
+        for at, scores in self._answered_by_class():
+            rival = np.delete(scores, at, axis=1).max(axis=1, initial=0)
+            for which, values in (("true", scores[:, at]), ("best_other", rival)):
+                spread = dict(zip(_QUANTILES, np.quantile(values, list(_QUANTILES.values())), strict=True))
+                yield {"class": self.classes[at], "score": which, "subjects": len(values)} | spread
+
+
+def _summary(lost: Any, size: Any) -> Record:
+    shares = {"empty": (size == 0).mean(), "single": (size == 1).mean(), "larger": (size > 1).mean()}
+    return {"fnr": lost.mean(), "set_size": size.mean(), **shares}
+
+
+def _commonest(members: Bools) -> list[int]:
+    return sorted(np.argsort(-members.sum(axis=0), kind="stable")[:MOST_CLASSES].tolist())
