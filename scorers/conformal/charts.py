@@ -5,26 +5,28 @@ from typing import Any
 Spec = dict[str, Any]
 Rows = list[dict[str, Any]]
 
-_BLUE, _ORANGE, _GREY, _PALE = "#0b5cad", "#d9730d", "#8a939c", "#c9d8ea"
+_BLUE, _ORANGE, _GREY, _PALE, _INK = "#0b5cad", "#d9730d", "#8a939c", "#c9d8ea", "#1c2530"
 _ALPHA = {"field": "alpha", "type": "quantitative", "title": "Alpha", "axis": {"format": ".2~f", "tickCount": 6}}
 _PERCENT = {"format": ".0%", "tickCount": 6}
 _SLANTED = {"labelAngle": -45}
 
 
 def fnr_against_alpha(splits: Rows, sweep: Rows, calls: Rows) -> Spec:
-    names = ["Repeated splits", "This study's split", "The model's own call", "Alpha"]
-    ends = [{"model": row["model"], "alpha": row["alpha"], "fnr": row["alpha"]} for row in splits]
     own = {row["model"]: row["fnr"] for row in calls}
-    flat = [row | {"fnr": own.get(row["model"])} for row in ends]
-    rows = [
-        row | {"line": name}
-        for name, series in zip(names, (splits, sweep, flat, ends), strict=True)
-        for row in _only(series, "alpha", "fnr", "fnr_low", "fnr_high")
-    ]
+    series = {
+        "Sets, repeated splits": splits,
+        "Own call, repeated splits": [row | {"fnr": row["call_fnr"]} for row in splits],
+        "Sets, the study's split": sweep,
+        "Own call, the study's split": [row | {"fnr": own[row["model"]]} for row in sweep],
+        "Alpha": [row | {"fnr": row["alpha"]} for row in splits],
+    }
+    names = list(series)
+    rows = [row | {"line": n} for n in names for row in _only(series[n], "alpha", "fnr", "fnr_low", "fnr_high")]
     y = {"field": "fnr", "type": "quantitative", "title": "False-negative rate", "axis": _PERCENT}
     band = {"x": _ALPHA, "y": y | {"field": "fnr_low"}, "y2": {"field": "fnr_high"}}
-    dashes = {"field": "line", "scale": {"domain": names, "range": [[1, 0], [1, 0], [2, 2], [6, 3]]}}
-    lines = {"x": _ALPHA, "y": y, "color": _colour("line", names, [_BLUE, _ORANGE, _GREY, "#1c2530"])}
+    dashes = {"field": "line", "scale": {"domain": names, "range": [[1, 0], [2, 2], [1, 0], [2, 2], [6, 3]]}}
+    colour = _colour("line", names, [_BLUE, _BLUE, _ORANGE, _ORANGE, _INK]) | {"legend": {"columns": 2}}
+    lines = {"x": _ALPHA, "y": y, "color": colour}
     return _panels(
         rows,
         {"mark": {"type": "area", "color": _PALE, "opacity": 0.6}, "encoding": band} | _where("line", names[0]),
@@ -57,6 +59,7 @@ def score_spread(spread: Rows) -> Spec:
     names = {"true": "The true class", "best_other": "The best other class"}
     rows = _only(spread, "class", "score", "p05", "p25", "median", "p75", "p95")
     shared = {"y": _classes("class", "True class"), "color": _colour("score", list(names.values()), [_BLUE, _ORANGE])}
+    shared["y"] |= {"axis": {"grid": True, "tickBand": "extent"}, "scale": {"paddingInner": 0.3, "paddingOuter": 0.15}}
     shared["yOffset"] = {"field": "score", "sort": "descending"}
     x = {"type": "quantitative", "title": "Score", "scale": {"domain": [0, 1]}, "axis": {"tickCount": 5}}
 
@@ -66,7 +69,7 @@ def score_spread(spread: Rows) -> Spec:
 
     median = {"mark": {"type": "circle", "size": 55, "opacity": 1}, "encoding": shared | {"x": x | {"field": "median"}}}
     rows = [row | {"score": names[row["score"]]} for row in rows]
-    return _panels(rows, bar("p05", "p95", 1), bar("p25", "p75", 4), median, height=24 * _count(rows, "class"))
+    return _panels(rows, bar("p05", "p95", 1), bar("p25", "p75", 4), median, height=26 * _count(rows, "class"))
 
 
 def mean_scores(means: Rows) -> Spec:
@@ -93,16 +96,14 @@ def membership(panels: dict[str, Rows]) -> Spec:
             for name in row["set"].split(",")
         ]
         y = {"field": "row", "type": "ordinal", "axis": None}
-        x = _classes("class", None) | {"axis": {"labelAngle": -60, "grid": True, "labelOverlap": True}}
+        x = _classes("class", None) | {"axis": {"labelAngle": -60, "grid": True}}
         link = {"type": "line", "color": _BLUE, "strokeWidth": 1.2, "point": {"color": _BLUE, "size": 55}}
         dots = {"mark": link, "encoding": {"x": x, "y": y, "detail": {"field": "row"}}}
-        count = {"y": y, "x": {"field": "subjects", "aggregate": "max", "type": "quantitative", "axis": None}}
+        total = {"field": "subjects", "aggregate": "max", "type": "quantitative"}
+        count = {"y": y, "x": total | {"axis": None}}
         bars = [
             {"mark": {"type": "bar", "color": _BLUE}, "encoding": count},
-            {
-                "mark": {"type": "text", "align": "left", "dx": 3},
-                "encoding": count | {"text": _without_axis(count["x"])},
-            },
+            {"mark": {"type": "text", "align": "left", "dx": 3}, "encoding": count | {"text": total}},
         ]
         height = {"height": 15 * len(members)}
         sides = [dots | {"width": min(16 * _count(rows, "class"), 400)} | height, {"layer": bars, "width": 70} | height]
@@ -116,7 +117,7 @@ def _heat_map(rows: Rows, x: Spec, y: Spec, number: str, top: float) -> Spec:
     place = {"x": x | {"axis": _SLANTED}, "y": y}
     shade = {"field": "value", "type": "quantitative", "legend": None}
     shade["scale"] = {"domain": [0, top], "range": ["#f4f7fb", _BLUE], "interpolate": "rgb"}
-    ink = {"condition": {"test": {"field": "value", "gt": top * 0.55}, "value": "white"}, "value": "#1c2530"}
+    ink = {"condition": {"test": {"field": "value", "gt": top * 0.55}, "value": "white"}, "value": _INK}
     text = {"text": {"field": "value", "type": "quantitative", "format": number}, "color": ink}
     return _panels(
         rows,
@@ -144,10 +145,6 @@ def _count(rows: Rows, field: str) -> int:
 
 def _where(field: str, value: object) -> Spec:
     return {"transform": [{"filter": {"field": field, "equal": value}}]}
-
-
-def _without_axis(channel: Any) -> Spec:
-    return {key: value for key, value in channel.items() if key != "axis"}
 
 
 def _classes(field: str, title: str | None) -> Spec:

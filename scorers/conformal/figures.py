@@ -126,7 +126,7 @@ class Figures:
         ]
         calls = self._rows("conformal_sets", rule=CALL, group="all")
         curve = charts.fnr_against_alpha(splits, self._rows("conformal_sweep"), calls)
-        band = f"{how} The band holds 95% of those splits. The model's own call is that on the study's test patients."
+        band = f"{how} The band holds 95% of those splits."
         dashed = "Over the repeated splits. The dashed line marks the alpha that gives most one-class sets."
         return [
             self._figure("fnr", "FNR against alpha", band, chart=curve),

@@ -21,6 +21,7 @@ TOO_MANY_FAILED = "too many cases failed"
 class Pool:
     scores: Floats
     truth: Bools
+    calls: Bools
     cohorts: pl.Series | None
     """By `split.by`, else by `dataset`."""
 
@@ -32,7 +33,9 @@ class Pool:
         single, column, cohorts = truth.sum(axis=1) == 1, sample.split_by or "dataset", None
         if all(column in part.facts.columns for part in parts):
             cohorts = pl.concat(part.facts[column].cast(pl.String) for part in parts).filter(single)
-        return cls(np.concatenate([part.predictions for part in parts])[single], truth[single], cohorts)
+        scores = np.concatenate([part.predictions for part in parts])
+        calls = np.concatenate([part.calls for part in parts]) & ~np.isnan(scores)
+        return cls(scores[single], truth[single], calls[single], cohorts)
 
 
 def leave_one_cohort_out(pool: Pool, alphas: list[float]) -> list[dict[str, Any]]:

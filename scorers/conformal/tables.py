@@ -10,7 +10,7 @@ import harness
 
 from .pool import Pool, judge, leave_one_cohort_out
 from .rule import Bools, Floats, exactly
-from .sets import OVERALL, PER_CLASS, conformal_sets, failed, folds_of, losses, sizes
+from .sets import OVERALL, PER_CLASS, Fold, conformal_sets, failed, folds_of, losses, sizes
 from .splits import Splits
 
 Record = dict[str, Any]
@@ -47,8 +47,10 @@ class Tables:
                     answered = sets[rows & ~failed(self.sample)]
                     tables["conformal_members"] += [tags | record for record in self._members(answered)]
                     tables["conformal_pairs"] += [tags | record for record in self._pairs(answered)]
+        pooled = Fold(None, self.folds[0].serves, self.pool.scores, self.pool.truth)
         return tables | {
-            "thresholds": list(self._thresholds()),
+            "thresholds": list(self._thresholds(self.folds)),
+            "pooled_thresholds": list(self._thresholds([pooled] if self.sample.folds is None else [])),
             "conformal_sweep": list(self._sweep()),
             "conformal_splits": self._repeated(),
             "conformal_split_classes": list(self._repeated_by_class()),
@@ -67,8 +69,8 @@ class Tables:
             yield OVERALL, alpha, overall
             yield PER_CLASS, alpha, per_class
 
-    def _thresholds(self) -> Iterator[Record]:
-        for fold in self.folds:
+    def _thresholds(self, folds: list[Fold]) -> Iterator[Record]:
+        for fold in folds:
             failures = np.isnan(fold.scores[:, 0])
             for rule, behind in ((OVERALL, np.ones_like(fold.truth)), (PER_CLASS, fold.truth)):
                 counts = list(zip(behind.sum(axis=0), behind[failures].sum(axis=0), strict=True))
@@ -78,7 +80,7 @@ class Tables:
                         yield record | {"always_included": cut == 0, "calibration": subjects, "failed": lost}
 
     def _by_class(self, sets: Bools, size: Floats, rows: Bools) -> Iterator[Record]:
-        """Of the subjects who have a class: how often it is missed, and their sets' size. Then the sets that hold it."""
+        """The FNR and set size of the subjects who have each class, and the count of the sets that hold it."""
         truth = self.sample.truth[rows]
         subjects = truth.sum(axis=0)
         with np.errstate(invalid="ignore"):
@@ -124,7 +126,8 @@ class Tables:
             record |= {"threshold": splits.thresholds(alpha).mean(), "fnr_low": low, "fnr_high": high}
             records.append(record | _summary(missed, size))
         best = max(records, key=lambda record: record["single"])
-        return [record | {"most_single": record is best} for record in records]
+        call_fnr = 1 - self.pool.calls[self.pool.truth].mean()
+        return [record | {"call_fnr": call_fnr, "most_single": record is best} for record in records]
 
     def _repeated_by_class(self) -> Iterator[Record]:
         for alpha in self.alphas:
