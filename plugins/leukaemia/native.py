@@ -1,0 +1,77 @@
+"""The output files of ALLIUM, ALLSorts and ALLCatchR, as sheets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+import harness
+from harness import tables
+
+from .sheets import CALL, make_sheet, read_scores
+from .subtypes import Names, is_family
+
+Scores = dict[str, pl.Series]
+
+
+def _allium(table: tables.Table, names: Names) -> Scores:
+    """A subtype within a family has a score only if the family was called, and otherwise counts as 0."""
+    suffix = ".classifier.proba"
+    columns = {column: column.removesuffix(suffix) for column in table.frame.columns if column.endswith(suffix)}
+    scores = read_scores(table, {column: name for column, name in columns.items() if not is_family(name)}, names)
+    answered = pl.DataFrame(scores).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return {name: values.fill_null(0).zip_with(answered, values) for name, values in scores.items()}
+
+
+def _allsorts(table: tables.Table, names: Names) -> Scores:
+    columns = [column for column in table.frame.columns[1:] if column not in ("Pred", "True")]
+    return read_scores(table, {column: column for column in columns if not is_family(column)}, names)
+
+
+def _allcatchr(table: tables.Table, names: Names) -> Scores:
+    """The mean of its two classifiers, which is what its own `Score` holds for the subtype that it calls."""
+    linear, neighbours = (
+        read_scores(table, {column: column[3:] for column in table.frame.columns if column.startswith(prefix)}, names)
+        for prefix in ("ML_", "NN_")
+    )
+    if odd := sorted(linear.keys() ^ neighbours.keys()):
+        raise harness.InputError(f"{table.name}: {odd[0]} needs both an ML_ and an NN_ column")
+    # Rounding keeps ties: (0.1 + 0.2) / 2 and (0.3 + 0) / 2 differ in floating point.
+    return {name: ((values + neighbours[name]) / 2).round(12) for name, values in linear.items()}
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    file: str
+    """What the user knows the output as."""
+    columns: tuple[str, ...]
+    """The column of the tool's own call, then others by which its output is recognised."""
+    scores: Callable[[tables.Table, Names], Scores]
+
+    def read(self, paths: Sequence[Path], names: Names) -> pl.DataFrame:
+        """One sheet for all the files."""
+        sheets = [self._read(path, names) for path in paths]
+        for path, sheet in zip(paths, sheets, strict=True):
+            if odd := sorted(set(sheet.columns) ^ set(sheets[0].columns)):
+                raise harness.InputError(f"{paths[0]} and {path} differ in their subtypes: only one has {odd[0]}")
+        whole = pl.concat(sheets, how="diagonal")
+        if (twice := whole["subject_id"].filter(whole["subject_id"].is_duplicated())).len():
+            raise harness.InputError(f"the sample {twice[0]!r} is in more than one of {', '.join(map(str, paths))}")
+        return whole
+
+    def _read(self, path: Path, names: Names) -> pl.DataFrame:
+        try:
+            table = tables.read_table(path, self.columns, what=self.title)
+        except harness.InputError as error:
+            raise harness.InputError(f"{error}. Expected is {self.title}'s {self.file}") from None
+        calls = names.lists(table, self.columns[0]).alias(CALL)
+        return make_sheet(table, table.frame.columns[0], self.scores(table, names), calls)
+
+
+FORMATS = {
+    "allium": Format("ALLIUM", "table of GEX predictions", ("GEX_subtype_V2",), _allium),
+    "allsorts": Format("ALLSorts", "probabilities.csv", ("Pred",), _allsorts),
+    "allcatchr": Format("ALLCatchR", "predictions.tsv", ("Prediction", "Confidence"), _allcatchr),
+}

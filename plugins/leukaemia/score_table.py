@@ -1,0 +1,106 @@
+"""Scores that a classifier gave elsewhere, as a cohort."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+import harness
+from harness import tables
+
+from ..sources import headers
+from ..sources.samples import sample_events
+from .labels import UNLABELLED, Labelled, Labels
+from .native import FORMATS
+from .sheets import CALL, MAX_CLASSES, SCORE, classes_of, make_sheet, read_scores
+from .subtypes import DIAGNOSIS, LABEL, Names, is_family
+
+_DESCRIBING = ("dataset", "predicted_class", "known_class")
+
+
+class ScoreTable(harness.Source):
+    """A table of class scores, or the output of ALLIUM, ALLSorts or ALLCatchR: data=PATH model=scores."""
+
+    class Options(Labelled):
+        file: Path | None = None
+        """The table, if it has only ids and scores and so is not recognised by its path."""
+        facts: tables.Many[str] = []
+        """Columns of numbers that are not scores, such as age."""
+
+    priority = 2
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        return any(headers.has_columns(path, name) for name in _DESCRIBING[1:]) or _tool(path) is not None
+
+    def load(self) -> harness.Dataset:
+        path = self.path or self.options.file
+        if path is None:
+            raise harness.InputError("data: give the score table's path, as in data=scores.csv")
+        if tool := _tool(path):
+            names = Names(self.options.names)
+            sheet = FORMATS[tool].read([path], names)
+            subjects = sheet.select("subject_id")
+        else:
+            sheet, subjects, names = read_score_table(path, self.options.names, self.options.facts)
+        notes = [] if LABEL in subjects or self.options.labels else [UNLABELLED]
+        if self.options.labels:
+            labelled, notes = Labels.read(self.options.labels).of(sheet["subject_id"], names)
+            subjects = subjects.with_columns(labelled)
+        return as_dataset({tool or "": sheet}, subjects, notes, [path, self.options.labels])
+
+
+def _tool(path: Path) -> str | None:
+    if headers.has_columns(path, "predicted_class"):
+        return None
+    return next((tool for tool, format in FORMATS.items() if headers.has_columns(path, *format.columns)), None)
+
+
+def read_score_table(
+    path: Path, added: Mapping[str, str], facts: Sequence[str] = ()
+) -> tuple[pl.DataFrame, pl.DataFrame, Names]:
+    """The sheet; each subject's true subtypes and further facts; and the names that the table uses."""
+    table = tables.read_table(path, ["id"], [*_DESCRIBING, *facts], what="score")
+    others = [column for column in table.frame.columns if column.strip() and column not in ("id", *_DESCRIBING, *facts)]
+    if len(others) > MAX_CLASSES:
+        raise harness.InputError(f"{path}: a score table may have at most {MAX_CLASSES:,} classes")
+    names = Names(added)
+    worded = [c for c in others if c not in names and not tables.numbers(table, c, lenient=True).is_finite().any()]
+    columns = {column: column.strip() for column in others if column not in worded and not is_family(column)}
+    for column in columns:
+        if "," in column or "_duplicated_" in column:
+            cause = "holds a comma" if "," in column else "appears twice"
+            raise harness.InputError(f"{path}: the column {column.partition('_duplicated_')[0]!r} {cause}")
+    if 2 * sum(column in names for column in columns) <= len(columns):
+        names = Names(added, own=columns.values())
+    scores = read_scores(table, columns, names)
+    calls = names.lists(table, "predicted_class") if "predicted_class" in table else None
+    sheet = make_sheet(table, "id", scores, calls)
+    kept = [column for column in ("dataset", *facts, *worded) if column in table and column != "subject_id"]
+    subjects = sheet.select("subject_id").hstack([tables.text(table, column) for column in kept])
+    if "known_class" in table:
+        subjects = subjects.with_columns(names.lists(table, "known_class").alias(LABEL))
+    return sheet, subjects, names
+
+
+def as_dataset(
+    sheets: Mapping[str, pl.DataFrame], subjects: pl.DataFrame, notes: Sequence[str], files: Sequence[Path | None]
+) -> harness.Dataset:
+    """`sheets` is by tool, with rows in the order of `subjects`. A tool's name, if any, goes before its codes."""
+    classes = list(dict.fromkeys(name for sheet in sheets.values() for name in classes_of(sheet.columns)))
+    facts = {LABEL: subjects[LABEL]} if LABEL in subjects else {}
+    columns = {}
+    for tool, sheet in sheets.items():
+        prefix = f"{tool}//" if tool else ""
+        columns |= {prefix + SCORE + name: sheet[SCORE + name] for name in classes_of(sheet.columns)}
+        facts |= {prefix + CALL: sheet[CALL]} if CALL in sheet else {}
+    notes = list(notes)
+    if LABEL in subjects and (unscored := sorted(set(subjects[LABEL].explode().drop_nulls()) - set(classes))):
+        notes.append(f"Some samples are {' or '.join(unscored)}, for which there are no scores. These count as 0.")
+    return harness.Dataset(
+        sample_events(subjects["subject_id"], DIAGNOSIS, list(columns), pl.DataFrame(columns).to_numpy(), facts),
+        notes=tuple(notes),
+        subjects=subjects.drop(LABEL, strict=False),
+        files=tuple(filter(None, files)),
+        classes=tuple(classes),
+    )

@@ -1,0 +1,58 @@
+"""The first lines of a table, by which a source tells whether a file is one of its own."""
+
+import csv
+import gzip
+import re
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+import harness
+from harness import tables
+
+LINES = 60
+MAX_LINE = 2**24
+PARQUET, EXCEL = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
+
+
+def open_text(path: Path, errors: str = "strict") -> IO[str]:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig", errors=errors, newline="")
+    return path.open(encoding="utf-8-sig", errors=errors, newline="")
+
+
+def first_rows(path: Path) -> tuple[list[list[str]], str]:
+    """The cells of a text file's first lines, and the separator that splits most of those lines alike."""
+    with open_text(path, "replace") as file:
+        lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), LINES))
+
+    def evenness(separator: str) -> int:
+        return max(Counter(filter(None, (line.count(separator) for line in lines))).values(), default=0)
+
+    separator = max("\t;|,", key=evenness)
+    return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines], separator
+
+
+def key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def has_columns(path: Path, *names: str) -> bool:
+    """Whether a table has these columns and is not an event table. One that cannot be read has none."""
+    suffix = path.suffix.lower()
+    if not path.is_file() or suffix not in tables.SUFFIXES:
+        return False
+    try:
+        if suffix in PARQUET:
+            rows = [list(pl.read_parquet_schema(path))]
+        elif suffix in EXCEL:
+            rows = [tables.read_table(path, names, what="data").frame.columns]
+        else:
+            rows = first_rows(path)[0]
+    except (OSError, csv.Error, pl.exceptions.PolarsError, harness.InputError):
+        return False
+    headers = [set(map(key, row)) for row in rows]
+    return any(set(map(key, names)) <= header for header in headers) and not any("code" in row for row in headers)
