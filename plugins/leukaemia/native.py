@@ -66,6 +66,10 @@ class Format:
             table = tables.read_table(path, self.columns, what=self.title)
         except harness.InputError as error:
             raise harness.InputError(f"{error}. Expected is {self.title}'s {self.file}") from None
+        return self.parse(table, names)
+
+    def parse(self, table: tables.Table, names: Names) -> pl.DataFrame:
+        """The first column holds the ids."""
         calls = names.lists(table, self.columns[0]).alias(CALL)
         return make_sheet(table, table.frame.columns[0], self.scores(table, names), calls)
 

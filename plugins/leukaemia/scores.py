@@ -1,7 +1,5 @@
 """The predictor that answers with the scores that came with the data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +29,7 @@ class GivenScores(harness.Predictor):
         if len(tools) > 1:
             raise harness.InputError(f"the data hold the scores of several tools; give model={','.join(tools)}")
 
-    def predict_many(self, cases: harness.Cases) -> list[harness.Scores]:
+    def predict_many(self, cases: harness.Cases) -> list[Any]:
         return given_answers(cases, self.task.classes)
 
 
@@ -41,7 +39,7 @@ def tools_in(cases: harness.Cases) -> list[str]:
     return sorted({code.partition(SCORE)[0].removesuffix("//") for code in codes if SCORE in code})
 
 
-def given_answers(cases: harness.Cases, classes: Sequence[str], tool: str | None = None) -> list[harness.Scores]:
+def given_answers(cases: harness.Cases, classes: Sequence[str], tool: str | None = None) -> list[Any]:
     """Answers from the evidence: those of `tool`, or of the only tool there."""
     rows: list[dict[str, Any]] = [{} for _ in cases]
     events = cases.events.select(

@@ -55,10 +55,10 @@ def classes_of(columns: Sequence[str]) -> list[str]:
     return [column.removeprefix(SCORE) for column in columns if column.startswith(SCORE)]
 
 
-def to_answer(row: Mapping[str, Any], classes: Sequence[str]) -> harness.Scores:
+def to_answer(row: Mapping[str, Any], classes: Sequence[str]) -> harness.Scores | harness.Failure:
     """One row of a sheet, for a task with these classes. A class that the classifier lacks scores 0."""
     scores = [row.get(SCORE + name) for name in classes]
     if all(score is None for score in scores):
-        raise harness.Failure("missing", "there are no scores for this sample", final=True)
+        return harness.Failure("missing", "there are no scores for this sample", final=True)
     call = None if row.get(CALL) is None else [name for name in row[CALL].split(",") if name in classes]
     return harness.Scores([score or 0.0 for score in scores], call=call)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 SAMPLE = "SAMPLE"
 """The code of the row that a task takes as its landmark."""
+GENE = "GENE//"
+"""What goes before a gene's name in its code."""
 _DAY_ZERO = datetime(2000, 1, 1)
 
 

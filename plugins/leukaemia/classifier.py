@@ -1,0 +1,143 @@
+"""What the three published classifiers share: three ways to their answers, and the checks before a run."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+from pydantic import Field
+
+import harness
+from harness import tables
+
+from . import checks
+from .checks import Genes, Identifiers
+from .native import FORMATS
+from .scores import given_answers, tools_in
+from .sheets import classes_of, to_answer
+from .subtypes import Names
+
+
+class Classifier(harness.Command):
+    """Runs the user's installation, reads its output files, or answers with the scores that came with the data."""
+
+    class Options(harness.Command.Options):
+        output: tables.Many[Path] = Field(default=[], exclude=True)
+        """The tool's own output files, to be read in place of running it."""
+        names: dict[str, str] = {}
+        """Further spellings in its output, each with the subtype that it means."""
+
+        @property
+        def runs(self) -> bool:
+            raise NotImplementedError
+
+    kinds = ("class",)
+    deterministic, uses_seed = True, False
+
+    tool: ClassVar[str]
+    identifiers: ClassVar[tuple[Identifiers, ...]]
+    max_missing: ClassVar[float] = 0
+    how_to_run: ClassVar[str]
+
+    @classmethod
+    def measured(cls, options: Any) -> bool:
+        return bool(options.runs)
+
+    @classmethod
+    def attachment(cls, options: Any) -> pl.DataFrame | None:
+        if options.output and options.runs:
+            raise harness.InputError(f"model {cls.tool}: give either its output or its installation, not both")
+        return FORMATS[cls.tool].read(options.output, Names(options.names)) if options.output else None
+
+    async def start(self) -> None:
+        if self.options.runs:
+            await super().start()
+
+    async def check(self, cases: harness.Cases) -> None:
+        title = FORMATS[self.tool].title
+        if self.options.runs:
+            genes = Genes.of(cases)
+            checks.check_identifiers(title, genes, self.identifiers)
+            try:
+                await self.start()
+            except harness.Failure as failure:
+                raise harness.InputError(f"{title} did not start: {failure}") from None
+            wanted = self._wanted_genes(genes)
+            genes = genes.among(wanted)
+            checks.check_genes(title, genes, wanted, self.max_missing)
+            self.check_scale(title, genes)
+            self._check_classes(Names().classes)
+        elif self.options.output:
+            if not any(case.id in self._rows for case in cases):
+                raise harness.InputError(f"{title}'s output has none of the samples; its ids must be those of the data")
+            self._check_classes(classes_of(self.attached.columns))
+        elif self.tool not in tools_in(cases):
+            raise harness.InputError(
+                f"model {self.tool}: the data hold no scores of {title}. Give its output, as in "
+                f"{{use: {self.tool}, output: FILE}}; or run it with {{use: {self.tool}, {self.how_to_run}}}; "
+                "or, with data=allcop, name it in data.tools"
+            )
+
+    def check_scale(self, title: str, genes: Genes) -> None:
+        checks.check_counts(title, genes)
+
+    def _check_classes(self, subtypes: Sequence[str]) -> None:
+        if set(subtypes).isdisjoint(self.task.classes):
+            raise harness.InputError(f"model {self.tool}: none of the task's classes is a subtype that it knows")
+
+    async def predict_many(self, cases: harness.Cases) -> list[Any]:
+        if self.options.runs:
+            return await super().predict_many(cases)
+        if self.options.output:
+            return [to_answer(self._rows.get(case.id, {}), self.task.classes) for case in cases]
+        return given_answers(cases, self.task.classes, self.tool)
+
+    @cached_property
+    def _rows(self) -> dict[str, dict[str, Any]]:
+        return {row["case_id"]: row for row in self.attached.iter_rows(named=True)}
+
+    def _wanted_genes(self, genes: Genes) -> list[str]:
+        """The driver lists the genes of its model when it starts."""
+        return list(super().learnt()["genes"][genes.identifiers])
+
+    def learnt(self) -> dict[str, Any]:
+        return {key: value for key, value in super().learnt().items() if key != "genes"} if self.options.runs else {}
+
+    def send(self, cases: harness.Cases, folder: Path) -> dict[str, str]:
+        """`matrix.csv` has a row per gene and a column per case."""
+        genes = Genes.of(cases)
+        used = self.select(genes)
+        matrix = pl.DataFrame(used.values.T, [case.id for case in cases], orient="row")
+        matrix.insert_column(0, used.names.alias("gene")).write_csv(folder / "matrix.csv")
+        return {"identifiers": genes.identifiers}
+
+    def select(self, genes: Genes) -> Genes:
+        """The genes that the tool is sent."""
+        return genes.among(self._wanted_genes(genes))
+
+    def receive(self, answer: Any) -> Any:
+        """The driver answers with the case's row of the tool's own output."""
+        format = FORMATS[self.tool]
+        row = pl.DataFrame([{"id": "case", **answer}])
+        try:
+            sheet = format.parse(
+                tables.Table(f"{format.title}'s output", row, pl.Series([1])), Names(self.options.names)
+            )
+        except harness.InputError as error:
+            raise harness.Failure("invalid", str(error), final=True) from None
+        return to_answer(sheet.row(0, named=True), self.task.classes)
+
+
+@cache
+def locate(folder: Path, program: str, *arguments: str) -> Path | None:
+    """The folder that a program prints when asked where a package is installed."""
+    found = shutil.which(folder / program if os.sep in program else program)
+    if found is None:
+        return None
+    printed = subprocess.run([found, *arguments], capture_output=True, text=True, cwd=folder, check=False).stdout
+    path = Path(printed.strip().rpartition("\n")[2])
+    return path if path.is_absolute() and path.is_dir() else None

@@ -1,0 +1,53 @@
+"""A laboratory's own samples: an expression matrix, a file of true subtypes, or both."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import harness
+
+from ..sources import headers
+from ..sources.matrix import Matrix, Orientation, looks_like_matrix, read_matrix
+from ..sources.samples import GENE, sample_events
+from .labels import UNLABELLED, Labelled, Labels
+from .subtypes import DIAGNOSIS, LABEL, Names
+
+
+class Expression(harness.Source):
+    """A leukaemia expression matrix in either orientation: data=PATH data.labels=PATH. Or just the labels."""
+
+    class Options(Labelled):
+        file: Path | None = None
+        """The matrix, if it is too small to be recognised by its path."""
+        samples: Orientation | None = None
+        """Whether the samples are the rows or the columns. Default: the labels or the gene names tell."""
+
+    priority = 1
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        return looks_like_matrix(path) or headers.has_columns(path, "subtype")
+
+    def load(self) -> harness.Dataset:
+        file, labels_file = self.path or self.options.file, self.options.labels
+        if self.path and not labels_file and not looks_like_matrix(self.path):
+            file, labels_file = None, self.path
+        labels = Labels.read(labels_file) if labels_file else None
+        if file:
+            matrix = read_matrix(file, self.options.samples, labels.ids.to_list() if labels else ())
+        elif labels:
+            matrix = Matrix(labels.ids, pl.Series(dtype=pl.String), np.empty((len(labels.ids), 0)))
+        else:
+            raise harness.InputError("data: give the matrix's path, as in data=counts.csv data.labels=subtypes.csv")
+        names = Names(self.options.names)
+        subjects, notes = labels.of(matrix.samples, names) if labels else (matrix.samples.to_frame(), [UNLABELLED])
+        facts = {LABEL: subjects[LABEL]} if labels else {}
+        # Every subtype is a class, so that a classifier can call one that no labelled sample has.
+        return harness.Dataset(
+            sample_events(matrix.samples, DIAGNOSIS, (GENE + matrix.genes).to_list(), matrix.values, facts),
+            notes=tuple(notes),
+            subjects=subjects.drop(LABEL, strict=False),
+            files=tuple(filter(None, [file, labels_file])),
+            classes=names.classes,
+        )

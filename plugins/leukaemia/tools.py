@@ -1,0 +1,103 @@
+"""ALLIUM, ALLSorts and ALLCatchR.
+
+Each `installation` is the tool's code and model. It is hashed, so that an upgrade never gets stale answers.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field, computed_field
+
+from . import checks
+from .classifier import Classifier, locate
+
+_HERE = Path(__file__).parent
+_FIND_ALLSORTS = "import importlib.util as u; print(*u.find_spec('ALLSorts').submodule_search_locations)"
+
+
+class Allium(Classifier):
+    """ALLIUM's gene expression classifier of leukaemia subtypes: your installation, or its output files."""
+
+    class Options(Classifier.Options):
+        checkout: Path | None = Field(default=None, exclude=True)
+        """A copy of its repository, which holds the models."""
+        python: str = Field(default="python", exclude=True)
+        """The Python of its environment."""
+        version: Literal["v1", "v2", "v3"] = "v3"
+
+        @property
+        def runs(self) -> bool:
+            return self.checkout is not None
+
+        @computed_field
+        def installation(self) -> list[Path]:
+            parts = ("src", "conf", "data/models", "data/signatures")
+            return [self.checkout / part for part in parts] if self.checkout else []
+
+    tool, identifiers = "allium", ("Ensembl ids",)
+    how_to_run = "checkout: FOLDER, python: PATH"
+
+    def arguments(self) -> Sequence[str | Path]:
+        return [self.options.python, "-B", _HERE / "driver.py", "allium"]
+
+    def settings(self) -> Mapping[str, Any]:
+        return {"checkout": str(self.options.checkout), "version": self.options.version}
+
+    def check_scale(self, title: str, genes: checks.Genes) -> None:
+        checks.check_logarithms(title, genes)
+
+
+class Allsorts(Classifier):
+    """The ALLSorts classifier of leukaemia subtypes: your installation, or its probabilities.csv."""
+
+    class Options(Classifier.Options):
+        python: str | None = Field(default=None, exclude=True)
+        """The Python of its environment."""
+
+        @property
+        def runs(self) -> bool:
+            return self.python is not None
+
+        @computed_field
+        def installation(self) -> Path | None:
+            return locate(self.folder, self.python, "-c", _FIND_ALLSORTS) if self.python else None
+
+    tool, identifiers = "allsorts", ("gene symbols",)
+    how_to_run = "python: PATH"
+    batch_size = 32
+    """It takes over a second a sample, and a batch must fit the timeout."""
+
+    def arguments(self) -> Sequence[str | Path]:
+        return [self.options.python, "-B", _HERE / "driver.py", "allsorts"]
+
+
+class Allcatchr(Classifier):
+    """The ALLCatchR classifier of leukaemia subtypes: your installation, or its predictions.tsv."""
+
+    class Options(Classifier.Options):
+        rscript: str | None = Field(default=None, exclude=True)
+        """The Rscript that has the package."""
+
+        @property
+        def runs(self) -> bool:
+            return self.rscript is not None
+
+        @computed_field
+        def installation(self) -> Path | None:
+            return locate(self.folder, self.rscript, "-e", "cat(find.package('ALLCatchR'))") if self.rscript else None
+
+    tool, identifiers = "allcatchr", ("gene symbols", "Ensembl ids", "Entrez ids")
+    how_to_run = "rscript: Rscript"
+    max_missing = 0.1
+    """It fills in absent genes with their training means, however many they are."""
+    batch_size = 64
+
+    def arguments(self) -> Sequence[str | Path]:
+        return [self.options.rscript, _HERE / "driver.R"]
+
+    def select(self, genes: checks.Genes) -> checks.Genes:
+        """Its models of sex and blast count read other genes than that of subtypes."""
+        return genes.where(genes.names.is_first_distinct() & pl.Series(~np.isnan(genes.values).any(axis=0)))

@@ -1,0 +1,167 @@
+"""Reads a matrix of genes by samples, in either orientation."""
+
+import csv
+import re
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+import harness
+from harness import tables
+
+from . import headers
+
+MAX_CELLS = 100_000_000
+MIN_GENES = 50
+"""A table with fewer rows and fewer columns is not taken for a matrix by its path alone."""
+
+ENSEMBL = r"ENSG\d{11}"
+_GENE = re.compile(rf"{ENSEMBL}\S*|\d+(_[a-z])?_at|ILMN_\d+|ACTB|B2M|CD19|CD34|CRLF2|GAPDH|PAX5|TP53")
+_COUNTER = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
+"""HTSeq and STAR list the reads that they could not assign among the genes."""
+_ANNOTATIONS = {"chr", "start", "end", "strand", "length", "description", "symbol"} | {
+    f"gene{word}" for word in ("name", "symbol", "type", "biotype", "length")
+}
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|nan|", re.IGNORECASE)
+
+Orientation = Literal["rows", "columns"]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    samples: pl.Series
+    genes: pl.Series
+    values: NDArray[np.float64]
+    """A row per sample. NaN is missing."""
+
+
+def looks_like_matrix(path: Path) -> bool:
+    if not path.is_file() or not re.search(r"\.(csv|tsv|txt|gct)(\.gz)?$", path.name, re.IGNORECASE):
+        return False
+    try:
+        rows = headers.first_rows(path)[0]
+    except (OSError, EOFError, zlib.error, csv.Error):
+        return False
+    rows = [row for row in rows[_header_line(rows) :] if any(row)]
+    if len(rows) < 2:
+        return False
+    names = _column_names(rows[0], rows[1])
+    keys = set(map(headers.key, names))
+    if "code" in keys or (len(names) < MIN_GENES and (len(rows) < MIN_GENES or keys & {"subjectid", "time"})):
+        return False
+    kept = _value_columns(names)[:MIN_GENES]
+    cells = [row[at].strip() for row in rows[1:] for at in kept if at < len(row)]
+    return sum(map(bool, map(_NUMBER.fullmatch, cells))) > 0.9 * len(cells)
+
+
+def read_matrix(path: Path, samples: Orientation | None = None, known: Collection[str] = ()) -> Matrix:
+    """Unless `samples` says where they are, the `known` sample ids tell, and then the look of gene names."""
+    try:
+        rows, columns, values = _read(path)
+    except (OSError, EOFError, zlib.error) as error:
+        raise harness.InputError(f"{path}: {getattr(error, 'strerror', None) or 'not a whole gzip file'}") from None
+    except (UnicodeError, csv.Error):
+        raise harness.InputError(f"{path}: not a table of UTF-8 text; save it as 'CSV UTF-8'") from None
+    if (samples or _orientation(path, rows, columns, set(known))) == "columns":
+        rows, columns, values = columns, rows, values.T
+    ids, genes = pl.Series("subject_id", rows, pl.String), pl.Series(columns, dtype=pl.String)
+    for what, names in (("sample", ids), ("gene", genes)):
+        if (names == "").any():
+            raise harness.InputError(f"{path}: {what} number {(names == '').arg_true()[0] + 1} has no name")
+        if (twice := names.filter(names.is_duplicated())).len():
+            fix = "; a spreadsheet has turned gene names into dates" if re.fullmatch(r"\d+-\w{3}", twice[0]) else ""
+            raise harness.InputError(f"{path}: the {what} {twice[0]!r} appears more than once{fix}")
+    real = np.array([not _COUNTER.fullmatch(gene) for gene in columns])
+    return Matrix(ids, genes.filter(real), np.ascontiguousarray(values if real.all() else values[:, real]))
+
+
+def _orientation(path: Path, rows: list[str], columns: list[str], known: set[str]) -> Orientation:
+    """Where the samples are."""
+    for in_rows, in_columns in (
+        (not known.isdisjoint(rows), not known.isdisjoint(columns)),
+        (any(map(_GENE.fullmatch, columns)), any(map(_GENE.fullmatch, rows))),
+        (len(columns) >= 10_000, len(rows) >= 10_000),
+    ):
+        if in_rows != in_columns:
+            return "rows" if in_rows else "columns"
+    raise harness.InputError(
+        f"{path}: cannot tell whether the samples are its {len(rows):,} rows or its {len(columns):,} columns; "
+        "give data.samples=rows or data.samples=columns"
+    )
+
+
+def _header_line(rows: Sequence[Sequence[str]]) -> int:
+    """The first line that is about as wide as most. R leaves out the name above the row names."""
+    width = max(Counter(len(row) for row in reversed(rows) if any(row)).most_common(1), default=(0, 0))[0]
+    for at, row in enumerate(rows):
+        filled = sum(map(bool, row))
+        if len(row) >= width - 1 and filled >= max(1, width // 2) and not (row[0].startswith("#") and filled == 1):
+            return at
+    return 0
+
+
+def _column_names(header: Sequence[str], first_row: Sequence[str]) -> list[str]:
+    names = [name.strip() for name in ([""] if len(header) == len(first_row) - 1 else []) + list(header)]
+    while len(names) > 1 and not names[-1] and not "".join(first_row[len(names) - 1 :]).strip():
+        names.pop()
+    return names
+
+
+def _value_columns(names: Sequence[str]) -> list[int]:
+    """All but the first column and the annotations that follow it, as featureCounts writes them."""
+    first = next((at for at in range(1, len(names)) if headers.key(names[at]) not in _ANNOTATIONS), len(names))
+    return list(range(first, len(names)))
+
+
+def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
+    """The names of the rows and columns, and the numbers."""
+    head, separator = headers.first_rows(path)
+    head = head[(skip := _header_line(head)) :]
+    names = _column_names(head[0], next(filter(any, head[1:]), [])) if head else []
+    if not (kept := _value_columns(names)):
+        raise harness.InputError(f"{path}: expected a header, a column of names, and columns of numbers")
+    row_names, lines, blocks, block = [], [], [], list[str]()
+    for line, row in _rows(path, separator, skip + 1):
+        if len(row) < len(names) or "".join(row[len(names) :]).strip():
+            raise harness.InputError(f"{path}, row {line}: {len(row):,} cells under {len(names):,} column names")
+        row_names.append(row[0].strip())
+        lines.append(line)
+        block += row[kept[0] : len(names)]
+        if len(lines) * len(kept) > MAX_CELLS:
+            raise harness.InputError(f"{path}: a matrix may hold at most {MAX_CELLS:,} values; split it by sample")
+        if len(block) > 2**18:
+            blocks.append(pl.Series(block, dtype=pl.String))
+            block = []
+    if not lines:
+        raise harness.InputError(f"{path}: there are no rows below the header")
+    cells = pl.concat([*blocks, pl.Series(block, dtype=pl.String)])
+    return row_names, names[kept[0] :], _numbers(path, cells, lines, names[kept[0] :])
+
+
+def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
+    with headers.open_text(path) as file:
+        reader = csv.reader(islice(file, skip, None), delimiter=separator, skipinitialspace=True)
+        yield from ((skip + reader.line_num, row) for row in reader if any(map(str.strip, row)))
+
+
+def _numbers(path: Path, cells: pl.Series, lines: list[int], columns: list[str]) -> NDArray[np.float64]:
+    """The cells as one column, so that the whole file tells what a comma in a number means."""
+    values = cells.cast(pl.Float64, strict=False)
+    if values.has_nulls():
+        cells = cells.str.strip_chars().replace("", None)
+        rows = pl.Series(np.repeat(np.array(lines, np.uint32), len(columns)))
+        values = tables.numbers(tables.Table(str(path), cells.to_frame("values"), rows), "values", lenient=True)
+    else:
+        values = values.fill_nan(None)
+    if (bad := (~values.is_finite()).arg_true()).len():
+        row, column = divmod(bad[0], len(columns))
+        raise harness.InputError(f"{path}, row {lines[row]}, column {columns[column]}: the cell is not a number")
+    return values.to_numpy().reshape(len(lines), len(columns))
