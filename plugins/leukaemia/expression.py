@@ -7,10 +7,9 @@ import polars as pl
 
 import harness
 
-from ..sources import headers
 from ..sources.matrix import Matrix, Orientation, looks_like_matrix, read_matrix
 from ..sources.samples import GENE, sample_events
-from .labels import UNLABELLED, Labelled, Labels
+from .labels import UNLABELLED, Labelled, Labels, looks_like_labels
 from .subtypes import DIAGNOSIS, LABEL, Names
 
 
@@ -23,15 +22,13 @@ class Expression(harness.Source):
         samples: Orientation | None = None
         """Whether the samples are the rows or the columns. Default: the labels or the gene names tell."""
 
-    priority = 1
-
     @classmethod
     def claims(cls, path: Path) -> bool:
-        return looks_like_matrix(path) or headers.has_columns(path, "subtype")
+        return looks_like_matrix(path) or looks_like_labels(path)
 
     def load(self) -> harness.Dataset:
         file, labels_file = self.path or self.options.file, self.options.labels
-        if self.path and not labels_file and not looks_like_matrix(self.path):
+        if self.path and not labels_file and looks_like_labels(self.path):
             file, labels_file = None, self.path
         labels = Labels.read(labels_file) if labels_file else None
         if file:

@@ -33,8 +33,9 @@ class Labels:
 
     @classmethod
     def read(cls, path: Path) -> "Labels":
-        column = next((name for name in SUBTYPE_COLUMNS if headers.has_columns(path, name)), "subtype")
-        table = _without_header(path) or tables.read_table(path, [column], what="labels")
+        named = _subtype_column(path)
+        column = named or "subtype"
+        table = (not named and _without_header(path)) or tables.read_table(path, [column], what="labels")
         others = [name for name in table.frame.columns if name != column]
         if not others:
             raise harness.InputError(f"{path}: expected a column of sample ids beside {column}")
@@ -64,14 +65,25 @@ class Labels:
         return ids.to_frame("subject_id").join(rows, on="subject_id", how="left", maintain_order="left"), notes
 
 
+def looks_like_labels(path: Path) -> bool:
+    """Whether a table's column of subtypes names one of leukaemia. A table of breast cancers has such a column too."""
+    try:
+        column = _subtype_column(path)
+        table = tables.read_table(path, [column], what="labels") if column else _without_header(path)
+        names, cells = Names(), tables.text(table, column or "subtype").drop_nulls().unique() if table else []
+        return any(cell in names and names.common(cell, "") for cell in cells)
+    except harness.InputError:
+        return False
+
+
+def _subtype_column(path: Path) -> str | None:
+    return next((name for name in SUBTYPE_COLUMNS if headers.has_columns(path, name)), None)
+
+
 def _without_header(path: Path) -> tables.Table | None:
     """ALLSorts keeps labels in two columns with no header."""
-    if not path.is_file() or path.suffix.lower() in (*headers.PARQUET, *headers.EXCEL):
-        return None
-    rows, separator = headers.first_rows(path)
-    if not rows or len(rows[0]) != 2 or any(headers.has_columns(path, name) for name in SUBTYPE_COLUMNS):
-        return None
-    if not all(name in Names() for name in rows[0][1].split(",")):
+    rows, separator = headers.first_rows(path) if path.suffix.lower() in headers.TEXT else ([], "")
+    if not rows or len(rows[0]) != 2 or not all(name in Names() for name in rows[0][1].split(",")):
         return None
     try:
         frame = pl.read_csv(

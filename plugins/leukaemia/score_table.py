@@ -27,7 +27,7 @@ class ScoreTable(harness.Source):
         facts: tables.Many[str] = []
         """Columns of numbers that are not scores, such as age."""
 
-    priority = 2
+    priority = 1
 
     @classmethod
     def claims(cls, path: Path) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import zlib
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -14,8 +15,9 @@ import harness
 from harness import tables
 
 LINES = 60
-MAX_LINE = 2**24
-PARQUET, EXCEL = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
+MAX_LINE, MAX_COLUMNS = 2**24, 5000
+_EVENTS = {"subjectid", "code"}
+TEXT, PARQUET, EXCEL = (".csv", ".tsv", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
 
 
 def open_text(path: Path, errors: str = "strict") -> IO[str]:
@@ -26,14 +28,17 @@ def open_text(path: Path, errors: str = "strict") -> IO[str]:
 
 def first_rows(path: Path) -> tuple[list[list[str]], str]:
     """The cells of a text file's first lines, and the separator that splits most of those lines alike."""
-    with open_text(path, "replace") as file:
-        lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), LINES))
 
     def evenness(separator: str) -> int:
         return max(Counter(filter(None, (line.count(separator) for line in lines))).values(), default=0)
 
-    separator = max("\t;|,", key=evenness)
-    return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines], separator
+    try:
+        with open_text(path, "replace") as file:
+            lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), LINES))
+        separator = max("\t;|,", key=evenness)
+        return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines], separator
+    except (OSError, EOFError, zlib.error, csv.Error):
+        return [], ","  # whoever reads the file says what is wrong
 
 
 def key(name: str) -> str:
@@ -52,7 +57,8 @@ def has_columns(path: Path, *names: str) -> bool:
             rows = [tables.read_table(path, names, what="data").frame.columns]
         else:
             rows = first_rows(path)[0]
-    except (OSError, csv.Error, pl.exceptions.PolarsError, harness.InputError):
+    except (OSError, pl.exceptions.PolarsError, harness.InputError):
         return False
-    headers = [set(map(key, row)) for row in rows]
-    return any(set(map(key, names)) <= header for header in headers) and not any("code" in row for row in headers)
+    wanted, lines = set(map(key, names)), (set(map(key, row)) for row in rows if len(row) <= MAX_COLUMNS)
+    header = next((line for line in lines if wanted <= line or line >= _EVENTS), _EVENTS)
+    return not header >= _EVENTS

@@ -30,6 +30,7 @@ _COUNTER = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
 _ANNOTATIONS = {"chr", "start", "end", "strand", "length", "description", "symbol"} | {
     f"gene{word}" for word in ("name", "symbol", "type", "biotype", "length")
 }
+_CLINICAL = {"subjectid", "patientid", "time", "days", "event", "status", "age", "sex"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|nan|", re.IGNORECASE)
 
 Orientation = Literal["rows", "columns"]
@@ -46,16 +47,13 @@ class Matrix:
 def looks_like_matrix(path: Path) -> bool:
     if not path.is_file() or not re.search(r"\.(csv|tsv|txt|gct)(\.gz)?$", path.name, re.IGNORECASE):
         return False
-    try:
-        rows = headers.first_rows(path)[0]
-    except (OSError, EOFError, zlib.error, csv.Error):
-        return False
+    rows = headers.first_rows(path)[0]
     rows = [row for row in rows[_header_line(rows) :] if any(row)]
     if len(rows) < 2:
         return False
     names = _column_names(rows[0], rows[1])
     keys = set(map(headers.key, names))
-    if "code" in keys or (len(names) < MIN_GENES and (len(rows) < MIN_GENES or keys & {"subjectid", "time"})):
+    if "code" in keys or (len(names) < MIN_GENES and (len(rows) < MIN_GENES or keys & _CLINICAL)):
         return False
     kept = _value_columns(names)[:MIN_GENES]
     cells = [row[at].strip() for row in rows[1:] for at in kept if at < len(row)]
@@ -123,6 +121,8 @@ def _value_columns(names: Sequence[str]) -> list[int]:
 
 def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
     """The names of the rows and columns, and the numbers."""
+    with headers.open_text(path) as file:
+        file.read(1)
     head, separator = headers.first_rows(path)
     head = head[(skip := _header_line(head)) :]
     names = _column_names(head[0], next(filter(any, head[1:]), [])) if head else []
