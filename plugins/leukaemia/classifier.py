@@ -53,9 +53,8 @@ class Classifier(harness.Command):
             raise harness.InputError(f"model {cls.tool}: give either its output or its installation, not both")
         return FORMATS[cls.tool].read(options.output, Names(options.names)) if options.output else None
 
-    async def start(self) -> None:
-        if self.options.runs:
-            await super().start()
+    async def _open(self) -> None:  # type: ignore[override]
+        """`check` starts the tool, if it is to run."""
 
     async def check(self, cases: harness.Cases) -> None:
         title = FORMATS[self.tool].title
@@ -63,7 +62,7 @@ class Classifier(harness.Command):
             genes = Genes.of(cases)
             checks.check_identifiers(title, genes, self.identifiers)
             try:
-                await self.start()
+                await super()._open()
             except harness.Failure as failure:
                 raise harness.InputError(f"{title} did not start: {failure}") from None
             wanted = self._wanted_genes(genes)

@@ -97,8 +97,9 @@ def as_dataset(
     notes = list(notes)
     if LABEL in subjects and (unscored := sorted(set(subjects[LABEL].explode().drop_nulls()) - set(classes))):
         notes.append(f"Some samples are {' or '.join(unscored)}, for which there are no scores. These count as 0.")
+    events = sample_events(subjects["subject_id"], DIAGNOSIS, list(columns), pl.DataFrame(columns).to_numpy(), facts)
     return harness.Dataset(
-        sample_events(subjects["subject_id"], DIAGNOSIS, list(columns), pl.DataFrame(columns).to_numpy(), facts),
+        events.with_columns(modality=pl.lit("expression")),  # a call may well agree with the label, and is no leak
         notes=tuple(notes),
         subjects=subjects.drop(LABEL, strict=False),
         files=tuple(filter(None, files)),

@@ -1,7 +1,5 @@
 """A classifier's answers as one frame, a sheet: `subject_id`, `CALL` and a `SCORE//<class>` column per class."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +13,7 @@ from .subtypes import Names
 SCORE, CALL = "SCORE//", "CALL"
 NO_CALL = "(no call)"
 """Keeps a tool that made no call apart from a table that records none."""
-MAX_CLASSES = 1000
+MAX_CLASSES = 200
 
 
 def sample_ids(table: tables.Table, column: str) -> pl.Series:
