@@ -1,0 +1,105 @@
+"""A series of the Gene Expression Omnibus as an event table."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field
+
+import harness
+from harness import tables
+
+from ..sources.samples import SAMPLE, sample_events
+from .expression import GENE, log2p, unlogged
+from .geo_files import Series, code, looks_like_geo, read_series
+
+DIAGNOSIS = "DIAGNOSIS//geo"
+_MISSING = ["", "-", "--", "?", ".", "na", "n/a", "nan", "null", "unknown", "missing", "not available"]
+_PATIENT = re.compile(r"(PATIENT|SUBJECT|INDIVIDUAL|DONOR|PARTICIPANT)_?(ID|NUMBER|NO\.?|#)?")
+_STAGES = [stage + symptoms for stage in ("I", "II", "III", "IV") for symptoms in "AB"]
+
+
+class Geo(harness.Source):
+    """A GEO series: a SOFT file or series matrix as data=PATH, or an accession to download."""
+
+    class Options(harness.Source.Options):
+        accession: str | None = Field(default=None, pattern=r"^GSE\d{1,9}$")
+        base_url: str = "https://ftp.ncbi.nlm.nih.gov/geo/series"
+        where: dict[str, str] = {}
+        """Keep the samples that have these characteristics, such as {tissue: tumor} or {platform: GPL570}."""
+        log: bool | None = None
+        """Whether to take log2(1 + x). Default: only if the values are too large to be logs."""
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        named = re.search(r"(\.soft|series_matrix\.txt)(\.gz)?$", path.name, re.IGNORECASE)
+        return path.is_file() and bool(named or looks_like_geo(path))
+
+    def load(self) -> harness.Dataset:
+        path, series = (self.path, read_series(self.path)) if self.path else self._downloaded()
+        facts = pl.DataFrame([known | {"row": row} for row, known in enumerate(series.facts)], infer_schema_length=None)
+        cells = pl.col(pl.String)
+        facts = facts.with_columns(pl.when(~cells.str.to_lowercase().is_in(_MISSING)).then(cells).name.keep())
+        facts, notes = _one_sample_each(self._chosen(path, facts))
+        rows = facts["row"].to_numpy()
+        values = series.values[rows]
+        if unlogged(values) if self.options.log is None else self.options.log:
+            values = log2p(values)
+            notes.append("The expression values were not logarithms, so log2(1 + x) was taken.")
+        ids, genes = pl.Series(series.samples).gather(rows), [GENE + gene for gene in series.genes]
+        typed = _typed(facts.select(sorted(set(facts.columns) - {"row", "PLATFORM", SAMPLE})))
+        events = sample_events(ids, DIAGNOSIS, genes, values, typed)
+        return harness.Dataset(events, notes=tuple(notes), calendar=False, files=(path,))
+
+    def _downloaded(self) -> tuple[Path, Series]:
+        if (accession := self.options.accession) is None:
+            raise harness.InputError("data: give a GEO file's path, or a series as in data.accession=GSE132348")
+        name = f"{accession}_family.soft.gz"
+        url = f"{self.options.base_url.rstrip('/')}/GSE{accession[3:-3]}nnn/{accession}/soft/{name}"
+        page = f"https://www.ncbi.nlm.nih.gov/geo/query/acc.cgi?acc={accession}"
+        otherwise = f"Get the SOFT file or series matrix from {page} and give data=PATH"
+        path = tables.download(url, name, sha256=None, otherwise=otherwise)
+        try:
+            return path, read_series(path)
+        except harness.InputError as error:
+            path.unlink()  # or a proxy's error page would be kept for good
+            raise harness.InputError(f"{str(error).replace(str(path), name)}. {otherwise}") from None
+
+    def _chosen(self, path: Path, facts: pl.DataFrame) -> pl.DataFrame:
+        for key, value in self.options.where.items():
+            if code(key) not in facts.columns:
+                known = ", ".join(facts.drop("row").columns).lower()
+                raise harness.InputError(f"{path}: data.where: no sample has {key!r}; they have {known}")
+            facts = facts.filter(pl.col(code(key)).str.to_lowercase() == value.strip().lower())
+            if facts.is_empty():
+                raise harness.InputError(f"{path}: data.where: no sample is left with {key}: {value}")
+        if len(platforms := facts.get_column("PLATFORM", default=pl.Series()).drop_nulls().unique().sort()) > 1:
+            choose = f"choose one, as in data.where.platform={platforms[0]}"
+            raise harness.InputError(f"{path}: mixes the platforms {', '.join(platforms)}; {choose}")
+        return facts
+
+
+def _one_sample_each(facts: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Two samples of one patient could fall on both sides of a split. A patient's number is no evidence either."""
+    notes = []
+    for key in filter(_PATIENT.fullmatch, facts.columns):
+        if facts[key].str.contains(r"\d").all() or facts[key].n_unique() > facts.height / 4:
+            first = facts[key].is_first_distinct() | facts[key].is_null()
+            if not first.all():
+                left_out = f"{(~first).sum():,} later samples of the same {key.lower()} were left out"
+                notes.append(f"{left_out}. To choose which are kept, give data.where.")
+            facts = facts.filter(first).drop(key)
+    return facts, notes
+
+
+def _typed(facts: pl.DataFrame) -> dict[str, pl.Series]:
+    """A characteristic is a number if all its values are. Ann Arbor stages also give `STAGE_RANK`, from 1 to 8."""
+    typed = {}
+    for cells in facts:
+        numbers = cells.str.replace(r"^(-?\d+),(\d\d?)$", "$1.$2").cast(pl.Float64, strict=False)
+        typed[cells.name] = numbers if numbers.is_finite().sum() == cells.count() else cells
+    if "STAGE" in facts.columns:
+        stages = facts["STAGE"].str.to_uppercase().str.replace_all(r"\s", "")
+        if stages.str.contains(r"^(I|II|III|IV)[AB]?$").all():
+            typed["STAGE_RANK"] = stages.replace_strict(_STAGES, range(1, 9), default=None, return_dtype=pl.Float64)
+    return typed

@@ -1,0 +1,179 @@
+"""Reads GEO's two text formats, SOFT and the series matrix, plain or gzipped."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+import harness
+from harness import tables
+
+MAX_GB = 2
+MAX_CELLS = 200_000_000
+_MATRIX = re.compile(rb'!series_matrix_table_begin"?([\t,;]?)[^\n]*\n', re.IGNORECASE)
+_FACTS = ("!sample_characteristics_ch1", "!sample_platform_id")
+
+
+@dataclass(frozen=True)
+class Series:
+    samples: list[str]
+    genes: list[str]
+    values: NDArray[np.float64]
+    """Samples by genes. NaN is missing."""
+    facts: list[dict[str, str]]
+    """Each sample's characteristics and `PLATFORM`, by code."""
+
+
+def code(key: str) -> str:
+    """The event code of a characteristic."""
+    return re.sub(r"\s+", "_", key.strip().upper())
+
+
+def looks_like_geo(path: Path) -> bool:
+    try:
+        start = _unpacked(path, 4096)
+    except harness.InputError:
+        return False
+    return bool(re.search(rb'(?mi)^(\^(DATABASE|SERIES|SAMPLE) *=|"?!(Series|Sample)_\w+)', start))
+
+
+def read_series(path: Path) -> Series:
+    text = _unpacked(path, MAX_GB * 2**30 + 1, whole=True)
+    series = _matrix(path, text, start) if (start := _MATRIX.search(text)) else _soft(path, text)
+    if not series.samples:
+        raise harness.InputError(f"{path}: holds no samples; give the series' family SOFT file or its series matrix")
+    if np.isnan(series.values).all():
+        cause = "holds no expression values. GEO keeps those of sequencing studies in supplementary files"
+        raise harness.InputError(f"{path}: {cause}; put them in an event table")
+    if (twice := pl.Series(series.samples).is_duplicated()).any():
+        raise harness.InputError(f"{path}: the sample {series.samples[twice.arg_true()[0]]} appears twice")
+    return series
+
+
+def _unpacked(path: Path, limit: int, *, whole: bool = False) -> bytes:
+    try:
+        with path.open("rb") as file:
+            zipped = file.peek(2).startswith(b"\x1f\x8b")
+            text = (gzip.GzipFile(fileobj=file) if zipped else file).read(limit)
+    except (OSError, EOFError, zlib.error) as error:
+        raise harness.InputError(f"{path}: cannot be read, or is cut short ({type(error).__name__})") from None
+    if whole and len(text) == limit:
+        raise harness.InputError(f"{path}: a GEO file may be at most {MAX_GB} GB unpacked")
+    if text.startswith((b"\xff\xfe", b"\xfe\xff")):
+        text = text.decode("utf-16", "replace").encode()
+    text = text.removeprefix(b"\xef\xbb\xbf")
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _matrix(path: Path, text: bytes, start: re.Match[bytes]) -> Series:
+    end = text.find(b"!series_matrix_table_end", start.end())
+    if end < 0:
+        raise harness.InputError(f"{path}: is cut short: !series_matrix_table_end is missing")
+    body = text[start.end() : text.rfind(b"\n", 0, end) + 1]
+    separator = max("\t,;", key=body.lstrip().partition(b"\n")[0].decode(errors="replace").count)
+    table = _table(path, body, text.count(b"\n", 0, start.end()) + 1, separator)
+    samples = [re.sub(r"_duplicated_\d+$", "", name) for name in table.frame.columns[1:]]
+    facts: list[dict[str, str]] = [{} for _ in samples]
+    for line in _lines(text[: start.start()]):
+        name, *cells = next(csv.reader([line], delimiter=separator)) or [""]
+        if name.strip().lower() in _FACTS:
+            if any(cells[len(samples) :]) or (len(cells) < len(samples) and line.endswith('"')):
+                raise harness.InputError(f"{path}: a {name} line has {len(cells)} cells for {len(samples)} samples")
+            for known, cell in zip(facts, cells, strict=False):
+                _note(known, name, cell)
+    _check_size(path, len(samples), table.frame.height)
+    values = [tables.numbers(table, name).to_numpy() for name in table.frame.columns[1:]]
+    return Series(samples, _genes(table).to_list(), np.array(values), facts)
+
+
+def _soft(path: Path, text: bytes) -> Series:
+    samples, facts, columns = [], [], []
+    genes = pl.Series(dtype=pl.String)
+    for line, block in _sample_blocks(text):
+        head, has_table, rest = block.partition(b"!sample_table_begin")
+        first, *others = _lines(head)
+        samples.append(first.partition("=")[2].strip())
+        known: dict[str, str] = {}
+        for name, _, value in (other.partition("=") for other in others):
+            if name.strip().lower() in _FACTS:
+                _note(known, name, value)
+        facts.append(known)
+        if not has_table:
+            continue
+        body, ends, _ = rest.partition(b"\n")[2].partition(b"!sample_table_end")
+        if not ends:
+            raise harness.InputError(f"{path}: is cut short: the table of {samples[-1]} has no !sample_table_end")
+        table = _table(path, body, line + head.count(b"\n") + 1, "\t")
+        if "VALUE" not in table:
+            raise harness.InputError(f"{path}: the table of {samples[-1]} has no VALUE column")
+        if (ids := _genes(table)).equals(genes):
+            places = np.arange(len(genes))
+        else:
+            genes = pl.concat([genes, ids]).unique(maintain_order=True)
+            places = ids.cast(pl.Enum(genes)).to_physical().to_numpy()
+        _check_size(path, len(samples), len(genes))
+        columns.append((len(samples) - 1, places.astype(np.int32), tables.numbers(table, "VALUE").to_numpy()))
+    if missing := set(re.findall(r"(?m)^!Series_sample_id *= *(\S+)", _header(text))) - set(samples):
+        raise harness.InputError(f"{path}: is cut short: the series lists {min(missing)}, which is not in the file")
+    values = np.full((len(samples), len(genes)), np.nan)
+    for row, places, numbers in columns:
+        values[row, places] = numbers
+    return Series(samples, genes.to_list(), values, facts)
+
+
+def _header(text: bytes) -> str:
+    return text[: max(text.find(b"\n^SAMPLE"), 0)].partition(b"!platform_table_begin")[0].decode(errors="replace")
+
+
+def _sample_blocks(text: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each sample's part of a SOFT file, and the number of its first line."""
+    line, start = 1, 0
+    while start < len(text):
+        end = text.find(b"\n^", start) + 1 or len(text)
+        if text[start : start + 7].upper() == b"^SAMPLE":
+            yield line, text[start:end]
+        line, start = line + text.count(b"\n", start, end), end
+
+
+def _lines(text: bytes) -> list[str]:
+    try:
+        return text.decode().split("\n")
+    except UnicodeDecodeError:  # older deposits are in Latin-1
+        return text.decode("latin-1").split("\n")
+
+
+def _note(known: dict[str, str], name: str, cell: str) -> None:
+    key, colon, value = ("platform", ":", cell) if "platform" in name.lower() else cell.partition(":")
+    if colon and key.strip():
+        known[code(key)] = value.strip()
+
+
+def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.Table:
+    try:
+        frame = pl.read_csv(body, separator=separator, infer_schema=False, encoding="utf8-lossy")
+    except pl.exceptions.PolarsError:
+        cause = "is empty, or has a row with more cells than its header"
+        raise harness.InputError(f"{path}, row {header_line}: the table that starts here {cause}") from None
+    named = [name for name in frame.columns if name.strip() and not name.startswith("_duplicated_")]
+    frame = frame.select(pl.col(named).str.strip_chars().replace("", None)).rename(str.strip)
+    table = tables.Table(str(path), frame, pl.int_range(frame.height, eager=True) + header_line + 1)
+    return table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+
+
+def _genes(table: tables.Table) -> pl.Series:
+    column = table.frame.columns[0]
+    ids = tables.identifiers(table, column)
+    table.refuse(~ids.is_first_distinct(), column, "appears twice", quote=True)
+    return ids
+
+
+def _check_size(path: Path, samples: int, genes: int) -> None:
+    if samples * genes > MAX_CELLS:
+        raise harness.InputError(f"{path}: a series may have at most {MAX_CELLS:,} values")

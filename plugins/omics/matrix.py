@@ -1,0 +1,73 @@
+"""Every gene and clinical field of the cases as one matrix. The training cases decide everything about it."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+import harness
+
+from .expression import GENE, log2p, unlogged
+
+MAX_CATEGORY_LENGTH = 60
+MAX_CATEGORIES = 2000
+LARGE = 1000
+GENOME_WIDE = 5000
+
+
+class Matrix:
+    """A column for each code's latest number, and for each text or bare code that two training cases share.
+
+    A missing number takes the training median, and a column that never varies is left out. Genes that are not logs
+    are logged; genome-wide ones are first scaled to counts per million. Any other column is logged if it passes 1,000.
+    """
+
+    names: list[str]
+
+    def fit_transform(self, cases: harness.Cases) -> NDArray[np.float64]:
+        self._codes, numbers = cases.numbers()
+        self._genes = np.array([code.upper().startswith(GENE) for code in self._codes], dtype=bool)
+        self._counts = unlogged(numbers[:, self._genes])
+        large = (numbers > LARGE).any(axis=0) & ~(numbers < 0).any(axis=0)
+        self._logged = np.where(self._genes, self._counts, large)
+        numbers = self._scaled(numbers)
+        self._medians = np.zeros(len(self._codes))
+        gaps = np.isnan(numbers).any(axis=0)
+        self._medians[gaps] = np.nanmedian(numbers[:, gaps], axis=0)
+        self._medians[~gaps] = np.median(numbers[:, ~gaps], axis=0)
+
+        words = _words(cases)
+        word, count = pl.col("word"), pl.col("len")
+        implied = (pl.len() == 2) & (count.sum() == len(cases)) & (word == word.min())  # as female is by not male
+        shared = words.group_by("code", "word").len().filter(count.is_between(2, len(cases) - 1), ~implied.over("code"))
+        self._words = shared.sort("len", "word", descending=[True, False]).head(MAX_CATEGORIES).with_row_index("column")
+        matrix = self._joined(numbers, words)
+        self._varies = np.ptp(matrix, axis=0) > 0
+        self.names = [
+            name for name, kept in zip([*self._codes, *self._words["word"]], self._varies, strict=True) if kept
+        ]
+        return matrix.compress(self._varies, axis=1)
+
+    def transform(self, cases: harness.Cases) -> NDArray[np.float64]:
+        numbers = self._scaled(cases.numbers(self._codes)[1])
+        return self._joined(numbers, _words(cases)).compress(self._varies, axis=1)
+
+    def _scaled(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self._counts and self._genes.sum() >= GENOME_WIDE:
+            library = np.nansum(numbers[:, self._genes], axis=1, keepdims=True)
+            numbers = numbers * np.where(self._genes, 1e6 / np.maximum(library, 1), 1)
+        return np.where(self._logged, log2p(numbers), numbers) if self._logged.any() else numbers
+
+    def _joined(self, numbers: NDArray[np.float64], words: pl.DataFrame) -> NDArray[np.float64]:
+        present = np.zeros((len(numbers), self._words.height))
+        cells = words.join(self._words, on="word")
+        present[cells["case"].to_numpy(), cells["column"].to_numpy()] = 1
+        return np.hstack([np.where(np.isnan(numbers), self._medians, numbers), present])
+
+
+def _words(cases: harness.Cases) -> pl.DataFrame:
+    """Per case and code without a number: `CODE=text` for its latest text, or `CODE` if that is long or absent."""
+    rows = cases.events.filter(pl.col("numeric_value").is_null())
+    text, code = pl.col("text_value"), pl.col("code")
+    latest = rows.group_by("case", code.cast(pl.String).str.to_uppercase()).agg(text.last(ignore_nulls=True))
+    short = text.str.len_chars() <= MAX_CATEGORY_LENGTH
+    return latest.select("case", "code", word=pl.when(short).then(code + "=" + text.str.to_lowercase()).otherwise(code))

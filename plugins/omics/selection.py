@@ -1,0 +1,93 @@
+"""The two feature selectors, as scikit-learn transformers."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .fitting import Supervised, quickly
+from .information import Information
+from .svm import bounded_svc
+
+HALVE_ABOVE = 1000
+
+
+class _Selector(Supervised, SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    support_: NDArray[np.bool_]
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self.support_
+
+
+class PermutationFilter(_Selector):
+    """Keeps a feature if the Wilcoxon rank-sum test or a permutation test of mutual information gives at most `p`.
+
+    `alternative="less"` asks only whether values are lower in the last class. With more than two classes the rank test
+    is Kruskal-Wallis. If no feature passes, the one with the best rank test is kept.
+    """
+
+    def __init__(
+        self, p: float = 0.1, permutations: int = 500, alternative: str = "two-sided", random_state: Any = None
+    ) -> None:
+        self.p, self.permutations, self.alternative, self.random_state = p, permutations, alternative, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y, classes = self._training(X, y)
+        varies = np.ptp(X, axis=0) > 0
+        groups = [X[y == label][:, varies] for label in range(len(classes))]
+        self.pvalues_ = np.ones(X.shape[1])
+        if varies.any() and len(groups) == 2:
+            test = stats.mannwhitneyu(groups[1], groups[0], alternative=self.alternative, method="asymptotic")
+            self.pvalues_[varies] = test.pvalue
+        elif varies.any():
+            self.pvalues_[varies] = stats.kruskal(*groups).pvalue
+        self.support_ = self.pvalues_ <= self.p
+
+        information = Information(X, y, check_random_state(self.random_state))
+        self.information_ = information.observed
+        undecided = np.flatnonzero(varies & ~self.support_)
+        self.support_[information.significant(undecided, self.permutations, self.p)] = True
+        self.support_[self.pvalues_.argmin()] |= not self.support_.any()
+        return self
+
+
+class SvmRfe(_Selector):
+    """Drops the feature with the smallest weight in a linear SVM, and refits, until `features` are left (Guyon 2002).
+
+    Features are not rescaled. Above 1,000 features, half are dropped at a time.
+    """
+
+    def __init__(self, features: int = 14, C: float = 1.0) -> None:
+        self.features, self.C = features, C
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y, _ = self._training(X, y)
+        kept = np.arange(X.shape[1])
+        X = X - X.mean(axis=0)  # changes no weight, and keeps the kernel well conditioned
+        kernel = X @ X.T
+        with quickly():
+            while len(kept) > self.features:
+                svm = bounded_svc(kernel="precomputed", C=self.C).fit(kernel, y)
+                importance = np.square(_pair_coefficients(svm, len(X)) @ X).sum(axis=0)
+                left = max(len(kept) // 2, HALVE_ABOVE, self.features) if len(kept) > HALVE_ABOVE else len(kept) - 1
+                dropped = np.argsort(importance, kind="stable")[: len(kept) - left]
+                kernel -= X[:, dropped] @ X[:, dropped].T
+                X, kept = np.delete(X, dropped, axis=1), np.delete(kept, dropped)
+        self.support_ = np.isin(np.arange(self.n_features_in_), kept)
+        return self
+
+
+def _pair_coefficients(svm: Any, rows: int) -> NDArray[np.float64]:
+    """Each row's dual coefficient in the machine of each pair of classes, from libsvm's packed form."""
+    classes = len(svm.classes_)
+    owner = np.repeat(np.arange(classes), svm.n_support_)
+    coefficients = np.zeros((classes * (classes - 1) // 2, rows))
+    for pair, (a, b) in enumerate((a, b) for a in range(classes) for b in range(a + 1, classes)):
+        coefficients[pair, svm.support_] = svm.dual_coef_[b - 1] * (owner == a) + svm.dual_coef_[a] * (owner == b)
+    return coefficients
