@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from pydantic import Field
 
@@ -41,12 +42,12 @@ class Geo(harness.Source):
         cells = pl.col(pl.String)
         facts = facts.with_columns(pl.when(~cells.str.to_lowercase().is_in(_MISSING)).then(cells).name.keep())
         facts, notes = _one_sample_each(self._chosen(path, facts))
-        rows = facts["row"].to_numpy()
-        values = series.values[rows]
+        rows, by_name = facts["row"].to_numpy(), np.argsort(series.genes)  # the two formats differ in order
+        values = series.values[np.ix_(rows, by_name)]
         if unlogged(values) if self.options.log is None else self.options.log:
             values = log2p(values)
             notes.append("The expression values were not logarithms, so log2(1 + x) was taken.")
-        ids, genes = pl.Series(series.samples).gather(rows), [GENE + gene for gene in series.genes]
+        ids, genes = pl.Series(series.samples).gather(rows), [GENE + series.genes[gene] for gene in by_name]
         typed = _typed(facts.select(sorted(set(facts.columns) - {"row", "PLATFORM", SAMPLE})))
         events = sample_events(ids, DIAGNOSIS, genes, values, typed)
         return harness.Dataset(events, notes=tuple(notes), calendar=False, files=(path,))

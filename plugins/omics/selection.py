@@ -1,5 +1,6 @@
 """The two feature selectors, as scikit-learn transformers."""
 
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -88,6 +89,6 @@ def _pair_coefficients(svm: Any, rows: int) -> NDArray[np.float64]:
     classes = len(svm.classes_)
     owner = np.repeat(np.arange(classes), svm.n_support_)
     coefficients = np.zeros((classes * (classes - 1) // 2, rows))
-    for pair, (a, b) in enumerate((a, b) for a in range(classes) for b in range(a + 1, classes)):
+    for pair, (a, b) in enumerate(combinations(range(classes), 2)):
         coefficients[pair, svm.support_] = svm.dual_coef_[b - 1] * (owner == a) + svm.dual_coef_[a] * (owner == b)
     return coefficients
