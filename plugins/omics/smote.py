@@ -8,13 +8,11 @@ from imblearn.over_sampling.base import BaseOverSampler
 
 
 class SvmSmote(BaseOverSampler):  # type: ignore[misc]
-    """Grows each smaller class to the size of the largest, with imbalanced-learn's `SVMSMOTE` (Nguyen 2011).
+    """Grows each smaller class towards the size of the largest, with imbalanced-learn's `SVMSMOTE` (Nguyen 2011).
 
     A class with few members uses fewer neighbours, and a class of one is left alone. If all of a class's support
     vectors are surrounded by other classes, SVM-SMOTE has nowhere to start, and plain SMOTE grows that class.
     """
-
-    _parameter_constraints = {**BaseOverSampler._parameter_constraints}
 
     def __init__(self, sampling_strategy: Any = "auto", random_state: Any = None) -> None:
         self.sampling_strategy, self.random_state = sampling_strategy, random_state

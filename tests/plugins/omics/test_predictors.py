@@ -1,0 +1,118 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from omics_support import HODGKIN, hodgkin_like, needs_hodgkin, planted, saved, soft
+from sklearn.metrics import roc_auc_score
+from support import ROOT, score_of
+
+import harness
+from harness import extras
+from harness_plugins.omics.matrix import Matrix
+from harness_plugins.omics.predictors import PREDICTORS
+
+
+def cases_of(X, extra=lambda n: []):
+    def rows(n):
+        genes = [{"day": 0, "code": f"GENE//G{j}", "numeric_value": x} for j, x in enumerate(X[n]) if x == x]
+        return genes + [{"day": 0} | row for row in extra(n)]
+
+    return harness.Cases(harness.Case(str(n), rows(n)) for n in range(len(X)))
+
+
+def fitted(name, cases, labels, classes="ab", **options):
+    model = PREDICTORS[name].create(options, task=harness.Brief(kind="class", classes=tuple(classes)))
+    model.fit(harness.Cases(cases), pl.DataFrame({"label": list(labels)}))
+    return model
+
+
+def scores(model, cases):
+    return np.array([answer.scores for answer in model.predict_many(harness.Cases(cases))])
+
+
+@pytest.mark.parametrize("name", PREDICTORS)
+def test_each_model_learns_with_every_step(name):
+    X, y = planted(90, 12, shift=3)
+    cases, tune = cases_of(X), {} if name in ("logistic", "naive_bayes") else {"tune": {"trials": 2}}
+    steps = {"filter": True, "rfe": {"features": 2}, "smote": True} | tune
+    model = fitted(name, cases[:60], np.array(["a", "b"])[y[:60]], **steps)
+    answers, learnt = model.predict_many(harness.Cases(cases[60:])), json.loads(json.dumps(model.learnt()))
+    assert roc_auc_score(y[60:], [answer.scores[1] for answer in answers]) > 0.85
+    assert learnt["selected"] == ["GENE//G0", "GENE//G1"]
+    assert [list(one.call) for one in answers] == [["ab"[one.scores[1] >= learnt["threshold"]]] for one in answers]
+
+
+@pytest.mark.parametrize("name", PREDICTORS)
+def test_absent_rare_and_several_labels(name):
+    X, y = planted(80, 8, classes=3, shift=4)
+    labels = np.array(["a", "c", "d"], dtype=object)[y]
+    labels[:2] = "e", "a,c"
+    cases = cases_of(X)
+    answers = scores(fitted(name, cases[:60], labels[:60], "abcde"), cases[60:])
+    assert (answers[:, 1] == 0).all()
+    assert np.mean(answers.argmax(axis=1) == np.array([0, 2, 3])[y[60:]]) >= 0.8
+
+
+def test_one_class_cannot_be_learnt():
+    with pytest.raises(harness.Failure, match="fewer than two classes"):
+        fitted("forest", cases_of(np.eye(3)), "aaa")
+
+
+def test_without_a_pattern_the_answer_is_the_share_of_each_class():
+    cases = cases_of(planted(8, 4)[0])
+    model = fitted("svm", cases, "aaaaaabb", biclusters={"lift": 5})
+    assert scores(model, cases[:1]).tolist() == [[0.75, 0.25]]
+    assert model.learnt()["patterns"] == 0
+
+
+def test_a_category_reaches_the_model_but_not_the_results():
+    def extra(n):
+        return [{"code": "SITE", "text_value": ["Neck", "chest"][n % 2]}]
+
+    cases = cases_of(planted(40, 600, shift=0)[0], extra)
+    model = fitted("tree", cases[:30], "ab" * 15, filter={"p": 1e-4})
+    assert scores(model, cases[30:])[:, 1].tolist() == [0, 1] * 5
+    assert (model.learnt()["features"], model.learnt()["selected"]) == (601, ["SITE"])
+
+
+def test_counts_are_scaled_and_logged_and_gaps_take_the_training_median():
+    counts = np.random.default_rng(0).poisson(200, (3, 5000)).astype(float)
+    matrix = Matrix()
+    matrix.fit_transform(cases_of(counts, lambda n: [{"code": "AGE", "numeric_value": [20, 30, 70][n]}]))
+    deeper = dict(zip(matrix.names, matrix.transform(cases_of(counts[:1] * 7))[0], strict=True))
+    assert deeper["GENE//G9"] == pytest.approx(np.log2(1 + 1e6 * counts[0, 9] / counts[0].sum()))
+    assert deeper["AGE"] == 30
+
+
+@pytest.mark.parametrize(
+    "model", ["xgboost", {"use": "svm", "smote": True}, {"use": "knn", "tune": True}], ids=["xgboost", "smote", "tune"]
+)
+def test_a_missing_extra_gives_the_install_command(monkeypatch, model):
+    monkeypatch.setattr(extras, "find_spec", lambda module: None)
+    with pytest.raises(harness.InputError, match=re.escape('pip install ".[omics]"')):
+        harness.run(task="response_hodgkin", data=saved(soft(*hodgkin_like())), model=model)
+
+
+def test_the_default_run_imports_nothing_of_the_extra():
+    code = f"""
+import sys
+sys.modules.update(optuna=None, imblearn=None, xgboost=None)
+import harness
+results = harness.run(task="response_hodgkin", data={str(saved(soft(*hodgkin_like())))!r}, split={{"folds": 3}})
+assert results.execution["failed"].to_list() == [0] * 4
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@needs_hodgkin
+def test_ridge_on_gse132348():
+    results = harness.run(task="response_hodgkin", data=HODGKIN / "GSE132348_family.soft", model="logistic")
+    assert results.cohorts["eligible"].to_list() == [103]
+    assert pl.read_csv(Path(results.folder, "answers/labels.csv")).filter(label="positive").height == 21
+    assert 0.72 <= score_of(results, "logistic", metric="auc")["value"] <= 0.80
