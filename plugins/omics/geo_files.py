@@ -114,12 +114,12 @@ def _soft(path: Path, text: bytes) -> Series:
         if "VALUE" not in table:
             raise harness.InputError(f"{path}: the table of {samples[-1]} has no VALUE column")
         if (ids := _genes(table)).equals(genes):
-            places = np.arange(len(genes))
+            places = np.arange(len(genes), dtype=np.uint32)
         else:
             genes = pl.concat([genes, ids]).unique(maintain_order=True)
-            places = ids.cast(pl.Enum(genes)).to_physical().to_numpy()
+            places = ids.cast(pl.Enum(genes)).to_physical().cast(pl.UInt32).to_numpy()
         _check_size(path, len(samples), len(genes))
-        columns.append((len(samples) - 1, places.astype(np.int32), tables.numbers(table, "VALUE").to_numpy()))
+        columns.append((len(samples) - 1, places, tables.numbers(table, "VALUE").to_numpy()))
     if missing := set(re.findall(r"(?m)^!Series_sample_id *= *(\S+)", _header(text))) - set(samples):
         raise harness.InputError(f"{path}: is cut short: the series lists {min(missing)}, which is not in the file")
     values = np.full((len(samples), len(genes)), np.nan)

@@ -54,9 +54,11 @@ def closed_itemsets(
     return Found(rows[:found], columns[:found], complete)
 
 
-@intrinsic
-def _ones(context: Any, word: Any) -> Any:
+def _population_count(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, words: builder.ctpop(words[0])
+
+
+_ones: Any = intrinsic(_population_count)
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -21,7 +21,7 @@ class Classifier(harness.Predictor):
     kinds = ("class",)
     deterministic = True
     batch_size = 4096
-    Options: type[options.Steps] = options.TunableSteps  # type: ignore[assignment]
+    Options: type[options.Steps] = options.TunableSteps
     space: ClassVar[Any] = None
 
     def estimator(self, rows: int) -> Any:

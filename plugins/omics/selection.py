@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .fitting import Supervised, quickly
 from .information import Information
-from .svm import bounded_svc
+from .svm import bounded_svc, check_rows
 
+BLOCK_CELLS = 2_000_000
 HALVE_ABOVE = 1000
 
 
@@ -39,23 +40,26 @@ class PermutationFilter(_Selector):
         self.p, self.permutations, self.alternative, self.random_state = p, permutations, alternative, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y, classes = self._training(X, y)
-        varies = np.ptp(X, axis=0) > 0
-        groups = [X[y == label][:, varies] for label in range(len(classes))]
-        self.pvalues_ = np.ones(X.shape[1])
-        if varies.any() and len(groups) == 2:
-            test = stats.mannwhitneyu(groups[1], groups[0], alternative=self.alternative, method="asymptotic")
-            self.pvalues_[varies] = test.pvalue
-        elif varies.any():
-            self.pvalues_[varies] = stats.kruskal(*groups).pvalue
-        self.support_ = self.pvalues_ <= self.p
-
-        information = Information(X, y, check_random_state(self.random_state))
-        self.information_ = information.observed
-        undecided = np.flatnonzero(varies & ~self.support_)
-        self.support_[information.significant(undecided, self.permutations, self.p)] = True
+        X, y, _ = self._training(X, y)
+        random = check_random_state(self.random_state)
+        self.pvalues_, self.information_ = np.ones(X.shape[1]), np.zeros(X.shape[1])
+        self.support_ = np.zeros(X.shape[1], dtype=bool)
+        varying, width = np.flatnonzero(np.ptp(X, axis=0) > 0), 1 + BLOCK_CELLS // len(X)
+        for start in range(0, len(varying), width):
+            block = varying[start : start + width]
+            self.pvalues_[block] = self._rank_test([X[np.ix_(y == label, block)] for label in range(y.max() + 1)])
+            information = Information(X[:, block], y, random)
+            self.information_[block] = information.observed
+            passes = self.pvalues_[block] <= self.p
+            passes[information.significant(np.flatnonzero(~passes), self.permutations, self.p)] = True
+            self.support_[block] = passes
         self.support_[self.pvalues_.argmin()] |= not self.support_.any()
         return self
+
+    def _rank_test(self, groups: list[NDArray[np.float64]]) -> Any:
+        if len(groups) > 2:
+            return stats.kruskal(*groups).pvalue
+        return stats.mannwhitneyu(groups[1], groups[0], alternative=self.alternative, method="asymptotic").pvalue
 
 
 class SvmRfe(_Selector):
@@ -69,6 +73,7 @@ class SvmRfe(_Selector):
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y, _ = self._training(X, y)
+        check_rows(X)
         kept = np.arange(X.shape[1])
         X = X - X.mean(axis=0)  # changes no weight, and keeps the kernel well conditioned
         kernel = X @ X.T

@@ -10,6 +10,12 @@ from sklearn.svm import SVC
 from .fitting import Scoring
 
 MAX_ITERATIONS = 1_000_000
+MAX_ROWS = 20_000
+
+
+def check_rows(X: NDArray[np.float64]) -> None:
+    if len(X) > MAX_ROWS:
+        raise ValueError(f"an SVM's cost grows with the square of its rows; above {MAX_ROWS:,}, use logistic")
 
 
 def bounded_svc(**parameters: Any) -> Any:
@@ -26,6 +32,7 @@ class Svm(Scoring):
         self.kernel, self.C, self.gamma, self.coef0, self.shrinking = kernel, C, gamma, coef0, shrinking
 
     def _fit(self, X: NDArray[np.float64], y: NDArray[np.intp]) -> None:
+        check_rows(X)
         self.svc_ = bounded_svc(**self.get_params()).fit(X, y)
         self.spread_ = max(float(self.svc_.decision_function(X[:: 1 + len(X) // 1000]).std()), 1e-12)
 
