@@ -94,13 +94,13 @@ def _one_sample_each(facts: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
 
 
 def _typed(facts: pl.DataFrame) -> dict[str, pl.Series]:
-    """A characteristic is a number if all its values are. Ann Arbor stages also give `STAGE_RANK`, from 1 to 8."""
+    """A characteristic is a number if all its values are. Stages I A to IV B also give `STAGE_RANK`, from 1 to 8."""
     typed = {}
     for cells in facts:
         numbers = cells.str.replace(r"^(-?\d+),(\d\d?)$", "$1.$2").cast(pl.Float64, strict=False)
         typed[cells.name] = numbers if numbers.is_finite().sum() == cells.count() else cells
     if "STAGE" in facts.columns:
-        stages = facts["STAGE"].str.to_uppercase().str.replace_all(r"\s", "")
-        if stages.str.contains(r"^(I|II|III|IV)[AB]?$").all():
+        stages = facts["STAGE"].str.to_uppercase().str.replace_all(" ", "")
+        if stages.str.contains(r"^(I|II|III|IV)[AB]?$").sum() > 0.9 * stages.count():
             typed["STAGE_RANK"] = stages.replace_strict(_STAGES, range(1, 9), default=None, return_dtype=pl.Float64)
     return typed

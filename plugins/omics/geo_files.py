@@ -17,7 +17,7 @@ from harness import tables
 
 MAX_GB = 2
 MAX_CELLS = 200_000_000
-_MATRIX = re.compile(rb'!series_matrix_table_begin"?([\t,;]?)[^\n]*\n', re.IGNORECASE)
+_MATRIX = re.compile(rb"!series_matrix_table_begin.*\n")
 _FACTS = ("!sample_characteristics_ch1", "!sample_platform_id")
 
 
@@ -76,7 +76,7 @@ def _matrix(path: Path, text: bytes, start: re.Match[bytes]) -> Series:
     end = text.find(b"!series_matrix_table_end", start.end())
     if end < 0:
         raise harness.InputError(f"{path}: is cut short: !series_matrix_table_end is missing")
-    body = text[start.end() : text.rfind(b"\n", 0, end) + 1]
+    body = b"\n".join(map(bytes.rstrip, text[start.end() : end].split(b"\n")[:-1]))
     separator = max("\t,;", key=body.lstrip().partition(b"\n")[0].decode(errors="replace").count)
     table = _table(path, body, text.count(b"\n", 0, start.end()) + 1, separator)
     samples = [re.sub(r"_duplicated_\d+$", "", name) for name in table.frame.columns[1:]]
@@ -152,7 +152,7 @@ def _lines(text: bytes) -> list[str]:
 def _note(known: dict[str, str], name: str, cell: str) -> None:
     key, colon, value = ("platform", ":", cell) if "platform" in name.lower() else cell.partition(":")
     if colon and key.strip():
-        known[code(key)] = value.strip()
+        known[code(key)] = " ".join(value.split())
 
 
 def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.Table:

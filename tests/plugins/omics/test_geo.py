@@ -39,6 +39,7 @@ SAVED_AS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "blank lines": lambda text: text.replace("\n", "\n\n").encode(),
     "trailing tabs, no quotes": lambda text: text.replace('"', "").replace("\n", "\t\t\n").encode(),
+    "spaces": lambda text: text.replace("\n", " \n").replace("II B", "II\xa0B").encode(),
     "decimal commas": lambda text: text.replace(".", ",").encode(),
 }
 
