@@ -1,5 +1,75 @@
-"""Scores of ordered classes."""
+"""Scores of ordered classes. A subject with no single call counts as a failure, and gets the worst class.
+
+Cohen J. Psychological Bulletin 70 (1968), 213–220, as scikit-learn's `cohen_kappa_score` computes it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
 
 import harness
 
-SCORERS: dict[str, type[harness.Scorer]] = {}
+from .calls import Counting, failed
+
+
+class Distance(Counting):
+    kinds = ("ordinal",)
+
+    def members(self) -> NDArray[np.bool_]:
+        """The confusion matrix, with a last column for failures."""
+        calls = self.sample.calls
+        answered = (~failed(self.sample) & (calls.sum(axis=1) == 1))[:, None]
+        return np.asarray(self.sample.truth[:, :, None] & np.hstack([calls & answered, ~answered])[:, None, :])
+
+    @property
+    def distances(self) -> NDArray[np.float64]:
+        places = np.arange(len(self.sample.classes), dtype=np.float64)
+        return np.abs(places[:, None] - places)
+
+
+class ClassMae(Distance):
+    """The mean number of classes between the call and the truth."""
+
+    label = "Class error"
+    meaning = "Class error is how many classes away from the truth the call was, on average. A perfect model scores 0."
+    higher_is_better = False
+
+    def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
+        table, distances = self.tally.run(counts), self.distances
+        costs = np.column_stack([distances, distances.max(axis=1)])
+        return np.asarray(np.tensordot(costs, table) / table.sum(axis=(0, 1)))
+
+
+class QuadraticKappa(Distance):
+    """Cohen's kappa with quadratic weights."""
+
+    label = "Quadratic kappa"
+    meaning = (
+        "Quadratic kappa is the agreement between call and truth beyond chance, where a miss by two classes costs "
+        "four times a miss by one. Guessing, or always giving one class, scores 0, and a perfect model 1."
+    )
+    chance = 0.0
+    ranks_by_default = True
+
+    def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
+        if self.sample.truth.any(axis=0).sum() < 2:
+            raise harness.Inestimable("every subject has the same class")
+        table, costs = self.tally.run(counts), self.distances**2
+        calls, failures, truths = table[:, :-1], table[:, -1], table.sum(axis=1)
+        by_chance = costs @ (truths / truths.sum(axis=0))
+        observed, expected = np.tensordot(costs, calls), (by_chance * calls.sum(axis=0)).sum(axis=0)
+        if not failures.any():
+            return np.asarray(1 - observed / expected)
+
+        # A call moves the expected cost too, so the farthest class is not always the worst. Dinkelbach's
+        # iteration finds the calls that make the ratio largest; each round raises it until it is.
+        ratio = np.zeros(len(counts))
+        while True:
+            worst = (costs[:, :, None] - ratio * by_chance).argmax(axis=1)
+            cost, chance = np.take_along_axis(costs, worst, 1), np.take_along_axis(by_chance, worst, 0)
+            reached = (observed + (failures * cost).sum(axis=0)) / (expected + (failures * chance).sum(axis=0))
+            if not (reached > ratio + 1e-12).any():
+                return np.asarray(1 - np.maximum(ratio, reached))
+            ratio = np.maximum(ratio, reached)
+
+
+SCORERS: dict[str, type[harness.Scorer]] = {"quadratic_kappa": QuadraticKappa, "class_mae": ClassMae}

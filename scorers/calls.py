@@ -1,0 +1,76 @@
+"""What the class scorers share: the worst case of a failure, and the models that a figure shows."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+import harness
+
+if TYPE_CHECKING:
+    from .tallies import Tally
+
+Record = dict[str, Any]
+Records = Mapping[str, list[Record]]
+
+
+def failed(sample: harness.Sample) -> NDArray[np.bool_]:
+    return np.asarray(np.isnan(sample.predictions).any(axis=1))
+
+
+def worst_calls(sample: harness.Sample) -> NDArray[np.bool_]:
+    """The calls, where a failure calls every wrong class and no right one."""
+    return np.where(failed(sample)[:, None], ~sample.truth, sample.calls)
+
+
+def worst_scores(sample: harness.Sample) -> NDArray[np.float64]:
+    """The scores, where a failure is below every answer in its true classes and above every answer in the rest."""
+    return np.where(failed(sample)[:, None], np.where(sample.truth, -1.0, 2.0), sample.predictions)
+
+
+def judged(sample: harness.Sample) -> list[int]:
+    """The classes that are each set against the rest: the last of two, or else all that a subject has."""
+    return [1] if len(sample.classes) == 2 else np.flatnonzero(sample.truth.any(axis=0)).tolist()
+
+
+def leaders(records: Records, table: str, metric: str, most: int) -> tuple[dict[str, list[Record]], str]:
+    """A table's records for the best models by `metric`, and a sentence that says so if any are left out."""
+    models: dict[str, list[Record]] = {}
+    for record in records.get(table, []):
+        models.setdefault(record["model"], []).append(record)
+    values = {
+        score["model"]: score["value"]
+        for score in records.get("scores", [])
+        if (score["metric"], score["view"], score["group"], score["share"]) == (metric, "penalised", "all", 1)
+        and score["value"] is not None
+    }
+    shown = sorted(models, key=lambda model: -values.get(model, -1))[:most]
+    which = "best" if values else "first"
+    note = f" These are the {which} {most} of {len(models)} models; results.json has all." * (len(models) > most)
+    return {model: models[model] for model in shown}, note
+
+
+class ClassScorer(harness.Scorer):
+    kinds: ClassVar[tuple[str, ...]] = ("class",)
+    views = ("accepted", "penalised", "fallback")
+
+    def details(self) -> dict[str, float]:
+        """Certainty is limited by the subjects outside the commonest class: of two classes, the rarer."""
+        truth = self.sample.truth
+        return {"events": int(len(truth) - truth.sum(axis=0).max())}
+
+
+class Counting(ClassScorer):
+    """A score that depends only on the weight in some sets of subjects."""
+
+    def members(self) -> NDArray[np.bool_]:
+        """For each subject, the sets that they are in."""
+        raise NotImplementedError
+
+    @cached_property
+    def tally(self) -> "Tally":
+        from .tallies import Tally
+
+        return Tally(self.members(), np.asarray(self.sample.weights, dtype=np.float64))
