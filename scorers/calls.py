@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 Records = Mapping[str, list[Record]]
+Members = tuple[tuple[NDArray[np.intp], ...], tuple[int, ...]]
+"""Who is in which cell of a table, as subjects and then an index for each axis; and the table's shape."""
 
 
 def failed(sample: harness.Sample) -> NDArray[np.bool_]:
@@ -63,14 +65,13 @@ class ClassScorer(harness.Scorer):
 
 
 class Counting(ClassScorer):
-    """A score that depends only on the weight in some sets of subjects."""
+    """A score that depends only on the weight in each cell of a table."""
 
-    def members(self) -> NDArray[np.bool_]:
-        """For each subject, the sets that they are in."""
+    def members(self) -> Members:
         raise NotImplementedError
 
     @cached_property
     def tally(self) -> "Tally":
         from .tallies import Tally
 
-        return Tally(self.members(), np.asarray(self.sample.weights, dtype=np.float64))
+        return Tally(self.members(), self.sample.weights)

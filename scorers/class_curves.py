@@ -49,7 +49,7 @@ def _corners(heights: NDArray[np.float64]) -> list[tuple[float, float]]:
     return list(zip(GRID[bends].tolist(), heights[bends].tolist(), strict=True))
 
 
-def curve_figures(records: Records) -> "list[harness.Figure]":
+def curve_figures(records: Records) -> list[harness.Figure]:
     mean = " Each is the mean over the repeats of the split, and over the classes if there are more than two."
     figures = []
     for table, title, axes, caption in (

@@ -39,7 +39,7 @@ class Confusion(harness.Scorer):
         return {"confusion": records}
 
     @classmethod
-    def figures(cls, records: Records) -> "list[harness.Figure]":
+    def figures(cls, records: Records) -> list[harness.Figure]:
         every = records.get("confusion", [])
         if not every:
             return []
@@ -105,7 +105,7 @@ class Errors(harness.Scorer):
         known = np.concatenate([sample.truth.any(axis=1) for sample in repeats])
         marks = pl.concat(_marks(sample) for sample in repeats).filter(known)
         records = []
-        for name in self.sample.facts.columns:
+        for name in self.sample.subgroups:
             levels = pl.concat(sample.facts[name] for sample in repeats).filter(known)
             sums = marks.group_by(levels.alias("level")).agg(pl.all().sum() / len(repeats))
             if sums.height > 1:
@@ -114,7 +114,7 @@ class Errors(harness.Scorer):
         return {"errors": records}
 
     @classmethod
-    def figures(cls, records: Records) -> "list[harness.Figure]":
+    def figures(cls, records: Records) -> list[harness.Figure]:
         models, note = leaders(records, "errors", "accuracy", MAX_MODELS)
         rows: dict[str, dict[str | None, dict[str, str]]] = {}
         for model, table in models.items():

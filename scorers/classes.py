@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import ClassScorer, Counting, Record, Records, judged, worst_calls, worst_scores
+from .calls import ClassScorer, Counting, Members, Record, Records, judged, worst_calls, worst_scores
 from .class_curves import curve_figures, curve_tables
 from .class_errors import Confusion, Errors
 
@@ -34,9 +34,9 @@ class Accuracy(Counting):
     label = "Accuracy"
     meaning = "Accuracy is the share of patients who were given exactly the right class."
 
-    def members(self) -> NDArray[np.bool_]:
+    def members(self) -> Members:
         right = (worst_calls(self.sample) == self.sample.truth).all(axis=1)
-        return np.column_stack([right, ~right])
+        return np.column_stack([right, ~right]).nonzero(), (2,)
 
     def score(self, counts: NDArray[np.int32]) -> Values:
         right, wrong = self.tally.run(counts)
@@ -64,7 +64,7 @@ class Auc(ClassScorer):
         return curve_tables(self.sample.repeats)
 
     @classmethod
-    def figures(cls, records: Records) -> "list[harness.Figure]":
+    def figures(cls, records: Records) -> list[harness.Figure]:
         return curve_figures(records)
 
     @cached_property
@@ -86,13 +86,13 @@ class Rate(Counting):
     def ratio(self, tp: Values, fp: Values, fn: Values, tn: Values) -> tuple[Values, Values]:
         raise NotImplementedError
 
-    def members(self) -> NDArray[np.bool_]:
+    def members(self) -> Members:
         columns = judged(self.sample)
         truth, calls = self.sample.truth[:, columns], worst_calls(self.sample)[:, columns]
         # True negatives are most of a table with many classes, so they are found by subtraction.
         everyone = np.zeros_like(truth)
         everyone[:, 0] = True
-        return np.stack([truth & calls, ~truth & calls, truth & ~calls, everyone], axis=1)
+        return np.stack([truth & calls, ~truth & calls, truth & ~calls, everyone], axis=1).nonzero(), (4, len(columns))
 
     def score(self, counts: NDArray[np.int32]) -> Values:
         tp, fp, fn, (total, *_) = self.tally.run(counts)

@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import Counting, failed
+from .calls import Counting, Members, failed
 
 
 class Distance(Counting):
     kinds = ("ordinal",)
 
-    def members(self) -> NDArray[np.bool_]:
+    def members(self) -> Members:
         """The confusion matrix, with a last column for failures."""
-        calls = self.sample.calls
-        answered = (~failed(self.sample) & (calls.sum(axis=1) == 1))[:, None]
-        return np.asarray(self.sample.truth[:, :, None] & np.hstack([calls & answered, ~answered])[:, None, :])
+        calls, classes = self.sample.calls, len(self.sample.classes)
+        called = np.where(failed(self.sample) | (calls.sum(axis=1) != 1), classes, calls.argmax(axis=1))
+        return (np.arange(len(calls)), self.sample.truth.argmax(axis=1), called), (classes, classes + 1)
 
     @property
     def distances(self) -> NDArray[np.float64]:

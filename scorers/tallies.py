@@ -6,18 +6,19 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from .calls import Members
+
 
 class Tally:
-    """The weight in each of some sets of subjects, in each resample."""
+    """The weight in each cell of a table, in each resample."""
 
-    def __init__(self, members: NDArray[np.bool_], weights: NDArray[np.float64]) -> None:
-        """The first axis of `members` is the subjects. The others index the sets."""
-        self._shape = members.shape[1:]
-        self._who, self._cells = map(np.ascontiguousarray, np.nonzero(members.reshape(len(members), -1)))
-        self._weights = weights[self._who]
+    def __init__(self, members: Members, weights: NDArray[np.float64]) -> None:
+        (who, *places), self._shape = members
+        self._who, self._cells = np.ascontiguousarray(who), np.ravel_multi_index(places, self._shape)
+        self._weights = np.asarray(weights[who], dtype=np.float64)
 
     def run(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
-        """The sets' axes, then the resamples."""
+        """The table's axes, then the resamples."""
         sums = np.zeros((*self._shape, len(counts)))
         _tally(self._who, self._cells, self._weights, _by_subject(counts), sums.reshape(-1, len(counts)))
         return sums

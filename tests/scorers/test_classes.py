@@ -1,5 +1,4 @@
 import itertools
-from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -21,15 +20,19 @@ def sample(truth, scores, calls=None, weights=None, facts=None, repeats=None):
         np.eye(width, dtype=bool)[given] if np.ndim(given) == 1 else np.asarray(given, dtype=bool)
         for given in (truth, scores.argmax(axis=1) if calls is None else calls)
     )
-    made = SimpleNamespace(
+    every = []
+    made = harness.Sample(
+        **dict.fromkeys(["labels", "reference", "horizon_days", "repetitions", "fit_seconds", "hourly_rate_usd"]),
         classes=tuple("abcdef"[:width]),
         predictions=scores,
         truth=truth,
         calls=calls & ~np.isnan(scores),
         weights=np.ones(size) if weights is None else np.asarray(weights, dtype=float),
-        facts=pl.DataFrame(facts),
+        facts=pl.DataFrame({"subject_id": range(size)} | (facts or {})),
+        subgroups=list(facts or ()),
+        repeats=every,
     )
-    made.repeats = [made, *(repeats or [])]
+    every += [made, *(repeats or [])]
     return made
 
 
