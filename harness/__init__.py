@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .language.messages import Usage as Usage
     from .language.model import LanguageModel as LanguageModel
     from .outcomes.classes import Scores as Scores
+    from .outside.command import Command as Command
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
     from .renderer import Renderer as Renderer
@@ -60,6 +61,7 @@ _EXPORTS = {
     "language.messages": ("ApiError", "Limits", "Outcome", "Reply", "Request", "Usage"),
     "language.model": ("LanguageModel",),
     "outcomes.classes": ("Scores",),
+    "outside.command": ("Command",),
     "predictor": ("Brief", "Predictor"),
     "renderer": ("Renderer", "Series", "reading_image"),
     "results": ("Results",),
