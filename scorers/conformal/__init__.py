@@ -21,7 +21,7 @@ class Conformal(harness.Scorer):
         return Tables(self.sample).all() if self.sample.scoring.alpha and calibrated else {}
 
     @classmethod
-    def figures(cls, records: Mapping[str, list[dict[str, Any]]]) -> list["harness.Figure"]:
+    def figures(cls, records: Mapping[str, list[dict[str, Any]]]) -> list[harness.Figure]:
         from .figures import Figures
 
         return Figures(records).all() if records.get("conformal_sets") else []

@@ -7,14 +7,14 @@ import harness
 
 from . import charts
 from .charts import Rows
-from .pool import BROKEN, LEVEL
+from .pool import BROKEN, LEVEL, breach
 from .rule import fewest_subjects
 from .sets import OVERALL, PER_CLASS
 from .tables import CALL, COMPLEMENT, HALF
 
 MOST_MODELS = 4
 MOST_ROWS = 600
-_GROUPS = {"all": "single-label", "multi-label": "multi-label", "unknown": "unknown"}
+_GROUPS = {"all": "labelled", "multi-label": "multi-label", "unknown": "unknown"}
 _RULES = {
     CALL: "The model's own call",
     HALF: "Uncalibrated, score ≥ 0.5",
@@ -31,6 +31,8 @@ class Figures:
         sizes: dict[str, float] = {}
         for row in _having(records["conformal_sets"], rule=OVERALL, alpha=self.alpha):
             sizes.setdefault(row["model"], row["set_size"])
+        apart = any(row["group"] == "multi-label" for row in records["conformal_sets"])
+        self.groups = _GROUPS | ({"all": "single-label"} if apart else {})
         self.models = sorted(sizes, key=sizes.__getitem__)[:MOST_MODELS]
         self.some = f" Shown are the {MOST_MODELS} models with the smallest sets." if len(sizes) > MOST_MODELS else ""
 
@@ -54,7 +56,7 @@ class Figures:
             key=lambda row: (self.models.index(row["model"]), groups.index(row["group"]), rules.index(row["rule"])),
         )
         table = [
-            {"Model": row["model"], "Patients": f"{row['subjects']:,} {_GROUPS[row['group']]}"}
+            {"Model": row["model"], "Patients": f"{row['subjects']:,} {self.groups[row['group']]}"}
             | {"Sets": _RULES[row["rule"]], "Alpha": _number(row["alpha"], "g"), "FNR": _number(row["fnr"], ".2%")}
             | _sizes(row)
             for row in rows
@@ -97,9 +99,7 @@ class Figures:
         rows = _having(self.records.get("conformal_transfer", []), verdict=BROKEN)
         clearest: dict[tuple[str, str | None], str] = {}
         for row in sorted(rows, key=lambda row: (row["cohort"] is not None, row["p_value"])):
-            whom = "the test patients" if row["cohort"] is None else f"{row['cohort']}, calibrated on the other cohorts"
-            words = f"{row['model']} misses {row['fnr']:.1%} at alpha {row['alpha']:g} on {whom}"
-            clearest.setdefault((row["model"], row["cohort"]), words)
+            clearest.setdefault((row["model"], row["cohort"]), f"{row['model']} {breach(row)}")
         if not (breaches := list(clearest.values())):
             return ""
         more = f"; and {len(breaches) - 3} more" if len(breaches) > 3 else ""
@@ -148,7 +148,7 @@ class Figures:
                     | {"FNR, repeated splits": _number(mean.get("fnr"), ".1%")}
                     | {"Size, repeated splits": _number(mean.get("set_size"), ".2f")}
                 )
-        caption = "Single-label patients. One threshold bounds the FNR over all of them, and not within a class."
+        caption = "One threshold bounds the FNR over all the patients together, and not within a class."
         return self._figure("classes", "Sets by true class", caption, table=table)
 
     def _thresholds(self) -> harness.Figure:
@@ -183,13 +183,13 @@ class Figures:
     def _members(self) -> list[harness.Figure]:
         panels: dict[str, Rows] = {}
         for row in self._rows("conformal_members", alpha=self.alpha):
-            panels.setdefault(f"{row['model']}, {_GROUPS[row['group']]} patients", []).append(row)
+            panels.setdefault(f"{row['model']}, {self.groups[row['group']]} patients", []).append(row)
         at, figures = f"at alpha {self.alpha:g}", []
         if panels:
             caption = "The commonest sets: dots are a set's classes, and the bar counts the patients who got it."
             figures.append(self._figure("members", f"Set membership {at}", caption, chart=charts.membership(panels)))
         if pairs := self._rows("conformal_pairs", alpha=self.alpha, group="all"):
-            caption = "How many single-label patients' sets hold both classes."
+            caption = f"How many {self.groups['all']} patients' sets hold both classes."
             figures.append(self._figure("pairs", f"Co-occurrence {at}", caption, chart=charts.co_occurrence(pairs)))
         return figures
 

@@ -48,7 +48,7 @@ class OfConformalSets(MeanOverSubjects):
         self.alpha = alpha
 
     @classmethod
-    def variants(cls, scoring: Any) -> list[dict[str, Any]]:
+    def variants(cls, scoring: harness.Scoring) -> list[dict[str, Any]]:
         return [{"alpha": alpha} for alpha in scoring.alpha]
 
     def sets(self) -> Bools:

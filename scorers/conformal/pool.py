@@ -28,7 +28,7 @@ class Pool:
     @classmethod
     def of(cls, sample: harness.Sample) -> Self:
         # Under cross-validation every subject is tested, so the calibration rows would count some twice.
-        parts = [sample, *([sample.calibration] if sample.calibration and sample.folds is None else [])]
+        parts = [sample, *([sample.calibration] if sample.calibration and not sample.folds.any() else [])]
         truth = np.concatenate([part.truth for part in parts])
         single, column, cohorts = truth.sum(axis=1) == 1, sample.split_by or "dataset", None
         if all(column in part.facts.columns for part in parts):
@@ -67,6 +67,15 @@ def judge(true_scores: Floats, threshold: float, alpha: float, calibrated: int, 
             verdict = BROKEN if p_value < LEVEL / family else BY_CHANCE
     counts = {"calibration": calibrated, "subjects": subjects}
     return {"alpha": alpha, **counts, "fnr": misses / subjects, "p_value": p_value, "verdict": verdict}
+
+
+def breach(record: dict[str, Any]) -> str:
+    whom = f"{record['cohort']}, when calibrated on the other cohorts" if record["cohort"] else "the test patients"
+    return f"misses {record['fnr']:.1%} at alpha {record['alpha']:g} on {whom}"
+
+
+def caution(record: dict[str, Any]) -> str:
+    return f"The guarantee did not transfer between the study's cohorts: the model {breach(record)}."
 
 
 def _at_least(misses: int, subjects: int, k: int, calibrated: int) -> float:

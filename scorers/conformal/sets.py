@@ -33,10 +33,8 @@ def folds_of(sample: harness.Sample) -> list[Fold]:
     held = sample.calibration
     if held is None or not (labelled := held.truth.any(axis=1)).any():
         raise harness.Inestimable("there are no calibration subjects; give the split a development part")
-    if sample.folds is None or held.folds is None:
-        return [Fold(None, np.ones(len(sample.truth), bool), held.predictions[labelled], held.truth[labelled])]
     rows = {number: labelled & (held.folds == number) for number in np.unique(sample.folds).tolist()}
-    return [Fold(n, sample.folds == n, held.predictions[own], held.truth[own]) for n, own in rows.items()]
+    return [Fold(n or None, sample.folds == n, held.predictions[own], held.truth[own]) for n, own in rows.items()]
 
 
 def conformal_sets(sample: harness.Sample, alphas: Sequence[float], rule: str = OVERALL) -> Iterator[Bools]:

@@ -8,7 +8,7 @@ import numpy as np
 
 import harness
 
-from .pool import Pool, judge, leave_one_cohort_out
+from .pool import BROKEN, Pool, caution, judge, leave_one_cohort_out
 from .rule import Bools, Floats, exactly
 from .sets import OVERALL, PER_CLASS, Fold, conformal_sets, failed, folds_of, losses, sizes
 from .splits import Splits
@@ -27,8 +27,10 @@ class Tables:
     def __init__(self, sample: harness.Sample) -> None:
         self.sample, self.classes, self.alphas = sample, sample.classes, list(sample.scoring.alpha)
         self.folds, self.pool = folds_of(sample), Pool.of(sample)
+        # As the engine groups them: multi-label subjects stand apart unless such subjects calibrate too.
         labels = sample.truth.sum(axis=1)
-        groups = {"all": labels == 1, "multi-label": labels > 1, "unknown": labels == 0}
+        apart = (labels > 1) & all((fold.truth.sum(axis=1) == 1).all() for fold in self.folds)
+        groups = {"all": (labels > 0) & ~apart, "multi-label": apart, "unknown": labels == 0}
         self.groups = {name: rows for name, rows in groups.items() if rows.any()}
         self.splits = None
         if len(self.pool.truth) > 1:
@@ -48,13 +50,17 @@ class Tables:
                     tables["conformal_members"] += [tags | record for record in self._members(answered)]
                     tables["conformal_pairs"] += [tags | record for record in self._pairs(answered)]
         pooled = Fold(None, self.folds[0].serves, self.pool.scores, self.pool.truth)
+        transfer = [*self._own_split(), *leave_one_cohort_out(self.pool, self.alphas)]
         return tables | {
             "thresholds": list(self._thresholds(self.folds)),
-            "pooled_thresholds": list(self._thresholds([pooled] if self.sample.folds is None else [])),
+            "pooled_thresholds": list(self._thresholds([pooled])),
             "conformal_sweep": list(self._sweep()),
             "conformal_splits": self._repeated(),
             "conformal_split_classes": list(self._repeated_by_class()),
-            "conformal_transfer": [*self._own_split(), *leave_one_cohort_out(self.pool, self.alphas)],
+            "conformal_transfer": transfer,
+            "threshold_cautions": [
+                {"alpha": r["alpha"], "text": caution(r)} for r in transfer if r["verdict"] == BROKEN
+            ],
             "class_score_means": list(self._score_means()),
             "class_score_spread": list(self._score_spread()),
         }
@@ -137,7 +143,7 @@ class Tables:
 
     def _own_split(self) -> Iterator[Record]:
         """Folds are drawn at random, so only a holdout can set unlike subjects against each other."""
-        if self.sample.folds is None and (rows := self.groups.get("all")) is not None:
+        if not self.sample.folds.any() and (rows := self.sample.truth.sum(axis=1) == 1).any():
             (fold,), scores = self.folds, self.sample.predictions[rows]
             for alpha, cut in zip(self.alphas, fold.thresholds(self.alphas)[:, 0], strict=True):
                 record = {"cohort": None, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
