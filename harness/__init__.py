@@ -7,12 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api import amend as amend
+    from .api import export as export
+    from .api import freeze as freeze
+    from .api import kit as kit
     from .api import plan as plan
     from .api import predict as predict
     from .api import prepare as prepare
+    from .api import release as release
     from .api import report as report
     from .api import run as run
     from .api import score as score
+    from .api import verify as verify
     from .case import Case as Case
     from .case import Cases as Cases
     from .errors import Failure as Failure
@@ -50,7 +56,20 @@ if TYPE_CHECKING:
     from .survival import restricted_mean as restricted_mean
 
 _EXPORTS = {
-    "api": ("plan", "predict", "prepare", "report", "run", "score"),
+    "api": (
+        "amend",
+        "export",
+        "freeze",
+        "kit",
+        "plan",
+        "predict",
+        "prepare",
+        "release",
+        "report",
+        "run",
+        "score",
+        "verify",
+    ),
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
     "extras": ("require_extra",),

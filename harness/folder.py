@@ -1,11 +1,13 @@
 """The run folder: the only place where the stages meet."""
 
 import json
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -26,8 +28,13 @@ EVIDENCE = "evidence"
 ANSWERS = "answers"
 CACHE = "cache"
 TABLES = "tables"
+FROZEN = "frozen"
+RECORD = "record"
+SCRATCH = ".harness.scratch"
 _LOCK = ".harness.lock"
-_OURS = (PROTOCOL, SETTINGS, JOURNAL, PREDICTIONS, CALIBRATION, RESULTS, REPORT, CHARTS, TABLES, EVIDENCE, ANSWERS)
+SCORED = (RESULTS, PREDICTIONS, CALIBRATION)
+OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
+_OURS = (PROTOCOL, SETTINGS, JOURNAL, *OUTPUTS, EVIDENCE, ANSWERS)
 
 
 @dataclass(frozen=True)
@@ -52,19 +59,37 @@ class RunFolder:
                 if error.sqlite_errorname != "SQLITE_BUSY":
                     raise
                 raise InputError(f"{self.path} is in use by another harness process") from None
+            shutil.rmtree(self / SCRATCH, ignore_errors=True)  # what a killed process left
             yield
+
+    @contextmanager
+    def scratch(self) -> Iterator["RunFolder"]:
+        """A temporary folder inside this one, so that even a killed process leaves no patient data elsewhere."""
+        (self / SCRATCH).mkdir(exist_ok=True)
+        try:
+            with TemporaryDirectory(dir=self / SCRATCH, ignore_cleanup_errors=True) as path:
+                yield RunFolder(Path(path).resolve())
+        finally:
+            with suppress(OSError):
+                (self / SCRATCH).rmdir()
+
+    def is_frozen(self) -> bool:
+        """Either sign is enough, so that losing one does not make an ordinary folder of it."""
+        with suppress(InputError, OSError):
+            return any((self / FROZEN).glob("000000-*.json")) or "frozen" in self.read(PROTOCOL)
+        return False
 
     def discard_results(self) -> None:
         """Remove what `score` and `report` wrote, once it no longer matches the predictions."""
-        for name in (RESULTS, PREDICTIONS, CALIBRATION):
+        for name in SCORED:
             (self / name).unlink(missing_ok=True)
         self.discard_report()
 
     def discard_report(self) -> None:
         (self / REPORT).unlink(missing_ok=True)
-        for name in ("cost", "time", "differences", "gains"):
-            for chart in (self / CHARTS).glob(f"*-{name}.svg"):
-                chart.unlink()
+        for file in (*(self / CHARTS).glob("*"), *(self / TABLES).glob("*")):
+            if file.suffix in (".svg", ".pdf", ".csv", ".md"):
+                file.unlink()
 
     def _check_ours(self) -> None:
         if self.path.is_file():

@@ -8,10 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..code_hash import code_hash, hash_files
+from ..code_hash import code_hash
 from ..errors import InputError
 from ..inputs.settings import validate_options
 from ..language.model import LanguageModel
+from ..outside.command import Command
+from ..outside.reading import content_hash
 from ..predictor import Brief, Predictor
 from ..protocol import fingerprint
 from ..registry import Registry
@@ -32,7 +34,7 @@ class Model:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that makes this model answer as it does. A file among its options counts by its contents."""
-        options = _by_content(self.options.model_dump())
+        options = by_content(self.options.model_dump())
         identity: dict[str, Any] = {"use": self.spec.use, "source": self.code, "options": fingerprint(options)}
         if (version := self.predictor.identify(self.spec.use, self.options)) is not None:
             identity["version"] = version
@@ -69,19 +71,21 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
 def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
     registered = registry.entry("predictor", spec.use, kind)
     predictor = registered.value
-    options = validate_options(predictor.Options, spec.options, spec.relative_to, f"model {spec.label}")
-    model = Model(spec, predictor, options, code_hash(predictor, registered.module))
+    given = ({"folder": "."} if issubclass(predictor, Command) else {}) | spec.options
+    options = validate_options(predictor.Options, given, spec.relative_to, f"model {spec.label}")
+    code = predictor._code or code_hash(predictor, registered.module)
+    model = Model(spec, predictor.configured(options), options, code)
     _ = model.paid  # refuses a hosted model with no price
     return model
 
 
-def _by_content(value: Any) -> Any:
+def by_content(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _by_content(item) for key, item in value.items()}
+        return {str(key): by_content(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_by_content(item) for item in value]
+        return [by_content(item) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(map(fingerprint, map(_by_content, value)))
+        return sorted(map(fingerprint, map(by_content, value)))
     if isinstance(value, Path):
-        return hash_files(sorted(value.rglob("*")) if value.is_dir() else [value])
+        return content_hash(value)
     return value
