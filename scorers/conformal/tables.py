@@ -83,7 +83,8 @@ class Tables:
                 for alpha, cuts in zip(self.alphas, fold.thresholds(self.alphas, rule), strict=True):
                     for name, cut, (subjects, lost) in zip(self.classes, cuts, counts, strict=True):
                         record = {"rule": rule, "alpha": alpha, "fold": fold.number, "class": name, "threshold": cut}
-                        yield record | {"always_included": cut == 0, "calibration": subjects, "failed": lost}
+                        record |= {"always_included": cut == 0, "subjects": len(fold.truth)}
+                        yield record | {"calibration": subjects, "failed": lost}
 
     def _by_class(self, sets: Bools, size: Floats, rows: Bools) -> Iterator[Record]:
         """The FNR and set size of the subjects who have each class, and the count of the sets that hold it."""

@@ -1,0 +1,94 @@
+"""What a fitted model learnt from, so that it can be fitted again beside new samples."""
+
+import hashlib
+import logging
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from ..case import SCHEMA, Cases
+from ..errors import InputError
+from ..evidence import IMAGES, TaskEvidence
+from ..protocol import attachment_name
+from ..study import ModelSpec
+
+log = logging.getLogger("harness")
+
+MOST_ABSENT = 0.05
+"""The share of the usual measurements that new samples may lack."""
+MANY_CODES = 20
+
+
+@dataclass(frozen=True)
+class Development:
+    evidence: TaskEvidence
+    condition: str
+    spec: ModelSpec
+
+    @cached_property
+    def labels(self) -> pl.DataFrame:
+        return next(split for split in self.evidence.splits(self.condition) if split.is_main).development
+
+    @cached_property
+    def digest(self) -> str:
+        """Without the case ids, so that the same study gives the same hash in any folder."""
+        parts = [self.labels, self._own(self.evidence.index(self.condition)), self._attached()]
+        rows = "".join(part.drop("case_id").write_json() for part in parts if part is not None)
+        return hashlib.sha256(rows.encode()).hexdigest()[:32]
+
+    def join(self, new: TaskEvidence, spec: ModelSpec, data: str) -> None:
+        """Make these cases the development split of `new`, whose own cases are all tested."""
+        wanted, condition = set(self.labels["case_id"]), self.condition
+        own = Cases(case for case in self.evidence.cases(condition) if case.id in wanted)
+        added, index = new.cases(condition), new.index(condition)
+        _check_alike(own, added, data)
+        events = pl.concat(cases.events.select(*SCHEMA) for cases in (own, added))
+        new.write_cases(condition, pl.concat([self._own(self.evidence.index(condition)), index]), events)
+        if images := {case.id: case.images for case in (*own, *added) if case.images}:
+            (folder := new.path.parent / IMAGES).mkdir(exist_ok=True)
+            for file in {image.file for case in own for image in case.images}:
+                shutil.copyfile(file, folder / file.name)
+            new.write_images(condition, images)
+        if (attached := self._attached()) is not None:
+            path = new.attached(attachment_name(spec))
+            rows = pl.read_parquet(path, glob=False, hive_partitioning=False) if path.exists() else pl.DataFrame()
+            if set(rows.columns) != set(attached.columns):
+                raise InputError(f"model {spec.label}: its file lacks the columns that the model was fitted on")
+            new.write_attached(attachment_name(spec), pl.concat([attached, rows], how="diagonal_relaxed"))
+
+        tags = TaskEvidence(new.path).splits()[0].tags
+        roles = [self.labels.with_columns(role=pl.lit("development")), index.select("case_id", role=pl.lit("test"))]
+        splits = pl.concat(roles, how="diagonal")
+        new.write_splits(splits.select(*(pl.lit(v).alias(tag) for tag, v in tags.items()), pl.all()), new.classes)
+
+    def _own(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.join(self.labels, on="case_id", how="semi", maintain_order="left")
+
+    def _attached(self) -> pl.DataFrame | None:
+        path = self.evidence.attached(attachment_name(self.spec))
+        return self._own(pl.read_parquet(path, glob=False, hive_partitioning=False)) if path.exists() else None
+
+
+def _check_alike(development: Cases, new: Cases, data: str) -> None:
+    """A model fills in what it is not given, so other gene names or another scale would give sets without a fault."""
+    codes, known = development.numbers()
+    usual = ~np.isnan(known).any(axis=0)
+    codes, known = [code for code, kept in zip(codes, usual, strict=True) if kept], known[:, usual]
+    if not codes or not len(known):
+        return
+    values = new.numbers(codes)[1]
+    if (absent := np.isnan(values).all(axis=0)).any():
+        lack = f"{data} lacks {absent.sum():,} of the {len(codes):,} measurements that the model was fitted on"
+        if absent.mean() > MOST_ABSENT:
+            raise InputError(f"{lack}, such as {codes[absent.argmax()]}")
+        log.warning("%s, such as %s.", lack, codes[absent.argmax()])
+    outside = ((values < known.min(axis=0)) | (values > known.max(axis=0))).sum() / (~np.isnan(values)).sum()
+    # Of exchangeable samples' values, 2 in n + 1 fall outside the range of n others.
+    if len(codes) >= MANY_CODES and outside > 0.5 + 2 / (len(known) + 1):
+        raise InputError(
+            f"{data}: {outside:.0%} of its values are outside the range that the model was fitted on; "
+            "give them on the scale of the calibrated data, such as counts or their logs"
+        )

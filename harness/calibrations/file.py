@@ -1,0 +1,85 @@
+"""The calibration file: all that turns one model's scores into sets, and nothing about a patient."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ..errors import InputError
+from ..folder import replacing
+from ..inputs.settings import Options, validate
+from ..study import Share
+
+log = logging.getLogger("harness")
+
+MAX_BYTES = 1_000_000
+STUDY_KEYS = ("images", "lines", "audit", "repetitions", "seed")
+"""With the evidence condition: the settings that can change a model's scores."""
+
+
+class Calibration(Options):
+    calibration_format: Literal[1]
+    alpha: Share
+    rule: str
+    thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]]
+    """By class, in the task's order. A set holds each class that scores at or above its threshold."""
+    subjects: int
+    """How many it was calibrated on."""
+    cautions: list[str] = []
+    model: str
+    identity: dict[str, Any]
+    """The model's `use`, and hashes of its code and options."""
+    development: str | None = None
+    """For a fitted model: a hash of what it learnt from."""
+    run: str | None = None
+    """The run folder, relative to this file, if the model needs its development evidence, options or plugins."""
+    unscored: list[str] = []
+    """Classes to which the model gave no score."""
+    task: dict[str, Any]
+    study: dict[str, Any]
+    packages: dict[str, str]
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if len(self.thresholds) < 2 or not isinstance(self.identity.get("use"), str):
+            raise ValueError("it needs the thresholds of two or more classes, and the model's identity")
+        if others := set(self.study) - {*STUDY_KEYS, "evidence"}:
+            raise ValueError(f"study: {min(others)!r} does not belong in a calibration")
+        return self
+
+    def warn(self) -> None:
+        for caution in self.cautions:
+            log.warning("%s", caution)
+        if always := [name for name, threshold in self.thresholds.items() if threshold == 0]:
+            names = "every class" if len(always) == len(self.thresholds) else ", ".join(always)
+            log.warning("Every set holds %s, for lack of a threshold at alpha %g.", names, self.alpha)
+
+
+def read_calibration(path: Path) -> Calibration:
+    try:
+        with path.open("rb") as file:
+            values = json.loads(file.read(MAX_BYTES))
+    except OSError as error:
+        raise InputError(f"the calibration {path} cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict) or "calibration_format" not in values:
+        raise InputError(f"{path} is no calibration; 'harness calibrate' writes one")
+    if values["calibration_format"] != 1:
+        raise InputError(f"{path} has a newer format; upgrade onco-harness to apply it")
+    return validate(Calibration, values, str(path))
+
+
+def write_calibration(calibration: Calibration, path: Path) -> None:
+    if path.exists():
+        try:
+            read_calibration(path)
+        except InputError:
+            raise InputError(f"to: {path} is no calibration, and would be overwritten") from None
+    try:
+        with replacing(path) as draft:
+            draft.write_text(calibration.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"to: {path} cannot be written: {error.strerror}") from None
