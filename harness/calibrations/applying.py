@@ -71,14 +71,14 @@ def apply(file: str | Path, given: Mapping[str, Any], progress: Progress) -> pl.
 
     with progress.step(f"Preparing {task.name}"):
         data = load_data(study.data, registry)
-        if not model.predictor.measured(model.options):
+        if not (development or model.predictor.measured(model.options)):
             _check_classes(calibration, data, choice)
         cohort = enforce(build_cohort(task, _unlabelled(data, task), study), study)
     with holding(_own_folder(study)) as folder:
         folder.write(APPLIED, {"calibration": calibration.model_dump()})
         write_cohorts([cohort], study, registry, folder, progress)
         if development:
-            development.join(TaskEvidence(folder / EVIDENCE / task.name), model.spec, data.name)
+            development.join(TaskEvidence(folder / EVIDENCE / task.name), model.spec, cohort)
         predict_all(study, [task], registry, folder, progress)
         sets = _sets(calibration, cohort, study, registry, folder)
     try:

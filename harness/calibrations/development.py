@@ -12,6 +12,7 @@ import polars as pl
 from ..case import SCHEMA, Cases
 from ..errors import InputError
 from ..evidence import IMAGES, TaskEvidence
+from ..preparing.cohort import Cohort
 from ..protocol import attachment_name
 from ..study import ModelSpec
 
@@ -20,6 +21,7 @@ log = logging.getLogger("harness")
 MOST_ABSENT = 0.05
 """The share of the usual measurements that new samples may lack."""
 MANY_CODES = 20
+"""With fewer measurements, one unusual patient would look like a fault of the data."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,12 @@ class Development:
         rows = "".join(part.drop("case_id").write_json() for part in parts if part is not None)
         return hashlib.sha256(rows.encode()).hexdigest()[:32]
 
-    def join(self, new: TaskEvidence, spec: ModelSpec, data: str) -> None:
+    def join(self, new: TaskEvidence, spec: ModelSpec, cohort: Cohort) -> None:
         """Make these cases the development split of `new`, whose own cases are all tested."""
         wanted, condition = set(self.labels["case_id"]), self.condition
         own = Cases(case for case in self.evidence.cases(condition) if case.id in wanted)
         added, index = new.cases(condition), new.index(condition)
-        _check_alike(own, added, data)
+        _check_alike(own, added, cohort.subjects["subject_id"][cohort.members[condition]], cohort.data.name)
         events = pl.concat(cases.events.select(*SCHEMA) for cases in (own, added))
         new.write_cases(condition, pl.concat([self._own(self.evidence.index(condition)), index]), events)
         if images := {case.id: case.images for case in (*own, *added) if case.images}:
@@ -72,7 +74,7 @@ class Development:
         return self._own(pl.read_parquet(path, glob=False, hive_partitioning=False)) if path.exists() else None
 
 
-def _check_alike(development: Cases, new: Cases, data: str) -> None:
+def _check_alike(development: Cases, new: Cases, subject_ids: pl.Series, data: str) -> None:
     """A model fills in what it is not given, so other gene names or another scale would give sets without a fault."""
     codes, known = development.numbers()
     usual = ~np.isnan(known).any(axis=0)
@@ -85,9 +87,14 @@ def _check_alike(development: Cases, new: Cases, data: str) -> None:
         if absent.mean() > MOST_ABSENT:
             raise InputError(f"{lack}, such as {codes[absent.argmax()]}")
         log.warning("%s, such as %s.", lack, codes[absent.argmax()])
+    if len(codes) < MANY_CODES:
+        return
+    if (bare := np.isnan(values).mean(axis=1) > 0.5).any():
+        subject = subject_ids.filter(bare).sort()[0]
+        raise InputError(f"{data}: sample {subject!r} lacks most of the measurements that the model was fitted on")
     outside = ((values < known.min(axis=0)) | (values > known.max(axis=0))).sum() / (~np.isnan(values)).sum()
     # Of exchangeable samples' values, 2 in n + 1 fall outside the range of n others.
-    if len(codes) >= MANY_CODES and outside > 0.5 + 2 / (len(known) + 1):
+    if outside > 0.5 + 2 / (len(known) + 1):
         raise InputError(
             f"{data}: {outside:.0%} of its values are outside the range that the model was fitted on; "
             "give them on the scale of the calibrated data, such as counts or their logs"

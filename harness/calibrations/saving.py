@@ -76,7 +76,7 @@ def _from_run(folder: RunFolder, choice: Choice, to: Path) -> Calibration:
     spec = next(spec for spec in study.model or task.models if spec.label == tags["model"])
     (identity,) = _of(protocol["models"], tags)
     # Scores that are read from a file owe nothing to the version of the code that reads them.
-    unbinding = {"task", "model", "rates", *([] if entry["measured"] else ["source"])}
+    unbinding = {"task", "model", "rates", *([] if entry["measured"] or entry["fitted"] else ["source"])}
     evidence = TaskEvidence(folder / EVIDENCE / task.name)
     return Calibration(
         calibration_format=1,
@@ -114,5 +114,5 @@ def _of(records: list[Record], tags: Record) -> list[Record]:
 def _unscored(folder: RunFolder, tags: Record, classes: tuple[str, ...]) -> list[str]:
     rows = pl.scan_csv(folder / CALIBRATION, infer_schema=False, glob=False)
     rows = rows.filter(**{name: tags[name] for name in ("task", "model", "evidence")})
-    highest = rows.select(pl.selectors.by_name(SCORE + name for name in classes).cast(pl.Float64).max()).collect()
+    highest = rows.select(pl.col([SCORE + name for name in classes]).cast(pl.Float64).max()).collect()
     return [name for name in classes if highest[SCORE + name][0] == 0]

@@ -24,8 +24,7 @@ def combined(repetitions: pl.DataFrame, kind: OutcomeKind, *key: str) -> pl.Data
 
 def set_columns(thresholds: Mapping[str, float]) -> list[pl.Expr]:
     """`set` and its `size`. A failure rules nothing out, so its set holds every class."""
-    scores = {name: pl.selectors.by_name(SCORE + name).as_expr() for name in thresholds}
-    held = {name: (scores[name] >= threshold).fill_null(True) for name, threshold in thresholds.items()}
+    held = {name: (pl.col(SCORE + name) >= threshold).fill_null(True) for name, threshold in thresholds.items()}
     names = pl.concat_str([pl.when(held[name]).then(pl.lit(name)) for name in held], separator=",", ignore_nulls=True)
     return [names.alias("set"), pl.sum_horizontal(held.values()).alias("size")]
 
