@@ -54,7 +54,7 @@ def calibrate(given: Mapping[str, Any]) -> Calibration:
 
 def _from_run(folder: RunFolder, choice: Choice, to: Path) -> Calibration:
     results, protocol = folder.read(RESULTS), folder.read(PROTOCOL)
-    records, tags = results.get("thresholds"), dict[str, Any]()
+    records, tags = results.get("set_thresholds"), dict[str, Any]()
     if not records:
         raise InputError(f"{folder.path} has no thresholds; run a class task with an alpha and a development split")
     for name in ("task", "model", "evidence", "alpha", "rule"):
@@ -69,7 +69,7 @@ def _from_run(folder: RunFolder, choice: Choice, to: Path) -> Calibration:
             "run it with one split, as in split.development=0.7"
         )
     if folded or choice.subjects == "all":
-        records = _of(results["pooled_thresholds"], tags)
+        records = _of(results["pooled_set_thresholds"], tags)
 
     study, _, tasks = take_up(folder, {})
     task = next(task for task in tasks if task.name == tags["task"])
@@ -84,7 +84,7 @@ def _from_run(folder: RunFolder, choice: Choice, to: Path) -> Calibration:
         rule=tags["rule"],
         thresholds={record["class"]: record["threshold"] for record in records},
         subjects=records[0]["subjects"],
-        cautions=[record["text"] for record in _of(results.get("threshold_cautions", []), tags)],
+        cautions=[record["text"] for record in _of(results.get("set_cautions", []), tags)],
         model=spec.label,
         identity={key: value for key, value in identity.items() if key not in unbinding},
         development=Development(evidence, tags["evidence"], spec).digest if entry["fitted"] else None,

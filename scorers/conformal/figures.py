@@ -69,7 +69,7 @@ class Figures:
         return self._figure("sets", "Prediction sets", caption, table=table, alarm=self._no_threshold())
 
     def _no_threshold(self) -> str:
-        rows = _having(self.records["thresholds"], rule=OVERALL, always_included=True)
+        rows = _having(self.records["set_thresholds"], rule=OVERALL, always_included=True)
         if not rows:
             return ""
         row = max(rows, key=lambda row: row["alpha"])
@@ -154,7 +154,7 @@ class Figures:
     def _thresholds(self) -> harness.Figure:
         tested = _keyed(self._rows("conformal_classes", group="all", rule=PER_CLASS), "model", "class", "alpha")
         folds: dict[tuple[Any, ...], Rows] = {}
-        for row in _by_name(self._rows("thresholds", rule=PER_CLASS)):
+        for row in _by_name(self._rows("set_thresholds", rule=PER_CLASS)):
             folds.setdefault(_key(row), []).append(row)
         table = [
             {"Model": model, "Class": name, "Alpha": f"{alpha:g}"}

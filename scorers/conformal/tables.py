@@ -52,15 +52,13 @@ class Tables:
         pooled = Fold(None, self.folds[0].serves, self.pool.scores, self.pool.truth)
         transfer = [*self._own_split(), *leave_one_cohort_out(self.pool, self.alphas)]
         return tables | {
-            "thresholds": list(self._thresholds(self.folds)),
-            "pooled_thresholds": list(self._thresholds([pooled])),
+            "set_thresholds": list(self._thresholds(self.folds)),
+            "pooled_set_thresholds": list(self._thresholds([pooled])),
             "conformal_sweep": list(self._sweep()),
             "conformal_splits": self._repeated(),
             "conformal_split_classes": list(self._repeated_by_class()),
             "conformal_transfer": transfer,
-            "threshold_cautions": [
-                {"alpha": r["alpha"], "text": caution(r)} for r in transfer if r["verdict"] == BROKEN
-            ],
+            "set_cautions": [{"alpha": r["alpha"], "text": caution(r)} for r in transfer if r["verdict"] == BROKEN],
             "class_score_means": list(self._score_means()),
             "class_score_spread": list(self._score_spread()),
         }
