@@ -2,7 +2,8 @@
 
 import numpy as np
 import polars as pl
-from cohorts import shared
+import pytest
+from support import ROOT
 
 import harness
 
@@ -42,4 +43,6 @@ def sets_at(table, threshold):
 
 
 def allium_table():
-    return shared("../leukemia/allcop/allium/formatted_predictions_all.csv")
+    if not (path := ROOT.parent / "shared/data/leukemia/allcop/allium/formatted_predictions_all.csv").exists():
+        pytest.skip("needs the authors' table in ../shared/data/leukemia")
+    return path

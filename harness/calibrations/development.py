@@ -77,8 +77,8 @@ class Development:
 def _check_alike(development: Cases, new: Cases, subject_ids: pl.Series, data: str) -> None:
     """A model fills in what it is not given, so other gene names or another scale would give sets without a fault."""
     codes, known = development.numbers()
-    usual = ~np.isnan(known).any(axis=0)
-    codes, known = [code for code, kept in zip(codes, usual, strict=True) if kept], known[:, usual]
+    usual = np.flatnonzero(~np.isnan(known).any(axis=0))
+    codes, known = [codes[at] for at in usual], known[:, usual]
     if not codes or not len(known):
         return
     values = new.numbers(codes)[1]

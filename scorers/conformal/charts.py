@@ -115,7 +115,7 @@ def membership(panels: dict[str, Rows]) -> Spec:
 
 def _heat_map(rows: Rows, x: Spec, y: Spec, number: str, top: float) -> Spec:
     place = {"x": x | {"axis": _SLANTED}, "y": y}
-    shade = {"field": "value", "type": "quantitative", "legend": None}
+    shade: Spec = {"field": "value", "type": "quantitative", "legend": None}
     shade["scale"] = {"domain": [0, top], "range": ["#f4f7fb", _BLUE], "interpolate": "rgb"}
     ink = {"condition": {"test": {"field": "value", "gt": top * 0.55}, "value": "white"}, "value": _INK}
     text = {"text": {"field": "value", "type": "quantitative", "format": number}, "color": ink}

@@ -36,7 +36,7 @@ class Splits:
         """Each split's: the k-th smallest score, stepping over the tested subjects that come before it."""
         if not (k := rank(alpha, self.calibrated)):
             return np.zeros(self.count)
-        return np.maximum(self._sorted[k - 1 + (self._calibrated_before < k).sum(axis=1)], 0)
+        return np.asarray(np.maximum(self._sorted[k - 1 + (self._calibrated_before < k).sum(axis=1)], 0))
 
     def outcomes(self, alpha: float) -> tuple[NDArray[np.bool_], NDArray[np.uint16]]:
         """Splits × tested: whether the set missed the true class, and its size."""

@@ -95,6 +95,7 @@ class Tables:
                 "set_size": size @ truth / subjects,
                 "in_sets": sets.sum(axis=0),
                 "in_larger_sets": sets[size > 1].sum(axis=0),
+                "wrongly_in_larger_sets": (sets & ~truth)[(size > 1) & truth.any(axis=1)].sum(axis=0),
             }
         for at in np.flatnonzero(subjects + columns["in_sets"]):
             yield {"class": self.classes[at]} | {name: values[at] for name, values in columns.items()}

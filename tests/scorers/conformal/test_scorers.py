@@ -188,7 +188,8 @@ def test_the_papers_validation_is_reproduced():
     larger = [
         r for r in results["conformal_classes"] if (r["group"], r["rule"], r["class"]) == ("all", "overall", "PAX5alt")
     ]
-    assert [record["in_larger_sets"] for record in larger] == [31, 20, 10]
+    # The paper's 31, 20 and 10 leave out the samples that are truly PAX5alt.
+    assert [(r["in_larger_sets"], r["wrongly_in_larger_sets"]) for r in larger] == [(38, 31), (26, 20), (11, 10)]
     assert "does not transfer" in Path("run/report.html").read_text()
 
 
