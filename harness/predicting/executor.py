@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import polars as pl
 
@@ -11,6 +11,9 @@ from ..journal import Attempt
 from ..ledger import Account
 from ..predictor import Brief
 from ..study import ModelSpec
+
+if TYPE_CHECKING:
+    from ..outside.isolation import Isolation
 
 
 class Pending(NamedTuple):
@@ -39,6 +42,8 @@ class Job:
     concurrency: int
     attached: Path | None
     cache: Path
+    isolation: "Isolation | None" = None
+    """In a frozen study. A process that runs the job must then take its registry from this."""
 
 
 @dataclass(frozen=True)

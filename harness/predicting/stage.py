@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from ..folder import CACHE, JOURNAL, PROTOCOL, RunFolder
@@ -23,6 +23,9 @@ from .executor import Executor, Job, Recorder
 from .local import LocalExecutor
 from .work import Work, forecast, survey
 
+if TYPE_CHECKING:
+    from ..outside.isolation import Isolation
+
 log = logging.getLogger("harness")
 
 
@@ -32,14 +35,32 @@ def predict_all(study: Study, tasks: list[Task], registry: Registry, folder: Run
     protocol["study"] = public_study(study, tasks)
     protocol["models"] = [work.model.record(work.task.name) for work in works if work.condition == study.evidence[0]]
     protocol["entries"] = [work.tags | {"jobs": [part.key for part in work.parts]} for work in works]
-    with closing(Journal(folder / JOURNAL)) as journal:
-        cap = _clear_to_send(study, [work for work in works if work.model.language], journal, progress)
-        journal.set_manifest(None)
-        folder.discard_results()
+
+    def begin() -> None:
         save_settings(folder, study, tasks)
         folder.write(PROTOCOL, protocol)
-        stage = _Stage(journal, LocalExecutor(registry), Budget(cap, journal.ledger), progress, folder / CACHE)
-        journal.set_manifest({"prepared": protocol["prepared"], "entries": run_to_end(stage.finish(works))})
+
+    predict_works(works, registry, folder, progress, begin)
+
+
+def predict_works(
+    works: list[Work],
+    registry: Registry,
+    folder: RunFolder,
+    progress: Progress,
+    begin: Callable[[], None],
+    isolation: "Isolation | None" = None,
+) -> None:
+    """`begin` is called once the keys and the budget are in order, and the folder's results have been discarded."""
+    prepared = folder.read(PROTOCOL)["prepared"]
+    with closing(Journal(folder / JOURNAL)) as journal:
+        cap = _clear_to_send(works[0].study, [work for work in works if work.model.language], journal, progress)
+        journal.set_manifest(None)
+        folder.discard_results()
+        begin()
+        budget = Budget(cap, journal.ledger)
+        stage = _Stage(journal, LocalExecutor(registry), budget, progress, folder / CACHE, isolation)
+        journal.set_manifest({"prepared": prepared, "entries": run_to_end(stage.finish(works))})
 
 
 def _clear_to_send(study: Study, works: list[Work], journal: Journal, progress: Progress) -> float:
@@ -66,6 +87,7 @@ class _Stage:
     budget: Budget
     progress: Progress
     cache: Path
+    isolation: "Isolation | None"
 
     async def finish(self, works: list[Work]) -> list[dict[str, Any]]:
         """One model at a time, so that none slows another's clock. Returns the lines of the manifest."""
@@ -83,7 +105,7 @@ class _Stage:
                 part = work.parts[split]
                 given = spec, part.brief, study.seed, work.evidence.path, work.condition, part.split.development
                 limits = study.retries, study.timeout, study.concurrency
-                job = Job(*given, predicted[split], items, *limits, work.attached, cache)
+                job = Job(*given, predicted[split], items, *limits, work.attached, cache, self.isolation)
                 await self.executor.run(job, self._recorder(jobs[split], study, advance))
         if not ((outcomes := work.state(self.journal))["status"] == "accepted").any():
             log.warning("%s: EVERY CASE FAILED. The first error: %s", title, outcomes["error"][0])
