@@ -57,11 +57,11 @@ def check_identifiers(tool: str, genes: Genes, accepted: Sequence[Identifiers]) 
         )
 
 
-def check_genes(tool: str, genes: Genes, wanted: Sequence[str], max_missing: float) -> None:
-    """`genes` holds those of the `wanted` that the matrix has."""
+def check_genes(tool: str, genes: Genes, wanted: Sequence[str], max_missing: float | None) -> None:
+    """`genes` holds those of the `wanted` that the matrix has. With `None`, no option allows any to be missing."""
     missing = sorted(set(wanted) - set(genes.names))
-    if len(missing) > max_missing * len(set(wanted)):
-        limit = f"at most {max_missing:.0%} may be missing" if max_missing else "it needs them all"
+    if len(missing) > (max_missing or 0) * len(set(wanted)):
+        limit = "it needs them all" if max_missing is None else f"the option max_missing allows {max_missing:.0%}"
         turned = "" if len(genes.names) else ". If samples were read as genes, give data.samples=rows or columns"
         raise harness.InputError(
             f"the matrix lacks {len(missing):,} of the {len(set(wanted)):,} genes that {tool} uses, such as "

@@ -40,8 +40,9 @@ class Classifier(harness.Command):
 
     tool: ClassVar[str]
     identifiers: ClassVar[tuple[Identifiers, ...]]
-    max_missing: ClassVar[float] = 0
     how_to_run: ClassVar[str]
+    _unstarted: harness.Failure | None = None
+    """Why the tool did not start. That is a fault of the settings, so `check` stops the run for it."""
 
     @classmethod
     def measured(cls, options: Any) -> bool:
@@ -53,27 +54,27 @@ class Classifier(harness.Command):
             raise harness.InputError(f"model {cls.tool}: give either its output or its installation, not both")
         return FORMATS[cls.tool].read(options.output, Names(options.names)) if options.output else None
 
-    async def _open(self) -> None:  # type: ignore[override]
-        """`check` starts the tool, if it is to run."""
+    async def start(self) -> None:
+        if self.options.runs:
+            try:
+                await super().start()
+            except harness.Failure as failure:
+                self._unstarted = failure
 
-    async def check(self, cases: harness.Cases) -> None:
+    def check(self, cases: harness.Cases) -> None:
         title = FORMATS[self.tool].title
         if self.options.runs:
             genes = Genes.of(cases)
             checks.check_identifiers(title, genes, self.identifiers)
-            try:
-                await super()._open()
-            except harness.Failure as failure:
-                raise harness.InputError(f"{title} did not start: {failure}") from None
+            if self._unstarted:
+                raise harness.InputError(f"{title} did not start: {self._unstarted}")
             wanted = self._wanted_genes(genes)
             genes = genes.among(wanted)
-            checks.check_genes(title, genes, wanted, self.max_missing)
+            checks.check_genes(title, genes, wanted, getattr(self.options, "max_missing", None))
             self.check_scale(title, genes)
             self._check_classes(Names().classes)
         elif self.options.output:
-            if not any(case.id in self._rows for case in cases):
-                raise harness.InputError(f"{title}'s output has none of the samples; its ids must be those of the data")
-            self._check_classes(classes_of(self.attached.columns))
+            self._check_classes(classes_of(list(next(iter(self._rows.values()), {}))))
         elif self.tool not in tools_in(cases):
             raise harness.InputError(
                 f"model {self.tool}: the data hold no scores of {title}. Give its output, as in "
@@ -97,6 +98,7 @@ class Classifier(harness.Command):
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, Any]]:
+        assert self.attached is not None
         return {row["case_id"]: row for row in self.attached.iter_rows(named=True)}
 
     def _wanted_genes(self, genes: Genes) -> list[str]:

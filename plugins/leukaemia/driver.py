@@ -34,7 +34,8 @@ class Allsorts:
         self.genes = {"gene symbols": list(self.model.steps[0][1].genes)}
 
     def predict(self, samples: Any) -> Any:
-        samples = samples.astype("int64")
+        # One absent column is enough to change most of version 0.1's calls. A column of zeros changes little.
+        samples = samples.reindex(columns=self.genes["gene symbols"], fill_value=0).astype("int64")
         if hasattr(self.package, "get_predictions"):  # after version 0.1
             calls, scores = self.package.get_predictions(samples, self.model)
             return scores.assign(Pred=list(calls["Prediction"]))

@@ -47,4 +47,5 @@ class Expression(harness.Source):
             subjects=subjects.drop(LABEL, strict=False),
             files=tuple(filter(None, [file, labels_file])),
             classes=names.classes,
+            checked=True,
         )

@@ -56,6 +56,8 @@ class Allsorts(Classifier):
     class Options(Classifier.Options):
         python: str | None = Field(default=None, exclude=True)
         """The Python of its environment."""
+        max_missing: float = Field(default=0, ge=0, lt=1)
+        """The share of its genes that may be absent. They are given counts of 0."""
 
         @property
         def runs(self) -> bool:
@@ -80,6 +82,8 @@ class Allcatchr(Classifier):
     class Options(Classifier.Options):
         rscript: str | None = Field(default=None, exclude=True)
         """The Rscript that has the package."""
+        max_missing: float = Field(default=0.1, ge=0, lt=1)
+        """The share of its genes that may be absent. It fills them in, however many they are."""
 
         @property
         def runs(self) -> bool:
@@ -91,8 +95,6 @@ class Allcatchr(Classifier):
 
     tool, identifiers = "allcatchr", ("gene symbols", "Ensembl ids", "Entrez ids")
     how_to_run = "rscript: Rscript"
-    max_missing = 0.1
-    """It fills in absent genes with their training means, however many they are."""
     batch_size = 64
 
     def arguments(self) -> Sequence[str | Path]:

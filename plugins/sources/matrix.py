@@ -48,6 +48,8 @@ def looks_like_matrix(path: Path) -> bool:
     if not path.is_file() or not re.search(r"\.(csv|tsv|txt|gct)(\.gz)?$", path.name, re.IGNORECASE):
         return False
     rows = headers.first_rows(path)[0]
+    if any(row[0].startswith(("!", "^")) for row in rows if row):  # a GEO file
+        return False
     rows = [row for row in rows[_header_line(rows) :] if any(row)]
     if len(rows) < 2:
         return False

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+import harness
+
 SAMPLE = "SAMPLE"
 """The code of the row that a task takes as its landmark."""
 GENE = "GENE//"
@@ -25,14 +27,28 @@ def sample_events(
     """`values` has a row per id and a column per code; NaN gives no row.
 
     `facts` are further rows by code, such as the label: a number, a text or a list of texts per id. Null gives no row.
+    If the values are finite or NaN, the result may be given to a `Dataset` as `checked`.
     """
     subjects = ids.cast(pl.String).to_frame("subject_id")
     parts = [subjects.with_columns(code=pl.lit(code), modality=pl.lit("ehr")) for code in (diagnosis, SAMPLE)]
     for code, fact in facts.items():
         column = "numeric_value" if fact.dtype.is_numeric() else "text_value"
-        rows = subjects.with_columns(fact.alias(column), code=pl.lit(code), modality=pl.lit("ehr"))
-        parts.append((rows.explode(column) if isinstance(fact.dtype, pl.List) else rows).drop_nulls())
-    cells = subjects.join(pl.Series("code", codes, pl.String).to_frame(), how="cross", maintain_order="left_right")
-    cells = cells.with_columns(numeric_value=values.ravel(), modality=pl.lit(modality))
-    parts.append(cells.filter(pl.col("numeric_value").is_not_nan()))
-    return pl.concat(parts, how="diagonal_relaxed").with_columns(time=pl.lit(_DAY_ZERO))
+        given = subjects.with_columns(fact.alias(column), code=pl.lit(code), modality=pl.lit("ehr"))
+        parts.append((given.explode(column) if isinstance(fact.dtype, pl.List) else given).drop_nulls())
+    head = harness.read_events(pl.concat(parts, how="diagonal_relaxed").with_columns(time=pl.lit(_DAY_ZERO)))
+    # The cells far outnumber the other rows, so their codes are not written out, and they skip the reader.
+    enums = {
+        "code": pl.Enum(list(dict.fromkeys([*head["code"].unique(maintain_order=True), *codes]))),
+        "modality": pl.Enum(sorted({"ehr", modality})),
+    }
+    measured = ~np.isnan(values)
+    rows, columns = (places.astype(np.uint32) for places in np.nonzero(measured))
+    cells = pl.select(
+        head["subject_id"].gather(rows),
+        code=pl.Series(codes, dtype=enums["code"]).gather(columns),
+        numeric_value=pl.Series(values[measured], dtype=pl.Float64),
+        modality=pl.lit(modality, enums["modality"]),
+    )
+    events = pl.concat([head.select(*cells.columns, "text_value").cast(enums), cells], how="diagonal")
+    constants = (pl.lit(head[name][0], head.schema[name]).alias(name) for name in ("time", "available_time", "path"))
+    return events.with_columns(constants).select(head.columns)
