@@ -23,8 +23,8 @@ def write(name, text):
 
 
 def run(data, model, out="run", **settings):
-    """Every sample is tested, without sets and without the report."""
-    study = {"split": {"development": 0}, "scoring": {"bootstrap": 0, "alpha": []}} | settings
+    """By default every sample is tested. No report is made."""
+    study = {"split": {"development": 0}, "scoring": {"bootstrap": 0}} | settings
     harness.predict(out=harness.prepare(task="all_subtype", data=data, model=model, out=out, **study))
     return harness.score(out=out)
 

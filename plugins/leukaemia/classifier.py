@@ -139,6 +139,6 @@ def locate(folder: Path, program: str, *arguments: str) -> Path | None:
     found = shutil.which(folder / program if os.sep in program else program)
     if found is None:
         return None
-    printed = subprocess.run([found, *arguments], capture_output=True, text=True, cwd=folder, check=False).stdout
-    path = Path(printed.strip().rpartition("\n")[2])
+    done = subprocess.run([found, *arguments], input="", capture_output=True, text=True, cwd=folder, check=False)
+    path = Path(done.stdout.strip().rpartition("\n")[2])
     return path if path.is_absolute() and path.is_dir() else None

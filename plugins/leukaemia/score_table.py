@@ -94,7 +94,7 @@ def as_dataset(
         prefix = f"{tool}//" if tool else ""
         columns |= {prefix + SCORE + name: sheet[SCORE + name] for name in classes_of(sheet.columns)}
         facts |= {prefix + CALL: sheet[CALL]} if CALL in sheet else {}
-    notes = list(notes)
+    notes = [*notes, "The evidence is a classifier's scores and calls. A model that learns is fitted on those."]
     if LABEL in subjects and (unscored := sorted(set(subjects[LABEL].explode().drop_nulls()) - set(classes))):
         notes.append(f"Some samples are {' or '.join(unscored)}, for which there are no scores. These count as 0.")
     events = sample_events(subjects["subject_id"], DIAGNOSIS, list(columns), pl.DataFrame(columns).to_numpy(), facts)

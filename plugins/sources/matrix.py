@@ -123,9 +123,10 @@ def _value_columns(names: Sequence[str]) -> list[int]:
 
 def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
     """The names of the rows and columns, and the numbers."""
-    with headers.open_text(path) as file:
-        file.read(1)
     head, separator = headers.first_rows(path)
+    if not head:
+        with headers.open_text(path) as file:
+            file.read(headers.MAX_LINE)  # raises the cause, if the file is not just empty
     head = head[(skip := _header_line(head)) :]
     names = _column_names(head[0], next(filter(any, head[1:]), [])) if head else []
     if not (kept := _value_columns(names)):

@@ -83,7 +83,7 @@ def test_a_bad_matrix_is_refused(text, message):
 
 
 def test_unreadable_and_oversized_files_are_refused(monkeypatch):
-    Path("cut.csv.gz").write_bytes(gzip.compress(b",a\nCD19,1\n" * 100)[:-9])
+    Path("cut.csv.gz").write_bytes(gzip.compress(b",a\nCD19,1\n")[:-9])
     Path("wide.csv").write_bytes(",a\nCD19,1\n".encode("utf-16"))
     write("large.csv", ",a,b\nCD19,1,2\nX,3,4\n")
     monkeypatch.setattr(matrix, "MAX_CELLS", 3)
