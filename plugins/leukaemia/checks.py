@@ -40,6 +40,11 @@ class Genes:
             return "Ensembl ids"
         return "Entrez ids" if 2 * self.names.str.contains(r"^\d+$").sum() > len(self.names) else "gene symbols"
 
+    @property
+    def complete(self) -> pl.Series:
+        """Whether each gene has a value for every case."""
+        return pl.Series(np.isnan(self.values).sum(axis=0) == 0)
+
     def among(self, wanted: Sequence[str]) -> "Genes":
         return self.where(self.names.is_in(wanted))
 
@@ -69,8 +74,8 @@ def check_genes(tool: str, genes: Genes, wanted: Sequence[str], max_missing: flo
         )
     if (twice := genes.names.filter(genes.names.is_duplicated())).len():
         raise harness.InputError(f"the matrix has several versions of the gene {twice[0]}; {tool} needs one")
-    if (gaps := np.isnan(genes.values).any(axis=0)).any():
-        raise harness.InputError(f"the matrix has empty cells, as for {genes.names.filter(gaps)[0]}; {tool} takes none")
+    if (gaps := genes.names.filter(~genes.complete)).len():
+        raise harness.InputError(f"the matrix has empty cells, as for {gaps[0]}; {tool} takes none")
 
 
 def check_counts(tool: str, genes: Genes) -> None:

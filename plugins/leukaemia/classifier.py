@@ -35,7 +35,7 @@ class Classifier(harness.Command):
         def runs(self) -> bool:
             raise NotImplementedError
 
-    kinds = ("class",)
+    kinds: ClassVar[Any] = ("class",)
     deterministic, uses_seed = True, False
 
     tool: ClassVar[str]

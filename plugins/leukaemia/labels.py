@@ -70,7 +70,9 @@ def looks_like_labels(path: Path) -> bool:
     try:
         column = _subtype_column(path)
         table = tables.read_table(path, [column], what="labels") if column else _without_header(path)
-        names, cells = Names(), tables.text(table, column or "subtype").drop_nulls().unique() if table else []
+        if table is None:
+            return False
+        names, cells = Names(), tables.text(table, column or "subtype").drop_nulls().unique()
         return any(cell in names and names.common(cell, "") for cell in cells)
     except harness.InputError:
         return False

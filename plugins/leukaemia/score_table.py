@@ -89,7 +89,7 @@ def as_dataset(
     """`sheets` is by tool, with rows in the order of `subjects`. A tool's name, if any, goes before its codes."""
     classes = list(dict.fromkeys(name for sheet in sheets.values() for name in classes_of(sheet.columns)))
     facts = {LABEL: subjects[LABEL]} if LABEL in subjects else {}
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     for tool, sheet in sheets.items():
         prefix = f"{tool}//" if tool else ""
         columns |= {prefix + SCORE + name: sheet[SCORE + name] for name in classes_of(sheet.columns)}

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-import polars as pl
 from pydantic import Field, computed_field
 
 from . import checks
@@ -102,4 +100,4 @@ class Allcatchr(Classifier):
 
     def select(self, genes: checks.Genes) -> checks.Genes:
         """Its models of sex and blast count read other genes than that of subtypes."""
-        return genes.where(genes.names.is_first_distinct() & pl.Series(~np.isnan(genes.values).any(axis=0)))
+        return genes.where(genes.names.is_first_distinct() & genes.complete)

@@ -49,6 +49,6 @@ def sample_events(
         numeric_value=pl.Series(values[measured], dtype=pl.Float64),
         modality=pl.lit(modality, enums["modality"]),
     )
-    events = pl.concat([head.select(*cells.columns, "text_value").cast(enums), cells], how="diagonal")
+    events = pl.concat([head.select(*cells.columns, "text_value").cast(pl.Schema(enums)), cells], how="diagonal")
     constants = (pl.lit(head[name][0], head.schema[name]).alias(name) for name in ("time", "available_time", "path"))
     return events.with_columns(constants).select(head.columns)
