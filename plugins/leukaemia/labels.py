@@ -1,5 +1,6 @@
 """A file of true subtypes, and how it fits the samples."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from .sheets import sample_ids
 from .subtypes import LABEL, Names
 
 SUBTYPE_COLUMNS = ("subtype", "known_class", "label", "True")
-ID_COLUMNS = ("subject_id", "sample_id", "sample", "id")
+ID_COLUMNS = ("sample(id|name)?", "(subject)?id", "sample.*id", ".*")
+"""The column of ids is the first to fit the earliest of these."""
 UNLABELLED = "No true subtypes were given, so every sample is of unknown subtype. Give them with data.labels=FILE."
 
 
@@ -39,8 +41,7 @@ class Labels:
         others = [name for name in table.frame.columns if name != column]
         if not others:
             raise harness.InputError(f"{path}: expected a column of sample ids beside {column}")
-        id = next((name for wanted in ID_COLUMNS for name in others if headers.key(name) == headers.key(wanted)), None)
-        id = others[0] if id is None else id
+        id = next(name for pattern in ID_COLUMNS for name in others if re.fullmatch(pattern, headers.key(name)))
         facts = [name for name in others if name not in (id, LABEL, "subject_id", "case_id", "task", "")]
         return cls(table, sample_ids(table, id), column, facts)
 

@@ -34,6 +34,7 @@ class Names:
     def __init__(self, added: Mapping[str, str] | None = None, own: Iterable[str] | None = None) -> None:
         """`added` gives further spellings and subtypes. With `own`, those classes replace the leukaemia subtypes."""
         subtypes = _listed()["subtypes"] if own is None else dict.fromkeys(own, ())
+        self._what = "a known subtype" if own is None else "a column of scores"
         self._common: dict[str, str | None] = dict.fromkeys(map(_key, _listed()["none"]))
         self._common |= {_key(spelling): name for name, others in subtypes.items() for spelling in (name, *others)}
         for spelling, name in (added or {}).items():
@@ -52,7 +53,7 @@ class Names:
         """The common name, or `None` for a word that stands for no subtype."""
         if name not in self:
             raise harness.InputError(
-                f"{place}: {name[:80]!r} is not a known subtype. Correct it, or say what it means in the option "
+                f"{place}: {name[:80]!r} is not {self._what}. Correct it, or say what it means in the option "
                 f"names, as in {{SPELLING: SUBTYPE}}. Known are {', '.join(self.classes)}"
             )
         return self._common[_key(name)]

@@ -25,8 +25,8 @@ MIN_GENES = 50
 
 ENSEMBL = r"ENSG\d{11}"
 _GENE = re.compile(rf"{ENSEMBL}\S*|\d+(_[a-z])?_at|ILMN_\d+|ACTB|B2M|CD19|CD34|CRLF2|GAPDH|PAX5|TP53")
-_COUNTER = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
-"""HTSeq and STAR list the reads that they could not assign among the genes."""
+_COUNTER = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|Total|TOTAL")
+"""HTSeq and STAR list the reads that they could not assign among the genes, and spreadsheets add a sum."""
 _ANNOTATIONS = {"chr", "start", "end", "strand", "length", "description", "symbol"} | {
     f"gene{word}" for word in ("name", "symbol", "type", "biotype", "length")
 }
@@ -59,7 +59,8 @@ def looks_like_matrix(path: Path) -> bool:
         return False
     kept = _value_columns(names)[:MIN_GENES]
     cells = [row[at].strip() for row in rows[1:] for at in kept if at < len(row)]
-    return sum(map(bool, map(_NUMBER.fullmatch, cells))) > 0.9 * len(cells)
+    named = any(_GENE.fullmatch(cell) for row in rows for cell in row[:MIN_GENES])
+    return sum(map(bool, map(_NUMBER.fullmatch, cells))) > (0.5 if named else 0.9) * len(cells)
 
 
 def read_matrix(path: Path, samples: Orientation | None = None, known: Collection[str] = ()) -> Matrix:
@@ -116,9 +117,8 @@ def _column_names(header: Sequence[str], first_row: Sequence[str]) -> list[str]:
 
 
 def _value_columns(names: Sequence[str]) -> list[int]:
-    """All but the first column and the annotations that follow it, as featureCounts writes them."""
-    first = next((at for at in range(1, len(names)) if headers.key(names[at]) not in _ANNOTATIONS), len(names))
-    return list(range(first, len(names)))
+    """All but the first column and annotations, such as featureCounts writes."""
+    return [at for at in range(1, len(names)) if headers.key(names[at]) not in _ANNOTATIONS]
 
 
 def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
@@ -137,7 +137,7 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
             raise harness.InputError(f"{path}, row {line}: {len(row):,} cells under {len(names):,} column names")
         row_names.append(row[0].strip())
         lines.append(line)
-        block += row[kept[0] : len(names)]
+        block += map(row.__getitem__, kept)
         if len(lines) * len(kept) > MAX_CELLS:
             raise harness.InputError(f"{path}: a matrix may hold at most {MAX_CELLS:,} values; split it by sample")
         if len(block) > 2**18:
@@ -146,7 +146,8 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
     if not lines:
         raise harness.InputError(f"{path}: there are no rows below the header")
     cells = pl.concat([*blocks, pl.Series(block, dtype=pl.String)])
-    return row_names, names[kept[0] :], _numbers(path, cells, lines, names[kept[0] :])
+    columns = [names[at] for at in kept]
+    return row_names, columns, _numbers(path, cells, lines, columns)
 
 
 def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
@@ -166,5 +167,6 @@ def _numbers(path: Path, cells: pl.Series, lines: list[int], columns: list[str])
         values = values.fill_nan(None)
     if (bad := (~values.is_finite()).arg_true()).len():
         row, column = divmod(bad[0], len(columns))
-        raise harness.InputError(f"{path}, row {lines[row]}, column {columns[column]}: the cell is not a number")
+        place = f"{path}, row {lines[row]}, column {columns[column]}"
+        raise harness.InputError(f"{place}: the cell is not a number; only the header and the first column hold names")
     return values.to_numpy().reshape(len(lines), len(columns))

@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 import yaml
 from leukaemia_support import ENSEMBL, IDS, SYMBOLS, accuracy, cohort, counts, run, write
-from support import ROOT, cli
+from support import ROOT
 
 import harness
+from harness.inputs.yaml_files import parse_overrides
 
 PAGE = ROOT / "docs/leukaemia.md"
 
@@ -81,7 +82,8 @@ def test_the_documented_commands_run():
     commands = [line for line in re.findall(r"^harness (run .*data=.*)", page, re.MULTILINE) if "allcop" not in line]
     assert len(commands) == 4
     for number, command in enumerate(commands):
-        cli(*shlex.split(command, comments=True), "scoring.bootstrap=0", f"out={number}")
+        study = parse_overrides([*shlex.split(command, comments=True)[1:], "scoring.bootstrap=0", f"out={number}"])
+        assert harness.run(**study).execution["failed"].sum() == 0
 
 
 def test_the_documented_study_runs(monkeypatch):

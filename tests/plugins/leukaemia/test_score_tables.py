@@ -51,6 +51,8 @@ def test_a_table_may_have_classes_of_its_own_and_no_calls():
     results = run({"use": "t.csv", "facts": "age"}, "scores", split={"by": "site", "development": ["x"]})
     assert [answers(results)[id]["call"] for id in "23"] == ["A", "B"]
     assert accuracy(results, "scores") == 0
+    with pytest.raises(harness.InputError, match="'C' is not a column of scores"):
+        run(write("t.csv", "id,known_class,A,B\n1,C,0.6,0.4\n"), "scores")
 
 
 @pytest.mark.parametrize(
