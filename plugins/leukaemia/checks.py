@@ -40,6 +40,11 @@ class Genes:
             return "Ensembl ids"
         return "Entrez ids" if 2 * self.names.str.contains(r"^\d+$").sum() > len(self.names) else "gene symbols"
 
+    @property
+    def complete(self) -> pl.Series:
+        """Whether each gene has a value for every case."""
+        return pl.Series(np.isnan(self.values).sum(axis=0) == 0)
+
     def among(self, wanted: Sequence[str]) -> "Genes":
         return self.where(self.names.is_in(wanted))
 
@@ -57,11 +62,11 @@ def check_identifiers(tool: str, genes: Genes, accepted: Sequence[Identifiers]) 
         )
 
 
-def check_genes(tool: str, genes: Genes, wanted: Sequence[str], max_missing: float) -> None:
-    """`genes` holds those of the `wanted` that the matrix has."""
+def check_genes(tool: str, genes: Genes, wanted: Sequence[str], max_missing: float | None) -> None:
+    """`genes` holds those of the `wanted` that the matrix has. With `None`, no option allows any to be missing."""
     missing = sorted(set(wanted) - set(genes.names))
-    if len(missing) > max_missing * len(set(wanted)):
-        limit = f"at most {max_missing:.0%} may be missing" if max_missing else "it needs them all"
+    if len(missing) > (max_missing or 0) * len(set(wanted)):
+        limit = "it needs them all" if max_missing is None else f"the option max_missing allows {max_missing:.0%}"
         turned = "" if len(genes.names) else ". If samples were read as genes, give data.samples=rows or columns"
         raise harness.InputError(
             f"the matrix lacks {len(missing):,} of the {len(set(wanted)):,} genes that {tool} uses, such as "
@@ -69,8 +74,8 @@ def check_genes(tool: str, genes: Genes, wanted: Sequence[str], max_missing: flo
         )
     if (twice := genes.names.filter(genes.names.is_duplicated())).len():
         raise harness.InputError(f"the matrix has several versions of the gene {twice[0]}; {tool} needs one")
-    if (gaps := np.isnan(genes.values).any(axis=0)).any():
-        raise harness.InputError(f"the matrix has empty cells, as for {genes.names.filter(gaps)[0]}; {tool} takes none")
+    if (gaps := genes.names.filter(~genes.complete)).len():
+        raise harness.InputError(f"the matrix has empty cells, as for {gaps[0]}; {tool} takes none")
 
 
 def check_counts(tool: str, genes: Genes) -> None:

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-import polars as pl
 from pydantic import Field, computed_field
 
 from . import checks
@@ -56,6 +54,8 @@ class Allsorts(Classifier):
     class Options(Classifier.Options):
         python: str | None = Field(default=None, exclude=True)
         """The Python of its environment."""
+        max_missing: float = Field(default=0, ge=0, lt=1)
+        """The share of its genes that may be absent. They are given counts of 0."""
 
         @property
         def runs(self) -> bool:
@@ -80,6 +80,8 @@ class Allcatchr(Classifier):
     class Options(Classifier.Options):
         rscript: str | None = Field(default=None, exclude=True)
         """The Rscript that has the package."""
+        max_missing: float = Field(default=0.1, ge=0, lt=1)
+        """The share of its genes that may be absent. It fills them in, however many they are."""
 
         @property
         def runs(self) -> bool:
@@ -91,8 +93,6 @@ class Allcatchr(Classifier):
 
     tool, identifiers = "allcatchr", ("gene symbols", "Ensembl ids", "Entrez ids")
     how_to_run = "rscript: Rscript"
-    max_missing = 0.1
-    """It fills in absent genes with their training means, however many they are."""
     batch_size = 64
 
     def arguments(self) -> Sequence[str | Path]:
@@ -100,4 +100,4 @@ class Allcatchr(Classifier):
 
     def select(self, genes: checks.Genes) -> checks.Genes:
         """Its models of sex and blast count read other genes than that of subtypes."""
-        return genes.where(genes.names.is_first_distinct() & pl.Series(~np.isnan(genes.values).any(axis=0)))
+        return genes.where(genes.names.is_first_distinct() & genes.complete)

@@ -45,6 +45,7 @@ def test_any_layout_gives_the_same_matrix(shape, separator, corner, turned, quot
         "# Program:featureCounts\nGeneid\tChr\tStart\tEnd\tStrand\tLength\ta\tb\nCD19\t1;1\t5;9\t7;11\t+;+\t6\t1.5\t2\n"
         "X\t2\t5\t7\t-\t3\t3\tNA\n",
         "#1.2\n2\t2\nName\tDescription\ta\tb\nCD19\tone, two\t1.5\t2\nX\tthree\t3\t\n",
+        "id,a,b,gene_name\nCD19,1.5,2,one\nX,3,,two\nTotal,4.5,2,\n",
         "gene;a;b\nCD19;1,5;2\nX;3;\n__no_feature;900;800\n",
         "My counts,,,\n,,,\ngene,a,b,\nCD19, 1.5 ,2,\nX,3,NaN,\n,,,\n",
     ],
@@ -83,7 +84,7 @@ def test_a_bad_matrix_is_refused(text, message):
 
 
 def test_unreadable_and_oversized_files_are_refused(monkeypatch):
-    Path("cut.csv.gz").write_bytes(gzip.compress(b",a\nCD19,1\n" * 100)[:-9])
+    Path("cut.csv.gz").write_bytes(gzip.compress(b",a\nCD19,1\n")[:-9])
     Path("wide.csv").write_bytes(",a\nCD19,1\n".encode("utf-16"))
     write("large.csv", ",a,b\nCD19,1,2\nX,3,4\n")
     monkeypatch.setattr(matrix, "MAX_CELLS", 3)
