@@ -29,7 +29,7 @@ class Thresholds(_Tables):
         return {"thresholds": [{name: fit[name] for name in ("repeat", "fold", "threshold")} for fit in fits]}
 
     @classmethod
-    def figures(cls, records: Mapping[str, Records]) -> "list[harness.Figure]":
+    def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
         if not (rows := records.get("thresholds")):
             return []
         table = [
@@ -67,7 +67,7 @@ class GeneStability(_Tables):
         return {"gene_stability": [summary], "selected_genes": genes}
 
     @classmethod
-    def figures(cls, records: Mapping[str, Records]) -> "list[harness.Figure]":
+    def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
         if not (summaries := records.get("gene_stability")):
             return []
         table = [
@@ -120,7 +120,7 @@ class Missed(_Tables):
     """Where the patients that every model gets wrong lie, on the genes that best separate two classes."""
 
     @classmethod
-    def across(cls, samples: dict[str, harness.Sample]) -> dict[str, Records]:
+    def across(cls, samples: Mapping[str, harness.Sample]) -> dict[str, Records]:
         # A guess, or a model that never answers, says nothing about which patients are hard.
         models = [one for name, one in samples.items() if name != "random" and not np.isnan(one.predictions).all()]
         if not models or len((first := models[0]).classes) != 2:
@@ -148,7 +148,7 @@ class Missed(_Tables):
         return {"missed_patients": summary, "missed_on_genes": bins}
 
     @classmethod
-    def figures(cls, records: Mapping[str, Records]) -> "list[harness.Figure]":
+    def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
         if not (bins := records.get("missed_on_genes")):
             return []
         summary = records["missed_patients"]

@@ -17,7 +17,7 @@ outcome:
   classes: [negative, positive]
 
 evidence:
-  include: [GENE//*, GENDER, SEX, AGE, STAGE_RANK, LMR>2.1]
+  include: [GENE//*, GENDER, AGE, STAGE_RANK, LMR>2.1]
 
 split: {folds: 10, repeats: 5}
 ranking: auc

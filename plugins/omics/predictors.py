@@ -44,7 +44,7 @@ class Classifier(harness.Predictor):
         self._scaler = StandardScaler(copy=False)
         self._model = self._tuned(X).fit(self._scaler.fit_transform(_some_column(X)), y)
 
-    def predict_many(self, cases: harness.Cases) -> "list[harness.Scores]":
+    def predict_many(self, cases: harness.Cases) -> list[harness.Scores]:
         X = self._matrix.transform(cases)
         for step in self._steps.values():
             X = step.transform(X)

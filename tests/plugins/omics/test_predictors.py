@@ -39,7 +39,7 @@ def scores(model, cases):
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_each_model_learns_with_every_step(name):
     X, y = planted(90, 12, shift=3)
-    cases, tune = cases_of(X), {} if name in ("logistic", "naive_bayes") else {"tune": {"trials": 2}}
+    cases, tune = cases_of(X), {} if name in ("logistic", "naive_bayes") else {"tune": {"trials": 10 if name == "tree" else 2}}
     steps = {"filter": True, "rfe": {"features": 2}, "smote": True} | tune
     model = fitted(name, cases[:60], np.array(["a", "b"])[y[:60]], **steps)
     answers, learnt = model.predict_many(harness.Cases(cases[60:])), json.loads(json.dumps(model.learnt()))
@@ -113,6 +113,5 @@ assert results.execution["failed"].to_list() == [0] * 4
 @needs_hodgkin
 def test_ridge_on_gse132348():
     results = harness.run(task="response_hodgkin", data=HODGKIN / "GSE132348_family.soft", model="logistic")
-    assert results.cohorts["eligible"].to_list() == [103]
-    assert pl.read_csv(Path(results.folder, "answers/labels.csv")).filter(label="positive").height == 21
+    assert results.cohorts["eligible", "events"].rows() == [(103, 21)]
     assert 0.72 <= score_of(results, "logistic", metric="auc")["value"] <= 0.80
