@@ -34,7 +34,7 @@ class Thresholds(_Tables):
             return []
         table = [
             {"Model": model, "Fits": str(len(own))}
-            | {name: f"{np.quantile(own['threshold'], q):.3f}" for name, q in _SPREAD.items()}
+            | {name: f"{np.quantile(own['threshold'], q):.3g}" for name, q in _SPREAD.items()}
             for (model,), own in pl.DataFrame(rows).group_by("model", maintain_order=True)
         ]
         caption = (
@@ -127,12 +127,12 @@ class Missed(_Tables):
             return {}
         known = first.truth.sum(axis=1) == 1
         positive = first.truth[known, 1]
-        codes, values = first.cases().numbers()
-        genes = np.flatnonzero([code.upper().startswith(GENE) for code in codes])
-        if not len(genes) or len(set(positive)) < 2:
+        cases = first.cases()
+        genes = sorted(code for code in cases.events["code"].unique() if code.upper().startswith(GENE))
+        if not genes or len(set(positive)) < 2:
             return {}
         missed = np.all([_mostly_wrong(model) for model in models], axis=0)[known]
-        values = values[np.ix_(known, genes)]
+        values = cases.numbers(genes)[1][known]
         auc = separation(values, positive)
         sides = dict(zip(first.classes, (~positive, positive), strict=True))
         summary = [
@@ -140,7 +140,7 @@ class Missed(_Tables):
             for name, side in sides.items()
         ]
         bins = [
-            {"gene": codes[genes[gene]][len(GENE) :], "auc": float(auc[gene]), "class": name} | cell
+            {"gene": genes[gene][len(GENE) :], "auc": float(auc[gene]), "class": name} | cell
             for gene in np.argsort(-np.abs(auc - 0.5), kind="stable")[:TOP_GENES]
             for name, side in sides.items()
             for cell in _histogram(values[:, gene], side, missed)

@@ -8,6 +8,7 @@ import harness
 
 from .expression import GENE, log2p, unlogged
 
+MAX_CELLS = 250_000_000
 MAX_CATEGORY_LENGTH = 60
 MAX_CATEGORIES = 2000
 LARGE = 1000
@@ -24,18 +25,23 @@ class Matrix:
     names: list[str]
 
     def fit_transform(self, cases: harness.Cases) -> NDArray[np.float64]:
-        self._codes, numbers = cases.numbers()
+        events = cases.events
+        self._codes = sorted(events["code"].filter(events["numeric_value"].is_not_null()).unique())
+        words = _words(events)
+        del events
+        if len(cases) * len(self._codes) > MAX_CELLS:
+            cause = f"cases times numeric codes may be at most {MAX_CELLS:,}; narrow the task's evidence.include"
+            raise harness.Failure("fit_error", cause)
+        numbers = cases.numbers(self._codes)[1]
         self._genes = np.array([code.upper().startswith(GENE) for code in self._codes], dtype=bool)
         self._counts = unlogged(numbers[:, self._genes])
         large = (numbers > LARGE).any(axis=0) & ~(numbers < 0).any(axis=0)
         self._logged = np.where(self._genes, self._counts, large)
         numbers = self._scaled(numbers)
-        self._medians = np.zeros(len(self._codes))
-        gaps = np.isnan(numbers).any(axis=0)
+        self._medians = np.median(numbers, axis=0)
+        gaps = np.isnan(self._medians)
         self._medians[gaps] = np.nanmedian(numbers[:, gaps], axis=0)
-        self._medians[~gaps] = np.median(numbers[:, ~gaps], axis=0)
 
-        words = _words(cases)
         word, count = pl.col("word"), pl.col("len")
         implied = (pl.len() == 2) & (count.sum() == len(cases)) & (word == word.min())  # as female is by not male
         shared = words.group_by("code", "word").len().filter(count.is_between(2, len(cases) - 1), ~implied.over("code"))
@@ -49,7 +55,7 @@ class Matrix:
 
     def transform(self, cases: harness.Cases) -> NDArray[np.float64]:
         numbers = self._scaled(cases.numbers(self._codes)[1])
-        return self._joined(numbers, _words(cases)).compress(self._varies, axis=1)
+        return self._joined(numbers, _words(cases.events)).compress(self._varies, axis=1)
 
     def _scaled(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
         if self._counts and self._genes.sum() >= GENOME_WIDE:
@@ -64,9 +70,9 @@ class Matrix:
         return np.hstack([np.where(np.isnan(numbers), self._medians, numbers), present])
 
 
-def _words(cases: harness.Cases) -> pl.DataFrame:
+def _words(events: pl.DataFrame) -> pl.DataFrame:
     """Per case and code without a number: `CODE=text` for its latest text, or `CODE` if that is long or absent."""
-    rows = cases.events.filter(pl.col("numeric_value").is_null())
+    rows = events.filter(pl.col("numeric_value").is_null())
     text, code = pl.col("text_value"), pl.col("code")
     latest = rows.group_by("case", code.cast(pl.String).str.to_uppercase()).agg(text.last(ignore_nulls=True))
     short = text.str.len_chars() <= MAX_CATEGORY_LENGTH

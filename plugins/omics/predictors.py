@@ -113,6 +113,11 @@ def _some_column(X: NDArray[np.float64]) -> NDArray[np.float64]:
     return X if X.size else np.zeros((len(X), 1))
 
 
+def _threads(rows: int) -> int:
+    """On a small fold, threads cost more than they save."""
+    return 1 if rows < 1000 else -1
+
+
 class Logistic(Classifier):
     """Ridge logistic regression on every gene and clinical field."""
 
@@ -185,7 +190,7 @@ class Forest(Classifier):
     def estimator(self, rows: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
-        return RandomForestClassifier(self.options.trees, random_state=self._seed)
+        return RandomForestClassifier(self.options.trees, random_state=self._seed, n_jobs=_threads(rows))
 
 
 class Xgboost(Classifier):
@@ -202,8 +207,7 @@ class Xgboost(Classifier):
     def estimator(self, rows: int) -> Any:
         from xgboost import XGBClassifier
 
-        threads = 1 if rows < 1000 else None  # on a small fold, threads cost more than they save
-        return XGBClassifier(n_estimators=self.options.trees, random_state=self._seed, n_jobs=threads)
+        return XGBClassifier(n_estimators=self.options.trees, random_state=self._seed, n_jobs=_threads(rows))
 
 
 class NaiveBayes(Classifier):
