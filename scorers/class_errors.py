@@ -74,11 +74,11 @@ def _count(mean: float) -> str:
 
 def _heatmaps(cells: list[Record], rows: list[str], columns: list[str], models: list[str]) -> Record:
     side = max(40 if len(columns) <= 8 else 24, 7 * max(len(cell["text"]) for cell in cells))
-    angle = 0 if 7 * max(map(len, columns)) <= side else -45
+    angle = 0 if 7 * max(map(len, columns)) <= side else -90
     x = {"field": "call", "title": "Called", "scale": {"domain": columns}, "axis": {"labelAngle": angle}}
     y = {"field": "label", "title": "True class", "scale": {"domain": rows}}
-    fill = {"field": "share", "type": "quantitative", "scale": {"domain": [0, 1], "scheme": "blues"}}
-    fill["legend"] = {"title": "Share of the true class", "format": "%"}
+    fill = {"field": "share", "type": "quantitative", "scale": {"domain": [0, 1], "range": ["#eef4fa", "#08468a"]}}
+    fill["legend"] = {"title": "Share of the true class", "format": "%", "values": [0, 0.5, 1], "gradientLength": 150}
     ink = {"condition": {"test": "datum.share > 0.55", "value": "white"}, "value": "#1c2530"}
     layers = [
         {"mark": {"type": "rect", "stroke": "white"}, "encoding": {"fill": fill}},
@@ -88,7 +88,7 @@ def _heatmaps(cells: list[Record], rows: list[str], columns: list[str], models: 
     return {
         "data": {"values": cells},
         "facet": {"field": "model", "sort": models, "title": None, "header": {"labelFontSize": 12}},
-        "columns": max(1, min(3, 720 // (side * len(columns)))),
+        "columns": max(1, 680 // (side * len(columns) + 20)),
         "spec": panel | {"encoding": {"x": x | {"type": "nominal"}, "y": y | {"type": "nominal"}}},
         "resolve": {"axis": {"x": "independent"}},
     }

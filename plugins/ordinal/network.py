@@ -4,6 +4,7 @@ A step on a small batch takes microseconds, so a whole epoch is one compiled cal
 vector: for each layer, its matrix and then its biases.
 """
 
+import zlib
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -29,10 +30,14 @@ class Network:
         self._epochs, self._batch, self._rate = epochs, batch, learning_rate
 
     def fit(self, features: NDArray[np.float64], truth: NDArray[np.bool_], weights: NDArray[np.float64]) -> None:
-        """`truth` is rows × classes, from the lowest. One seed gives every loss the same start and batches."""
+        """`truth` is rows × classes, from the lowest.
+
+        The start and the batches follow the seed and the labels. So they are the same for every loss, and a learning
+        curve's repeats do not all share one lucky start.
+        """
         if truth.shape[1] > MAX_CLASSES:
             raise harness.InputError(f"mlp takes at most {MAX_CLASSES} classes, and the task has {truth.shape[1]}")
-        random = np.random.default_rng(self._seed)
+        random = np.random.default_rng([self._seed, zlib.crc32(truth.tobytes())])
         self.sizes = np.array([features.shape[1], *self._hidden, truth.shape[1]])
         self.parameters = np.concatenate(  # Glorot's uniform start
             [random.uniform(-1, 1, (a + 1) * b) * np.sqrt(6 / (a + b)) for a, b in pairwise(self.sizes)],

@@ -3,7 +3,10 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
+import vl_convert
+from classes import class_study
 from sklearn import metrics
+from support import plugin
 
 import harness
 from harness_scorers import classes, ordinal
@@ -188,3 +191,45 @@ def test_errors_by_subgroup_count_a_patient_once():
         ("SEX", "m", 2, 0.5, 0, 0.5),
         ("SEX", None, 1, 0.5, 0.5, 0),
     ]
+
+
+FRAIL = """
+kinds = ("class",)
+
+def predict(self, case):
+    return 1 / 0 if case.value("X") < -1 else "AB"[int(case.value("X") > 1)]
+"""
+
+
+def test_a_cross_validated_run_with_failures_and_its_figures():
+    study = class_study(split={"folds": 3, "repeats": 2}, subgroups="SITE", retries=0, scoring={"bootstrap": 50})
+    study["plugin"].append(plugin(FRAIL, "frail"))
+    results = harness.run(**study | {"model": ["nearest", "cut", "frail"]})
+    labels = pl.read_csv("run/answers/labels.csv")
+    repeats = results.predictions.filter(model="nearest").join(labels, on="subject_id").partition_by("repeat")
+    expected = np.mean([metrics.roc_auc_score(rows["label"] == "B", rows["score:B"]) for rows in repeats])
+    value = {
+        (r["model"], r["metric"]): r["value"]
+        for r in results["scores"]
+        if (r["view"], r["group"]) == ("penalised", "all")
+    }
+    assert value["nearest", "auc"] == pytest.approx(expected)
+    assert all(value["frail", metric] < value["cut", metric] for metric in ("auc", "accuracy", "precision", "f1"))
+    assert results.table("confusion").group_by("model").agg(pl.sum("subjects"))["subjects"].to_list() == [60] * 3
+
+    records = {name: results[name] for name in ("scores", "roc", "precision_recall", "confusion", "errors")}
+    *charts, errors = [figure for name in ("auc", "confusion", "errors") for figure in SCORERS[name].figures(records)]
+    assert ["frail" in vl_convert.vegalite_to_svg(figure.chart) for figure in charts] == [True] * 3
+    assert [(row["Subgroup"], row["Patients"]) for row in errors.table] == [
+        ("SITE: South", "30"),
+        ("SITE: north", "30"),
+    ]
+
+
+def test_figures_show_the_best_models_and_say_so():
+    tags = {"metric": "auc", "view": "penalised", "group": "all", "share": 1.0}
+    scores = [tags | {"model": f"m{n}", "value": n / 100} for n in range(100)]
+    roc = [{"model": score["model"], "false_positive_rate": 0, "recall": 0} for score in scores]
+    (figure,) = classes.Auc.figures({"scores": scores, "roc": roc})
+    assert [point["model"] for point in figure.chart["data"]["values"]] == [f"m{n}" for n in range(99, 91, -1)]
+    assert "best 8 of 100" in figure.caption
