@@ -55,7 +55,7 @@ def text(template, *columns):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="*", default=[*SYNTHETIC, "ova"], help="synthetic sets, ova, or mapping files")
-    parser.add_argument("--repeats", type=int, default=50, help="draws of each share")
+    parser.add_argument("--repeats", type=int, default=10, help="draws of each share; the study made 50")
     parser.add_argument("--shares", type=float, nargs="+", default=SHARES)
     parser.add_argument("--subjects", type=int, default=10_000, help="in each synthetic set")
     parser.add_argument("--out", type=Path, default=Path("runs/ordinal"))
