@@ -36,7 +36,7 @@ class Network:
         curve's repeats do not all share one lucky start.
         """
         if truth.shape[1] > MAX_CLASSES:
-            raise harness.InputError(f"mlp takes at most {MAX_CLASSES} classes, and the task has {truth.shape[1]}")
+            raise harness.Failure("fit_error", f"mlp takes at most {MAX_CLASSES} classes, not {truth.shape[1]}")
         random = np.random.default_rng([self._seed, zlib.crc32(truth.tobytes())])
         self.sizes = np.array([features.shape[1], *self._hidden, truth.shape[1]])
         self.parameters = np.concatenate(  # Glorot's uniform start
@@ -49,6 +49,7 @@ class Network:
             order = random.permutation(len(features))
             rows = tuple(column.take(order, axis=0) for column in data)
             steps = _epoch(self.parameters, self.sizes, rows, self._loss, self._batch, self._rate, moments, steps)
+        self.probabilities(features[:1])  # so that compiling it is not timed as a prediction
 
     def probabilities(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
         """In double precision, so that the rounding of a case's answer hardly depends on its batch."""

@@ -1,6 +1,6 @@
 """The predictors of ordered classes. Numba and SciPy are imported only when one is made."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
@@ -11,25 +11,10 @@ import harness
 from harness import tables
 
 from ..baselines.features import Features
+from ..baselines.probe import LinearProbe
 
 
-class OrdinalModel(harness.Predictor):
-    """Fits a model to each code's latest value, under the subjects' weights, and answers with its probabilities."""
-
-    kinds = ("ordinal",)
-    deterministic = True
-    batch_size = 4096
-    model: Any
-
-    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
-        self.encoder = Features()
-        self.model.fit(self.encoder.fit_transform(cases), self.task.indicators(labels), labels["weight"].to_numpy())
-
-    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
-        return np.asarray(self.model.probabilities(self.encoder.transform(cases)))
-
-
-class Mlp(OrdinalModel):
+class Mlp(harness.Predictor):
     """A small neural network, under cross-entropy or a loss that grows with the distance between classes."""
 
     class Options(harness.Predictor.Options):
@@ -40,23 +25,29 @@ class Mlp(OrdinalModel):
         batch: int = Field(default=32, ge=1, le=1_000_000)
         learning_rate: float = Field(default=0.001, gt=0, le=1)
 
+    kinds = ("ordinal",)
+    deterministic = True
+    batch_size = 4096
+
     def __init__(self) -> None:
         from .network import Network
 
-        self.model = Network(seed=self.seed, **self.options.model_dump())
+        self.encoder, self.model = Features(), Network(seed=self.seed, **self.options.model_dump())
+
+    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        self.model.fit(self.encoder.fit_transform(cases), self.task.indicators(labels), labels["weight"].to_numpy())
+
+    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
+        return self.model.probabilities(self.encoder.transform(cases))
 
 
-class ProportionalOdds(OrdinalModel):
+class ProportionalOdds(LinearProbe):
     """Ridge proportional-odds regression on each code's latest value."""
 
-    class Options(harness.Predictor.Options):
-        alpha: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-        """The ridge penalty. Default: chosen by cross-validation inside the development split."""
+    kinds = ("ordinal",)
 
     def __init__(self) -> None:
-        from ..baselines.heads import RidgeOrdinal
-
-        self.model = RidgeOrdinal(self.options.alpha, self.seed)
+        self.encoder = Features()
 
 
 class Middle(harness.Predictor):
