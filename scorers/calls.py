@@ -37,6 +37,12 @@ def judged(sample: harness.Sample) -> list[int]:
     return [1] if len(sample.classes) == 2 else np.flatnonzero(sample.truth.any(axis=0)).tolist()
 
 
+def rankable(sample: harness.Sample) -> list[int]:
+    """Those of them that some labelled subjects have, and some lack."""
+    members, labelled = sample.truth.sum(axis=0), sample.truth.any(axis=1).sum()
+    return [column for column in judged(sample) if 0 < members[column] < labelled]
+
+
 def leaders(records: Records, table: str, metric: str, most: int) -> tuple[dict[str, list[Record]], str]:
     """A table's records for the best models by `metric`, and a sentence that says so if any are left out."""
     models: dict[str, list[Record]] = {}

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import Record, Records, judged, leaders, worst_scores
+from .calls import Record, Records, leaders, rankable, worst_scores
 
 GRID = np.arange(101) / 100
 MAX_MODELS = 8
@@ -20,7 +20,7 @@ def curve_tables(repeats: Sequence[harness.Sample]) -> dict[str, list[Record]]:
     for sample in repeats:
         known = sample.truth.any(axis=1)
         scores, truth, weights = worst_scores(sample)[known], sample.truth[known], sample.weights[known]
-        curves += [_curves(scores[:, c], truth[:, c], weights) for c in judged(sample) if np.ptp(truth[:, c] * 1)]
+        curves += [_curves(scores[:, column], truth[:, column], weights) for column in rankable(sample)]
     if not curves:
         return {}
     recall, precision = np.mean(curves, axis=0).round(4)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import ClassScorer, Counting, Members, Record, Records, judged, worst_calls, worst_scores
+from .calls import ClassScorer, Counting, Members, Record, Records, judged, rankable, worst_calls, worst_scores
 from .class_curves import curve_figures, curve_tables
 from .class_errors import Confusion, Errors
 
@@ -73,8 +73,7 @@ class Auc(ClassScorer):
 
         truth, scores = self.sample.truth, worst_scores(self.sample)
         weights = np.asarray(self.sample.weights, dtype=np.float64)
-        mixed = [column for column in judged(self.sample) if 0 < truth[:, column].sum() < len(truth)]
-        return [Ranking(scores[:, column], truth[:, column], weights) for column in mixed]
+        return [Ranking(scores[:, column], truth[:, column], weights) for column in rankable(self.sample)]
 
 
 class Rate(Counting):

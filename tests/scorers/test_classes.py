@@ -182,6 +182,11 @@ def test_the_confusion_matrix_has_every_labelled_subject():
     }
 
 
+def test_subjects_without_labels_give_empty_tables():
+    made = sample(np.zeros((3, 2)), np.full((3, 2), 0.5), facts={"SEX": ["f", "m", "f"]})
+    assert [any(SCORERS[name](made).tables().values()) for name in ("auc", "confusion", "errors")] == [False] * 3
+
+
 def test_errors_by_subgroup_count_a_patient_once():
     perfect = sample(MIXED["truth"], MIXED["truth"], MIXED["truth"], facts=MIXED["facts"])
     table = SCORERS["errors"](sample(**MIXED, repeats=[perfect])).tables()["errors"]
