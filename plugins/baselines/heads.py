@@ -92,7 +92,7 @@ class RidgeOrdinal(_Ridge):
 
 
 def _seen(truth: Bools, weights: Floats | None) -> Bools:
-    seen: Bools = (truth if weights is None else truth[weights > 0]).any(axis=0)
+    seen = np.asarray((truth if weights is None else truth[weights > 0]).any(axis=0))
     if seen.sum() < 2:
         raise harness.Failure("fit_error", "the development split has fewer than two classes to learn from")
     return seen

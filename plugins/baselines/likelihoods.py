@@ -34,7 +34,7 @@ class Breslow:
 
     def baseline(self, log_risk: Floats) -> tuple[Floats, Floats]:
         """The event times, and the cumulative hazard at each for a log risk of zero."""
-        deaths, at_risk = self._by_time(self._event * 1.0)[:, 0], self._at_risk(np.exp(log_risk)[:, None])[:, 0]
+        deaths, at_risk = self._by_time(self._event.astype(float))[:, 0], self._at_risk(np.exp(log_risk)[:, None])[:, 0]
         return self._times[deaths > 0], np.cumsum(deaths / at_risk)[deaths > 0]
 
 

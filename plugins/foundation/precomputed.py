@@ -70,8 +70,7 @@ def read_embeddings(file: Path) -> pl.DataFrame:
     for name in names:
         if name.strip().casefold() in _LABELS or tables.names_an_outcome(name):
             raise harness.InputError(f"{file}: the column {name!r} is named like an outcome; remove it")
-    matrix = np.hstack([_numbers(table, name) for name in names])
-    return pl.DataFrame(matrix, orient="row").insert_column(0, ids.alias("subject_id"))
+    return pl.DataFrame(np.hstack([_numbers(table, name) for name in names]), orient="row").insert_column(0, ids)
 
 
 def _is_row_number(name: str) -> bool:
@@ -80,7 +79,7 @@ def _is_row_number(name: str) -> bool:
 
 def _numbers(table: tables.Table, name: str) -> NDArray[np.float32]:
     cells = table.column(name)
-    if cells.dtype == pl.String and cells.str.starts_with("[").any():  # a list that was saved as text
+    if cells.dtype == pl.String and str(cells[0]).startswith("["):  # a list that was saved as text
         cells = cells.str.extract_all(r"[^\s,\[\]]+")
     if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.Float32), strict=False)
@@ -88,7 +87,10 @@ def _numbers(table: tables.Table, name: str) -> NDArray[np.float32]:
         table.refuse((lengths == 0) | (lengths != lengths[0]), name, "is empty, or not as long as the first row's")
         values = lists.explode()
     else:
-        values = (cells if cells.dtype.is_float() else tables.numbers(table, name)).cast(pl.Float32)
+        values = cells.cast(pl.Float32, strict=False) if cells.dtype == pl.String or cells.dtype.is_float() else cells
+        if values.dtype != pl.Float32 or values.has_nulls():  # such as decimal commas
+            values = tables.numbers(table, name).cast(pl.Float32)
     matrix: NDArray[np.float32] = values.to_numpy().reshape(len(cells), -1)
-    table.refuse(pl.Series(~np.isfinite(matrix).all(axis=1)), name, "is empty or not finite")
+    if not (finite := np.isfinite(matrix)).all():
+        table.refuse(pl.Series(np.sum(~finite, axis=1) > 0), name, "is empty or not finite")
     return matrix

@@ -96,7 +96,9 @@ class TextEncoder(Frozen):
         weights = np.array([[max(len(chunk), 1)] for chunk in chunks], dtype=np.float32)
         starts = np.cumsum([0, *map(len, split[:-1])])
         means = np.add.reduceat(vectors[np.argsort(order)] * weights, starts) / np.add.reduceat(weights, starts)
-        return means / np.linalg.norm(means, axis=1, keepdims=True).clip(1e-12) if self._normalise else means
+        if self._normalise:
+            means /= np.linalg.norm(means, axis=1, keepdims=True).clip(1e-12)
+        return np.asarray(means, dtype=np.float32)
 
     def _batches(self, longest_first: list[list[int]]) -> Iterator[list[list[int]]]:
         budget, start = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS, 0

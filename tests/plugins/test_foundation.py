@@ -1,12 +1,15 @@
 import json
+import re
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import polars as pl
 import pytest
-from support import ROOT, journal, patients, study
+from cohorts import shared
+from support import ROOT, cli, journal, patients, row, study, table, treated
 
 import harness
 from harness_plugins.foundation.checkpoints import locate
@@ -122,9 +125,11 @@ def test_minilm_equals_its_published_recipe():
 
 def test_a_hub_model_is_pinned_to_its_commit():
     commit = on_the_hub(MINILM).revision
-    predictions(model=f"probe/{MINILM}", data=patients(20))
+    documented = re.search(r"harness run (.*)", (ROOT / "docs/probes.md").read_text())[1]
+    cli("run", *documented.split(), "limit=8", "split.development=0.05", "out=run")
+    assert journal("SELECT DISTINCT status FROM attempts") == [("accepted",)]
     assert len(commit) == 40
-    assert json.loads(Path("run/protocol.json").read_text())["models"][0]["version"] == {"text": commit}
+    assert json.loads(Path("run/protocol.json").read_text())["models"][1]["version"] == {"text": commit}
 
 
 def test_a_folder_counts_by_its_contents_and_is_relative_to_the_study(models):
@@ -215,14 +220,19 @@ def test_an_incomplete_folder_is_refused(models, damage):
         predictions(model="probe/broken")
 
 
-@pytest.mark.parametrize("risk", [0.8, 0])
+@pytest.mark.parametrize("risk", [1, 0])
 def test_images_help_only_if_they_carry_risk(models, risk):
-    pytest.importorskip("openslide", reason="needs the imaging extra")
+    random, rows = np.random.default_rng(0), []
+    for n, (shade, age) in enumerate(random.normal(size=(150, 2))):
+        PIL.Image.new("L", (32, 32), int(np.clip(128 + 40 * shade, 0, 255))).save(f"{n}.png")
+        days = 1 + int(random.exponential(600 * np.exp(-risk * shade - age / 2)))
+        rows += [*treated(f"{n}"), row(f"{n}", -1, "AGE", round(60 + 9 * age)), row(f"{n}", days, "MEDS_DEATH")]
+        rows += [row(f"{n}", -1, "PICTURE", modality="pathology")]
+    data = table(rows).with_columns(path=pl.when(code="PICTURE").then(f"{Path.cwd()}/" + pl.col("subject_id") + ".png"))
     text = {"use": "probe/bert", "folder": str(models), "name": "text"}
     both = [text, text | {"name": "both", "image_model": "resnet"}]
-    data = {"use": "simulated", "cancer": "lung", "subjects": 200, "images": True, "image_risk": risk}
-    results = harness.run(ROOT / "examples/image_probe.yaml", model=both, data=data, split={"folds": 3}, out="run")
-    pair = results.comparisons.filter(metric="uno_c", view="penalised").row(0, named=True)
+    out = harness.predict(out=harness.prepare(task="os_breast", data=data, model=both))
+    pair = harness.score(out=out).comparisons.filter(metric="uno_c", view="penalised").row(0, named=True)
     low = pair["low"] if pair["model"] == "both" else -pair["high"]
     assert (low > 0) == (risk > 0)
 
@@ -232,13 +242,22 @@ def test_each_image_is_embedded_once_and_a_case_may_lack_one(models, monkeypatch
     seen, embed = [], ImageEncoder.embed
     monkeypatch.setattr(ImageEncoder, "embed", lambda self, files: seen.extend(files) or embed(self, files))
     results = harness.run(
+        ROOT / "examples/image_probe.yaml",
         task=["os_lung", "ttnt_lung"],
-        data={"use": "simulated", "cancer": "lung", "subjects": 30, "images": True},
+        data={"subjects": 20},
+        split={"development": 0.6},
+        out="run",
         evidence=["all", "ehr", "ehr+radiology"],
         images={"tiles": 2, "radiology": 2},
         model={"use": "probe/bert", "folder": str(models), "image_model": "vit"},
         scoring={"bootstrap": 0},
     )
     assert results.execution["failed"].sum() == 0
-    assert len(seen) == len(set(seen)) > 60
+    assert len(seen) == len(set(seen)) > 40
     assert [row["images_read"] > 0 for row in results["probe_coverage"]] == [True, False, True] * 2
+
+
+def test_the_tcga_example_is_ready_to_run():
+    on_the_hub(MINILM), on_the_hub("HuggingFaceTB/SmolLM2-135M")
+    plan = harness.plan(ROOT / "examples/probes.yaml", task="os_lung", data={"folder": str(shared("tcga_tables"))})
+    assert plan["cohorts"][0]["eligible"] == 307

@@ -37,3 +37,16 @@ def test_the_true_risk_is_the_log_hazard_and_no_model_beats_it():
 def test_its_late_rows_would_leak_without_their_availability_time():
     careless = events(subjects=1000).drop("available_time")
     assert score_of(harness.run(task="ttnt_breast", data=careless, model="text_probe"), "text_probe")["value"] > 0.75
+
+
+def test_image_risk_adds_a_trait_that_no_row_shows():
+    pytest.importorskip("tifffile", reason="needs the imaging extra")
+    none, some, more = (
+        Simulated(Simulated.Options(subjects=4, cancer="lung", images=True, image_risk=risk)).load()
+        for risk in (0, 1, 2)
+    )
+    known = pl.col("code").str.contains("^(REPORT|STAGE|ECOG|SLIDE|CT|LAB//ldh)")
+    assert none.events.filter(known).equals(more.events.filter(known))
+    trait = (some.subjects["true_risk"] - none.subjects["true_risk"]).to_numpy()
+    assert trait.std() > 0
+    assert (more.subjects["true_risk"] - none.subjects["true_risk"]).to_numpy() == pytest.approx(2 * trait)
