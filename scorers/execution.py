@@ -24,7 +24,10 @@ class Execution(harness.Scorer):
         answered = rows.group_by("repeat", "subject_id").agg((pl.col("status") == "accepted").any())["status"]
         machine_seconds, api_cost = _total(rows["machine_seconds"]), _total(rows["api_cost_usd"])
         calls = _calls(rows, paid=not rate) if "calls" in rows.columns and rows["calls"].sum() else {}
-        seconds = rows.filter(pl.col("status") != "fit_error")["seconds"]
+        timed = rows.filter(pl.col("status") != "fit_error")
+        seconds = timed["seconds"]
+        # A local predictor is all model. Of predictions made elsewhere, only the whole time is known.
+        model_seconds = timed["call_seconds"] if calls else seconds if "calls" in rows.columns else seconds.clear()
 
         # With calls of unknown cost, the total is that of the others. With nothing else, there is none.
         cost = None
@@ -41,6 +44,8 @@ class Execution(harness.Scorer):
             "cost_per_prediction_usd": None if cost is None else cost / len(answered),
             "median_seconds": seconds.median(),
             "p95_seconds": seconds.quantile(0.95, "linear"),
+            "median_model_seconds": model_seconds.median(),
+            "p95_model_seconds": model_seconds.quantile(0.95, "linear"),
             "machine_seconds": machine_seconds,
             "predictions_per_second": len(answered) / machine_seconds if machine_seconds else None,
             "hourly_rate_usd": sample.hourly_rate_usd,

@@ -1,7 +1,7 @@
-"""The results arranged as leaderboards: one for each task and evidence condition."""
+"""The results arranged as leaderboards: one for each task or summary of tasks, and evidence condition."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,8 @@ class Row:
     """The ranking metric in the ranking view."""
     execution: Record
     failures: list[Record]
+    chances: Record
+    """Its record in `frontier`, if it has one."""
 
     @property
     def cost(self) -> float | None:
@@ -48,6 +50,8 @@ class Board:
     metrics: Mapping[str, Record]
     baseline: str | None
     alone: bool
+    parts: Sequence["Board"] = ()
+    """For a summary, the boards that it covers."""
 
     @property
     def metric(self) -> Record:
@@ -72,6 +76,9 @@ class Board:
         wanted = {"metric": self.task["ranking"], "view": RANKING_VIEW, **fields}.items()
         return [record for record in self.records[name] if wanted <= record.items()]
 
+    def place(self, model: str) -> int:
+        return self._places[model]
+
     def in_order(self, records: list[Record]) -> list[Record]:
         """By their model's place on the leaderboard."""
         return sorted(records, key=lambda record: self._places[record["model"]])
@@ -80,9 +87,12 @@ class Board:
     def rows(self) -> list[Row]:
         """Best first. Those with no score come last."""
         execution = {record["model"]: record for record in reversed(self.records["execution"])}
-        failures = grouped(self.records["failures"], "model")
+        failures, chances = (
+            grouped(self.records["failures"], "model"),
+            {r["model"]: r for r in self.records["frontier"]},
+        )
         rows = [
-            Row(score["model"], score, execution.get(score["model"], {}), failures[score["model"]])
+            Row(model := score["model"], score, execution.get(model, {}), failures[model], chances.get(model, {}))
             for score in self.ranked("scores", **WHOLE)
         ]
         return sorted(rows, key=lambda row: (row.score["value"] is None, -self.sign * (row.score["value"] or 0)))
@@ -110,6 +120,15 @@ class Board:
     @property
     def scored(self) -> list[Row]:
         return [row for row in self.rows if row.score["value"] is not None]
+
+    @property
+    def contenders(self) -> list[Row]:
+        return [row for row in self.scored if not row.all_failed]
+
+    @property
+    def events(self) -> int:
+        """The count that limits how sure the leader's score can be."""
+        return int(self.rows[0].score.get("events", self.cohort.get("test_events")) or 0)
 
     @cached_property
     def cost_unit(self) -> tuple[int, str]:
@@ -144,8 +163,8 @@ class Board:
         """The models that no other matches or beats on both the score and `measure`: `cost` or `seconds`."""
         points = {
             row.model: (self.sign * row.score["value"], -getattr(row, measure))
-            for row in self.scored
-            if getattr(row, measure) is not None and not row.all_failed
+            for row in self.contenders
+            if getattr(row, measure) is not None
         }
         return {
             model
@@ -156,7 +175,7 @@ class Board:
 
 def is_clear(pair: Record) -> bool:
     """Whether the adjusted interval excludes zero, on enough events for the bootstrap to mean something."""
-    if pair["adjusted_low"] is None or pair["events"] < FEWEST_EVENTS:
+    if pair["adjusted_low"] is None or (pair["events"] or 0) < FEWEST_EVENTS:
         return False
     return not pair["adjusted_low"] <= 0 <= pair["adjusted_high"]
 
@@ -169,20 +188,40 @@ def grouped(records: Iterable[Record], field: str) -> dict[Any, list[Record]]:
 
 
 def boards_of(results: Record) -> list[Board]:
+    """The tasks, then the summaries."""
     lists = {name: records for name, records in results.items() if isinstance(records, list)}
     # The first release wrote no `group`, `share` or `kind`.
     lists |= {name: [WHOLE | record for record in lists[name]] for name in ("scores", "comparisons")}
     by_task = {name: grouped(records, "task") for name, records in lists.items()}
     metrics = {metric["metric"]: metric for metric in results["metrics"]}
-    boards = []
-    for task, cohort in zip(results["tasks"], results["cohorts"], strict=True):
-        own = {name: [*parts[None], *parts[task["task"]]] for name, parts in by_task.items()}
+    cohorts = {cohort["task"]: cohort for cohort in results["cohorts"]}
+    boards: dict[tuple[str, str], Board] = {}
+    for task in [*results["tasks"], *results.get("summaries", ())]:
+        name, covered = task["task"], task.get("tasks", ())
+        if covered:
+            cohorts[name] = {key: cohorts[covered[0]][key] for key in ("data", "simulated")} | {"notes": []}
+        own = {title: [*groups[None], *groups[name]] for title, groups in by_task.items()}
         conditions = grouped(own["scores"], "evidence")
         for evidence in conditions:
-            records = {name: [r for r in own[name] if r.get("evidence", evidence) == evidence] for name in own}
-            about = {"kind": "time_to_event", **task}, cohort, evidence, defaultdict(list, records), metrics
-            boards.append(Board(*about, results["scoring"].get("baseline"), len(conditions) == 1))
-    return boards
+            records = defaultdict(
+                list, {k: [r for r in own[k] if r.get("evidence", evidence) == evidence] for k in own}
+            )
+            if parts := [boards[part, evidence] for part in covered if (part, evidence) in boards]:
+                records |= _spent_on(parts, records["frontier"])
+            about = {"kind": "time_to_event", **task}, cohorts[name], evidence, records, metrics
+            boards[name, evidence] = Board(*about, results["scoring"].get("baseline"), len(conditions) == 1, parts)
+    return list(boards.values())
+
+
+def _spent_on(parts: list[Board], frontier: list[Record]) -> Lists:
+    """A summary has no `execution` or `failures` of its own."""
+    spent = grouped((row.execution for part in parts for row in part.rows if "predictions" in row.execution), "model")
+    measured, counts = {record["model"]: record for record in frontier}, ("predictions", "failed", "unknown_cost_calls")
+    execution: list[Record] = [
+        {**measured.get(model, {}), "model": model} | {name: sum(r.get(name, 0) for r in records) for name in counts}
+        for model, records in spent.items()
+    ]
+    return {"execution": execution, "failures": [failure for part in parts for failure in part.records["failures"]]}
 
 
 def turn(pair: Record) -> Record:

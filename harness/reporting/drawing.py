@@ -52,6 +52,14 @@ def colour(field: str, names: Sequence[str], colours: Sequence[str] = COLOURS, *
     return {"field": field, "type": "nominal", "scale": {"domain": list(names), "range": list(colours)}, **more}
 
 
+def chance_line(chance: float | None, y: Spec, width: int) -> list[Spec]:
+    if chance is None:
+        return []
+    word = {"type": "text", "text": "chance", "x": width - 3, "align": "right", "dy": -6, "fontSize": 10}
+    at_chance = {"data": {"values": [{y["field"]: chance}]}, "encoding": {"y": y}}
+    return [at_chance | {"mark": {"type": "rule", "color": "#c3c9cf"}}, at_chance | {"mark": word | {"color": FAINT}}]
+
+
 def _points_outside(part: object) -> bool:
     if isinstance(part, dict):
         inner = (value for key, value in part.items() if key not in ("values", "datasets"))

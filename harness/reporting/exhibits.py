@@ -34,6 +34,12 @@ class Exhibit:
     rows_left_out: int
 
     @property
+    def wide(self) -> bool:
+        """Whether the chart would be unreadable if it shrank to fit a phone."""
+        width = re.search(r' width="(\d+)', self.svg)
+        return bool(width and int(width[1]) > 520)
+
+    @property
     def numeric(self) -> list[bool]:
         return [all(_NUMERIC.fullmatch(row[at]) for row in self.rows) for at in range(len(self.header))]
 

@@ -17,7 +17,7 @@ def scorer_figures(board: Board, registry: Registry, use: Callable[[Figure], T])
     made: list[T] = []
     seen: list[Figure] = []
     faults = []
-    for item in registry.serving("scorer", board.task["kind"]):
+    for item in [] if board.parts else registry.serving("scorer", board.task["kind"]):
         if item.value.figures.__func__ is Scorer.figures.__func__:  # type: ignore[attr-defined]
             continue
         copies = defaultdict(list, {name: list(map(dict, records)) for name, records in board.records.items()})

@@ -1,52 +1,83 @@
 """What a leaderboard does and does not show, in plain sentences."""
 
+from collections.abc import Iterator
+
 from . import words
 from .boards import FEWEST_EVENTS, Board, Row, is_clear
+from .standing import Standing, beats_chance, null_of, permutations_needed, standing
 from .usage import usage_alarms
 
 FEW_EVENTS = 30
+RARER = "outside the commonest class"
 
 
 def findings(board: Board) -> list[str]:
-    contenders = [row for row in board.scored if not row.all_failed]
-    if not contenders:
-        reason = "every case failed" if board.scored else board.rows[0].score["reason"]
+    if not board.contenders:
         if not board.rows[0].score["eligible"] and board.cohort.get("groups"):
             return ["No test patient has a single known class, so the models are not ranked."]
-        return [f"No model has a score: {reason}."]
-    best, score = contenders[0], contenders[0].score
+        return [f"No model has a score: {'every case failed' if board.scored else board.rows[0].score['reason']}."]
+    best, score = board.contenders[0], board.contenders[0].score
     patients = words.plural(score["eligible"], "simulated patient" if board.cohort["simulated"] else "test patient")
-    level = [row.model for row in contenders if row.score["value"] == score["value"]]
+    level = [row.model for row in board.contenders if row.score["value"] == score["value"]]
     if len(board.rows) == 1:
         opening = f"{best.model} scored"
     else:
         opening = f"{words.listed(level)} {'tied for first' if len(level) > 1 else 'ranked first'} with"
-    opening = f"On {patients}, {opening} {board.metric['label']} {words.score(score['value'])}"
+    mean = "a mean " if board.parts and not board.task["pooled"] else ""
+    opening = f"On {patients}, {opening} {mean}{board.metric['label']} {words.score(score['value'])}"
     if score["low"] is None:
         return [f"{opening}.", "There are no intervals, so nothing says how much of this is chance."]
+    return [
+        f"{opening} ({board.interval} {words.interval(score['low'], score['high'])}).",
+        *_against_chance(board, best),
+        *_against_others(board, standing(board)),
+        *_against_baseline(board),
+        *(
+            f"On {part.task['task']} alone, {part.contenders[0].model} ranked first."
+            for part in board.parts
+            if part.contenders and part.contenders[0].model not in level
+        ),
+    ]
 
-    sentences = [f"{opening} (95% interval {words.interval(score['low'], score['high'])})."]
-    if not _beats_chance(board, best):
-        sentences.append("These data do not show that it is better than guessing.")
-    pairs = [pair for pair in board.comparisons if pair["model"] == best.model and pair["difference"] is not None]
-    pairs = [pair for pair in pairs if any(row.model == pair["baseline"] for row in contenders)]
-    beaten = [pair["baseline"] for pair in pairs if is_clear(pair)]
-    close = [pair["baseline"] for pair in pairs if not is_clear(pair)]
-    if beaten:
-        family = pairs[0]["family"]
+
+def _against_chance(board: Board, best: Row) -> Iterator[str]:
+    beats, needed = beats_chance(board, best), permutations_needed(board)
+    if null := null_of(board, best):
+        test = f"p = {words.significant(null['p_value'])} from {words.plural(null['permutations'], 'permutation')}"
+        so = ", so it is better than guessing" if beats and null["p_value"] <= 0.05 else ""
+        yield f"With shuffled labels it scores {words.score(null['null_mean'])} on average{so} ({test})."
+    if beats is False:
+        yield "These data do not show that it is better than guessing."
+    elif beats is None:
+        where = "see each task's permutations" if board.parts else f"that takes permutations={needed} or more"
+        yield f"Whether it is better than guessing has not been settled: {where}."
+
+
+def _against_others(board: Board, place: Standing) -> Iterator[str]:
+    if place.beaten:
+        family = board.comparisons[0]["family"]
         allowing = f", allowing for the {family:,} comparisons made" if family > 1 else ""
-        sentences.append(f"It is better than {words.listed(beaten)}{allowing}.")
-    if close:
-        sentences.append(
-            f"These data cannot tell it apart from {words.listed(close, 'or')}; that does not show they are equal."
-        )
-        rivals = [row for row in contenders if row.model in (best.model, *close) and _beats_chance(board, row)]
-        costs = sorted((price, row.model) for row in rivals if (price := board.price(row)) is not None)
-        # Measured time varies from run to run, so a small gap in cost is no finding.
-        known = len(costs) == len(rivals) and not any(row.execution.get("unknown_cost_calls") for row in rivals)
-        if known and len(costs) > 1 and 2 * costs[0][0] <= costs[1][0]:
-            sentences.append(f"Of these, {costs[0][1]} costs least: {words.usd(costs[0][0])} {board.cost_unit[1]}.")
-    return sentences
+        given = "As fitted here, it" if board.task["cross_validated"] else "It"
+        yield f"{given} is better than {words.listed(place.beaten)}{allowing}."
+    if place.close:
+        close = words.listed(place.close, "or")
+        yield f"These data cannot tell it apart from {close}; that does not show they are equal."
+    if row := place.cheapest:
+        yield f"Of these, {row.model} costs least: {board.price_in_words(row)} {board.cost_unit[1]}."
+    if place.uncompared:
+        yield f"It was not compared with {words.listed(place.uncompared, 'or')}."
+
+
+def _against_baseline(board: Board) -> Iterator[str]:
+    """If the baseline leads, all this has been said."""
+    if board.baseline in (None, board.contenders[0].model) or len(board.comparisons) < 2:
+        return
+    sides: dict[str, list[str]] = {"clearly better": [], "not clearly different": [], "clearly worse": []}
+    for pair in (pair for pair in board.comparisons if pair["difference"] is not None):
+        side = "clearly better" if board.sign * pair["difference"] > 0 else "clearly worse"
+        sides[side if is_clear(pair) else "not clearly different"].append(pair["model"])
+    if said := [f"{words.listed(m)} {'is' if len(m) == 1 else 'are'} {side}" for side, m in sides.items() if m]:
+        yield f"Against the baseline, {board.baseline}: {'; '.join(said)}."
 
 
 def alarms(board: Board) -> list[str]:
@@ -54,7 +85,7 @@ def alarms(board: Board) -> list[str]:
     sentences = []
     for row in board.rows:
         if row.all_failed:
-            first = row.failures[0]["first_error"] or row.failures[0]["kind"]
+            first = next((failure["first_error"] or failure["kind"] for failure in row.failures), "not shown")
             sentences.append(f"{row.model} FAILED ON EVERY CASE. The first error: {first}")
         elif failed := row.execution.get("failed"):
             total = row.execution["predictions"]
@@ -62,30 +93,12 @@ def alarms(board: Board) -> list[str]:
     sentences += usage_alarms(board)
     if not board.scored:
         return sentences
-    score = board.scored[0].score
-    if (events := score.get("events", board.cohort["test_events"])) < FEW_EVENTS:
+    if (events := board.events) < FEW_EVENTS:
         verdict = "too few to call any difference clear" if events < FEWEST_EVENTS else "so the intervals are rough"
-        few = (
-            words.plural(events, "event")
-            if board.timed
-            else f"{words.plural(events, 'patient')} outside the commonest class"
-        )
+        few = words.plural(events, "event") if board.timed else f"{words.plural(events, 'patient')} {RARER}"
         sentences.append(f"The scores rest on only {few}, {verdict}.")
     if lost := max(row.score["inestimable"] for row in board.scored):
         sentences.append(f"{words.plural(lost, 'resample')} had no score, and the intervals leave them out.")
     if board.task["cross_validated"]:
-        sentences.append("Under cross-validation the intervals take the fitted models as given, and are too narrow.")
+        sentences.append("Under cross-validation the intervals are conditional on the fitted models, and too narrow.")
     return sentences
-
-
-def _beats_chance(board: Board, row: Row) -> bool:
-    """Among several models one may beat chance by luck, so its interval is widened as the differences' are."""
-    chance, score = board.metric["chance"], row.score
-    if chance is None or score["low"] is None:
-        return chance is None
-    if score.get("events", board.cohort["test_events"]) < FEWEST_EVENTS:
-        return False
-    pair = next((pair for pair in board.comparisons if pair["sd"] and pair["adjusted_low"] is not None), None)
-    widening = (pair["adjusted_high"] - pair["difference"]) / (1.96 * pair["sd"]) if pair else 1
-    worst = score["value"] + widening * (score["low" if board.sign > 0 else "high"] - score["value"])
-    return bool(board.sign * (worst - chance) > 0)

@@ -1,7 +1,6 @@
 """Writes `report.html`, one page that needs no network, and its charts and tables as files."""
 
 import logging
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -11,29 +10,19 @@ from ..folder import REPORT, RESULTS, RunFolder
 from ..progress import Progress
 from ..registry import Registry
 from ..scorer import Figure
-from . import charts, sheets, words
+from . import charts, curves, sheets, words
 from .boards import Board, Record, boards_of
-from .exhibits import Exhibit, Exhibits, write
+from .exhibits import Exhibits, write
 from .figures import scorer_figures
-from .findings import alarms, findings
+from .findings import alarms
 from .flow import flow_table
-from .gains import gain_findings, gain_table
+from .gains import gain_table
+from .overview import Overview, Section, in_reading_order
+from .pareto import pareto
+from .subgroups import subgroups
 from .usage import spend_line, usage_table
 
 log = logging.getLogger("harness")
-
-
-@dataclass(frozen=True)
-class Section:
-    board: Board
-    own: dict[str, Exhibit]
-    """By name, for the page to place."""
-    added: list[Exhibit]
-    """The scorers'."""
-    faults: list[str]
-    findings: list[str]
-    gains: list[str]
-    alarms: list[str]
 
 
 def write_report(folder: RunFolder, registry: Registry, progress: Progress) -> None:
@@ -41,39 +30,45 @@ def write_report(folder: RunFolder, registry: Registry, progress: Progress) -> N
     with progress.step("Writing the report"):
         folder.discard_report()
         exhibits = Exhibits(folder)
-        sections = [_section(board, results, registry, exhibits) for board in boards_of(results)]
+        boards = in_reading_order(boards_of(results))
+        sections = [_section(number, board, results, registry, exhibits) for number, board in enumerate(boards, 1)]
         for fault in dict.fromkeys(fault for section in sections for fault in section.faults):
             log.warning("%s", fault)
         loader = FileSystemLoader(Path(__file__).parent)
         pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         page = pages.get_template("report.html.jinja")
-        write(
-            folder / REPORT,
-            page.render(results=results, sections=sections, words=words, spend=spend_line(results)).encode(),
-        )
+        text = page.render(results=results, overview=Overview(sections), words=words, spend=spend_line(results))
+        write(folder / REPORT, text.encode())
 
 
-def _section(board: Board, results: Record, registry: Registry, exhibits: Exhibits) -> Section:
+def _section(number: int, board: Board, results: Record, registry: Registry, exhibits: Exhibits) -> Section:
     add = partial(exhibits.add, board)
     own = {figure.name: add(figure) for figure in _own_figures(board) if figure.chart or figure.table}
     added, faults = scorer_figures(board, registry, add)
     raised = [*alarms(board), *(exhibit.figure.alarm for exhibit in added if exhibit.figure.alarm)]
     # A released report lacks the scorers' tables on purpose.
     faults = [] if results.get("released") else faults
-    return Section(board, own, added, faults, findings(board), gain_findings(board), raised)
+    return Section(f"board-{number}", board, own, added, faults, raised)
 
 
 def _own_figures(board: Board) -> list[Figure]:
     return [
         Figure("leaderboard", "Leaderboard", table=sheets.leaderboard(board)),
-        Figure("cost", "Score against cost", chart=charts.pareto(board, "cost")),
-        Figure("time", "Score against time", chart=charts.pareto(board, "seconds")),
+        Figure("parts", "Beside the tasks that it covers", table=sheets.beside_parts(board)),
+        Figure("frontier", "Share of the resamples in which each model leads", table=sheets.chances(board)),
+        Figure("cost", "Score against cost", chart=pareto(board, "cost")),
+        Figure("time", "Score against time", chart=pareto(board, "seconds")),
         Figure("usage", "Model calls", table=usage_table(board)),
+        Figure("timing", "Model time and whole-workflow time", table=sheets.timing(board)),
         Figure("execution", "Cost in full", table=sheets.execution(board)),
         Figure("differences", "Paired differences", chart=charts.differences(board), table=sheets.comparisons(board)),
         Figure("gains", "Gain from adding evidence", chart=charts.gains(board), table=gain_table(board)),
+        curves.repetitions(board),
+        curves.learning(board),
+        curves.learning_differences(board),
+        subgroups(board),
         Figure("groups", "Patients who are scored apart", table=sheets.other_groups(board)),
-        Figure("failures", "Failures", table=sheets.failures(board)),
+        Figure("failures", "Failures", table=None if board.parts else sheets.failures(board)),
         Figure("scores", "Every metric, in each view of failure", table=sheets.scores(board)),
-        Figure("flow", "Cohort flow", table=flow_table(board)),
+        Figure("flow", "Cohort flow", table=None if board.parts else flow_table(board)),
     ]

@@ -1,5 +1,7 @@
 """A leaderboard's tables, as cells of text for the page, the terminal and the files alike."""
 
+from collections.abc import Sequence
+
 from . import words
 from .boards import Board, Record, is_clear
 
@@ -34,11 +36,12 @@ def metric_name(board: Board, score: Record) -> str:
 
 def leaderboard(board: Board) -> Table:
     frontiers = {"cost": board.frontier("cost"), "time": board.frontier("seconds")}
-    nulls = {null["model"]: null for null in board.ranked("permutations")}
+    nulls, parts = {null["model"]: null for null in board.ranked("permutations")}, _scores_of(board.parts)
     return without_blank_columns(
         [
             {"Model": row.model}
             | estimate(board, row.score, board.metric["label"])
+            | {name: words.score(scores.get(row.model, {}).get("value")) for name, scores in parts.items()}
             | _null(nulls.get(row.model))
             | {
                 "Failed": words.count(row.execution.get("failed")),
@@ -50,6 +53,45 @@ def leaderboard(board: Board) -> Table:
             for row in board.rows
         ]
     )
+
+
+def beside_parts(board: Board) -> Table:
+    """A summary's scores beside those of the tasks that it covers."""
+    columns = _scores_of([board, *board.parts])
+    return [
+        {"Model": row.model}
+        | {
+            header: cell
+            for name, scores in columns.items()
+            for score in [scores.get(row.model, dict.fromkeys(["value", "low", "high"]))]
+            for header, cell in zip([name, f"{name}, {board.interval}"], estimate(board, score).values(), strict=True)
+        }
+        for row in board.rows
+        if board.parts
+    ]
+
+
+def _scores_of(boards: Sequence[Board]) -> dict[str, dict[str, Record]]:
+    return {board.task["task"]: {row.model: row.score for row in board.rows} for board in boards}
+
+
+def chances(board: Board) -> Table:
+    headers = {"best": "Ranks first", "cost": "On the cost frontier", "time": "On the time frontier"}
+    return [
+        {"Model": row.model} | {header: words.percent(row.chances[f"{k}_probability"]) for k, header in headers.items()}
+        for row in board.rows
+        if row.chances.get("best_probability") is not None
+    ]
+
+
+def timing(board: Board) -> Table:
+    headers = {"median_model_seconds": "Model time, median", "p95_model_seconds": "Model time, 95th percentile"}
+    headers |= {"median_seconds": "Whole workflow, median", "p95_seconds": "Whole workflow, 95th percentile"}
+    return [
+        {"Model": row.model} | {header: words.seconds(row.execution.get(name)) for name, header in headers.items()}
+        for row in board.rows
+        if row.execution.get("p95_seconds") is not None
+    ]
 
 
 def _null(null: Record | None) -> dict[str, str]:
@@ -71,7 +113,7 @@ def execution(board: Board) -> Table:
             "Fitting (not in the cost)": "none" if spent["fit_seconds"] == 0 else words.seconds(spent["fit_seconds"]),
         }
         for row in board.rows
-        if "predictions" in (spent := row.execution)
+        if "attempts" in (spent := row.execution)
     ]
 
 

@@ -25,7 +25,7 @@ def usage_alarms(board: Board) -> list[str]:
         spent = row.execution
         if spent.get("models_replied") and spent["models_replied"] != spent["model_asked"]:
             sentences.append(f"{row.model} asked for {spent['model_asked']}, but {spent['models_replied']} replied.")
-        if unknown := spent.get("unknown_cost_calls"):
+        if (unknown := spent.get("unknown_cost_calls")) and not board.parts:
             most = words.usd(spent["unknown_cost_limit_usd"])
             sentences.append(f"The cost of {words.plural(unknown, 'call')} to {row.model} is unknown: at most {most}.")
     return sentences

@@ -95,10 +95,20 @@ def preparation(cohort: Mapping[str, Any]) -> str:
     """Empty for predictions made elsewhere."""
     if "preparation_seconds" not in cohort:
         return ""
-    line = f"Preparing the evidence took {seconds(cohort['preparation_seconds'])}, which is in no model's time or cost."
+    took = cohort["preparation_seconds"]
+    each = f" ({seconds(took / cohort['eligible'])} a patient)" if cohort["eligible"] else ""
+    line = f"Preparing the evidence took {seconds(took)}{each}, which is in no model's time or cost."
     if "images" not in cohort:
         return line
     return (
         f"{line} {plural(cohort['images'], 'image')} of {plural(cohort['subjects_with_images'], 'patient')} "
         f"took {seconds(cohort['rendering_seconds'])} to render the first time, summed over threads."
     )
+
+
+def minus(pair: Mapping[str, Any]) -> str:
+    return f"{short(pair['model'])} − {short(pair['baseline'])}"
+
+
+def share(value: float) -> str:
+    return f"{100 * value:.4g}%"

@@ -6,11 +6,13 @@ from typing import Any
 
 from ..folder import REPORT
 from ..reporting import words
-from ..reporting.boards import boards_of
+from ..reporting.boards import Board, boards_of
 from ..reporting.findings import alarms, findings
 from ..reporting.gains import gain_findings, gain_table
 from ..reporting.sheets import Table, leaderboard, other_groups
+from ..reporting.trends import learning_findings, repetition_findings
 from ..reporting.usage import spend_line, usage_table
+from ..reporting.verdicts import verdict
 from .cohorts import show_cohort
 from .console import out, show_next, show_table
 
@@ -26,16 +28,11 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
         for board in (board for board in boards if board.cohort is cohort):
             if board.condition:
                 out.print(f"\nEvidence: {board.evidence}", style="bold")
-            _show(leaderboard(board), without=["Frontier", "Why no score"])
-            for sentence in findings(board):
-                out.print(sentence, soft_wrap=not out.is_terminal)
-            for alarm in [*alarms(board), *(record["alarm"] for record in board.records["alarms"])]:
-                out.print(alarm, style="bold red")
-            _show(other_groups(board), without=["View"])
-            _show(usage_table(board), without=_TOO_WIDE)
-            _show(gain_table(board))
-            for sentence in gain_findings(board):
-                out.print(sentence, soft_wrap=not out.is_terminal)
+            _show_board(board)
+    for board in boards:
+        if board.parts and not board.task["pooled"]:
+            out.print(f"\n{board.title}, on {words.data_name(board.cohort)}", style="bold")
+            _show_board(board)
     for line in results.get("assurances", ()):
         said = f"{line['topic']}{'' if line['enforced'] else ' (NOT enforced)'}: {line['statement']}"
         out.print(said, style="dim" if line["enforced"] else "yellow", soft_wrap=not out.is_terminal)
@@ -45,6 +42,20 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
         out.print(f"\nReport: {folder / REPORT}", style="bold")
     elif folder:
         show_next("report", folder)
+
+
+def _show_board(board: Board) -> None:
+    _show(leaderboard(board), without=["Frontier", "Why no score"])
+    for sentence in findings(board):
+        out.print(sentence, soft_wrap=not out.is_terminal)
+    out.print(str(verdict(board)), style="bold", soft_wrap=not out.is_terminal)
+    for alarm in [*alarms(board), *(record["alarm"] for record in board.records["alarms"])]:
+        out.print(alarm, style="bold red")
+    _show(other_groups(board), without=["View"])
+    _show(usage_table(board), without=_TOO_WIDE)
+    _show(gain_table(board))
+    for sentence in [*gain_findings(board), *repetition_findings(board), *learning_findings(board)]:
+        out.print(sentence, soft_wrap=not out.is_terminal)
 
 
 def _show(table: Table, without: Sequence[str] = ()) -> None:

@@ -1,0 +1,85 @@
+"""The page's sections, and what leads a reader to them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from .boards import Board
+from .exhibits import Exhibit
+from .findings import findings
+from .gains import gain_findings
+from .verdicts import Verdict, verdict
+
+MOST_OPEN = 4
+"""With more sections than this, each is folded."""
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    anchor: str
+    board: Board
+    own: dict[str, Exhibit]
+    """By name, for the page to place."""
+    added: list[Exhibit]
+    """The scorers'."""
+    faults: list[str]
+    alarms: list[str]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict(self.board)
+
+    @property
+    def findings(self) -> list[str]:
+        return findings(self.board)
+
+    @property
+    def gains(self) -> list[str]:
+        return gain_findings(self.board)
+
+
+@dataclass(frozen=True)
+class Overview:
+    sections: list[Section]
+
+    @property
+    def folded(self) -> bool:
+        return len(self.sections) > MOST_OPEN
+
+    @property
+    def leading(self) -> list[Section]:
+        """Those that no headline covers."""
+        covered = {part for s in self.sections if _is_headline(s.board) for part in s.board.parts}
+        return [section for section in self.sections if section.board not in covered]
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(dict.fromkeys(section.board.evidence for section in self.sections))
+
+    @property
+    def by_task(self) -> list[dict[str, Section]]:
+        """For each task or summary, its sections by evidence condition."""
+        tasks: dict[str, dict[str, Section]] = defaultdict(dict)
+        for section in self.sections:
+            tasks[section.board.task["task"]][section.board.evidence] = section
+        return list(tasks.values())
+
+    @property
+    def alarms(self) -> dict[str, list[Section]]:
+        """Each of the tasks' alarms once, with the sections that raise it. A summary's only repeat them."""
+        raised = defaultdict(list)
+        for section in self.sections:
+            for alarm in [] if section.board.parts else section.alarms:
+                raised[alarm].append(section)
+        return raised
+
+
+def in_reading_order(boards: list[Board]) -> list[Board]:
+    """Each headline, then the tasks that it covers. The conditions keep the study's order, whatever they score."""
+    names = [n for b in boards if _is_headline(b) for n in (b.task["task"], *b.task["tasks"])]
+    order = list(dict.fromkeys([*names, *(board.task["task"] for board in boards)]))
+    return sorted(boards, key=lambda board: order.index(board.task["task"]))
+
+
+def _is_headline(board: Board) -> bool:
+    return bool(board.parts) and not board.task["pooled"]

@@ -1,0 +1,92 @@
+"""Score against cost, or against time."""
+
+import math
+
+from . import words
+from .boards import Board, Row
+from .drawing import FAINT, INK, STRONG, Spec, chance_line, colour, number
+from .labels import Point, place_labels
+
+MAX_LABELS = 12
+WIDTH, HEIGHT = 380, 270
+_STATES = ["On the Pareto frontier", "Off the frontier"]
+
+
+def pareto(board: Board, measure: str) -> Spec | None:
+    """Score against `cost` or `seconds`, or `None` if no model has both."""
+    x_title, unit = "Median seconds per repetition (log scale)", 1
+    if measure == "cost":
+        unit, x_title = board.cost_unit[0], f"Cost {board.cost_unit[1]}, US dollars (log scale)"
+    elif all((row.seconds or 0) < 0.1 for row in board.rows):
+        x_title, unit = "Median milliseconds per repetition (log scale)", 1000
+    frontier = board.frontier(measure)
+    rows = sorted((row for row in board.contenders if getattr(row, measure)), key=lambda r: r.model not in frontier)
+    if not rows:
+        return None
+    points = [
+        {"label": _label(row, measure), "x": getattr(row, measure) * unit, "state": _STATES[row.model not in frontier]}
+        | {name: row.score[name] for name in ("value", "low", "high")}
+        for row in rows
+    ]
+    chance = board.metric["chance"]
+    powers = [math.log10(point["x"]) for point in points]
+    left, right = (math.floor(min(powers) - 0.1), math.ceil(max(powers) + 0.1 + (max(powers) - min(powers)) / 6))
+    heights = [y for p in points for y in (p["value"], p["low"], p["high"], chance) if y is not None]
+    margin = (max(heights) - min(heights)) * 0.08 or 0.05
+    bottom, top = min(heights) - margin, max(heights) + margin
+
+    x = number("x", title=x_title, scale={"type": "log", "domain": [10.0**left, 10.0**right], "nice": False})
+    x["axis"] = {
+        "values": [10.0**power for power in range(left, right + 1, 1 + (right - left) // 6)],
+        "labelExpr": "format(datum.value, ',.12~f')",
+        "labelFlush": False,
+        "labelOverlap": "greedy",
+        "labelSeparation": 8,
+    }
+    y = number("value", title=board.metric["label"], scale={"domain": [bottom, top], "nice": False})
+    y["axis"] = {"tickCount": 6}
+    at = {"x": x, "y": y, "color": colour("state", _STATES, [STRONG, FAINT])}
+    steps = {"type": "line", "interpolate": "step-after", "color": STRONG, "strokeDash": [4, 3], "strokeWidth": 1}
+    layers: list[Spec] = [
+        *chance_line(chance, y, WIDTH),
+        {
+            "transform": [{"filter": {"field": "state", "equal": _STATES[0]}}],
+            "mark": steps,
+            "encoding": {"x": x, "y": y},
+        },
+        {"mark": "rule", "encoding": at | {"y": y | {"field": "low"}, "y2": {"field": "high"}}},
+        *_label_layers(points, (left, right), (bottom, top)),
+        {"mark": {"type": "circle", "size": 90, "opacity": 1, "stroke": "white", "strokeWidth": 0.7}, "encoding": at},
+    ]
+    key = [f"Failures penalised. Bars are {board.interval}s"]
+    if any(row.chances.get("best_probability") is not None for row in rows):
+        key.append("In brackets: the share of resamples in which it is on the frontier")
+    if len(rows) > MAX_LABELS:
+        key.append(f"{MAX_LABELS} models are named: the frontier, then the best of the rest")
+    return {"title": {"subtitle": key}, "data": {"values": points}, "layer": layers, "width": WIDTH, "height": HEIGHT}
+
+
+def _label(row: Row, measure: str) -> str:
+    share = row.chances.get("cost_probability" if measure == "cost" else "time_probability")
+    return words.short(row.model, 24) + ("" if share is None else f" ({words.percent(share)})")
+
+
+def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[float, float]) -> list[Spec]:
+    """The names and their leader lines, in pixels."""
+
+    def in_pixels(point: Spec) -> Point:
+        ends = (point[name] if point[name] is not None else point["value"] for name in ("value", "high", "low"))
+        across = (math.log10(point["x"]) - powers[0]) / (powers[1] - powers[0]) * WIDTH
+        return Point(across, *((heights[1] - end) / (heights[1] - heights[0]) * HEIGHT for end in ends))
+
+    spots = list(map(in_pixels, points))
+    labels = place_labels(spots, [point["label"] for point in points[:MAX_LABELS]], WIDTH, HEIGHT)
+    values = [label._asdict() | {"from_x": at.x, "from_y": at.y} for label, at in zip(labels, spots, strict=False)]
+    end = {"x": {"expr": "datum.x"}, "y": {"expr": "datum.y"}}
+    leader = {"type": "rule", "x2": {"expr": "datum.from_x"}, "y2": {"expr": "datum.from_y"}, "strokeWidth": 0.6}
+    name = {"type": "text", "fontSize": 12, "align": {"expr": "datum.x < datum.from_x ? 'right' : 'left'"}}
+    name |= {"dx": {"expr": "datum.x < datum.from_x ? -2 : 2"}}
+    return [
+        {"data": {"values": [value for value in values if value["leader"]]}, "mark": leader | end | {"color": INK}},
+        {"data": {"values": values}, "mark": name | end | {"color": INK}, "encoding": {"text": {"field": "text"}}},
+    ]

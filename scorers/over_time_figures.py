@@ -1,0 +1,104 @@
+"""The report's figures of time-dependent AUC and of survival by risk third."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import harness
+
+Records = list[dict[str, Any]]
+
+THIRDS = ("High risk", "Middle risk", "Low risk")
+FEWEST = 5
+"""A day with fewer events before it, or fewer subjects beyond it, has no point on the AUC curve."""
+MOST_MODELS = 6
+_DAY = {"field": "day", "type": "quantitative", "title": "Days after the landmark", "scale": {"nice": False}}
+
+
+def auc_figure(records: Mapping[str, Records]) -> harness.Figure:
+    models, note = _leaders(records, "auc_curve")
+    points = [{key: r[key] for key in ("model", "day", "auc")} for r in records["auc_curve"] if r["model"] in models]
+    y = {"field": "auc", "type": "quantitative", "title": "AUC", "scale": {"zero": False}, "axis": {"tickCount": 6}}
+    colour = {"field": "model", "type": "nominal", "scale": {"domain": models}, "legend": {"columns": 3}}
+    chance = {"type": "rule", "color": "#8a939c", "strokeDash": [4, 3]}
+    layers = [
+        {"data": {"values": [{"auc": 0.5}]}, "mark": chance, "encoding": {"y": y}},
+        {
+            "mark": {"type": "line", "point": len(points) == len(models)},
+            "encoding": {"x": _DAY, "y": y, "color": colour},
+        },
+    ]
+    chart = {"title": {"subtitle": "Failures penalised. Dashed: chance"}, "data": {"values": points}, "layer": layers}
+    wanted = {"metric": "time_auc", "view": "penalised", "group": "all", "share": 1}.items()
+    table = [
+        {"Model": s["model"], f"AUC on day {s['horizon_days']:,.0f}": f"{s['value']:.3f}"}
+        | {_interval(records): "none" if s["low"] is None else f"{s['low']:.3f} to {s['high']:.3f}"}
+        for s in sorted(records["scores"], key=lambda score: -(score["value"] or 0))
+        if wanted <= s.items() and s["value"] is not None
+    ]
+    caption = (
+        "On each day: how often a patient who had had the event by then was given a shorter time than one who had not. "
+        f"The curve covers the days with at least {FEWEST} patients on each side, and is least certain at its ends."
+    )
+    size = {"width": 440, "height": 230}
+    return harness.Figure("auc", "Time-dependent AUC", caption + note, chart | size, table)
+
+
+def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
+    models, note = _leaders(records, "risk_thirds")
+    curves: dict[tuple[str, str], dict[float, dict[str, Any]]] = defaultdict(dict)
+    for record in records["risk_thirds"]:
+        curves[record["model"], record["third"]][record["day"]] = record
+    days = sorted({record["day"] for record in records["risk_thirds"]})
+    marks = days[len(days) // 2], days[-1]
+    table = [
+        {"Model": model, "Third": third, "Patients": f"{curve[0]['at_risk']:,}"}
+        | {
+            f"{header}, day {day:,.0f}": format(curve[day][field], style) if day in curve else absent
+            for day in marks
+            for header, field, style, absent in (
+                ("Event-free", "survival", ".0%", "unknown"),
+                ("At risk", "at_risk", ",", "0"),
+            )
+        }
+        for (model, third), curve in curves.items()
+    ]
+    y = {"field": "survival", "type": "quantitative", "title": "Event-free", "scale": {"domain": [0, 1]}}
+    colours = {"domain": THIRDS, "range": ["#d55e00", "#8a939c", "#0b5cad"]}
+    encoding = {"x": _DAY | {"axis": {"tickCount": 4}}, "y": y | {"axis": {"format": "%", "tickCount": 5}}}
+    encoding["color"] = {"field": "third", "type": "nominal", "scale": colours}
+    fields = ("model", "third", "day", "survival")
+    chart = {
+        "data": {"values": [{key: r[key] for key in fields} for r in records["risk_thirds"] if r["model"] in models]},
+        "facet": {"field": "model", "type": "nominal", "title": None, "sort": models},
+        "columns": 4 if len(models) == 4 else 3,
+        "spec": {
+            "mark": {"type": "line", "interpolate": "step-after"},
+            "encoding": encoding,
+            "width": 200,
+            "height": 160,
+        },
+        "resolve": {"axis": {"x": "independent"}},
+    }
+    caption = (
+        "Kaplan-Meier curves of the patients to whom each model gave the shortest, middle and longest times, read on "
+        "evenly spaced days. The further apart, the better the model sorts them. Failed cases are left out, and equal "
+        "predictions share a third."
+    )
+    return harness.Figure("thirds", "Outcomes by predicted risk third", caption + note, chart, table)
+
+
+def _leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str]:
+    """The best models that have this table, and a note on what the figure leaves out."""
+    task, having = records["tasks"][0], {record["model"] for record in records[table]}
+    sign = next(-1 if m["higher_is_better"] else 1 for m in records["metrics"] if m["metric"] == task["ranking"])
+    wanted = {"metric": task["ranking"], "view": "penalised", "group": "all", "share": 1}.items()
+    scores = [score for score in records["scores"] if wanted <= score.items() and score["model"] in having]
+    scores.sort(key=lambda score: (score["value"] is None, sign * (score["value"] or 0)))
+    note = f" The {MOST_MODELS} best models are drawn." if len(scores) > MOST_MODELS else ""
+    note += " The curves pool the folds of the first repeat." if task["cross_validated"] else ""
+    return [score["model"] for score in scores[:MOST_MODELS]], note
+
+
+def _interval(records: Mapping[str, Records]) -> str:
+    return "Conditional 95% interval" if records["tasks"][0]["cross_validated"] else "95% interval"
