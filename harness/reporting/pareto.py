@@ -82,11 +82,12 @@ def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[fl
     spots = list(map(in_pixels, points))
     labels = place_labels(spots, [point["label"] for point in points[:MAX_LABELS]], WIDTH, HEIGHT)
     values = [label._asdict() | {"from_x": at.x, "from_y": at.y} for label, at in zip(labels, spots, strict=False)]
-    end = {"x": {"expr": "datum.x"}, "y": {"expr": "datum.y"}}
-    leader = {"type": "rule", "x2": {"expr": "datum.from_x"}, "y2": {"expr": "datum.from_y"}, "strokeWidth": 0.6}
-    name = {"type": "text", "fontSize": 12, "align": {"expr": "datum.x < datum.from_x ? 'right' : 'left'"}}
-    name |= {"dx": {"expr": "datum.x < datum.from_x ? -2 : 2"}}
+    end = {name: {"value": {"expr": f"datum.{name}"}} for name in ("x", "y")}
+    start = {f"{name}2": {"value": {"expr": f"datum.from_{name}"}} for name in ("x", "y")}
+    leader = {"mark": {"type": "rule", "strokeWidth": 0.6, "color": INK}, "encoding": end | start}
+    name = {"type": "text", "fontSize": 12, "color": INK, "dx": {"expr": "datum.x < datum.from_x ? -2 : 2"}}
+    name["align"] = {"expr": "datum.x < datum.from_x ? 'right' : 'left'"}
     return [
-        {"data": {"values": [value for value in values if value["leader"]]}, "mark": leader | end | {"color": INK}},
-        {"data": {"values": values}, "mark": name | end | {"color": INK}, "encoding": {"text": {"field": "text"}}},
+        {"data": {"values": [value for value in values if value["leader"]]}} | leader,
+        {"data": {"values": values}, "mark": name, "encoding": end | {"text": {"field": "text"}}},
     ]
