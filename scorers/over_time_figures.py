@@ -12,14 +12,20 @@ THIRDS = ("High risk", "Middle risk", "Low risk")
 FEWEST = 5
 """A day with fewer events before it, or fewer subjects beyond it, has no point on the AUC curve."""
 MOST_MODELS = 6
-_DAY = {"field": "day", "type": "quantitative", "title": "Days after the landmark", "scale": {"nice": False}}
+_DAY = {
+    "field": "day",
+    "type": "quantitative",
+    "title": "Days after the landmark",
+    "axis": {"tickCount": 5},
+    "scale": {"nice": False},
+}
 
 
 def auc_figure(records: Mapping[str, Records]) -> harness.Figure:
     models, note = _leaders(records, "auc_curve")
     points = [{key: r[key] for key in ("model", "day", "auc")} for r in records["auc_curve"] if r["model"] in models]
     y = {"field": "auc", "type": "quantitative", "title": "AUC", "scale": {"zero": False}, "axis": {"tickCount": 6}}
-    colour = {"field": "model", "type": "nominal", "scale": {"domain": models}, "legend": {"columns": 3}}
+    colour = {"field": "model", "type": "nominal", "scale": {"domain": models}, "legend": {"columns": 4}}
     chance = {"type": "rule", "color": "#8a939c", "strokeDash": [4, 3]}
     layers = [
         {"data": {"values": [{"auc": 0.5}]}, "mark": chance, "encoding": {"y": y}},
@@ -65,7 +71,7 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
     ]
     y = {"field": "survival", "type": "quantitative", "title": "Event-free", "scale": {"domain": [0, 1]}}
     colours = {"domain": THIRDS, "range": ["#d55e00", "#8a939c", "#0b5cad"]}
-    encoding = {"x": _DAY | {"axis": {"tickCount": 4}}, "y": y | {"axis": {"format": "%", "tickCount": 5}}}
+    encoding = {"x": _DAY, "y": y | {"axis": {"format": "%", "tickCount": 5}}}
     encoding["color"] = {"field": "third", "type": "nominal", "scale": colours}
     fields = ("model", "third", "day", "survival")
     chart = {

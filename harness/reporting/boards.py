@@ -63,6 +63,19 @@ class Board:
         return bool(self.task["kind"] == "time_to_event")
 
     @property
+    def is_headline(self) -> bool:
+        return bool(self.parts) and not self.task["pooled"]
+
+    @property
+    def mixes_cancers(self) -> bool:
+        return bool(self.task.get("pooled")) or any(part.mixes_cancers for part in self.parts)
+
+    @property
+    def chance(self) -> float | None:
+        """What guessing scores. Across cancers that is not known: a guess that suits each cancer does better."""
+        return None if self.mixes_cancers else self.metric["chance"]
+
+    @property
     def title(self) -> str:
         return (self.task["title"] or self.task["task"]) + (self.condition and f" (evidence: {self.condition})")
 
@@ -78,6 +91,9 @@ class Board:
 
     def place(self, model: str) -> int:
         return self._places[model]
+
+    def row(self, model: str) -> Row:
+        return self.rows[self.place(model)]
 
     def in_order(self, records: list[Record]) -> list[Record]:
         """By their model's place on the leaderboard."""

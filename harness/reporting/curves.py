@@ -45,7 +45,7 @@ def learning(board: Board) -> Figure:
         for score in scores
     ]
     points = [_point(score["model"], 100 * score["share"], score) for score in scores]
-    chart = _lines(points, _SHARE, board.metric["label"], chance=board.metric["chance"], width=560)
+    chart = _lines(points, _SHARE, board.metric["label"], chance=board.chance, width=560)
     caption = (
         "Each model is fitted on a share of the development patients, and tested on the same patients every time. "
         "Repeats are averaged. The intervals take those fits as given."
@@ -101,7 +101,7 @@ def _lines(points: list[Spec], across: str, up: str, chance: float | None = None
         "labelFlush": False,
     }
     y = number("value", title=up, scale={"zero": points[0]["low"] is None}, axis={"tickCount": 6})
-    at = {"x": x, "y": y, "color": colour("line", names, legend={"columns": 3})}
+    at = {"x": x, "y": y, "color": colour("line", names, legend={"columns": 4})}
     layers = [
         *chance_line(chance, y, width),
         {

@@ -20,7 +20,7 @@ _CONFIG = {
     "title": {"anchor": "start", "fontSize": 14, "color": INK, "subtitleColor": "#55606b", "offset": 12},
     "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "gridColor": "#eceff2"},
     "header": {"labelFontSize": 12, "labelColor": INK},
-    "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400},
+    "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400, "symbolOpacity": 1},
 }
 _OUTSIDE = "a chart must hold its own data, and no link or image"
 

@@ -23,7 +23,7 @@ def findings(board: Board) -> list[str]:
         opening = f"{best.model} scored"
     else:
         opening = f"{words.listed(level)} {'tied for first' if len(level) > 1 else 'ranked first'} with"
-    mean = "a mean " if board.parts and not board.task["pooled"] else ""
+    mean = "a mean " if board.is_headline else ""
     opening = f"On {patients}, {opening} {mean}{board.metric['label']} {words.score(score['value'])}"
     if score["low"] is None:
         return [f"{opening}.", "There are no intervals, so nothing says how much of this is chance."]
@@ -49,8 +49,9 @@ def _against_chance(board: Board, best: Row) -> Iterator[str]:
     if beats is False:
         yield "These data do not show that it is better than guessing."
     elif beats is None:
-        where = "see each task's permutations" if board.parts else f"that takes permutations={needed} or more"
-        yield f"Whether it is better than guessing has not been settled: {where}."
+        yield f"Whether it is better than guessing is not settled: that takes permutations={needed} or more."
+    if board.mixes_cancers:
+        yield "Patients with different cancers are compared too, so even a guess that suits each cancer earns credit."
 
 
 def _against_others(board: Board, place: Standing) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 CHARACTER, HALF_LINE, RADIUS = 6.2, 7, 6
@@ -49,9 +50,14 @@ def box_of(label: Label, point: Point) -> Box:
     return Box(min(label.x, far), max(label.x, far), label.y - HALF_LINE, label.y + HALF_LINE)
 
 
-def place_labels(points: Sequence[Point], texts: Sequence[str], width: int, height: int) -> list[Label]:
-    """A label for each of the first points. One that is not plainly nearest its own point gets a leader line."""
+def place_labels(points: Sequence[Point], texts: Sequence[str], joined: int, width: int, height: int) -> list[Label]:
+    """A label for each of the first points. One that is not plainly nearest its own point gets a leader line.
+
+    The first `joined` points lie on a staircase, which labels avoid as they do the bars.
+    """
     bars = [Box(point.x - 1, point.x + 1, point.top, point.bottom) for point in points]
+    for a, b in pairwise(sorted(points[:joined])):
+        bars += [Box(a.x, b.x, a.y, a.y), Box(b.x, b.x, min(a.y, b.y), max(a.y, b.y))]
     labels: list[Label] = []
     boxes: list[Box] = []
     leaders: list[tuple[float, float]] = []

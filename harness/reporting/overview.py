@@ -49,7 +49,7 @@ class Overview:
     @property
     def leading(self) -> list[Section]:
         """Those that no headline covers."""
-        covered = {part for s in self.sections if _is_headline(s.board) for part in s.board.parts}
+        covered = {part for s in self.sections if s.board.is_headline for part in s.board.parts}
         return [section for section in self.sections if section.board not in covered]
 
     @property
@@ -76,10 +76,6 @@ class Overview:
 
 def in_reading_order(boards: list[Board]) -> list[Board]:
     """Each headline, then the tasks that it covers. The conditions keep the study's order, whatever they score."""
-    names = [n for b in boards if _is_headline(b) for n in (b.task["task"], *b.task["tasks"])]
+    names = [n for b in boards if b.is_headline for n in (b.task["task"], *b.task["tasks"])]
     order = list(dict.fromkeys([*names, *(board.task["task"] for board in boards)]))
     return sorted(boards, key=lambda board: order.index(board.task["task"]))
-
-
-def _is_headline(board: Board) -> bool:
-    return bool(board.parts) and not board.task["pooled"]

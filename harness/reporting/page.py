@@ -45,7 +45,9 @@ def _section(number: int, board: Board, results: Record, registry: Registry, exh
     add = partial(exhibits.add, board)
     own = {figure.name: add(figure) for figure in _own_figures(board) if figure.chart or figure.table}
     added, faults = scorer_figures(board, registry, add)
-    raised = [*alarms(board), *(exhibit.figure.alarm for exhibit in added if exhibit.figure.alarm)]
+    # Those recorded at scoring hold even if a figure cannot be drawn now.
+    theirs = [*(record["alarm"] for record in board.records["alarms"]), *(exhibit.figure.alarm for exhibit in added)]
+    raised = [*alarms(board), *dict.fromkeys(map(str, filter(None, theirs)))]
     # A released report lacks the scorers' tables on purpose.
     faults = [] if results.get("released") else faults
     return Section(f"board-{number}", board, own, added, faults, raised)

@@ -28,7 +28,7 @@ def pareto(board: Board, measure: str) -> Spec | None:
         | {name: row.score[name] for name in ("value", "low", "high")}
         for row in rows
     ]
-    chance = board.metric["chance"]
+    chance = board.chance
     powers = [math.log10(point["x"]) for point in points]
     left, right = (math.floor(min(powers) - 0.1), math.ceil(max(powers) + 0.1 + (max(powers) - min(powers)) / 6))
     heights = [y for p in points for y in (p["value"], p["low"], p["high"], chance) if y is not None]
@@ -80,7 +80,8 @@ def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[fl
         return Point(across, *((heights[1] - end) / (heights[1] - heights[0]) * HEIGHT for end in ends))
 
     spots = list(map(in_pixels, points))
-    labels = place_labels(spots, [point["label"] for point in points[:MAX_LABELS]], WIDTH, HEIGHT)
+    joined = sum(point["state"] == _STATES[0] for point in points)
+    labels = place_labels(spots, [point["label"] for point in points[:MAX_LABELS]], joined, WIDTH, HEIGHT)
     values = [label._asdict() | {"from_x": at.x, "from_y": at.y} for label, at in zip(labels, spots, strict=False)]
     end = {name: {"value": {"expr": f"datum.{name}"}} for name in ("x", "y")}
     start = {f"{name}2": {"value": {"expr": f"datum.from_{name}"}} for name in ("x", "y")}

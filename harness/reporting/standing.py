@@ -49,7 +49,10 @@ def beats_chance(board: Board, row: Row) -> bool | None:
 
     Among several models one may beat chance by luck, so the test allows for them all.
     """
-    chance, null, crossed = board.metric["chance"], null_of(board, row), board.task["cross_validated"]
+    if board.mixes_cancers or (board.parts and board.task["cross_validated"]):  # only its tasks can tell
+        found = {beats_chance(part, part.row(row.model)) for part in board.parts}
+        return True if True in found else None if None in found else False
+    chance, null, crossed = board.chance, null_of(board, row), board.task["cross_validated"]
     if null and (crossed or chance is None):
         if null["p_value"] * len(board.contenders) <= LEVEL + 1e-12:
             return True
@@ -62,7 +65,7 @@ def beats_chance(board: Board, row: Row) -> bool | None:
 
 def _interval_above(board: Board, score: Record, chance: float) -> bool:
     """The interval is widened as the differences' are."""
-    if score["low"] is None or board.events < FEWEST_EVENTS:
+    if score["value"] is None or score["low"] is None or board.events < FEWEST_EVENTS:
         return False
     pair = next((pair for pair in board.comparisons if pair["sd"] and pair["adjusted_low"] is not None), None)
     widening = (pair["adjusted_high"] - pair["difference"]) / (1.96 * pair["sd"]) if pair else 1

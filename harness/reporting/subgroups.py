@@ -53,13 +53,13 @@ def _chart(board: Board, groups: dict[str, list[Record]]) -> Spec | None:
     y["scale"]["domain"] = [name for name in order if any(row["group"] == name for row in rows)]
     y["axis"] = {"labelLimit": 260, "labelFontSize": 12, "grid": True, "tickBand": "extent", "domain": False}
     offset = {"field": "model", "scale": {"domain": models}}
-    at = {"x": x, "y": y, "yOffset": offset, "color": colour("model", models, legend={"columns": 3})}
+    at = {"x": x, "y": y, "yOffset": offset, "color": colour("model", models, legend={"columns": 4})}
     layers: list[Spec] = [
         {"mark": "rule", "encoding": at | {"x": x | {"field": "low"}, "x2": {"field": "high"}}},
         {"mark": {"type": "circle", "size": 50, "opacity": 1}, "encoding": at},
     ]
     key = [f"Failures penalised. Bars are {board.interval}s. In brackets: patients"]
-    if (chance := board.metric["chance"]) is not None:
+    if (chance := board.chance) is not None:
         line = {"type": "rule", "color": "#8a939c", "strokeDash": [4, 3]}
         layers.insert(0, {"data": {"values": [{"value": chance}]}, "mark": line, "encoding": {"x": x}})
         key[0] += ". Dashed: chance"

@@ -39,11 +39,13 @@ def verdict(board: Board) -> Verdict:
     first = best.chances.get("best_probability") if len(level) == 1 else None
     reasons = [] if first is None else [f"{best.model} is first in {words.percent(first)} of resamples"]
     if place.close:
-        reasons.append(f"{words.listed(place.close)} may be as good")
+        family = board.comparisons[0]["family"]
+        luck = f"with {family:,} comparisons that can be luck, so " if family > 1 and (first or 0) >= 0.9 else ""
+        reasons.append(f"{luck}{words.listed(place.close)} may be as good")
     elif place.beaten:
         reasons.append(f"it clearly beats {words.listed(place.beaten) if place.uncompared else 'every other model'}")
     if place.uncompared:
-        reasons.append(f"it was compared only with {board.baseline}" if board.baseline else "some were not compared")
+        reasons.append(f"it was not compared with {words.listed(place.uncompared, 'or')}")
 
     doubts = {
         "it is not yet shown to beat guessing": beats is None,

@@ -30,7 +30,7 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
                 out.print(f"\nEvidence: {board.evidence}", style="bold")
             _show_board(board)
     for board in boards:
-        if board.parts and not board.task["pooled"]:
+        if board.is_headline:
             out.print(f"\n{board.title}, on {words.data_name(board.cohort)}", style="bold")
             _show_board(board)
     for line in results.get("assurances", ()):

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support import journal, plugin, study
+from support import ask, journal, plugin, study
 
 import harness
 
@@ -57,3 +57,16 @@ def test_an_answer_that_repeats_of_the_split_share_is_charged_once():
     ((attempts, seconds),) = journal("SELECT count(*), sum(machine_seconds) FROM attempts")
     assert (spent["predictions"], spent["attempts"], attempts) == (40, 40, 40)
     assert spent["cost_usd"] == pytest.approx(seconds / 3600)
+
+
+def test_model_time_leaves_out_the_pause_before_a_retry(server):
+    server.hint = {"retry-after-ms": "300"}
+    server.fault = lambda call: "500" if len(server.calls) == 1 else None
+    (spent,) = ask(server.model("chat"), limit=1)["execution"]
+    ((in_calls,),) = journal("SELECT sum(seconds) FROM calls")
+    assert spent["median_model_seconds"] == spent["p95_model_seconds"] == pytest.approx(in_calls)
+    assert spent["median_seconds"] >= in_calls + 0.3
+
+
+def test_a_local_predictor_is_all_model_time(breast):
+    assert breast.execution["median_model_seconds"].equals(breast.execution["median_seconds"])

@@ -1,36 +1,11 @@
-import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
-import pytest
 from support import score_of
 
 import harness
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not path:
-        pytest.skip("needs Chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report offline, and afterwards checks that it asked for nothing and logged no error."""
-    page, noise = browser.new_context(offline=True).new_page(), []
-    page.on("request", lambda request: request.url.endswith("report.html") or noise.append(request.url))
-    page.on("console", lambda message: noise.append(message.text))
-
-    def visit(results):
-        page.goto((results.out / "report.html").absolute().as_uri())
-        return page
-
-    yield visit
-    assert not noise
 
 
 def contest(**models):
@@ -54,20 +29,31 @@ def test_the_default_report(breast, visit):
     cells = page.locator(".leaderboard tr", has_text="cox").locator("td").all_inner_texts()
     assert cells[:2] == [f"{cox['value']:.3f}", f"{cox['low']:.3f} to {cox['high']:.3f}"]
     assert "starts at surgery" in page.inner_text(".note")
+    assert page.inner_text(".verdict").startswith("Choose forest")
+    assert "Not sure" in page.inner_text(".verdict")
     assert "891" in page.inner_text(".flow")
-    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 3
+    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 5
     assert not page.locator(".scores").is_visible()
     page.get_by_text("Every metric, in each view").click()
-    assert page.locator(".scores tbody tr:visible").count() == 24
+    assert page.locator(".scores tbody tr:visible").count() == 36
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
-def test_charts_are_saved_as_svg_with_log_axes(breast):
-    charts = {path.name: path.read_text() for path in (breast.out / "charts").iterdir()}
-    assert set(charts) == {f"os_breast_all-{name}.svg" for name in ("cost", "time", "differences")}
+def test_charts_are_saved_as_svg_and_pdf(breast):
+    charts = {path.name: path.read_text() for path in breast.out.glob("charts/*.svg")}
+    assert set(charts) == {f"os_breast_all-{name}.svg" for name in ("cost", "time", "differences", "auc", "thirds")}
     assert all(ElementTree.fromstring(text).tag.endswith("svg") for text in charts.values())
     assert "for a log scale" in charts["os_breast_all-cost.svg"]
+    assert all((breast.out / "charts" / name).with_suffix(".pdf").read_bytes()[:5] == b"%PDF-" for name in charts)
+
+
+def test_tables_are_saved_as_numbers_and_as_markdown(breast):
+    cox, saved = score_of(breast, "cox"), pl.read_csv(breast.out / "tables/os_breast_all-leaderboard.csv")
+    columns = ["Uno's C", "95% interval, low", "95% interval, high"]
+    assert saved.filter(Model="cox")[columns].row() == tuple(round(cox[name], 3) for name in ("value", "low", "high"))
+    assert pl.read_csv(breast.out / "tables/os_breast_all-differences.csv")["Adjusted interval, low"].min() < 0
+    assert f"\n| cox | {cox['value']:.3f} | " in (breast.out / "tables/os_breast_all-leaderboard.md").read_text()
 
 
 def test_skipping_hard_cases_does_not_help_and_the_frontier_is_marked(visit):
@@ -78,6 +64,8 @@ def test_skipping_hard_cases_does_not_help_and_the_frontier_is_marked(visit):
     assert page.locator(".leaderboard td:last-child").all_inner_texts() == ["cost, time", "cost", "time"]
     assert "It is better than cheap and picky, allowing for the 3 comparisons" in page.inner_text(".findings")
     assert "picky failed on 120 of 200 cases" in page.inner_text(".alarm")
+    assert "it clearly beats every other model" in page.inner_text(".verdict")
+    assert page.inner_text(".sure") == "Sure"
     assert "missing" in page.inner_text(".failures")
 
 
@@ -85,22 +73,27 @@ def test_says_when_the_data_show_nothing(visit):
     page = visit(contest(a=(9000, 0, 1.0), b=(9000, 0, 0.1)))
     assert "do not show that it is better than guessing" in page.inner_text(".findings")
     assert "cannot tell it apart" in page.inner_text(".findings")
+    assert page.inner_text(".verdict").startswith("No choice")
 
 
 def test_names_stay_text(visit):
     name = "<img src=x>&'\"{{7*7}}"
-    page = visit(contest(**{name: (30, 0, 1.0), "</svg><b id=b>": (90, 0, 0.1)}))
+    page = visit(contest(**{name: (30, 0, 1.0), "</svg><b id=b>": (90, 0, 0.1), "=1+1|x": (99, 0, 0.1)}))
     assert page.locator(".leaderboard tbody th").first.inner_text() == name
     assert page.locator("img, #b").count() == 0
+    (table,) = Path("out/tables").glob("*-leaderboard.csv")
+    assert "'=1+1|x" in pl.read_csv(table)["Model"]
+    assert r"| \<img src=x\>\&'" in table.with_suffix(".md").read_text()
+    assert r"| =1+1\|x |" in table.with_suffix(".md").read_text()
 
 
 def test_simulated_results_are_marked_everywhere(visit):
     results = harness.run(task=["ttnt_lung", "os_lung"], model=["cox", "random"])
     page = visit(results)
-    assert "SIMULATED" in page.inner_text("#board-1 h2")
-    assert "SIMULATED" not in page.inner_text("#board-2")
-    assert "starts at study entry" in page.inner_text("#board-2")
-    assert ["SIMULATED" in path.read_text() for path in results.out.glob("charts/ttnt*")] == [True] * 3
+    assert "SIMULATED" in page.inner_text("#board-1")
+    assert "SIMULATED" not in page.inner_text("section:has(#board-2)")
+    assert "starts at study entry" in page.inner_text("section:has(#board-2)")
+    assert {"SIMULATED" in path.read_text() for path in results.out.glob("*/ttnt*.[scm][vsd]*")} == {True}
     assert results.scores.filter(task="ttnt_lung")["simulated"].all()
     assert results.predictions.filter(task="ttnt_lung")["subject_id"].str.starts_with("simulated").all()
 

@@ -1,0 +1,148 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from classes import class_study, sample, samples
+from support import ROOT, plugin
+
+import harness
+from harness.reporting.boards import boards_of
+from harness.reporting.findings import findings
+from harness.reporting.trends import repetition_findings
+from harness.reporting.verdicts import verdict
+from harness.terminal import show_results
+
+SURVIVAL_WORDS = re.compile(r"\bevents?\b|censor|predicted time|median of", re.IGNORECASE)
+AT_ALPHA = """
+kinds, needs_labels, label = ("class",), False, "Size"
+
+def __init__(self, sample, alpha):
+    self.alpha = alpha
+
+@classmethod
+def variants(cls, scoring):
+    return [{"alpha": alpha} for alpha in scoring.alpha]
+
+def score(self, counts):
+    return np.full(len(counts), self.alpha)
+"""
+
+
+def scored(**settings):
+    out = harness.predict(out=harness.prepare(**class_study(**settings)))
+    return boards_of(harness.score(out=out))[0]
+
+
+def contest(noises, repetitions=1, **settings):
+    random, days = np.random.default_rng(0), np.arange(1, 201)
+    labels = pl.DataFrame({"subject_id": days, "days": days, "event": 1})
+    rows = [
+        labels.select(
+            "subject_id", days=9000 + days + pl.Series(random.normal(0, noise, 200)), model=pl.lit(name)
+        ).with_columns(repetition=repetition + 1, cost_usd=0.5)
+        for name, noise in noises.items()
+        for repetition in range(repetitions)
+    ]
+    return harness.score(labels, pl.concat(rows), bootstrap=200, **settings)
+
+
+def test_a_class_report_speaks_of_classes_groups_and_variants(visit, capsys):
+    data = samples(90, *(sample(f"m{n}", 1, "A", "B") for n in range(3)), *(sample(f"u{n}", 1) for n in range(4)))
+    settings = class_study(data=data, scoring={"bootstrap": 50, "metrics": "hits", "alpha": [0.1, 0.2]})
+    results = harness.run(**settings | {"plugin": [*settings["plugin"], plugin(AT_ALPHA, "size", "Scorer")]})
+    show_results(results, None, reported=False)
+    page, printed = visit(results), capsys.readouterr().out
+    assert not SURVIVAL_WORDS.search(page.locator("body").text_content() + printed)
+    flow = dict(pl.read_csv("run/tables/typed_all-flow.csv").with_columns(pl.col("Step").str.strip_chars()).rows())
+    assert (flow["Class A"], flow["Class B"], flow["With no known class, scored apart"]) == (63, 33, 4)
+    assert flow["Held back for calibration"] == results["cohorts"][0]["calibration"]
+    groups = pl.read_csv("run/tables/typed_all-groups.csv").filter(Model="cut", Group="unknown")
+    assert {(4, "Size (alpha 0.1)", 0.1), (4, "Size (alpha 0.2)", 0.2)} <= set(
+        groups["Patients", "Metric", "Score"].rows()
+    )
+    assert "Size (alpha 0.2)" in printed
+
+
+def test_test_patients_of_no_known_class_are_not_ranked():
+    data = samples(30, *(sample(f"u{n}", 1, site="abroad") for n in range(5)))
+    harness.run(**class_study(data=data, split={"by": "SITE", "development": ["north", "South"]}))
+    assert "No test patient has a single known class" in Path("run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("permutations", "said"),
+    [(0, "that takes permutations=39"), (19, "that takes permutations=39"), (39, "so it is better than guessing")],
+)
+def test_under_cross_validation_only_permutations_show_better_than_chance(permutations, said):
+    board = scored(split={"folds": 2}, permutations=permutations)
+    text = " ".join(findings(board))
+    assert board.rows[0].score["low"] > 0.6
+    assert "conditional 95% interval" in text
+    assert said in text
+    assert ("not yet shown to beat guessing" in verdict(board).why) == (permutations < 39)
+
+
+def test_learning_curves_and_permutations_are_reported():
+    results = harness.run(**class_study(split={"shares": [0.25, 0.5], "repeats": 2}, permutations=5))
+    ranked = {"metric": "hits", "view": "penalised", "model": "nearest"}
+    curve = pl.read_csv("run/tables/typed_all-learning.csv").filter(Model="nearest")
+    assert curve["Share"].to_list() == ["25%", "50%", "100%"]
+    assert curve["hits"].to_list() == pytest.approx(results.scores.filter(**ranked).sort("share")["value"], abs=5e-4)
+    gaps = pl.read_csv("run/tables/typed_all-learning-differences.csv")
+    sign = 1 if gaps["Comparison"][0] == "nearest − cut" else -1
+    assert list(sign * gaps["Difference"]) == pytest.approx(
+        results.comparisons.filter(**ranked).sort("share")["difference"], abs=5e-4
+    )
+    assert Path("run/charts/typed_all-learning-differences.pdf").exists()
+    shuffled = pl.read_csv("run/tables/typed_all-leaderboard.csv").filter(Model="nearest")["With shuffled labels"]
+    assert shuffled.item().startswith(f"{results.table('permutations').filter(**ranked)['null_mean'].item():.3f}")
+
+
+def test_with_a_baseline_only_what_was_compared_is_claimed():
+    noises = {"best": 5, "fair": 60, "base": 150, "poor": 5000}
+    (board,) = boards_of(contest(noises, baseline="base"))
+    text = " ".join(findings(board))
+    assert "It is better than base, allowing for the 3 comparisons made. It was not compared with fair or poor." in text
+    assert "best and fair are clearly better; poor is clearly worse" in text
+    assert verdict(board)[:2] == ("Choose best", "Fairly sure")
+    assert verdict(boards_of(contest(noises, baseline="best"))[0])[:2] == ("Choose best", "Sure")
+
+
+def test_says_when_more_repetitions_stop_paying():
+    results = contest({"steady": 0, "noisy": 150}, repetitions=3, out="out")
+    assert repetition_findings(boards_of(results)[0]) == [
+        "With 1 repetition, steady is not clearly worse than with 3 (+0.000, +0.000 to +0.000).",
+        "noisy was still gaining at 3 repetitions.",
+    ]
+    table = pl.read_csv(next(Path("out/tables").glob("*-repetitions.csv")))
+    assert table["Cost per prediction"].to_list() == ["$0.50", "$1.00", "$1.50"] * 2
+
+
+def test_the_keyless_main_study_answers_on_the_first_screen(visit):
+    smaller = {"evidence": ["ehr", "all"], "model": ["random", {"use": "text_probe", "name": "probe"}, "cox"]}
+    results = harness.run(ROOT / "examples/main_study_keyless.yaml", scoring={"bootstrap": 100}, **smaller)
+    page = visit(results)
+    rows = page.locator("#overview tbody tr")
+    assert [row.locator("td").first.inner_text() for row in rows.all()] == ["ehr", "all evidence"] * 3
+    assert "Choose cox" in rows.first.inner_text()
+    assert rows.last.bounding_box()["y"] < page.viewport_size["height"]
+
+    assert not page.locator(".leaderboard").first.is_visible()
+    page.get_by_role("link", name="Headline for breast").click()
+    page.locator(".leaderboard").first.wait_for()
+    own = results.scores.filter(model="cox", evidence="ehr", metric="uno_c", view="penalised", group="all")
+    values = dict(own["task", "value"].rows())
+    cells = page.locator(".leaderboard").first.locator("tr", has_text="cox").locator("td").all_inner_texts()
+    assert [cells[0], *cells[2:4]] == [
+        f"{values[task]:.3f}" for task in ("headline_breast", "os_breast", "ttnt_breast")
+    ]
+    share = results.table("frontier").filter(task="headline_lung", evidence="all", model="random")["time_probability"]
+    assert f"random ({share.item():.0%})" in (results.out / "charts/headline_lung_all-time.svg").read_text()
+    assert ">chance<" not in (results.out / "charts/headline_all_all-time.svg").read_text()
+    assert "AGE: under 65" in (results.out / "charts/os_lung_all-subgroups.svg").read_text()
+    links = page.eval_on_selector_all(".files a", "all => all.map(each => each.getAttribute('href'))")
+    assert all((results.out / link).exists() for link in links)
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
