@@ -51,7 +51,8 @@ class Exhibits:
         self._room = MAX_BYTES
 
     def add(self, board: Board, figure: Figure) -> Exhibit:
-        source = f"{board.task['task']}{board.condition and f' (evidence: {board.condition})'} on {words.data_name(board.cohort)}"
+        condition = board.condition and f" (evidence: {board.condition})"
+        source = f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
         stem, svg = self._stem(board, figure.name), ""
         if figure.chart:
             svg = draw(figure.chart, figure.title, source)

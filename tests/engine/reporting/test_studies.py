@@ -66,8 +66,8 @@ def test_a_class_report_speaks_of_classes_groups_and_variants(visit, capsys):
 
 
 def test_test_patients_of_no_known_class_are_not_ranked():
-    data = samples(30, *(sample(f"u{n}", 1, site="abroad") for n in range(5)))
-    harness.run(**class_study(data=data, split={"by": "SITE", "development": ["north", "South"]}))
+    data = samples(30, *(sample(f"u{n}", 1) for n in range(5))).with_columns(side=pl.col("subject_id").str.head(1))
+    harness.run(**class_study(data=data, split={"by": "side", "development": ["s"]}))
     assert "No test patient has a single known class" in Path("run/report.html").read_text()
 
 
@@ -112,10 +112,11 @@ def test_with_a_baseline_only_what_was_compared_is_claimed():
 
 def test_says_when_more_repetitions_stop_paying():
     results = contest({"steady": 0, "noisy": 150}, repetitions=3, out="out")
-    assert repetition_findings(boards_of(results)[0]) == [
-        "With 1 repetition, steady is not clearly worse than with 3 (+0.000, +0.000 to +0.000).",
-        "noisy was still gaining at 3 repetitions.",
-    ]
+    steady, noisy = repetition_findings(boards_of(results)[0])
+    assert steady == "With 1 repetition, steady is not clearly worse than with 3 (+0.000, +0.000 to +0.000)."
+    assert noisy.startswith("With 2 repetitions, noisy is not clearly worse than with 3")
+    (twice,) = boards_of(contest({"noisy": 150}, repetitions=2))
+    assert repetition_findings(twice) == ["noisy was still gaining at 2 repetitions."]
     table = pl.read_csv(next(Path("out/tables").glob("*-repetitions.csv")))
     assert table["Cost per prediction"].to_list() == ["$0.50", "$1.00", "$1.50"] * 2
 
