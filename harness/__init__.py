@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .api import amend as amend
+    from .api import apply as apply
+    from .api import calibrate as calibrate
     from .api import export as export
     from .api import freeze as freeze
     from .api import kit as kit
@@ -58,6 +60,8 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api": (
         "amend",
+        "apply",
+        "calibrate",
         "export",
         "freeze",
         "kit",

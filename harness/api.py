@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from . import workflow
 from .folder import REPORT
 from .inputs.yaml_files import merge
@@ -51,6 +53,20 @@ def score(labels: Any = None, predictions: Any = None, **scoring: Any) -> Result
 def report(file: str | Path | None = None, /, **study: Any) -> Path:
     """Write the report of a scored folder, and return its path."""
     return workflow.report(gather(file, study), Progress()) / REPORT
+
+
+def calibrate(**choice: Any) -> dict[str, Any]:
+    """Save one model's thresholds from the scored folder `out` in the file `to`, and return what it holds."""
+    from .calibrations import saving
+
+    return saving.calibrate(choice).model_dump()
+
+
+def apply(file: str | Path, /, **settings: Any) -> pl.DataFrame:
+    """Give each sample of `data` its set under a saved calibration. The sets are also written `to` a CSV file."""
+    from .calibrations import applying
+
+    return applying.apply(file, settings, Progress())
 
 
 def kit(file: str | Path | None = None, /, *, to: str | Path | None = None, **study: Any) -> Path:

@@ -129,6 +129,28 @@ def show(words: Words = None) -> None:
 
 
 @app.command()
+def calibrate(words: Annotated[list[str], typer.Argument(metavar="out=RUN to=FILE [key=value]...")]) -> None:
+    """Save the thresholds of a model's prediction sets: [model=NAME] [alpha=0.1]."""
+    from .calibrations import saving, terminal
+
+    own, words = _take(words, "out", "to", "task", "model")
+    terminal.show_calibration(saving.calibrate(_settings(words) | own), own["to"])
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(help="What 'harness calibrate' wrote.")],
+    words: Annotated[list[str], typer.Argument(metavar="data=NEW to=SETS.csv [key=value]...")],
+) -> None:
+    """Give each new sample its prediction set, under a saved calibration."""
+    from .calibrations import applying, terminal
+    from .terminal import Watcher
+
+    own, words = _take(words, "to", "run")
+    terminal.show_sets(applying.apply(file, _settings(words) | own, Watcher()), own["to"])
+
+
+@app.command()
 def kit(words: Words = None) -> None:
     """Write the development split and its labels for a builder: [to=FOLDER]."""
     from . import terminal

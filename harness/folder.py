@@ -22,6 +22,7 @@ SETTINGS = "settings.json"
 JOURNAL = "journal.sqlite"
 PREDICTIONS = "predictions.csv"
 CALIBRATION = "calibration.csv"
+SETS = "sets.csv"
 RESULTS = "results.json"
 REPORT = "report.html"
 CHARTS = "charts"
@@ -33,7 +34,7 @@ FROZEN = "frozen"
 RECORD = "record"
 SCRATCH = ".harness.scratch"
 _LOCK = ".harness.lock"
-SCORED = (RESULTS, PREDICTIONS, CALIBRATION)
+SCORED = (RESULTS, PREDICTIONS, CALIBRATION, SETS)
 OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
 _OURS = (PROTOCOL, SETTINGS, JOURNAL, *OUTPUTS, EVIDENCE, ANSWERS)
 

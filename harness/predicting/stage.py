@@ -19,7 +19,7 @@ from ..task import Task
 from .calls import run_to_end
 from .dispatch import Dispatcher
 from .local import LocalExecutor
-from .work import Work, forecast, survey
+from .work import Work, forecast, protocol_lines, survey
 
 if TYPE_CHECKING:
     from ..outside.isolation import Isolation
@@ -31,8 +31,7 @@ def predict_all(study: Study, tasks: list[Task], registry: Registry, folder: Run
     works = survey(study, tasks, registry, folder)
     protocol = folder.read(PROTOCOL)
     protocol["study"] = public_study(study, tasks)
-    protocol["models"] = [work.model.record(work.task.name) for work in works if work.condition == study.evidence[0]]
-    protocol["entries"] = [work.tags | {"jobs": [part.key for part in work.parts]} for work in works]
+    protocol |= protocol_lines(works)
 
     def begin() -> None:
         save_settings(folder, study, tasks)

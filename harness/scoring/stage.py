@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, RunFolder, write_csv
+from ..calibrations.sets import sets_of
+from ..folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, SETS, RunFolder, write_csv
 from ..progress import Progress
 from ..protocol import versions
 from ..registry import Registry
@@ -83,5 +84,7 @@ def score_all(
         write_csv(predictions, folder / PREDICTIONS)
         if calibrated := [contest for contest in contests if 0 in contest.held]:
             write_csv(predictions_of(calibrated, "calibration"), folder / CALIBRATION)
+        if thresholds := lists.get("set_thresholds"):
+            write_csv(sets_of(contests, thresholds), folder / SETS)
         folder.write(RESULTS, document)
     return Results(document, predictions, folder.path if folder else None)
