@@ -20,6 +20,7 @@ from .privacy import without_secrets
 from .renderer import Renderer
 from .scorer import Scorer
 from .source import Source
+from .watchdog import loading
 
 log = logging.getLogger("harness")
 
@@ -47,7 +48,8 @@ class Registry:
         self.items: list[Registered] = []
         for point in sorted(entry_points(group="harness"), key=lambda point: point.name):
             try:
-                self._add(point.load(), point.dist.name if point.dist else point.name)
+                with loading(point.name):
+                    self._add(point.load(), point.dist.name if point.dist else point.name)
             except (Exception, SystemExit) as error:
                 log.warning("The plugin %s was skipped: %s", point.name, _describe(error))
         self.files = tuple(dict.fromkeys(file.expanduser().resolve() for file in files))
@@ -55,7 +57,8 @@ class Registry:
             if not path.is_file():
                 raise InputError(f"plugin: {path} is not a file")
             try:
-                self._add(import_file(path), path.name)
+                with loading(path.name):
+                    self._add(import_file(path), path.name)
             except (Exception, SystemExit) as error:
                 raise InputError(f"plugin: {path}{_line(error, path)}: {_describe(error)}") from error
 

@@ -183,7 +183,7 @@ class Scoring(Options):
     reference: str = "test"
     """Whose censoring sets the weights: `test`, `development`, `all`, or the path of a labels file."""
     metrics: Many[str] = []
-    """The scorers to run besides the task's ranking metric. Default: the task's, else all that serve the outcome kind."""
+    """The scorers to run besides the ranking metric. Default: the task's, else all that serve the outcome kind."""
     alpha: Many[Share] = Field(default=[], max_length=20)
     """For classes: the shares of true labels that prediction sets may miss. Default: the task's."""
     hourly_rate_usd: NonNegative = 1.0
@@ -223,6 +223,8 @@ class Study(Options):
     """Further attempts after the first, per repetition."""
     timeout: Positive = 600
     """Seconds per attempt, or per call of a language model."""
+    fit_timeout: Positive | None = None
+    """Seconds for one fit. Default: no limit, but a warning once it has taken longer than `timeout`."""
     concurrency: int = Field(default=16, ge=1, le=1024)
     """Attempts in flight at once."""
     executor: Annotated[str, AfterValidator(_executor)] = Field(default="local", exclude=True)
