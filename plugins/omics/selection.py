@@ -1,0 +1,99 @@
+"""The two feature selectors, as scikit-learn transformers."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .fitting import Supervised, quickly
+from .information import Information
+from .svm import bounded_svc, check_rows
+
+BLOCK_CELLS = 2_000_000
+HALVE_ABOVE = 1000
+
+
+class _Selector(Supervised, SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    support_: NDArray[np.bool_]
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self.support_
+
+
+class PermutationFilter(_Selector):
+    """Keeps a feature if the Wilcoxon rank-sum test or a permutation test of mutual information gives at most `p`.
+
+    `alternative="less"` asks only whether values are lower in the last class. With more than two classes the rank test
+    is Kruskal-Wallis. If no feature passes, the one with the best rank test is kept.
+    """
+
+    def __init__(
+        self, p: float = 0.1, permutations: int = 500, alternative: str = "two-sided", random_state: Any = None
+    ) -> None:
+        self.p, self.permutations, self.alternative, self.random_state = p, permutations, alternative, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y, _ = self._training(X, y)
+        random = check_random_state(self.random_state)
+        self.pvalues_, self.information_ = np.ones(X.shape[1]), np.zeros(X.shape[1])
+        self.support_ = np.zeros(X.shape[1], dtype=bool)
+        varying, width = np.flatnonzero(np.ptp(X, axis=0) > 0), 1 + BLOCK_CELLS // len(X)
+        for start in range(0, len(varying), width):
+            block = varying[start : start + width]
+            self.pvalues_[block] = self._rank_test([X[np.ix_(y == label, block)] for label in range(y.max() + 1)])
+            information = Information(X[:, block], y, random)
+            self.information_[block] = information.observed
+            passes = self.pvalues_[block] <= self.p
+            passes[information.significant(np.flatnonzero(~passes), self.permutations, self.p)] = True
+            self.support_[block] = passes
+        self.support_[self.pvalues_.argmin()] |= not self.support_.any()
+        return self
+
+    def _rank_test(self, groups: list[NDArray[np.float64]]) -> Any:
+        if len(groups) > 2:
+            return stats.kruskal(*groups).pvalue
+        return stats.mannwhitneyu(groups[1], groups[0], alternative=self.alternative, method="asymptotic").pvalue
+
+
+class SvmRfe(_Selector):
+    """Drops the feature with the smallest weight in a linear SVM, and refits, until `features` are left (Guyon 2002).
+
+    Features are not rescaled. Above 1,000 features, half are dropped at a time.
+    """
+
+    def __init__(self, features: int = 14, C: float = 1.0) -> None:
+        self.features, self.C = features, C
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y, _ = self._training(X, y)
+        check_rows(X)
+        kept = np.arange(X.shape[1])
+        X = X - X.mean(axis=0)  # changes no weight, and keeps the kernel well conditioned
+        kernel = X @ X.T
+        with quickly():
+            while len(kept) > self.features:
+                svm = bounded_svc(kernel="precomputed", C=self.C).fit(kernel, y)
+                importance = np.square(_pair_coefficients(svm, len(X)) @ X).sum(axis=0)
+                left = max(len(kept) // 2, HALVE_ABOVE, self.features) if len(kept) > HALVE_ABOVE else len(kept) - 1
+                dropped = np.argsort(importance, kind="stable")[: len(kept) - left]
+                kernel -= X[:, dropped] @ X[:, dropped].T
+                X, kept = np.delete(X, dropped, axis=1), np.delete(kept, dropped)
+        self.support_ = np.isin(np.arange(self.n_features_in_), kept)
+        return self
+
+
+def _pair_coefficients(svm: Any, rows: int) -> NDArray[np.float64]:
+    """Each row's dual coefficient in the machine of each pair of classes, from libsvm's packed form."""
+    classes = len(svm.classes_)
+    owner = np.repeat(np.arange(classes), svm.n_support_)
+    coefficients = np.zeros((classes * (classes - 1) // 2, rows))
+    for pair, (a, b) in enumerate(combinations(range(classes), 2)):
+        coefficients[pair, svm.support_] = svm.dual_coef_[b - 1] * (owner == a) + svm.dual_coef_[a] * (owner == b)
+    return coefficients

@@ -1,0 +1,61 @@
+"""The predictors of ordered classes. Numba and SciPy are imported only when one is made."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field
+
+import harness
+from harness import tables
+
+from ..baselines.features import Features
+from ..baselines.probe import LinearProbe
+
+
+class Mlp(harness.Predictor):
+    """A small neural network, under cross-entropy or a loss that grows with the distance between classes."""
+
+    class Options(harness.Predictor.Options):
+        loss: Literal["cross_entropy", "scaled", "wrong_classes", "expected_cost"] = "cross_entropy"
+        hidden: tables.Many[Annotated[int, Field(ge=1, le=1024)]] = Field(default=[32, 32], max_length=8)
+        """The width of each hidden layer."""
+        epochs: int = Field(default=50, ge=1, le=10_000)
+        batch: int = Field(default=32, ge=1, le=1_000_000)
+        learning_rate: float = Field(default=0.001, gt=0, le=1)
+
+    kinds = ("ordinal",)
+    deterministic = True
+    batch_size = 4096
+
+    def __init__(self) -> None:
+        from .network import Network
+
+        self.encoder, self.model = Features(), Network(seed=self.seed, **self.options.model_dump())
+
+    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        self.model.fit(self.encoder.fit_transform(cases), self.task.indicators(labels), labels["weight"].to_numpy())
+
+    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
+        return self.model.probabilities(self.encoder.transform(cases))
+
+
+class ProportionalOdds(LinearProbe):
+    """Ridge proportional-odds regression on each code's latest value."""
+
+    kinds = ("ordinal",)
+
+    def __init__(self) -> None:
+        self.encoder = Features()
+
+
+class Middle(harness.Predictor):
+    """Always the middle class, or the lower of the two. Its class error is hard to beat."""
+
+    kinds = ("ordinal",)
+    deterministic, uses_seed = True, False
+    batch_size = 4096
+
+    def predict_many(self, cases: harness.Cases) -> list[str]:
+        return [self.task.classes[(len(self.task.classes) - 1) // 2]] * len(cases)
