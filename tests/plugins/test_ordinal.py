@@ -1,9 +1,12 @@
+import re
 import runpy
+import shlex
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from support import ROOT, score_of
+from support import ROOT, cli, score_of
 
 import harness
 from harness_plugins.ordinal.synthetic import SyntheticOrdinal
@@ -66,3 +69,10 @@ def test_the_learning_curve_example(capsys):
     assert gains["baseline"].unique().to_list() == ["cross_entropy"]
     few, many, _ = gains.filter(data="linear", model="middle").sort("share")["difference"]
     assert many < few < 0
+
+
+@pytest.mark.parametrize("command", re.findall(r"^harness (.*)", (ROOT / "docs/ordinal.md").read_text(), re.MULTILINE))
+def test_the_documented_commands_run(command):
+    Path("examples").symlink_to(ROOT / "examples")
+    assert "FAILED" not in cli(*shlex.split(command), "out=run").stdout
+    assert "Confusion matrices" in Path("run/report.html").read_text()
