@@ -34,7 +34,7 @@ class Fnr(MeanOverSubjects):
     """The share of true classes that the model's own call misses."""
 
     label = "FNR of the call"
-    meaning = "The share of a patient's true classes that the model's own call misses. No call is a miss."
+    meaning = "The FNR of the call is the share of a patient's true classes that the model's own call misses."
 
     def per_subject(self) -> Floats:
         return losses(self.sample, self.sample.calls)
@@ -60,7 +60,7 @@ class ConformalFnr(OfConformalSets):
 
     label = "FNR of the set"
     meaning = (
-        "The share of a patient's true classes that the conformal set misses. It averages at most alpha "
+        "The FNR of the set is the share of true classes that the conformal set misses. It averages at most alpha "
         "if the test and calibration patients are exchangeable."
     )
 
@@ -72,7 +72,7 @@ class SetSize(OfConformalSets):
     """The mean number of classes in the conformal set, at each `scoring.alpha`."""
 
     label = "Set size"
-    meaning = "The mean number of classes in a conformal set. At the same FNR, smaller sets say more."
+    meaning = "Set size is the mean number of classes in a conformal set. At the same FNR, smaller sets say more."
     needs_labels = False
 
     def per_subject(self) -> Floats:

@@ -29,7 +29,8 @@ class Tables:
         self.folds, self.pool = folds_of(sample), Pool.of(sample)
         # As the engine groups them: multi-label subjects stand apart unless such subjects calibrate too.
         labels = sample.truth.sum(axis=1)
-        apart = (labels > 1) & all((fold.truth.sum(axis=1) == 1).all() for fold in self.folds)
+        self.single_only = all((fold.truth.sum(axis=1) == 1).all() for fold in self.folds)
+        apart = (labels > 1) & self.single_only
         groups = {"all": (labels > 0) & ~apart, "multi-label": apart, "unknown": labels == 0}
         self.groups = {name: rows for name, rows in groups.items() if rows.any()}
         self.splits = None
@@ -143,7 +144,7 @@ class Tables:
 
     def _own_split(self) -> Iterator[Record]:
         """Folds are drawn at random, so only a holdout can set unlike subjects against each other."""
-        if not self.sample.folds.any() and (rows := self.sample.truth.sum(axis=1) == 1).any():
+        if self.single_only and not self.sample.folds.any() and (rows := self.groups.get("all")) is not None:
             (fold,), scores = self.folds, self.sample.predictions[rows]
             for alpha, cut in zip(self.alphas, fold.thresholds(self.alphas)[:, 0], strict=True):
                 record = {"cohort": None, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
