@@ -1,6 +1,7 @@
 """The run folder: the only place where the stages meet."""
 
 import json
+import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ SETTINGS = "settings.json"
 JOURNAL = "journal.sqlite"
 PREDICTIONS = "predictions.csv"
 CALIBRATION = "calibration.csv"
+SETS = "sets.csv"
 RESULTS = "results.json"
 REPORT = "report.html"
 CHARTS = "charts"
@@ -32,7 +34,7 @@ FROZEN = "frozen"
 RECORD = "record"
 SCRATCH = ".harness.scratch"
 _LOCK = ".harness.lock"
-SCORED = (RESULTS, PREDICTIONS, CALIBRATION)
+SCORED = (RESULTS, PREDICTIONS, CALIBRATION, SETS)
 OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
 _OURS = (PROTOCOL, SETTINGS, JOURNAL, *OUTPUTS, EVIDENCE, ANSWERS)
 
@@ -126,7 +128,7 @@ class RunFolder:
 def replacing(path: Path) -> Iterator[Path]:
     """Write to the path given; it takes the place of `path` only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
     try:
         yield draft
         draft.replace(path)

@@ -29,12 +29,12 @@ class Thresholds(_Tables):
         return {"thresholds": [{name: fit[name] for name in ("repeat", "fold", "threshold")} for fit in fits]}
 
     @classmethod
-    def figures(cls, records: Mapping[str, Records]) -> "list[harness.Figure]":
+    def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
         if not (rows := records.get("thresholds")):
             return []
         table = [
             {"Model": model, "Fits": str(len(own))}
-            | {name: f"{np.quantile(own['threshold'], q):.3f}" for name, q in _SPREAD.items()}
+            | {name: f"{np.quantile(own['threshold'], q):.3g}" for name, q in _SPREAD.items()}
             for (model,), own in pl.DataFrame(rows).group_by("model", maintain_order=True)
         ]
         caption = (
@@ -67,7 +67,7 @@ class GeneStability(_Tables):
         return {"gene_stability": [summary], "selected_genes": genes}
 
     @classmethod
-    def figures(cls, records: Mapping[str, Records]) -> "list[harness.Figure]":
+    def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
         if not (summaries := records.get("gene_stability")):
             return []
         table = [
@@ -120,19 +120,19 @@ class Missed(_Tables):
     """Where the patients that every model gets wrong lie, on the genes that best separate two classes."""
 
     @classmethod
-    def across(cls, samples: dict[str, harness.Sample]) -> dict[str, Records]:
+    def across(cls, samples: Mapping[str, harness.Sample]) -> dict[str, Records]:
         # A guess, or a model that never answers, says nothing about which patients are hard.
         models = [one for name, one in samples.items() if name != "random" and not np.isnan(one.predictions).all()]
         if not models or len((first := models[0]).classes) != 2:
             return {}
         known = first.truth.sum(axis=1) == 1
         positive = first.truth[known, 1]
-        codes, values = first.cases().numbers()
-        genes = np.flatnonzero([code.upper().startswith(GENE) for code in codes])
-        if not len(genes) or len(set(positive)) < 2:
+        cases = first.cases()
+        genes = sorted(code for code in cases.events["code"].unique() if code.upper().startswith(GENE))
+        if not genes or len(set(positive)) < 2:
             return {}
         missed = np.all([_mostly_wrong(model) for model in models], axis=0)[known]
-        values = values[np.ix_(known, genes)]
+        values = cases.numbers(genes)[1][known]
         auc = separation(values, positive)
         sides = dict(zip(first.classes, (~positive, positive), strict=True))
         summary = [
@@ -140,7 +140,7 @@ class Missed(_Tables):
             for name, side in sides.items()
         ]
         bins = [
-            {"gene": codes[genes[gene]][len(GENE) :], "auc": float(auc[gene]), "class": name} | cell
+            {"gene": genes[gene][len(GENE) :], "auc": float(auc[gene]), "class": name} | cell
             for gene in np.argsort(-np.abs(auc - 0.5), kind="stable")[:TOP_GENES]
             for name, side in sides.items()
             for cell in _histogram(values[:, gene], side, missed)
@@ -148,7 +148,7 @@ class Missed(_Tables):
         return {"missed_patients": summary, "missed_on_genes": bins}
 
     @classmethod
-    def figures(cls, records: Mapping[str, Records]) -> "list[harness.Figure]":
+    def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
         if not (bins := records.get("missed_on_genes")):
             return []
         summary = records["missed_patients"]

@@ -34,6 +34,12 @@ class Exhibit:
     rows_left_out: int
 
     @property
+    def wide(self) -> bool:
+        """Whether the chart would be unreadable if it shrank to fit a phone."""
+        width = re.search(r' width="(\d+)', self.svg)
+        return bool(width and int(width[1]) > 520)
+
+    @property
     def numeric(self) -> list[bool]:
         return [all(_NUMERIC.fullmatch(row[at]) for row in self.rows) for at in range(len(self.header))]
 
@@ -45,7 +51,8 @@ class Exhibits:
         self._room = MAX_BYTES
 
     def add(self, board: Board, figure: Figure) -> Exhibit:
-        source = f"{board.task['task']}{board.condition and f', {board.condition}'} on {words.data_name(board.cohort)}"
+        condition = board.condition and f" (evidence: {board.condition})"
+        source = f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
         stem, svg = self._stem(board, figure.name), ""
         if figure.chart:
             svg = draw(figure.chart, figure.title, source)
