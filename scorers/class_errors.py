@@ -65,7 +65,7 @@ class Confusion(harness.Scorer):
 def _position(chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
     """The one class of each row, or else the place of `SEVERAL` or `NO_CALL` after the classes."""
     number, classes = chosen.sum(axis=1), chosen.shape[1]
-    return np.where(number == 1, chosen.argmax(axis=1), classes + (number == 0))
+    return np.asarray(np.where(number == 1, chosen.argmax(axis=1), classes + (number == 0)))
 
 
 def _count(mean: float) -> str:

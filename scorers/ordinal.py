@@ -58,7 +58,7 @@ class QuadraticKappa(Distance):
         by_chance = costs @ (truths / truths.sum(axis=0))
         observed, expected = np.tensordot(costs, calls), (by_chance * calls.sum(axis=0)).sum(axis=0)
         if not failures.any():
-            return np.asarray(1 - observed / expected)
+            return np.asarray(1 - (observed / expected).round(12))  # so that a constant call scores exactly 0
 
         # A call moves the expected cost too, so the farthest class is not always the worst. Dinkelbach's
         # iteration finds the calls that make the ratio largest; each round raises it until it is.

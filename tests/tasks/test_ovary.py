@@ -28,7 +28,7 @@ def test_the_default_run_scores_under_the_weights():
     assert rows["weight"].max() > 1.5
     kappa = metrics.cohen_kappa_score(rows["label"], rows["call"], weights="quadratic", sample_weight=rows["weight"])
     assert score_of(results, "mlp", metric="quadratic_kappa")["value"] == pytest.approx(kappa)
-    assert score_of(results, "middle", metric="quadratic_kappa")["value"] == pytest.approx(0)
+    assert score_of(results, "middle", metric="quadratic_kappa")["value"] == 0
 
 
 def test_the_embedded_rows_are_not_in_order_of_survival():
