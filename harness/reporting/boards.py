@@ -77,7 +77,7 @@ class Board:
 
     @property
     def title(self) -> str:
-        return (self.task["title"] or self.task["task"]) + (self.condition and f" (evidence: {self.condition})")
+        return str(self.task["title"] or self.task["task"]) + (self.condition and f" (evidence: {self.condition})")
 
     @property
     def interval(self) -> str:

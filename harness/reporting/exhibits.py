@@ -56,14 +56,14 @@ class Exhibits:
         stem, svg = self._stem(board, figure.name), ""
         if figure.chart:
             svg = draw(figure.chart, figure.title, source)
-            write(self._folder / CHARTS / f"{stem}.svg", svg.encode())
-            write(self._folder / CHARTS / f"{stem}.pdf", vl_convert.svg_to_pdf(svg))
+            write(self._claim(CHARTS, f"{stem}.svg"), svg.encode())
+            write(self._claim(CHARTS, f"{stem}.pdf"), vl_convert.svg_to_pdf(svg))
         names = list(dict.fromkeys(name for row in figure.table or () for name in row))
         header = list(map(str, names))
         rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]
         if header:
-            write_csv(_frame(header, rows, board.cohort["simulated"]), self._folder / TABLES / f"{stem}.csv")
-            write(self._folder / TABLES / f"{stem}.md", _markdown(f"{figure.title}: {source}", header, rows).encode())
+            write_csv(_frame(header, rows, board.cohort["simulated"]), self._claim(TABLES, f"{stem}.csv"))
+            write(self._claim(TABLES, f"{stem}.md"), _markdown(f"{figure.title}: {source}", header, rows).encode())
 
         shown = rows[:MAX_ROWS]
         size = len(svg) + sum(len(cell) + 24 for row in shown for cell in row)
@@ -71,6 +71,13 @@ class Exhibits:
             return Exhibit(figure, stem, "", header, [], len(rows))
         self._room -= size
         return Exhibit(figure, stem, with_own_ids(svg, f"c{len(self._stems)}"), header, shown, len(rows) - len(shown))
+
+    def _claim(self, directory: str, name: str) -> Path:
+        """List a file before it is written, so that the next report removes it, and nothing of the user's."""
+        (self._folder / CHARTS).mkdir(exist_ok=True)
+        with (self._folder / CHARTS / ".written").open("a") as written:
+            written.write(f"{directory}/{name}\n")
+        return self._folder / directory / name
 
     def _stem(self, board: Board, name: str) -> str:
         parts = f"{board.task['task'][:60]} {board.evidence[:40]}", name[:60]

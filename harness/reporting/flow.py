@@ -20,7 +20,7 @@ def flow_table(board: Board) -> Table:
     steps += [(f"\u2003{name}", number) for name, number in (_events if board.timed else classes)(cohort)]
     steps += [(f"Development ({cohort['split']})", cohort["development"])]
     if "calibration" in cohort:
-        steps += [("\u2003Held back for calibration", cohort["calibration"])]
+        steps += [("\u2003Left for calibration by a fitted model", cohort["calibration"])]
     if cohort["unused"]:
         steps += [("Left out by the limit", cohort["unused"])]
     steps += [("Test", cohort["test"])]

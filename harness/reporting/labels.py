@@ -51,7 +51,7 @@ def box_of(label: Label, point: Point) -> Box:
 
 
 def place_labels(points: Sequence[Point], texts: Sequence[str], joined: int, width: int, height: int) -> list[Label]:
-    """A label for each of the first points. One that is not plainly nearest its own point gets a leader line.
+    """A label for each point. One that is not plainly nearest its own point gets a leader line.
 
     The first `joined` points lie on a staircase, which labels avoid as they do the bars.
     """
@@ -61,7 +61,7 @@ def place_labels(points: Sequence[Point], texts: Sequence[str], joined: int, wid
     labels: list[Label] = []
     boxes: list[Box] = []
     leaders: list[tuple[float, float]] = []
-    for at, (point, text) in enumerate(zip(points, texts, strict=False)):
+    for at, (point, text) in enumerate(zip(points, texts, strict=True)):
         others = [*points[:at], *points[at + 1 :]]
         best: tuple[float, Label] | None = None
         for dx, dy in _OFFSETS:

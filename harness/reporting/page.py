@@ -56,6 +56,7 @@ def _section(number: int, board: Board, results: Record, registry: Registry, exh
 def _own_figures(board: Board) -> list[Figure]:
     return [
         Figure("leaderboard", "Leaderboard", table=sheets.leaderboard(board)),
+        Figure("metrics", "Other metrics", table=sheets.other_metrics(board)),
         Figure("parts", "Beside the tasks that it covers", table=sheets.beside_parts(board)),
         Figure("frontier", "Share of the resamples in which each model leads", table=sheets.chances(board)),
         Figure("cost", "Score against cost", chart=pareto(board, "cost")),

@@ -35,6 +35,8 @@ def pareto(board: Board, measure: str) -> Spec | None:
     margin = (max(heights) - min(heights)) * 0.08 or 0.05
     bottom, top = min(heights) - margin, max(heights) + margin
 
+    points, unnamed = points[:MAX_LABELS], points[MAX_LABELS:]
+
     x = number("x", title=x_title, scale={"type": "log", "domain": [10.0**left, 10.0**right], "nice": False})
     x["axis"] = {
         "values": [10.0**power for power in range(left, right + 1, 1 + (right - left) // 6)],
@@ -49,6 +51,7 @@ def pareto(board: Board, measure: str) -> Spec | None:
     steps = {"type": "line", "interpolate": "step-after", "color": STRONG, "strokeDash": [4, 3], "strokeWidth": 1}
     layers: list[Spec] = [
         *chance_line(chance, y, WIDTH),
+        {"data": {"values": unnamed}, "mark": {"type": "circle", "size": 16, "opacity": 0.5}, "encoding": at},
         {
             "transform": [{"filter": {"field": "state", "equal": _STATES[0]}}],
             "mark": steps,
@@ -81,8 +84,8 @@ def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[fl
 
     spots = list(map(in_pixels, points))
     joined = sum(point["state"] == _STATES[0] for point in points)
-    labels = place_labels(spots, [point["label"] for point in points[:MAX_LABELS]], joined, WIDTH, HEIGHT)
-    values = [label._asdict() | {"from_x": at.x, "from_y": at.y} for label, at in zip(labels, spots, strict=False)]
+    labels = place_labels(spots, [point["label"] for point in points], joined, WIDTH, HEIGHT)
+    values = [label._asdict() | {"from_x": at.x, "from_y": at.y} for label, at in zip(labels, spots, strict=True)]
     end = {name: {"value": {"expr": f"datum.{name}"}} for name in ("x", "y")}
     start = {f"{name}2": {"value": {"expr": f"datum.from_{name}"}} for name in ("x", "y")}
     leader = {"mark": {"type": "rule", "strokeWidth": 0.6, "color": INK}, "encoding": end | start}

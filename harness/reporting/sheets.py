@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from . import words
-from .boards import Board, Record, is_clear
+from .boards import RANKING_VIEW, Board, Record, grouped, is_clear
 
 Table = list[dict[str, str]]
+
+APART = ("multi-label", "unknown")
+MOST_COLUMNS = 8
 
 
 def estimate(board: Board, score: Record, header: str = "Score") -> dict[str, str]:
@@ -155,13 +158,34 @@ def scores(board: Board) -> Table:
 
 def other_groups(board: Board) -> Table:
     """The patients who are scored apart from `all`: those with several classes, or none that is known."""
-    apart = [s for s in board.records["scores"] if s["group"] in ("multi-label", "unknown") and s["value"] is not None]
-    views = {(score["group"], score["metric"]): score["view"] for score in apart}
-    views |= {(score["group"], score["metric"]): "penalised" for score in apart if score["view"] == "penalised"}
     return [
         {"Model": score["model"], "Group": score["group"], "Patients": words.patients(score["eligible"])}
         | {"Metric": metric_name(board, score), "View": score["view"]}
         | estimate(board, score)
-        for score in sorted(board.in_order(apart), key=lambda score: score["group"])
-        if score["view"] == views[score["group"], score["metric"]]
+        for group in APART
+        for score in _in_one_view(board, group)
     ]
+
+
+def other_metrics(board: Board, groups: Sequence[str] = ("all",)) -> Table:
+    """A row for each of a class task's scores that the leaderboard lacks, and a column for each of its best models."""
+    models, rows = [row.model for row in board.rows[:MOST_COLUMNS]], []
+    for group in () if board.timed else groups:
+        scores = [s for s in _in_one_view(board, group) if (group, s["metric"]) != ("all", board.task["ranking"])]
+        for name, own in grouped(({**s, "name": metric_name(board, s)} for s in scores), "name").items():
+            cells = {score["model"]: words.score(score["value"]) for score in own}
+            patients = words.patients(own[0]["eligible"]) + ("" if group == "all" else f" {group}")
+            row = {
+                "Metric": name if own[0]["view"] == RANKING_VIEW else f"{name}, {own[0]['view']}",
+                "Patients": patients,
+            }
+            rows.append(row | {f"{model} " if model in row else model: cells.get(model, "none") for model in models})
+    return rows
+
+
+def _in_one_view(board: Board, group: str) -> list[Record]:
+    """A group's scores, each in the ranking view if its metric has it."""
+    scores = [s for s in board.records["scores"] if (s["group"], s["share"]) == (group, 1) and s["value"] is not None]
+    views = {score["metric"]: score["view"] for score in reversed(scores)}
+    views |= {score["metric"]: RANKING_VIEW for score in scores if score["view"] == RANKING_VIEW}
+    return board.in_order([score for score in scores if score["view"] == views[score["metric"]]])

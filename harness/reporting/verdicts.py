@@ -30,7 +30,7 @@ def verdict(board: Board) -> Verdict:
     if beats is False:
         return Verdict("No choice", "", f"the first, {best.model}, is not shown to be better than guessing")
     if len(board.contenders) == 1:
-        return Verdict("No choice", "", f"{best.model} is the only model with a score")
+        return Verdict("Nothing to compare", "", f"{best.model} is the only model with a score")
 
     level = [row.model for row in board.contenders if row.score["value"] == best.score["value"]]
     choice = f"Choose {words.listed(level, 'or')}"

@@ -62,10 +62,13 @@ def patients(number: int | None) -> str:
 def cohort_line(cohort: Mapping[str, Any]) -> str:
     eligible, development, test = (patients(cohort[name]) for name in ("eligible", "development", "test"))
     outcome = "" if cohort["events"] is None else f" with {plural(cohort['events'], 'event')}"
-    calibration = f", {cohort['calibration']:,} of them for calibration," if cohort.get("calibration") else ""
+    calibration = cohort.get("calibration")
+    leaves = (
+        f" A fitted model leaves {calibration:,} of the development patients for calibration." if calibration else ""
+    )
     return (
         f"{eligible} eligible{'' if 'classes' in cohort else outcome}: "
-        f"{development} for development{calibration} and {test} for test ({cohort['split']})."
+        f"{development} for development and {test} for test ({cohort['split']}).{leaves}"
     )
 
 

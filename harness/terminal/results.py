@@ -9,7 +9,7 @@ from ..reporting import words
 from ..reporting.boards import Board, boards_of
 from ..reporting.findings import alarms, findings
 from ..reporting.gains import gain_findings, gain_table
-from ..reporting.sheets import Table, leaderboard, other_groups
+from ..reporting.sheets import APART, Table, leaderboard, other_metrics
 from ..reporting.trends import learning_findings, repetition_findings
 from ..reporting.usage import spend_line, usage_table
 from ..reporting.verdicts import verdict
@@ -51,7 +51,7 @@ def _show_board(board: Board) -> None:
     out.print(str(verdict(board)), style="bold", soft_wrap=not out.is_terminal)
     for alarm in [*alarms(board), *(record["alarm"] for record in board.records["alarms"])]:
         out.print(alarm, style="bold red")
-    _show(other_groups(board), without=["View"])
+    _show(other_metrics(board, ["all", *APART]))
     _show(usage_table(board), without=_TOO_WIDE)
     _show(gain_table(board))
     for sentence in [*gain_findings(board), *repetition_findings(board), *learning_findings(board)]:

@@ -57,12 +57,13 @@ def test_a_class_report_speaks_of_classes_groups_and_variants(visit, capsys):
     assert not SURVIVAL_WORDS.search(page.locator("body").text_content() + printed)
     flow = dict(pl.read_csv("run/tables/typed_all-flow.csv").with_columns(pl.col("Step").str.strip_chars()).rows())
     assert (flow["Class A"], flow["Class B"], flow["With no known class, scored apart"]) == (63, 33, 4)
-    assert flow["Held back for calibration"] == results["cohorts"][0]["calibration"]
+    assert flow["Left for calibration by a fitted model"] == results["cohorts"][0]["calibration"]
     groups = pl.read_csv("run/tables/typed_all-groups.csv").filter(Model="cut", Group="unknown")
     assert {(4, "Size (alpha 0.1)", 0.1), (4, "Size (alpha 0.2)", 0.2)} <= set(
         groups["Patients", "Metric", "Score"].rows()
     )
-    assert "Size (alpha 0.2)" in printed
+    assert re.search(r"Size \(alpha 0.2\), accepted +\d+ +0.200 +0.200", printed)
+    assert re.search(r"Size \(alpha 0.1\), accepted +4 unknown +0.100 +0.100", printed)
 
 
 def test_test_patients_of_no_known_class_are_not_ranked():
