@@ -18,8 +18,8 @@ def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
     if planning or len(cohort["event_types"]) > 1:
         for name, count in cohort["event_types"].items():
             out.print(f"  {words.patients(count)} ended by {name}")
-    if counts := [f"{name}: {words.patients(count)}" for name, count in classes(cohort)]:
-        out.print(f"  {'; '.join(counts)}")
+    if counts := [f"{name.removeprefix('Class ')}: {words.patients(count)}" for name, count in classes(cohort)]:
+        out.print(f"  By class: {'; '.join(counts)}")
     for note in cohort["notes"]:
         out.print(note, style="yellow")
     if planning:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support import cli, plugin
+from support import ROOT, cli, plugin
 
 import harness
 from harness.reporting import exhibits
@@ -108,3 +108,10 @@ def test_results_of_the_first_release_still_make_a_report():
     done = rewritten(first_release)
     assert "scored Uno's C 1.000" in done.stdout
     assert "Warning" not in done.stderr
+
+
+def test_the_documented_scorer_runs():
+    Path("spread.py").write_text((ROOT / "docs/report.md").read_text().split("```python\n")[1].split("```")[0])
+    harness.score(LABELS, LABELS.select("subject_id", days=5), plugin="spread.py", bootstrap=0, out="out")
+    assert "A model gave everyone the same answer." in Path("out/report.html").read_text()
+    assert len(list(Path("out").glob("*/*-spread.*"))) == 4

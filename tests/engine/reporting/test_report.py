@@ -56,6 +56,13 @@ def test_tables_are_saved_as_numbers_and_as_markdown(breast):
     assert f"\n| cox | {cox['value']:.3f} | " in (breast.out / "tables/os_breast_all-leaderboard.md").read_text()
 
 
+def test_every_file_that_it_writes_is_listed(breast):
+    written = {
+        f"{path.parent.name}/{path.name}" for name in ("charts", "tables") for path in breast.out.glob(f"{name}/*")
+    }
+    assert {*(breast.out / "charts/.written").read_text().split(), "charts/.written"} == written
+
+
 def test_skipping_hard_cases_does_not_help_and_the_frontier_is_marked(visit):
     results = contest(picky=(40, 0.6, 2.0), steady=(30, 0, 1.0), cheap=(90, 0, 0.01))
     assert score_of(results, "picky", "accepted")["value"] > score_of(results, "steady", "accepted")["value"]

@@ -12,6 +12,7 @@ from harness.reporting.boards import boards_of
 from harness.reporting.findings import findings
 from harness.reporting.trends import repetition_findings
 from harness.reporting.verdicts import verdict
+from harness.study import Study, gather
 from harness.terminal import show_results
 
 SURVIVAL_WORDS = re.compile(r"\bevents?\b|censor|predicted time|median of", re.IGNORECASE)
@@ -120,6 +121,14 @@ def test_says_when_more_repetitions_stop_paying():
     assert repetition_findings(twice) == ["noisy was still gaining at 2 repetitions."]
     table = pl.read_csv(next(Path("out/tables").glob("*-repetitions.csv")))
     assert table["Cost per prediction"].to_list() == ["$0.50", "$1.00", "$1.50"] * 2
+
+
+def test_the_main_study_differs_from_the_keyless_one_only_in_its_models_and_images():
+    main, keyless = (Study(**gather(ROOT / f"examples/main_study{end}.yaml", {})) for end in ("", "_keyless"))
+    assert {name for name, value in main if value != getattr(keyless, name)} == {"data", "model", "plugin", "out"}
+    assert len(main.task) * len(main.evidence) * (len(main.model) - 1) == 48
+    assert [model.use.split("/")[0] for model in main.model] == ["openai", "google", "anthropic", "probe", "cox"]
+    assert main.baseline == main.model[3].label
 
 
 def test_the_keyless_main_study_answers_on_the_first_screen(visit):
