@@ -78,6 +78,11 @@ def cut_survival(
     known, weight = event | (days >= cuts[-1]), np.ones(len(days))
     for side in (developing, ~developing):
         times, _, followed = kaplan_meier(days[side], event[side])
+        if (followed[times < cuts[-1]] == 0).any():
+            raise InputError(
+                f"{task.name}: the test subjects' follow-up ends on day {times[-1]:,.0f}, before the last cut point "
+                f"on day {cuts[-1]:,.0f}, so none can be in the last class; use another split or fewer quantiles"
+            )
         weight[side] = 1 / np.append(1, followed)[np.searchsorted(times, np.minimum(days[side], cuts[-1]))]
     label = pl.Series("label", classes).gather(position).set(pl.Series(~known), None)
     return subjects.with_columns(label, weight=weight), classes, cuts.tolist()

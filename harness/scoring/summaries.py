@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from os.path import commonprefix
 from typing import Any, TypeVar
 
 import polars as pl
@@ -53,7 +54,13 @@ def _pool(group: list[Contest]) -> Contest:
             rows = stack([named[key].rows.filter(MAIN) for named in by_name])
             entries.append(Entry(*key, rows, None, entry.hourly_rate_usd))
     labels, endpoint = stack([contest.labels for contest in group]), first.about["endpoint"]
-    about = {"title": f"{endpoint} in all patients", "headline": ALL, "tasks": [c.task for c in group], "pooled": True}
+    shared = commonprefix([contest.about["title"] for contest in group]).rpartition(" in ")[0]
+    about = {
+        "title": f"{shared or endpoint} in all patients",
+        "headline": ALL,
+        "tasks": [c.task for c in group],
+        "pooled": True,
+    }
     return replace(
         first,
         task=f"{endpoint}_{ALL}",

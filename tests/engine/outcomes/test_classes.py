@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from classes import TASK, class_study, sample, samples
 from sksurv.nonparametric import kaplan_meier_estimator
-from support import patients, plugin, row, table
+from support import patients, plugin, row, table, treated
 
 import harness
 from harness.outcomes import kind_of
@@ -146,6 +146,10 @@ def test_weighted_quartiles_have_the_kaplan_meier_shares():
     np.testing.assert_allclose(shares, -np.diff([1, *survival[places], 0]))
     assert cohort["excluded"]["censored before the last class"] == 400 - cohort["eligible"] > 50
 
+    recent = table([line for n in range(5) for line in (*treated(f"r{n}"), row(f"r{n}", 9, "LAST_CONTACT"))])
+    sites = pl.concat([data.with_columns(site=pl.lit("old")), recent.with_columns(site=pl.lit("new"))])
+    with pytest.raises(harness.InputError, match="follow-up ends on day 9, before the last cut point"):
+        harness.plan(**settings | {"data": sites, "split": {"by": "site", "development": "old"}})
     with pytest.raises(harness.InputError, match="is not reached"):
         harness.plan(**settings | {"data": data.with_columns(pl.col("code").replace("MEDS_DEATH", "LAST_CONTACT"))})
 
