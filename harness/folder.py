@@ -30,6 +30,7 @@ EVIDENCE = "evidence"
 ANSWERS = "answers"
 CACHE = "cache"
 TABLES = "tables"
+WRITTEN = f"{CHARTS}/.written"
 FROZEN = "frozen"
 RECORD = "record"
 SCRATCH = ".harness.scratch"
@@ -88,10 +89,15 @@ class RunFolder:
         self.discard_report()
 
     def discard_report(self) -> None:
+        """A user's own files in `charts/` and `tables/` stay. The first release kept no list of its charts."""
         (self / REPORT).unlink(missing_ok=True)
-        for file in (*(self / CHARTS).glob("*"), *(self / TABLES).glob("*")):
-            if file.suffix in (".svg", ".pdf", ".csv", ".md"):
-                file.unlink()
+        written = set((self / WRITTEN).read_text(errors="replace").splitlines() if (self / WRITTEN).exists() else ())
+        unlisted = () if written else ("-cost.svg", "-time.svg", "-differences.svg", "-gains.svg")
+        for name in (CHARTS, TABLES):
+            for file in (self / name).glob("*"):
+                if f"{name}/{file.name}" in written or (name == CHARTS and file.name.endswith(unlisted)):
+                    file.unlink()
+        (self / WRITTEN).unlink(missing_ok=True)
 
     def _check_ours(self) -> None:
         if self.path.is_file():

@@ -111,7 +111,13 @@ def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
             for name, counts in item.paths.items()
         }
         options = create_model("Options", __base__=_Given, **fields)
-        about = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines, "described": {}}
+        about: dict[str, Any] = {
+            "file": file,
+            "sandbox": sandbox,
+            "registered_as": item.name,
+            "defined": item.defines,
+            "described": {},
+        }
         stand_in = type(
             file.stem,
             (Untrusted,),

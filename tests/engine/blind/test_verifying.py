@@ -95,6 +95,14 @@ def test_an_edited_journal_is_neither_scored_nor_sealed_again(run, statement):
             stage(out=run)
 
 
+def test_a_user_s_own_files_survive_a_new_scoring(run):
+    own = [run / "charts/mine-cost.svg", run / "tables/mine.csv"]
+    for path in own:
+        path.touch()
+    harness.score(out=run)
+    assert [*(run / "charts").iterdir(), *(run / "tables").iterdir()] == own
+
+
 def test_tidying_a_journal_alters_nothing(run):
     execute(run / "journal.sqlite", "VACUUM")
     assert harness.verify(out=run)["scored"]

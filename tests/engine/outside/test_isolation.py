@@ -123,6 +123,25 @@ def test_r_runs_isolated_from_the_host_s_own_copy(monkeypatch):
     assert harness.score(out="../run").execution["predictions", "failed"].row(0) == (619, 0)
 
 
+@needs_bubblewrap
+def test_a_cluster_s_workers_isolate_a_plugin_and_never_import_it(surroundings):
+    pytest.importorskip("distributed")
+    body = """
+    from looking import can, look
+    on_import = look()
+    can(lambda: Path(__file__).with_name("imported").touch())
+    def fit(self, cases, labels): pass
+    def learnt(self): return self.on_import
+    def predict(self, case): return 5
+    """
+    frozen_study(plugin=plugin(body), model="mine", blind={}, limit=3, **surroundings)
+    host = harness.predict(out=harness.export(out="run"), executor="dask", workers=1)
+    shutil.copy(host / "journal.sqlite", "run")
+    assert harness.score(out="run").execution["predictions", "failed"].row(0) == (3, 0)
+    assert [any(reached.values()) for reached in learnt()] == [False]
+    assert not Path("imported").exists()
+
+
 SEAMS = """
 kinds, batch_size = ("class",), 8
 class Options(harness.Options):
