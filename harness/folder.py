@@ -33,7 +33,7 @@ TABLES = "tables"
 WRITTEN = f"{CHARTS}/.written"
 FROZEN = "frozen"
 RECORD = "record"
-SCRATCH = ".harness.scratch"
+SCRATCH = ".harness.scratch-"
 _LOCK = ".harness.lock"
 SCORED = (RESULTS, PREDICTIONS, CALIBRATION, SETS)
 OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
@@ -62,19 +62,15 @@ class RunFolder:
                 if error.sqlite_errorname != "SQLITE_BUSY":
                     raise
                 raise InputError(f"{self.path} is in use by another harness process") from None
-            shutil.rmtree(self / SCRATCH, ignore_errors=True)  # what a killed process left
+            for left in self.path.glob(f"{SCRATCH}*"):  # by a process that was killed
+                shutil.rmtree(left, ignore_errors=True)
             yield
 
     @contextmanager
     def scratch(self) -> Iterator["RunFolder"]:
         """A temporary folder inside this one, so that even a killed process leaves no patient data elsewhere."""
-        (self / SCRATCH).mkdir(exist_ok=True)
-        try:
-            with TemporaryDirectory(dir=self / SCRATCH, ignore_cleanup_errors=True) as path:
-                yield RunFolder(Path(path).resolve())
-        finally:
-            with suppress(OSError):
-                (self / SCRATCH).rmdir()
+        with TemporaryDirectory(prefix=SCRATCH, dir=self.path, ignore_cleanup_errors=True) as path:
+            yield RunFolder(Path(path).resolve())
 
     def is_frozen(self) -> bool:
         """Either sign is enough, so that losing one does not make an ordinary folder of it."""

@@ -92,7 +92,7 @@ def test_a_fault_costs_one_attempt_and_leaves_no_process(fault, kind):
     assert faults == [(kind,)]
     assert lines("steps.log") == ["start", "fit", "predict", "start", "fit", *["predict"] * 4]
     assert not any(map(is_running, lines("children")))
-    assert not list(Path("run").glob("*scratch"))
+    assert not list(Path("run").glob("*scratch*"))
 
 
 def test_a_case_that_always_crashes_takes_no_other_with_it():
