@@ -40,9 +40,10 @@ class Expression(harness.Source):
         names = Names(self.options.names)
         subjects, notes = labels.of(matrix.samples, names) if labels else (matrix.samples.to_frame(), [UNLABELLED])
         facts = {LABEL: subjects[LABEL]} if labels else {}
+        codes = (GENE + matrix.genes).to_list()
         # Every subtype is a class, so that a classifier can call one that no labelled sample has.
         return harness.Dataset(
-            sample_events(matrix.samples, DIAGNOSIS, (GENE + matrix.genes).to_list(), matrix.values, facts),
+            sample_events(matrix.samples, DIAGNOSIS, codes, matrix.values, facts, compact=True),
             notes=tuple(notes),
             subjects=subjects.drop(LABEL, strict=False),
             files=tuple(filter(None, [file, labels_file])),

@@ -23,11 +23,13 @@ def sample_events(
     values: NDArray[np.float64],
     facts: Mapping[str, pl.Series],
     modality: str = "expression",
+    *,
+    compact: bool = False,
 ) -> pl.DataFrame:
     """`values` has a row per id and a column per code; NaN gives no row.
 
     `facts` are further rows by code, such as the label: a number, a text or a list of texts per id. Null gives no row.
-    If the values are finite or NaN, the result may be given to a `Dataset` as `checked`.
+    `compact` keeps codes as an enumeration, for a large table of finite values that goes to a `Dataset` as `checked`.
     """
     subjects = ids.cast(pl.String).to_frame("subject_id")
     parts = [subjects.with_columns(code=pl.lit(code), modality=pl.lit("ehr")) for code in (diagnosis, SAMPLE)]
@@ -51,4 +53,5 @@ def sample_events(
     )
     events = pl.concat([head.select(*cells.columns, "text_value").cast(pl.Schema(enums)), cells], how="diagonal")
     constants = (pl.lit(head[name][0], head.schema[name]).alias(name) for name in ("time", "available_time", "path"))
-    return events.with_columns(constants).select(head.columns)
+    events = events.with_columns(constants).select(head.columns)
+    return events if compact else events.cast(head.schema)
