@@ -20,7 +20,7 @@ _CONFIG = {
     "title": {"anchor": "start", "fontSize": 14, "color": INK, "subtitleColor": "#55606b", "offset": 12},
     "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "gridColor": "#eceff2"},
     "header": {"labelFontSize": 12, "labelColor": INK},
-    "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400},
+    "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400, "symbolOpacity": 1},
 }
 _OUTSIDE = "a chart must hold its own data, and no link or image"
 
@@ -50,6 +50,14 @@ def number(field: str, **more: Any) -> Spec:
 
 def colour(field: str, names: Sequence[str], colours: Sequence[str] = COLOURS, **more: Any) -> Spec:
     return {"field": field, "type": "nominal", "scale": {"domain": list(names), "range": list(colours)}, **more}
+
+
+def chance_line(chance: float | None, y: Spec, width: int) -> list[Spec]:
+    if chance is None:
+        return []
+    word = {"type": "text", "text": "chance", "x": width - 3, "align": "right", "dy": -6, "fontSize": 10}
+    at_chance = {"data": {"values": [{y["field"]: chance}]}, "encoding": {"y": y}}
+    return [at_chance | {"mark": {"type": "rule", "color": "#c3c9cf"}}, at_chance | {"mark": word | {"color": FAINT}}]
 
 
 def _points_outside(part: object) -> bool:

@@ -44,7 +44,7 @@ class Classifier(harness.Predictor):
         self._scaler = StandardScaler(copy=False)
         self._model = self._tuned(X).fit(self._scaler.fit_transform(_some_column(X)), y)
 
-    def predict_many(self, cases: harness.Cases) -> "list[harness.Scores]":
+    def predict_many(self, cases: harness.Cases) -> list[harness.Scores]:
         X = self._matrix.transform(cases)
         for step in self._steps.values():
             X = step.transform(X)
@@ -111,6 +111,11 @@ class Classifier(harness.Predictor):
 
 def _some_column(X: NDArray[np.float64]) -> NDArray[np.float64]:
     return X if X.size else np.zeros((len(X), 1))
+
+
+def _threads(rows: int) -> int:
+    """On a small fold, threads cost more than they save."""
+    return 1 if rows < 1000 else -1
 
 
 class Logistic(Classifier):
@@ -185,7 +190,7 @@ class Forest(Classifier):
     def estimator(self, rows: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
-        return RandomForestClassifier(self.options.trees, random_state=self._seed)
+        return RandomForestClassifier(self.options.trees, random_state=self._seed, n_jobs=_threads(rows))
 
 
 class Xgboost(Classifier):
@@ -202,8 +207,7 @@ class Xgboost(Classifier):
     def estimator(self, rows: int) -> Any:
         from xgboost import XGBClassifier
 
-        threads = 1 if rows < 1000 else None  # on a small fold, threads cost more than they save
-        return XGBClassifier(n_estimators=self.options.trees, random_state=self._seed, n_jobs=threads)
+        return XGBClassifier(n_estimators=self.options.trees, random_state=self._seed, n_jobs=_threads(rows))
 
 
 class NaiveBayes(Classifier):
