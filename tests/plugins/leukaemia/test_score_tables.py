@@ -78,6 +78,7 @@ def test_names_adds_spellings_and_subtypes():
     write("t.csv", TABLE.replace("iAMP21", "ZEB2").replace("one,Ph,", "one,Philadelphia,"))
     rows = answers(run({"use": "t.csv", "names": {"ZEB2": "ZEB2", "Philadelphia": "Ph"}}, "scores"))
     assert (rows["a"]["call"], rows["c"]["call"]) == ("BCR::ABL1", "ZEB2")
+    assert Names({"Other": "unknown"}).common("other", "") is None
 
 
 def test_no_spelling_has_two_meanings():
