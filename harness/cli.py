@@ -51,7 +51,7 @@ def _show_scored(results: "Results", *, reported: bool) -> None:
 
     terminal.show_results(results, results.out, reported=reported)
     if results.out and results.get("assurances"):
-        terminal.show_assurances(results, RunFolder(results.out))
+        terminal.show_receipt(RunFolder(results.out))
 
 
 @app.command()

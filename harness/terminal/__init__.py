@@ -1,9 +1,9 @@
 """What the command line prints: progress on standard error, results on standard output."""
 
-from .blind import show_assurances as show_assurances
 from .blind import show_export as show_export
 from .blind import show_frozen as show_frozen
 from .blind import show_kit as show_kit
+from .blind import show_receipt as show_receipt
 from .blind import show_release as show_release
 from .blind import show_seal as show_seal
 from .blind import show_verified as show_verified

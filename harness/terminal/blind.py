@@ -43,11 +43,7 @@ def show_seal(folder: RunFolder) -> None:
         out.print(f"harness score out=FOLDER seal={seal.digest}")
 
 
-def show_assurances(results: Mapping[str, Any], folder: RunFolder) -> None:
-    out.print()
-    for line in results["assurances"]:
-        style = None if line["enforced"] else "yellow"
-        out.print(f"{line['topic']}: {line['statement']}", style=style, soft_wrap=not out.is_terminal)
+def show_receipt(folder: RunFolder) -> None:
     out.print(f"\nThis scoring is recorded. Its receipt, to publish:\n{Chain(folder, RECORD).links[-1].digest}")
 
 
