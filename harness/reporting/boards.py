@@ -217,7 +217,7 @@ def boards_of(results: Record) -> list[Board]:
         if covered:
             cohorts[name] = {key: cohorts[covered[0]][key] for key in ("data", "simulated")} | {"notes": []}
         own = {title: [*groups[None], *groups[name]] for title, groups in by_task.items()}
-        conditions = grouped(own["scores"], "evidence")
+        conditions = grouped((score for score in own["scores"] if score["group"] == "all"), "evidence")
         for evidence in conditions:
             records = defaultdict(
                 list, {k: [r for r in own[k] if r.get("evidence", evidence) == evidence] for k in own}
