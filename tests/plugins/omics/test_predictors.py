@@ -1,16 +1,14 @@
 import json
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from omics_support import HODGKIN, hodgkin_like, needs_hodgkin, planted, saved, soft
 from sklearn.metrics import roc_auc_score
-from support import ROOT, score_of
+from support import score_of
 
 import harness
 from harness import extras
@@ -39,7 +37,10 @@ def scores(model, cases):
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_each_model_learns_with_every_step(name):
     X, y = planted(90, 12, shift=3)
-    cases, tune = cases_of(X), {} if name in ("logistic", "naive_bayes") else {"tune": {"trials": 10 if name == "tree" else 2}}
+    cases, tune = (
+        cases_of(X),
+        {} if name in ("logistic", "naive_bayes") else {"tune": {"trials": 10 if name == "tree" else 2}},
+    )
     steps = {"filter": True, "rfe": {"features": 2}, "smote": True} | tune
     model = fitted(name, cases[:60], np.array(["a", "b"])[y[:60]], **steps)
     answers, learnt = model.predict_many(harness.Cases(cases[60:])), json.loads(json.dumps(model.learnt()))
