@@ -1,6 +1,5 @@
 """The two feature selectors, as scikit-learn transformers."""
 
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +10,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .fitting import Supervised, quickly
+from .fitting import Supervised
 from .information import Information
-from .svm import bounded_svc, check_rows
+from .svm import check_rows, pair_coefficients
 
 BLOCK_CELLS = 2_000_000
 HALVE_ABOVE = 1000
@@ -77,23 +76,11 @@ class SvmRfe(_Selector):
         kept = np.arange(X.shape[1])
         X = X - X.mean(axis=0)  # changes no weight, and keeps the kernel well conditioned
         kernel = X @ X.T
-        with quickly():
-            while len(kept) > self.features:
-                svm = bounded_svc(kernel="precomputed", C=self.C).fit(kernel, y)
-                importance = np.square(_pair_coefficients(svm, len(X)) @ X).sum(axis=0)
-                left = max(len(kept) // 2, HALVE_ABOVE, self.features) if len(kept) > HALVE_ABOVE else len(kept) - 1
-                dropped = np.argsort(importance, kind="stable")[: len(kept) - left]
-                kernel -= X[:, dropped] @ X[:, dropped].T
-                X, kept = np.delete(X, dropped, axis=1), np.delete(kept, dropped)
+        while len(kept) > self.features:
+            importance = np.square(pair_coefficients(kernel, y, self.C) @ X).sum(axis=0)
+            left = max(len(kept) // 2, HALVE_ABOVE, self.features) if len(kept) > HALVE_ABOVE else len(kept) - 1
+            dropped = np.argsort(importance, kind="stable")[: len(kept) - left]
+            kernel -= X[:, dropped] @ X[:, dropped].T
+            X, kept = np.delete(X, dropped, axis=1), np.delete(kept, dropped)
         self.support_ = np.isin(np.arange(self.n_features_in_), kept)
         return self
-
-
-def _pair_coefficients(svm: Any, rows: int) -> NDArray[np.float64]:
-    """Each row's dual coefficient in the machine of each pair of classes, from libsvm's packed form."""
-    classes = len(svm.classes_)
-    owner = np.repeat(np.arange(classes), svm.n_support_)
-    coefficients = np.zeros((classes * (classes - 1) // 2, rows))
-    for pair, (a, b) in enumerate(combinations(range(classes), 2)):
-        coefficients[pair, svm.support_] = svm.dual_coef_[b - 1] * (owner == a) + svm.dual_coef_[a] * (owner == b)
-    return coefficients
