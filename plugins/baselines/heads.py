@@ -28,8 +28,9 @@ class _Ridge:
     ) -> tuple[Floats, Floats, Floats]:
         """The coefficients, the unpenalised parameters, and the mean row's score, which those take as zero."""
         weights = np.ones(features.shape[0]) if weights is None else np.asarray(weights, dtype=np.float64)
-        self.alpha, coefficients, own, mean = fit_ridge(features, likelihood, weights, self._given, self._seed)
-        return coefficients, own, mean @ coefficients
+        fit = fit_ridge(features, likelihood, weights, self._given, self._seed)
+        self.alpha, self.held_out_loss = fit.alpha, fit.held_out_loss
+        return fit.coefficients, fit.own, fit.mean @ fit.coefficients
 
 
 class RidgeCox(_Ridge):

@@ -13,6 +13,9 @@ import harness
 
 from .vectors import Standardised, VectorCache
 
+BLOCK_WEIGHTS = (0, 1 / 3, 3)
+"""Tried beside 1."""
+
 
 class SurvivalModel(harness.Predictor):
     """Turns cases into a matrix, fits a survival model to it, and answers with the restricted mean."""
@@ -23,10 +26,14 @@ class SurvivalModel(harness.Predictor):
     model: Any
 
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        outcomes = self._outcomes(labels)
+        self.model.fit(self.encoder.fit_transform(cases), *outcomes)
+
+    def _outcomes(self, labels: pl.DataFrame) -> tuple[Any, ...]:
+        """What the model's `fit` takes after the features."""
         if not labels["event"].any():
             raise harness.Failure("fit_error", "the development split has no event to learn from")
-        days, event = labels["days"].to_numpy().astype(np.float64), labels["event"].to_numpy()
-        self.model.fit(self.encoder.fit_transform(cases), days, event, self.task.horizon_days)
+        return labels["days"].to_numpy().astype(np.float64), labels["event"].to_numpy(), self.task.horizon_days
 
     def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
         times, survival = self.model.curves(self.encoder.transform(cases))
@@ -43,17 +50,23 @@ class LinearProbe(SurvivalModel):
     kinds: ClassVar[tuple[str, ...]] = ("time_to_event", "class", "ordinal")
 
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        outcomes = self._outcomes(labels)
+        self.model = self._head(self.encoder.fit_transform(cases), outcomes)
+
+    def _outcomes(self, labels: pl.DataFrame) -> tuple[Any, ...]:
+        if self.task.kind == "time_to_event":
+            return super()._outcomes(labels)
+        if labels.is_empty():
+            raise harness.Failure("fit_error", "the development split has no subject to learn from")
+        return self.task.indicators(labels), labels["weight"].to_numpy() if "weight" in labels.columns else None
+
+    def _head(self, features: Any, outcomes: tuple[Any, ...]) -> Any:
         from .heads import RidgeCox, RidgeLogistic, RidgeOrdinal
 
-        head = {"time_to_event": RidgeCox, "class": RidgeLogistic, "ordinal": RidgeOrdinal}[self.task.kind]
-        self.model = head(self.options.alpha, self.seed)
-        if self.task.kind == "time_to_event":
-            return super().fit(cases, labels)
-        if not cases:
-            raise harness.Failure("fit_error", "the development split has no subject to learn from")
-        weights = labels["weight"].to_numpy() if "weight" in labels.columns else None
-        self.model.fit(self.encoder.fit_transform(cases), self.task.indicators(labels), weights)
-        return None
+        kinds = {"time_to_event": RidgeCox, "class": RidgeLogistic, "ordinal": RidgeOrdinal}
+        head: Any = kinds[self.task.kind](self.options.alpha, self.seed)
+        head.fit(features, *outcomes)
+        return head
 
     def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
         if self.task.kind == "time_to_event":
@@ -74,6 +87,26 @@ class Probe(LinearProbe):
     def embed(self, cases: harness.Cases) -> Any:
         """A row of numbers for each case, from that case alone. NaN marks a part that the case lacks."""
         raise NotImplementedError
+
+    def blocks(self) -> dict[str, slice]:
+        """Named runs of columns, such as a modality's, that may deserve more or less weight than the rest."""
+        return {}
+
+    def _head(self, features: Any, outcomes: tuple[Any, ...]) -> Any:
+        """Weighs each block in turn by held-out likelihood, since under one penalty a noisy block drowns the rest."""
+        best, weights = super()._head(features, outcomes), np.ones(features.shape[1])
+        blocks = {name: columns for name, columns in self.blocks().items() if features[:, columns].any()}
+        for columns in blocks.values() if np.isfinite(best.held_out_loss) else ():
+            for weight in BLOCK_WEIGHTS:
+                (tried := weights.copy())[columns] = weight
+                if (head := super()._head(features * tried, outcomes)).held_out_loss < best.held_out_loss:
+                    best, weights = head, tried
+        self.encoder.weights = weights
+        self._block_weights = {name: weights[columns][0] for name, columns in blocks.items()}
+        return best
+
+    def learnt(self) -> dict[str, Any]:
+        return super().learnt() | {"block_weights": self._block_weights}
 
     @cached_property
     def encoder(self) -> Standardised:

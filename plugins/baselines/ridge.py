@@ -5,7 +5,7 @@ same in any rotation, so the axes change no result: they leave at most one colum
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,35 +45,45 @@ class Likelihood(Protocol):
         """The negative log likelihood summed over fits, and its gradients in `scores` and `own`."""
 
 
+class Fit(NamedTuple):
+    alpha: float
+    held_out_loss: float
+    """Infinite if no penalty was tried."""
+    coefficients: Floats
+    """Columns × outputs."""
+    own: Floats
+    mean: Floats
+    """Of the features. Its scores are zero."""
+
+
 def fit_ridge(
     features: Any, likelihood: Callable[[Rows], Likelihood], weights: Floats, alpha: float | None, seed: int
-) -> tuple[float, Floats, Floats, Floats]:
-    """Minimise the weighted loss plus `alpha` / 2 × the squared coefficients. `likelihood` gives that of some rows.
-
-    Returns `alpha`, the coefficients (columns × outputs), `own`, and the features' mean, at which scores are zero.
-    """
+) -> Fit:
+    """Minimise the weighted loss plus `alpha` / 2 × the squared coefficients. `likelihood` gives that of some rows."""
     whole = likelihood(np.arange(len(weights)))
     design = _Design(features)
     with _THREADS.limit(limits=1, user_api="blas"):  # NumPy's and SciPy's thread pools starve each other on vectors
-        alpha = alpha or _tune(design, likelihood, whole.strata, weights, seed)
+        alpha, loss = (alpha, np.inf) if alpha else _tune(design, likelihood, whole.strata, weights, seed)
         problem = _Problem(design.rows(slice(None)), design.variances, whole, weights[:, None])
         problem.solve(alpha, tolerance=1e-13)
-    return alpha, design.back(problem.coefficients), problem.own[:, 0], design.mean
+    return Fit(alpha, loss, design.back(problem.coefficients), problem.own[:, 0], design.mean)
 
 
 class _Design:
     """The centred features, rotated to their principal axes if they are dense. `back` unrotates coefficients."""
 
     def __init__(self, features: Any) -> None:
-        size, self.width = features.shape
+        size, width = features.shape
+        self.width = width if sparse.issparse(features) else max(1, int(features.any(axis=0).sum()))
+        """Without the columns of zeros, so that adding some changes no penalty."""
         self.mean = np.asarray(features.mean(axis=0, dtype=np.float64))
-        self._features, self._axes, self._rotated = features, sparse.eye_array(self.width, format="csr"), None
+        self._features, self._axes, self._rotated = features, sparse.eye_array(width, format="csr"), None
         if sparse.issparse(features):
             self._features = sparse.csr_array(features)
             self.variances = np.maximum((self._features * self._features).mean(axis=0) - self.mean**2, 0)
-        elif min(size, self.width) > MAX_AXES:
+        elif min(size, width) > MAX_AXES:
             self.variances = features.var(axis=0, dtype=np.float64)
-        elif size >= self.width:
+        elif size >= width:
             sample = features[:: -(-size // MAX_TUNING_SUBJECTS)] - self.mean  # any rotation is exact
             squares, self._axes = np.linalg.eigh(sample.T @ sample)
             self.variances = np.maximum(squares, 0) / len(sample)
@@ -132,14 +142,16 @@ class _Problem:
             move(minimize(penalised, start, method="L-BFGS-B", jac=True, options=options).x)
 
 
-def _tune(design: _Design, likelihood: Callable[[Rows], Likelihood], strata: Rows, weights: Floats, seed: int) -> float:
-    """The penalty with the best held-out likelihood: that of all subjects, less that of the training fold."""
+def _tune(
+    design: _Design, likelihood: Callable[[Rows], Likelihood], strata: Rows, weights: Floats, seed: int
+) -> tuple[float, float]:
+    """The best penalty, and its held-out loss: that of all subjects, less that of the training fold."""
     chosen = np.random.default_rng(seed).permutation(len(weights))[:MAX_TUNING_SUBJECTS]
     chosen = chosen[np.argsort(strata[chosen], kind="stable")]  # dealt out in turn, each stratum spreads evenly
     penalties = _penalties(design, len(chosen)) * weights.mean()
     counts = np.bincount(strata[chosen])
     if (subset := likelihood(chosen)).informative < FOLDS:
-        return float(penalties[len(penalties) // 2])
+        return float(penalties[len(penalties) // 2]), np.inf
     held_out = np.arange(len(chosen))[:, None] % FOLDS == np.arange(FOLDS)
     held_out[counts[strata[chosen]] == 1] = False  # no fit could have heard of its class
     everyone = np.tile(weights[chosen, None], FOLDS)
@@ -151,7 +163,7 @@ def _tune(design: _Design, likelihood: Callable[[Rows], Likelihood], strata: Row
         losses.append((problem.loss(everyone)[0] - problem.loss(training)[0]) / weights.mean())
         if len(losses) - np.argmin(losses) > 2 and losses[-1] > min(losses) + PATIENCE:
             break
-    return float(penalties[np.argmin(losses)])
+    return float(penalties[np.argmin(losses)]), min(losses)
 
 
 def _penalties(design: _Design, subjects: int) -> Floats:

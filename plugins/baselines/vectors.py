@@ -48,6 +48,8 @@ class Standardised:
 
     def __init__(self, vectors: Callable[[harness.Cases], NDArray[np.float32]]) -> None:
         self._vectors = vectors
+        self.weights: NDArray[np.float64] = np.ones(1)
+        """What `transform` then multiplies the columns by."""
 
     def fit_transform(self, cases: harness.Cases) -> NDArray[np.float64]:
         vectors = self._vectors(cases)
@@ -59,7 +61,7 @@ class Standardised:
         return self._scaled(vectors)
 
     def transform(self, cases: harness.Cases) -> NDArray[np.float64]:
-        return self._scaled(self._vectors(cases))
+        return self._scaled(self._vectors(cases)) * self.weights
 
     def _scaled(self, vectors: NDArray[np.float32]) -> NDArray[np.float64]:
         scaled: NDArray[np.float64] = vectors - self._mean

@@ -104,6 +104,12 @@ class Pretrained(Probe):
             parts += [self._images(self._vision, cases, modality) for modality in MODALITIES]
         return np.hstack(parts)
 
+    def blocks(self) -> dict[str, slice]:
+        if not self._vision:
+            return {}
+        width = self._vision.width
+        return dict(zip(MODALITIES, [slice(-2 * width, -width), slice(-width, None)], strict=True))
+
     def _images(self, vision: "ImageEncoder", cases: harness.Cases, modality: str) -> NDArray[np.float32]:
         """The mean of each case's images of one modality, or NaN if it has none."""
         shown = [(row, image) for row, case in enumerate(cases) for image in case.images if image.modality == modality]

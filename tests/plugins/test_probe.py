@@ -10,6 +10,7 @@ from classes import class_study, sample, samples
 from support import ROOT, cli, lines, patients, plugin, score_of, study
 
 import harness
+from harness_plugins.baselines import Probe
 from harness_plugins.baselines.predictors import Random, TextProbe
 from harness_plugins.baselines.vectors import Standardised
 from harness_plugins.foundation.precomputed import read_embeddings
@@ -77,6 +78,22 @@ def test_a_development_subject_may_have_several_labels():
         total=(pl.col("score:A") + pl.col("score:B")).mean()
     )
     assert totals.filter("both")["total"].item() > 1.2 > totals.filter(~pl.col("both"))["total"].item()
+
+
+def test_a_block_of_noise_is_weighed_down():
+    class Noisy(Probe):
+        def embed(self, cases):
+            return vectors[[int(case.id) for case in cases]]
+
+        def blocks(self):
+            return {"noise": slice(2, None)}
+
+    vectors = np.random.default_rng(0).normal(size=(100, 300))
+    cases = harness.Cases.over(pl.DataFrame(), [(str(n), str(n), 0) for n in range(100)], {})
+    model = Noisy.create(task=harness.Brief(kind="class", classes=("no", "yes")))
+    model.fit(cases[:60], pl.DataFrame({"label": np.where(vectors[:60, 0] > 0, "yes", "no")}))
+    assert model.learnt()["block_weights"] == {"noise": 0}
+    assert np.mean(model.predict_many(cases[60:]).argmax(axis=1) == (vectors[60:, 0] > 0)) > 0.9
 
 
 def test_ordinal_weights_reach_the_head():
