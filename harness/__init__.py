@@ -7,12 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api import amend as amend
+    from .api import apply as apply
+    from .api import calibrate as calibrate
+    from .api import export as export
+    from .api import freeze as freeze
+    from .api import kit as kit
     from .api import plan as plan
     from .api import predict as predict
     from .api import prepare as prepare
+    from .api import release as release
     from .api import report as report
     from .api import run as run
     from .api import score as score
+    from .api import verify as verify
     from .case import Case as Case
     from .case import Cases as Cases
     from .errors import Failure as Failure
@@ -33,6 +41,7 @@ if TYPE_CHECKING:
     from .language.messages import Usage as Usage
     from .language.model import LanguageModel as LanguageModel
     from .outcomes.classes import Scores as Scores
+    from .outside.command import Command as Command
     from .predictor import Brief as Brief
     from .predictor import Predictor as Predictor
     from .renderer import Renderer as Renderer
@@ -49,7 +58,22 @@ if TYPE_CHECKING:
     from .survival import restricted_mean as restricted_mean
 
 _EXPORTS = {
-    "api": ("plan", "predict", "prepare", "report", "run", "score"),
+    "api": (
+        "amend",
+        "apply",
+        "calibrate",
+        "export",
+        "freeze",
+        "kit",
+        "plan",
+        "predict",
+        "prepare",
+        "release",
+        "report",
+        "run",
+        "score",
+        "verify",
+    ),
     "case": ("Case", "Cases"),
     "errors": ("Failure", "Inestimable", "InputError", "Stopped"),
     "extras": ("require_extra",),
@@ -60,6 +84,7 @@ _EXPORTS = {
     "language.messages": ("ApiError", "Limits", "Outcome", "Reply", "Request", "Usage"),
     "language.model": ("LanguageModel",),
     "outcomes.classes": ("Scores",),
+    "outside.command": ("Command",),
     "predictor": ("Brief", "Predictor"),
     "renderer": ("Renderer", "Series", "reading_image"),
     "results": ("Results",),

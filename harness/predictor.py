@@ -62,6 +62,8 @@ class Predictor:
     attached: pl.DataFrame | None = None
     """What `attachment` gave, with `case_id` in place of `subject_id`."""
     _charged: dict[str, float]
+    _code: ClassVar[str | None] = None
+    """The hash of its source, if that was not imported here."""
 
     @classmethod
     def create(cls, options: Mapping[str, Any] | None = None, *, task: Brief = task, seed: int = 0) -> Self:
@@ -81,6 +83,11 @@ class Predictor:
         return inspect.getattr_static(cls, method) is not inspect.getattr_static(Predictor, method)
 
     @classmethod
+    def configured(cls, options: Any) -> type["Predictor"]:
+        """The class to use under these options. Return a subclass if they decide, say, `deterministic`."""
+        return cls
+
+    @classmethod
     def attachment(cls, options: Any) -> pl.DataFrame | None:
         """A table by the source's `subject_id`, such as precomputed embeddings. `prepare` keeps it as evidence."""
         return None
@@ -89,6 +96,11 @@ class Predictor:
     def identify(cls, use: str, options: Any) -> Any:
         """What else decides its answers, as JSON values, such as the revision of a model that `use` names."""
         return None
+
+    @classmethod
+    def reads(cls, use: str, options: Any) -> list[Path]:
+        """What an installed or trusted plugin opens besides its `Path` options. Isolation lets it see them."""
+        return []
 
     @classmethod
     def measured(cls, options: Any) -> bool:

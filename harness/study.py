@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_v
 
 from .blind.settings import Blind
 from .errors import InputError, unknown
+from .extras import require_extra
 from .image import ImageSettings
 from .inputs.settings import Many, NonNegative, Options, Positive, validate
 from .inputs.yaml_files import merge, read_mapping
@@ -27,6 +28,14 @@ _SECRET_NAME = re.compile(
 def _condition(name: str) -> str:
     if name.lower() not in CONDITIONS:
         raise ValueError(unknown("evidence condition", name, CONDITIONS))
+    return name.lower()
+
+
+def _executor(name: str) -> str:
+    if name.lower() != "local":
+        if name.lower() != "dask" and not re.fullmatch(r"(tcp|tls)://[^/@\s]+:\d+", name, re.IGNORECASE):
+            raise ValueError("it must be local, dask, or a scheduler's address such as tcp://HOST:8786")
+        require_extra("cluster", "distributed", what="executor=" + name)
     return name.lower()
 
 
@@ -99,26 +108,30 @@ class SplitSpec(Options):
     development: Many[str] = []
     """The share of subjects for development (default 0.33), or with `by` the values that go there."""
     by: str | None = None
-    """A column or code of the event table that decides each subject's side."""
+    """A further column of the data, which decides each subject's side."""
     folds: int | None = Field(default=None, ge=2, le=100)
     """Cross-validate in this many folds, in place of one holdout."""
-    repeats: int = Field(default=1, ge=1, le=100)
-    """Repeat the cross-validation with other folds, and each of the `shares` with other subjects."""
+    repeats: int | None = Field(default=None, ge=1, le=100)
+    """Repeat the cross-validation with other folds, and each of the `shares` with other subjects. Default: 1."""
     shares: Many[Share] = Field(default=[], max_length=30)
     """For a learning curve: also fit on these shares of the development subjects."""
     calibration: Share | None = None
     """The share of the development subjects that a fitted model leaves for calibration. With an alpha: 0.5."""
-    calibrate_on: Literal["single", "all"] = "single"
-    """With `single`, subjects who have several true classes are always tested, in a group of their own."""
+    calibrate_on: Literal["single", "all"] | None = None
+    """With `single`, the default, subjects who have several true classes are always tested, in their own group."""
 
     def over(self, default: "SplitSpec") -> "SplitSpec":
         """A study's settings laid over a task's. A design of the study's own replaces the task's."""
         given = self.model_dump(exclude_defaults=True)
         kept = default.model_dump(exclude=_DESIGN | {"repeats"} if _DESIGN & set(given) else set())
         merged = validate(SplitSpec, kept | given, "split")
-        if merged.repeats > 1 and not (merged.folds or merged.shares):
+        if merged.rounds > 1 and not (merged.folds or merged.shares):
             raise InputError("split: repeats needs folds or shares")
         return merged
+
+    @property
+    def rounds(self) -> int:
+        return self.repeats or 1
 
     @property
     def share(self) -> float:
@@ -170,7 +183,7 @@ class Scoring(Options):
     reference: str = "test"
     """Whose censoring sets the weights: `test`, `development`, `all`, or the path of a labels file."""
     metrics: Many[str] = []
-    """The scorers to run besides the task's ranking metric. Default: all that serve the outcome kind."""
+    """The scorers to run besides the ranking metric. Default: the task's, else all that serve the outcome kind."""
     alpha: Many[Share] = Field(default=[], max_length=20)
     """For classes: the shares of true labels that prediction sets may miss. Default: the task's."""
     hourly_rate_usd: NonNegative = 1.0
@@ -192,7 +205,7 @@ class Study(Options):
     model: Many[ModelSpec] = Field(default=[], max_length=MAX_MODELS)
     """The predictors to compare. Default: each task's own list."""
     evidence: Many[Annotated[str, AfterValidator(_condition)]] = Field(default=["all"], min_length=1)
-    """The evidence conditions to run."""
+    """Any of `all`, `ehr`, `ehr+pathology`, `ehr+radiology` and `ehr+pathology+radiology`."""
     images: ImageSettings = Field(default_factory=ImageSettings)
     split: SplitSpec = Field(default_factory=SplitSpec)
     lines: Literal["auto", "recorded", "progression", "new_agent"] = "auto"
@@ -209,18 +222,25 @@ class Study(Options):
     retries: int = Field(default=4, ge=0, le=100)
     """Further attempts after the first, per repetition."""
     timeout: Positive = 600
-    """Seconds per attempt."""
+    """Seconds per attempt, or per call of a language model."""
+    fit_timeout: Positive | None = None
+    """Seconds for one fit. Default: no limit, but a warning once it has taken longer than `timeout`."""
     concurrency: int = Field(default=16, ge=1, le=1024)
     """Attempts in flight at once."""
+    executor: Annotated[str, AfterValidator(_executor)] = Field(default="local", exclude=True)
+    """Where images and local models run: `local`, `dask`, or a scheduler's `tcp://HOST:PORT`. Not saved."""
+    workers: int | None = Field(default=None, ge=1, le=1024, exclude=True)
+    """How many processes `executor=dask` starts. Default: one per core. Not saved."""
     budget: NonNegative | None = None
     """The cap on API spend in USD, for the whole run folder."""
     limit: int | None = Field(default=None, ge=1)
     """Only this many test patients, to try things out."""
     seed: int = Field(default=0, ge=0, lt=2**32)
+    """Sets the split, the order of cases, the models' seeds and the resamples."""
     scoring: Scoring = Field(default_factory=Scoring)
     blind: Blind = Field(default_factory=Blind)
     out: Path | None = None
-    """The run folder. Default: `runs/<task names>`."""
+    """The run folder. Default: `runs/<task names>`, joined by `+`."""
 
     @field_validator("data", "images", "split", "audit", "scoring", "blind", mode="before")
     @classmethod
@@ -255,6 +275,7 @@ def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, A
 def _anchored(study: Study, folder: Path) -> dict[str, Any]:
     """A study file's own settings, with its paths read relative to `folder`."""
     values = study.model_dump(exclude_unset=True)
+    values |= {name: getattr(study, name) for name in study.model_fields_set - set(values)}
     if study.task:
         values["task"] = [folder / Path(t).expanduser() if is_task_file(t) else t for t in study.task]
     if study.plugin:

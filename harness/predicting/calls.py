@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from queue import SimpleQueue
@@ -54,6 +54,20 @@ class Caller:
             if due is None or asyncio.get_running_loop().time() <= due:
                 return result
         raise Failure("timeout", f"no answer within {timeout:g} seconds")
+
+    async def call_many(self, function: Callable[..., Any], cases: Sized, *, timeout: float | None) -> list[Any]:
+        answers = await self.call(function, cases, timeout=timeout)
+        if (
+            isinstance(answers, str | bytes | dict | set)
+            or hasattr(answers, "columns")
+            or not isinstance(answers, Iterable)
+        ):
+            raise Failure("invalid", f"predict_many must return a sequence, but gave {type(answers).__name__}")
+        if isinstance(answers, Iterator):  # a generator does its work now
+            answers = await self.call(list, answers, timeout=timeout)
+        if len(answers := list(answers)) != len(cases):
+            raise Failure("invalid", "predict_many must return one answer for each case")
+        return answers
 
     def _on_thread(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> asyncio.Future[Any]:
         if self._idle:

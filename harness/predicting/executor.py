@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import polars as pl
 
@@ -11,6 +11,9 @@ from ..journal import Attempt
 from ..ledger import Account
 from ..predictor import Brief
 from ..study import ModelSpec
+
+if TYPE_CHECKING:
+    from ..outside.isolation import Isolation
 
 
 class Pending(NamedTuple):
@@ -25,6 +28,8 @@ class Job:
     """One model on one split. It can be pickled, and holds no label but that split's development labels."""
 
     model: ModelSpec
+    code: str
+    """The hash of the model's code, which a worker's must equal."""
     brief: Brief
     seed: int
     evidence: Path
@@ -39,6 +44,8 @@ class Job:
     concurrency: int
     attached: Path | None
     cache: Path
+    isolation: "Isolation | None" = None
+    """In a frozen study."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,11 @@ class Recorder:
     """For model calls, which are made only by the coordinator."""
 
 
+def is_last(attempt: Attempt, retries: int) -> bool:
+    """Whether its repetition has ended, for this run."""
+    return attempt.attempt > retries or attempt.final_under is not None or attempt.status in ("accepted", "fit_error")
+
+
 class Executor(Protocol):
     async def run(self, job: Job, record: Recorder) -> None:
-        """Make every pending prediction, delivering each attempt before its worker starts another."""
+        """Make every pending prediction, delivering the attempts as they end."""

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, RunFolder, write_csv
+from ..calibrations.sets import sets_of
+from ..folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, SETS, RunFolder, write_csv
 from ..progress import Progress
 from ..protocol import versions
 from ..registry import Registry
+from ..reporting.figures import scorer_alarms
 from ..results import Results
 from ..study import Study
 from .board import Board
@@ -75,11 +77,14 @@ def score_all(
     settings |= {"seed": study.seed, "baseline": study.baseline}
     document = {"format": FORMAT, **lists, "spend": contests[0].spend, "scoring": settings, "packages": versions()}
     document |= extra or {}
+    document["alarms"] = scorer_alarms(document, registry)
     predictions = predictions_of(contests)
     if folder:
         folder.discard_results()
         write_csv(predictions, folder / PREDICTIONS)
         if calibrated := [contest for contest in contests if 0 in contest.held]:
             write_csv(predictions_of(calibrated, "calibration"), folder / CALIBRATION)
+        if thresholds := lists.get("set_thresholds"):
+            write_csv(sets_of(contests, thresholds), folder / SETS)
         folder.write(RESULTS, document)
     return Results(document, predictions, folder.path if folder else None)
