@@ -19,8 +19,8 @@ from distributed import Client, KilledWorker, LocalCluster, Security, comm
 from distributed.client import ClosedClientError, FutureCancelledError
 from joblib.externals import loky  # noqa: F401 (it registers the start method)
 
+from .calls import run_to_end
 from .errors import Halt, InputError, Stopped
-from .predicting.calls import run_to_end
 from .registry import Registry
 from .study import Study
 

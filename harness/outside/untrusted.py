@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from ..calls import run_to_end
 from ..errors import Failure, InputError, Stopped
 from ..inputs.settings import validate
-from ..predicting.calls import run_to_end
 from ..predictor import Brief, Predictor
 from ..privacy import describe
 from ..registry import Registered

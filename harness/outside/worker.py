@@ -12,12 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..calls import Caller, run_to_end
 from ..case import Case, Cases
 from ..errors import Failure, InputError, Stopped
 from ..inputs.settings import _mentions_path
 from ..language.model import LanguageModel
 from ..outcomes import kind_of
-from ..predicting.calls import Caller, run_to_end
 from ..predicting.models import Model, resolve_model
 from ..predicting.retries import as_failure
 from ..predictor import Predictor

@@ -11,6 +11,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from ..calls import Caller
 from ..case import Case, Cases
 from ..clock import MachineClock
 from ..errors import Failure, Halt, InputError, Stopped
@@ -25,7 +26,6 @@ from ..privacy import describe
 from ..registry import Registry
 from ..turn import TURN, Turn
 from .building import build
-from .calls import Caller
 from .executor import Job, Pending, Recorder
 from .models import resolve_model
 from .outage import OutageWatch

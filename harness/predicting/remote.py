@@ -12,11 +12,11 @@ from uuid import uuid4
 
 from distributed import Event, Queue
 
+from ..calls import run_to_end
 from ..cluster import Cluster, Setting, WorkerLost, registry_of
 from ..errors import InputError
 from ..journal import Attempt, Journal
 from ..ledger import Account, Budget
-from .calls import run_to_end
 from .executor import Job, Pending, Recorder, is_last
 from .local import LocalExecutor
 from .models import resolve_model

@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..calls import run_to_end
 from ..errors import InputError
 from ..folder import JOURNAL, PROTOCOL, RunFolder
 from ..journal import Journal
@@ -16,7 +17,6 @@ from ..protocol import public_study, save_settings, spec_fingerprint
 from ..registry import Registry
 from ..study import Study
 from ..task import Task
-from .calls import run_to_end
 from .dispatch import Dispatcher
 from .local import LocalExecutor
 from .work import Work, forecast, protocol_lines, survey

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from os.path import commonprefix
 from typing import Any, TypeVar
 
 import polars as pl
@@ -54,7 +53,8 @@ def _pool(group: list[Contest]) -> Contest:
             rows = stack([named[key].rows.filter(MAIN) for named in by_name])
             entries.append(Entry(*key, rows, None, entry.hourly_rate_usd))
     labels, endpoint = stack([contest.labels for contest in group]), first.about["endpoint"]
-    shared = commonprefix([contest.about["title"] for contest in group]).rpartition(" in ")[0]
+    titles = {contest.about["title"].rpartition(" in ")[0] for contest in group}
+    shared = titles.pop() if len(titles) == 1 else ""
     about = {
         "title": f"{shared or endpoint} in all patients",
         "headline": ALL,

@@ -10,8 +10,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from ..errors import Failure
-from ..turn import TURN
+from .errors import Failure
+from .turn import TURN
 
 T = TypeVar("T")
 
