@@ -3,7 +3,8 @@
 import importlib
 import sys
 
-NAMES = "startup resampling scale api records tiling expression main_study probes blind conformal omics ordinal coverage_of_intervals"
+NAMES = "startup resampling scale api records tiling main_study probes blind"
+NAMES += " expression conformal omics ordinal coverage_of_intervals"
 
 for name in sys.argv[1:] or NAMES.split():
     print(f"\n# {name}", flush=True)

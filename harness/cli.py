@@ -211,6 +211,15 @@ def release(words: Words = None) -> None:
     terminal.show_release(steps.release(_settings(words), own.get("to"), terminal.Watcher()))
 
 
+@app.command()
+def repair(words: Words = None) -> None:
+    """Save what can be read of a damaged journal: out=FOLDER."""
+    from . import repairing
+    from .protocol import locate, trusted_registry
+
+    typer.echo(repairing.repair(locate(_settings(words), trusted_registry)))
+
+
 @app.command("list")
 def list_plugins(words: Words = None) -> None:
     """List the tasks, predictors, scorers and sources."""

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,13 +54,28 @@ _COLUMNS = pl.Schema(
 )
 
 
+def check_journal(path: Path) -> None:
+    """Raise as SQLite does if it is damaged anywhere: a lost row would be paid for again."""
+    with closing(sqlite3.connect(path)) as db:
+        _format_of(db, path)
+        if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            error = sqlite3.DatabaseError("database disk image is malformed")
+            error.sqlite_errorname = "SQLITE_CORRUPT"
+            raise error
+
+
+def _format_of(db: sqlite3.Connection, path: Path) -> int:
+    if (found := int(db.execute("PRAGMA user_version").fetchone()[0])) > FORMAT:
+        raise InputError(f"{path} has format {found}; upgrade onco-harness to open it")
+    return found
+
+
 class Journal:
     def __init__(self, path: Path) -> None:
         # One thread uses it at a time, but the event loop's thread is not the one that opens it.
         self._db = sqlite3.connect(path, check_same_thread=False)
         try:
-            if (found := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-                raise InputError(f"{path} has format {found}; upgrade onco-harness to open it")
+            found = _format_of(self._db, path)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")
             if not found:

@@ -10,7 +10,8 @@ from .answers import Answers
 from .case import Case
 from .errors import InputError, unknown
 from .evidence import TaskEvidence
-from .folder import EVIDENCE, JOURNAL, PROTOCOL
+from .faults import explained
+from .folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from .inputs.settings import Options, validate
 from .journal import Journal
 from .protocol import reopen
@@ -42,6 +43,11 @@ def show_case(study: Mapping[str, Any], chosen: Mapping[str, Any]) -> Shown:
     validate(Study, study, "")
     where = {"out": study["out"]} if study.get("out") else {"task": choice.task, **study}
     folder = reopen({key: where[key] for key in ("out", "task", "plugin") if where.get(key)})[0]
+    with explained(folder):
+        return _find(folder, choice)
+
+
+def _find(folder: RunFolder, choice: Choice) -> Shown:
     protocol = folder.read(PROTOCOL)
     task = _pick("task", choice.task, protocol["study"]["task"])
     condition = _pick("evidence condition", choice.evidence, protocol["study"]["evidence"])

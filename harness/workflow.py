@@ -1,12 +1,11 @@
 """The stages in order. Each imports only its own code, so that `predict` cannot reach the answers."""
 
-import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from .errors import InputError
+from .faults import explained, holding
 from .folder import PREDICTIONS, PROTOCOL, RESULTS, RunFolder
 from .inputs.settings import validate
 from .progress import Progress
@@ -52,7 +51,8 @@ def plan(given: Given, progress: Progress) -> dict[str, Any]:
     study, tasks, registry = _start(given)
     check_later_stages(study, tasks, registry)
     cohorts = build_cohorts(study, tasks, registry, progress, planning=True)
-    work = plan_work(cohorts, study, registry, run_folder(study, tasks), progress)
+    with explained(folder := run_folder(study, tasks)):
+        work = plan_work(cohorts, study, registry, folder, progress)
     return {"cohorts": [cohort.flow for cohort in cohorts], **work}
 
 
@@ -151,7 +151,7 @@ def report(given: Given, progress: Progress) -> RunFolder:
         {s["model"] for s in results["scores"]},
     ):
         raise InputError(f"{folder.path} was scored with other models or settings; run 'harness score' first")
-    with holding(folder):
+    with holding(folder, journal=False):
         write_report(folder, registry, progress)
     return folder
 
@@ -180,12 +180,3 @@ def check_later_stages(study: Study, tasks: list[Task], registry: Registry) -> N
         choose_metrics(task.outcome.kind, task.ranking, task.scoring_in(study), registry)
         if study.scoring.reference not in REFERENCES and task.outcome.kind == "time_to_event":
             read_labels(study.scoring.reference, kind_of(task.outcome.kind), "reference")
-
-
-@contextmanager
-def holding(folder: RunFolder) -> Iterator[RunFolder]:
-    try:
-        with folder.locked():
-            yield folder
-    except (OSError, sqlite3.Error) as error:
-        raise InputError(f"the run folder {folder.path} cannot be used: {error}") from error

@@ -1,8 +1,9 @@
 """Turns pending work into jobs, hands them to an executor, and journals what comes back."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ from .work import Work
 if TYPE_CHECKING:
     from ..outside.isolation import Isolation
 
+log = logging.getLogger("harness")
+
 JOBS_AT_ONCE = 256
 
 
@@ -27,6 +30,7 @@ class Dispatcher:
     progress: Progress
     folder: RunFolder
     isolation: "Isolation | None"
+    _timed_out: set[str] = field(default_factory=set)
 
     async def in_turn(self, works: list[Work], executor: Executor) -> None:
         """One job at a time, so that none slows another's clock."""
@@ -66,7 +70,7 @@ class Dispatcher:
             part = work.parts[split]
             given = model.spec, model.code, part.brief, study.seed, work.evidence.path, work.condition
             cases = part.split.development, predicted[split], items
-            limits = study.retries, study.timeout, study.concurrency
+            limits = study.retries, study.timeout, study.fit_timeout, study.concurrency
             yield numbers[split], Job(*given, *cases, *limits, work.attached, cache, self.isolation)
 
     def _recorder(self, number: int, job: Job, advance: Callable[[int], None]) -> Recorder:
@@ -74,6 +78,9 @@ class Dispatcher:
 
         def record(attempts: Sequence[Attempt]) -> None:
             journal.record(number, attempts)
+            if job.model.label not in self._timed_out and any(attempt.status == "timeout" for attempt in attempts):
+                self._timed_out.add(job.model.label)
+                log.warning("%s gave no answer within the timeout. Each such attempt fails.", job.model.label)
             advance(sum(is_last(attempt, job.retries) for attempt in attempts))
 
         account = Account(number, journal.ledger, self.budget, job.concurrency)

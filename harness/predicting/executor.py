@@ -41,6 +41,7 @@ class Job:
     pending: Sequence[Pending]
     retries: int
     timeout: float
+    fit_timeout: float | None
     concurrency: int
     attached: Path | None
     cache: Path

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import logging
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ from .executor import Job, Pending, Recorder
 from .models import resolve_model
 from .outage import OutageWatch
 from .retries import Tries, as_failure
+
+log = logging.getLogger("harness")
 
 
 class LocalExecutor:
@@ -90,20 +93,20 @@ class _Run:
         job = self.job
         model = resolve_model(job.model, job.brief.kind, registry)
         development = [self.cases[id] for id in job.development["case_id"].to_list()]
-        checking = False
+        checking, call = False, partial(self.caller.call, timeout=job.fit_timeout)
+        slow = "%s is still loading or fitting after %g s. fit_timeout sets a limit."
+        warning = asyncio.get_running_loop().call_later(job.timeout, log.warning, slow, job.model.label, job.timeout)
         try:
-            self.predictor = await self.caller.call(build, job, model, registry, self.cases.values(), timeout=None)
-            await self.caller.call(self.predictor._open, timeout=None)
+            self.predictor = await call(build, job, model, registry, self.cases.values())
+            await call(self.predictor._open)
             if self.predictor.defines("check"):
                 checking = True
-                await self.caller.call(
-                    self.predictor.check, Cases(self.cases[id] for id in job.predicted), timeout=None
-                )
+                await call(self.predictor.check, Cases(self.cases[id] for id in job.predicted))
                 checking = False
             started = time.perf_counter()
             if self.predictor.defines("fit"):
                 labels = job.development.drop("case_id")
-                await self.caller.call(self.predictor.fit, Cases(development), labels, timeout=None)
+                await call(self.predictor.fit, Cases(development), labels)
                 seconds = time.perf_counter() - started + sum(self._saved(case.id) for case in development)
                 self.record.fit(seconds, json.dumps(self.predictor.learnt(), default=lambda array: array.tolist()))
             elif isinstance(self.predictor, Command):
@@ -116,6 +119,8 @@ class _Run:
             message = describe(error, development)
             self.record.attempts([self._attempt(item, 0, "fit_error", error=message) for item in job.pending])
             return False
+        finally:
+            warning.cancel()
         return True
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:

@@ -1,0 +1,56 @@
+"""Faults of a run folder's disk and files, in plain words."""
+
+import errno
+import os
+import shlex
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from .errors import InputError
+from .folder import JOURNAL, RunFolder
+from .journal import check_journal
+
+_NEARLY_FULL = 2**20
+
+
+@contextmanager
+def holding(folder: RunFolder, *, journal: bool = True) -> Iterator[RunFolder]:
+    """Lock the folder. A `journal` that cannot be used is found before anything is replaced."""
+    with explained(folder), folder.locked():
+        if journal and (folder / JOURNAL).exists():
+            check_journal(folder / JOURNAL)
+        yield folder
+
+
+@contextmanager
+def explained(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(_explain(error, folder)) from error
+    except pl.exceptions.ComputeError as error:
+        if "parquet" not in str(error).lower():
+            raise
+        raise InputError(_explain(error, folder)) from error
+
+
+def _explain(error: Exception, folder: RunFolder) -> str:
+    code, path = getattr(error, "sqlite_errorname", None) or getattr(error, "errno", None), folder.path
+    if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        repair = f"harness repair out={shlex.quote(str(path))}"
+        return f"{folder / JOURNAL} is damaged. Restore a copy, or save what can be read with: {repair}"
+    if code in ("SQLITE_FULL", errno.ENOSPC, errno.EDQUOT) or (
+        path.is_dir() and shutil.disk_usage(path).free < _NEARLY_FULL
+    ):
+        return (
+            f"the disk of {path} is full. Finished predictions are kept; free some space, and the same command resumes"
+        )
+    if code in ("SQLITE_READONLY", errno.EROFS) or (path.is_dir() and not os.access(path, os.W_OK)):
+        return f"the run folder {path} is read-only. Nothing was changed; work on a copy, or choose another out"
+    if isinstance(error, pl.exceptions.ComputeError):
+        return f"a Parquet file in {path} is damaged. Finished predictions are kept; run 'harness prepare' again"
+    return f"the run folder {path} cannot be used: {error}"
