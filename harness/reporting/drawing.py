@@ -55,7 +55,7 @@ def colour(field: str, names: Sequence[str], colours: Sequence[str] = COLOURS, *
 def chance_line(chance: float | None, y: Spec, width: int) -> list[Spec]:
     if chance is None:
         return []
-    word = {"type": "text", "text": "chance", "x": width - 3, "align": "right", "dy": -6, "fontSize": 10}
+    word = {"type": "text", "text": "chance", "x": width + 3, "align": "left", "fontSize": 10}
     at_chance = {"data": {"values": [{y["field"]: chance}]}, "encoding": {"y": y}}
     return [at_chance | {"mark": {"type": "rule", "color": "#c3c9cf"}}, at_chance | {"mark": word | {"color": FAINT}}]
 

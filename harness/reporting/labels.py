@@ -74,7 +74,7 @@ def place_labels(points: Sequence[Point], texts: Sequence[str], joined: int, wid
             line = _along(point, label)
             # The worst faults cost most: text on text, on a point or off the chart; then lines that mislead.
             cost = reach + 3000 * (sum(map(box.meets, boxes)) + (nearest < RADIUS) + (own < RADIUS))
-            cost += 3000 * (box.left < 0 or box.right > width + 20 or box.top < 0 or box.bottom > height)
+            cost += 3000 * (box.left < 0 or box.right > width or box.top < 0 or box.bottom > height)
             cost += 200 * any(box.away(x, y) == 0 for x, y in leaders)
             cost += 200 * any(other.away(x, y) == 0 for x, y in line for other in boxes)
             cost += 100 * any(math.hypot(p.x - x, p.y - y) < RADIUS for x, y in line for p in others)

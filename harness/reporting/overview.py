@@ -66,12 +66,13 @@ class Overview:
 
     @property
     def alarms(self) -> dict[str, list[Section]]:
-        """Each of the tasks' alarms once, with the sections that raise it. A summary's only repeat them."""
+        """Each alarm once, the scorers' first, with the tasks that raise it. A summary's only repeat them."""
         raised = defaultdict(list)
         for section in self.sections:
             for alarm in [] if section.board.parts else section.alarms:
                 raised[alarm].append(section)
-        return raised
+        scorers = {record["alarm"] for section in self.sections for record in section.board.records["alarms"]}
+        return dict(sorted(raised.items(), key=lambda item: item[0] not in scorers))
 
 
 def in_reading_order(boards: list[Board]) -> list[Board]:
