@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from ..calls import run_to_end
 from ..errors import Failure, InputError, Stopped
 from ..inputs.settings import validate
-from ..predicting.calls import run_to_end
 from ..predictor import Brief, Predictor
 from ..privacy import describe
 from ..registry import Registered
@@ -111,7 +111,13 @@ def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
             for name, counts in item.paths.items()
         }
         options = create_model("Options", __base__=_Given, **fields)
-        about = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines, "described": {}}
+        about: dict[str, Any] = {
+            "file": file,
+            "sandbox": sandbox,
+            "registered_as": item.name,
+            "defined": item.defines,
+            "described": {},
+        }
         stand_in = type(
             file.stem,
             (Untrusted,),
