@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import Field
 
 from ..errors import InputError, unknown
+from ..figures import scorer_alarms
 from ..folder import PROTOCOL, RESULTS, RunFolder
 from ..inputs.settings import Many, Options
 from ..progress import Progress
 from ..registry import Registry
 from ..reporting import words
-from ..reporting.figures import scorer_alarms
 from ..reporting.page import write_report
 from .assurances import assurances
 from .frozen import Frozen

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ..figures import scorer_figures
 from ..folder import REPORT, RESULTS, RunFolder
 from ..progress import Progress
 from ..registry import Registry
@@ -13,7 +14,6 @@ from ..scorer import Figure
 from . import charts, curves, sheets, words
 from .boards import Board, Record, boards_of
 from .exhibits import Exhibits, write
-from .figures import scorer_figures
 from .findings import alarms
 from .flow import flow_table
 from .gains import gain_table
@@ -44,7 +44,7 @@ def write_report(folder: RunFolder, registry: Registry, progress: Progress) -> N
 def _section(number: int, board: Board, results: Record, registry: Registry, exhibits: Exhibits) -> Section:
     add = partial(exhibits.add, board)
     own = {figure.name: add(figure) for figure in _own_figures(board) if figure.chart or figure.table}
-    added, faults = scorer_figures(board, registry, add)
+    added, faults = ([], []) if board.parts else scorer_figures(board.task["kind"], board.records, registry, add)
     # Those recorded at scoring hold even if a figure cannot be drawn now.
     theirs = [*(record["alarm"] for record in board.records["alarms"]), *(exhibit.figure.alarm for exhibit in added)]
     raised = [*alarms(board), *dict.fromkeys(map(str, filter(None, theirs)))]

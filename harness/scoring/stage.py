@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..calibrations.sets import sets_of
+from ..figures import scorer_alarms
 from ..folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, SETS, RunFolder, write_csv
 from ..progress import Progress
 from ..protocol import versions
 from ..registry import Registry
-from ..reporting.figures import scorer_alarms
 from ..results import Results
 from ..study import Study
 from .board import Board
