@@ -25,7 +25,9 @@ class Geo(harness.Source):
 
     class Options(harness.Source.Options):
         accession: str | None = Field(default=None, pattern=r"^GSE\d{1,9}$")
+        """The series to download, if no file is given."""
         base_url: str = "https://ftp.ncbi.nlm.nih.gov/geo/series"
+        """Where GEO's series are, or a mirror of them."""
         where: dict[str, str] = {}
         """Keep the samples that have these characteristics, such as {tissue: tumor} or {platform: GPL570}."""
         log: bool | None = None

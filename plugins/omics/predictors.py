@@ -138,7 +138,9 @@ class Svm(Classifier):
 
     class Options(options.TunableSteps):
         kernel: Literal["linear", "rbf", "poly", "sigmoid"] = "linear"
+        """The kernel, unless `tune` picks one."""
         c: options.Positive = 1.0
+        """The cost of a row on the wrong side of the margin."""
 
     def estimator(self, rows: int) -> Any:
         from . import svm
@@ -151,7 +153,9 @@ class SvmRfe(Svm):
 
     class Options(Svm.Options):
         filter: options.Filter | None = Field(default_factory=options.Filter)
+        """The permutation filter's settings, or `false`."""
         rfe: options.Rfe | None = Field(default_factory=options.Rfe)
+        """SVM-RFE's settings, or `false`."""
 
 
 class Knn(Classifier):
@@ -161,6 +165,7 @@ class Knn(Classifier):
 
     class Options(options.TunableSteps):
         neighbours: int = Field(default=5, ge=1)
+        """How many training cases vote."""
 
     def estimator(self, rows: int) -> Any:
         from sklearn.neighbors import KNeighborsClassifier
@@ -186,6 +191,7 @@ class Forest(Classifier):
 
     class Options(options.TunableSteps):
         trees: int = Field(default=100, ge=1, le=10_000)
+        """How many trees are grown."""
 
     def estimator(self, rows: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
