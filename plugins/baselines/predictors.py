@@ -26,6 +26,7 @@ class TextProbe(LinearProbe):
 
     class Options(LinearProbe.Options):
         max_terms: int = Field(default=20_000, ge=1)
+        """How many of the commonest words and word pairs are kept."""
 
     def __init__(self) -> None:
         from .terms import Terms
@@ -38,8 +39,11 @@ class Forest(SurvivalModel):
 
     class Options(harness.Predictor.Options):
         trees: int = Field(default=100, ge=1, le=10_000)
+        """How many trees are grown."""
         min_leaf: int = Field(default=10, ge=1)
+        """The fewest subjects in a leaf."""
         time_bins: int = Field(default=24, ge=2, le=1000)
+        """How many steps the survival curves have."""
         max_samples: int = Field(default=2000, ge=10)
         """The most subjects that one tree draws."""
 

@@ -25,6 +25,15 @@ def locate(name: str, revision: str | None, folder: Path) -> tuple[str, str]:
         return name, _commit(name, revision)
 
 
+def stored_in(source: str) -> list[Path]:
+    """Where a located model's files are: its folder and what that links to, or its part of the hub's cache."""
+    if (folder := Path(source)).is_absolute():
+        return [folder, *(file.resolve() for file in folder.rglob("*") if file.is_symlink())]
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return [Path(HF_HUB_CACHE, "--".join(["models", *source.split("/")]))]
+
+
 @contextmanager
 def refusing(what: str) -> Iterator[None]:
     """The libraries raise many kinds of error for a model that they cannot load."""

@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,10 @@ class Frozen:
         self.lacking = sorted(report["missing_keys"])
         self.device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         self.model = model.eval().to(self.device)
+        if self.device.type == "cpu" and dtype == "float32" and torch.backends.mkldnn.is_available():
+            for layer in model.modules():
+                if type(layer) is torch.nn.Linear:
+                    layer.forward = partial(_linear, layer.weight, layer.bias)
         self.parameters: int = model.num_parameters()
         self.lock = threading.Lock()
         """Held while it works. Tokenizers are not thread-safe, and batches side by side would exhaust the memory."""
@@ -75,3 +80,8 @@ class Frozen:
             return vectors
         half = len(batch) // 2
         return np.concatenate([self.run(forward, batch[:half]), self.run(forward, batch[half:])])
+
+
+def _linear(weight: Any, bias: Any, rows: Any) -> Any:
+    """A linear layer through oneDNN. torch's default for 32-bit numbers, MKL, is half as fast on AMD processors."""
+    return torch.nn.functional.linear(rows.to_mkldnn(), weight, bias).to_dense()

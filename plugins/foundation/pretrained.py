@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 import harness
 
 from ..baselines import Probe
-from .checkpoints import locate, refusing
+from .checkpoints import locate, refusing, stored_in
 
 if TYPE_CHECKING:
     from .vision import ImageEncoder
@@ -38,14 +38,19 @@ class Pretrained(Probe):
         max_tokens: int | None = Field(default=None, ge=8)
         """The window. Default: the model's own, up to 4,096."""
         long_records: Literal["chunk", "cut"] = "chunk"
+        """Average a long record's chunks, or cut it from the oldest end."""
         image_model: str | None = None
+        """An image encoder, by name or folder."""
         image_revision: str | None = None
+        """The image encoder's branch, tag or commit."""
         trust_remote_code: bool = False
+        """Run the Python code that comes with the models. Read it first, and give a commit as `revision`."""
         dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+        """The 16-bit types halve the memory."""
         device: str | None = None
-        """Default: a GPU if there is one."""
+        """A torch device, such as `cpu` or `cuda:1`. Default: a GPU if there is one."""
         folder: Path = Field(default=Path(), exclude=True)
-        """Where a model's folder is looked for."""
+        """Where model folders are looked for. Default: beside the study file."""
 
         @model_validator(mode="after")
         def _has_image_model(self) -> Self:
@@ -58,6 +63,10 @@ class Pretrained(Probe):
     @classmethod
     def identify(cls, use: str, options: Any) -> dict[str, str]:
         return {part: revision for part, (_, revision) in _located(use, options).items()}
+
+    @classmethod
+    def reads(cls, use: str, options: Any) -> list[Path]:
+        return [path for source, _ in _located(use, options).values() for path in stored_in(source)]
 
     def _load(self) -> None:
         from .loading import Checkpoint

@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 import polars as pl
 import pytest
+from blind_support import needs_bubblewrap
 from cohorts import shared
 from support import ROOT, cli, journal, patients, row, study, table, treated
 
@@ -161,6 +162,17 @@ def test_coverage_is_in_the_results_and_the_report(models):
     assert (whole["cases"], whole["chunked"], whole["cut"], whole["tokens_read"]) == (40, 40, 0, whole["tokens"])
     assert (recent["chunked"], recent["cut"], recent["tokens_read"]) == (0, 40, 40 * 40)
     assert "recent lost the oldest part of 40 of 40 records" in Path("run/report.html").read_text()
+
+
+@needs_bubblewrap
+def test_an_isolated_probe_sees_its_weights(models):
+    settings = study(model={"use": "probe/bert", "folder": str(models)}, out="frozen", **HALF)
+    harness.freeze(**settings)
+    isolated = harness.score(out=harness.predict(**settings))
+    assert isolated.predictions["value"].to_list() == pytest.approx(
+        predictions(model=settings["model"])["value"].to_list()
+    )
+    assert isolated["probe_coverage"][0]["cases"] == isolated.predictions.height
 
 
 REMOTE = """
