@@ -30,9 +30,10 @@ EVIDENCE = "evidence"
 ANSWERS = "answers"
 CACHE = "cache"
 TABLES = "tables"
+WRITTEN = f"{CHARTS}/.written"
 FROZEN = "frozen"
 RECORD = "record"
-SCRATCH = ".harness.scratch"
+SCRATCH = ".harness.scratch-"
 _LOCK = ".harness.lock"
 SCORED = (RESULTS, PREDICTIONS, CALIBRATION, SETS)
 OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
@@ -61,19 +62,15 @@ class RunFolder:
                 if error.sqlite_errorname != "SQLITE_BUSY":
                     raise
                 raise InputError(f"{self.path} is in use by another harness process") from None
-            shutil.rmtree(self / SCRATCH, ignore_errors=True)  # what a killed process left
+            for left in self.path.glob(f"{SCRATCH}*"):  # by a process that was killed
+                shutil.rmtree(left, ignore_errors=True)
             yield
 
     @contextmanager
     def scratch(self) -> Iterator["RunFolder"]:
         """A temporary folder inside this one, so that even a killed process leaves no patient data elsewhere."""
-        (self / SCRATCH).mkdir(exist_ok=True)
-        try:
-            with TemporaryDirectory(dir=self / SCRATCH, ignore_cleanup_errors=True) as path:
-                yield RunFolder(Path(path).resolve())
-        finally:
-            with suppress(OSError):
-                (self / SCRATCH).rmdir()
+        with TemporaryDirectory(prefix=SCRATCH, dir=self.path, ignore_cleanup_errors=True) as path:
+            yield RunFolder(Path(path).resolve())
 
     def is_frozen(self) -> bool:
         """Either sign is enough, so that losing one does not make an ordinary folder of it."""
@@ -88,10 +85,15 @@ class RunFolder:
         self.discard_report()
 
     def discard_report(self) -> None:
+        """A user's own files in `charts/` and `tables/` stay. The first release kept no list of its charts."""
         (self / REPORT).unlink(missing_ok=True)
-        for file in (*(self / CHARTS).glob("*"), *(self / TABLES).glob("*")):
-            if file.suffix in (".svg", ".pdf", ".csv", ".md"):
-                file.unlink()
+        written = set((self / WRITTEN).read_text(errors="replace").splitlines() if (self / WRITTEN).exists() else ())
+        unlisted = () if written else ("-cost.svg", "-time.svg", "-differences.svg", "-gains.svg")
+        for name in (CHARTS, TABLES):
+            for file in (self / name).glob("*"):
+                if f"{name}/{file.name}" in written or (name == CHARTS and file.name.endswith(unlisted)):
+                    file.unlink()
+        (self / WRITTEN).unlink(missing_ok=True)
 
     def _check_ours(self) -> None:
         if self.path.is_file():

@@ -53,7 +53,14 @@ def _pool(group: list[Contest]) -> Contest:
             rows = stack([named[key].rows.filter(MAIN) for named in by_name])
             entries.append(Entry(*key, rows, None, entry.hourly_rate_usd))
     labels, endpoint = stack([contest.labels for contest in group]), first.about["endpoint"]
-    about = {"title": f"{endpoint} in all patients", "headline": ALL, "tasks": [c.task for c in group], "pooled": True}
+    titles = {contest.about["title"].rpartition(" in ")[0] for contest in group}
+    shared = titles.pop() if len(titles) == 1 else ""
+    about = {
+        "title": f"{shared or endpoint} in all patients",
+        "headline": ALL,
+        "tasks": [c.task for c in group],
+        "pooled": True,
+    }
     return replace(
         first,
         task=f"{endpoint}_{ALL}",

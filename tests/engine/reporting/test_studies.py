@@ -12,6 +12,7 @@ from harness.reporting.boards import boards_of
 from harness.reporting.findings import findings
 from harness.reporting.trends import repetition_findings
 from harness.reporting.verdicts import verdict
+from harness.study import Study, gather
 from harness.terminal import show_results
 
 SURVIVAL_WORDS = re.compile(r"\bevents?\b|censor|predicted time|median of", re.IGNORECASE)
@@ -57,12 +58,13 @@ def test_a_class_report_speaks_of_classes_groups_and_variants(visit, capsys):
     assert not SURVIVAL_WORDS.search(page.locator("body").text_content() + printed)
     flow = dict(pl.read_csv("run/tables/typed_all-flow.csv").with_columns(pl.col("Step").str.strip_chars()).rows())
     assert (flow["Class A"], flow["Class B"], flow["With no known class, scored apart"]) == (63, 33, 4)
-    assert flow["Held back for calibration"] == results["cohorts"][0]["calibration"]
+    assert flow["Left for calibration by a fitted model"] == results["cohorts"][0]["calibration"]
     groups = pl.read_csv("run/tables/typed_all-groups.csv").filter(Model="cut", Group="unknown")
     assert {(4, "Size (alpha 0.1)", 0.1), (4, "Size (alpha 0.2)", 0.2)} <= set(
         groups["Patients", "Metric", "Score"].rows()
     )
-    assert "Size (alpha 0.2)" in printed
+    assert re.search(r"Size \(alpha 0.2\), accepted +\d+ +0.200 +0.200", printed)
+    assert re.search(r"Size \(alpha 0.1\), accepted +4 unknown +0.100 +0.100", printed)
 
 
 def test_test_patients_of_no_known_class_are_not_ranked():
@@ -119,6 +121,14 @@ def test_says_when_more_repetitions_stop_paying():
     assert repetition_findings(twice) == ["noisy was still gaining at 2 repetitions."]
     table = pl.read_csv(next(Path("out/tables").glob("*-repetitions.csv")))
     assert table["Cost per prediction"].to_list() == ["$0.50", "$1.00", "$1.50"] * 2
+
+
+def test_the_main_study_differs_from_the_keyless_one_only_in_its_models_and_images():
+    main, keyless = (Study(**gather(ROOT / f"examples/main_study{end}.yaml", {})) for end in ("", "_keyless"))
+    assert {name for name, value in main if value != getattr(keyless, name)} == {"data", "model", "plugin", "out"}
+    assert len(main.task) * len(main.evidence) * (len(main.model) - 1) == 48
+    assert [model.use.split("/")[0] for model in main.model] == ["openai", "google", "anthropic", "probe", "cox"]
+    assert main.baseline == main.model[3].label
 
 
 def test_the_keyless_main_study_answers_on_the_first_screen(visit):
