@@ -1,6 +1,6 @@
 """Classes, unordered or ordered: the answer is a score for each, and perhaps the predictor's own call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -88,11 +88,14 @@ class Classes(OutcomeKind):
         call = None
         if isinstance(answer, Scores):
             call, answer = answer.call, answer.scores
+        elif isinstance(answer, dict) and isinstance(answer.get("scores"), list | dict):  # `Scores` as JSON
+            call, answer = answer.get("call"), answer["scores"]
         if isinstance(answer, str):
             answer = {answer: 1}
         if call is not None:
-            call = [call] if isinstance(call, str) else list(call)
-        if not set(self.classes).issuperset([*(call or ()), *(answer if isinstance(answer, Mapping) else ())]):
+            call = list(call) if isinstance(call, Iterable) and not isinstance(call, str) else [call]
+        named = [*(call or ()), *(answer if isinstance(answer, Mapping) else ())]
+        if not all(name in self.classes for name in named):
             raise Failure("invalid", "it names a class that the task does not have")
         if isinstance(answer, Mapping):
             answer = [answer.get(name, 0) for name in self.classes]
@@ -127,7 +130,7 @@ class Classes(OutcomeKind):
         called = [pl.when(pl.Series(calls[:, at])).then(pl.lit(name)) for at, name in enumerate(self.classes)]
         call = pl.select(call=pl.concat_str(called, separator=",", ignore_nulls=True)).to_series().replace("", None)
         each = [pl.Series(SCORE + name, scores[:, at], nan_to_null=True) for at, name in enumerate(self.classes)]
-        return [top.set(values.is_null(), None), call, *each]
+        return [top.set(pl.Series(~(scores > 0).any(axis=1)), None), call, *each]
 
     def read_labels(self, table: Table) -> list[pl.Series]:
         return [self._read_names(table, "label")]
@@ -163,9 +166,9 @@ class Classes(OutcomeKind):
         return pl.DataFrame({str(position): field for position, field in enumerate(fields)}).to_struct("value")
 
     def _scores_and_calls(self, values: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """A class is called if at least half of the repetitions called it. A failure calls none."""
+        """A class is called if at least half of the repetitions called it. A failure calls none; nor do scores of 0."""
         scores, votes = np.hsplit(values.struct.unnest().to_numpy(order="c"), 2)
-        top = (np.arange(len(self.classes)) == scores.argmax(axis=1)[:, None]) & ~np.isnan(scores)
+        top = (np.arange(len(self.classes)) == scores.argmax(axis=1)[:, None]) & (scores > 0)
         return np.ascontiguousarray(scores), np.where(np.isnan(votes), top, votes >= 0.5)
 
 

@@ -32,7 +32,7 @@ class OutcomeKind(ABC):
 
     @abstractmethod
     def accept(self, answer: object) -> Any:
-        """The answer as a JSON value, or a `Failure` of kind `invalid`."""
+        """The answer as a JSON value, which is an answer itself; or a `Failure` of kind `invalid`."""
 
     @abstractmethod
     def decode(self, accepted: pl.Series) -> pl.Series:

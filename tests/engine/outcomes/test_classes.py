@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import stand_in
 from classes import TASK, class_study, sample, samples
 from sksurv.nonparametric import kaplan_meier_estimator
 from support import patients, plugin, row, table, treated
@@ -42,6 +43,27 @@ def test_a_class_task_runs_and_its_files_score_the_same():
 def test_an_invalid_answer_fails(answer):
     with pytest.raises(harness.Failure):
         kind_of("class", "AB").accept(answer)
+
+
+@pytest.mark.parametrize("call", [5, [["A"]], {"A": 1, "C": 1}])
+def test_a_call_that_is_no_list_of_classes_fails(call):
+    with pytest.raises(harness.Failure, match="names a class"):
+        kind_of("class", "AB").accept({"scores": [0, 1], "call": call})
+
+
+@pytest.mark.parametrize("outcome", ["{kind: class, label: TYPE}", "{kind: ordinal, label: TYPE, classes: [A, B]}"])
+def test_a_language_model_answers_with_classes(server, provider, monkeypatch, outcome):
+    monkeypatch.setitem(stand_in.TEXTS, "classes", '{"probabilities": {"A": 0.25, "B": 0.75}}')
+    server.fault = lambda call: "classes"
+    results = scored(outcome=outcome, model=server.model(provider), budget=10, limit=3)
+    assert results.predictions["status", "call", "score:A"].rows() == [("accepted", "B", 0.25)] * 3
+    assert not any("TYPE" in call.text for call in server.calls)
+
+
+def test_scores_that_are_all_zero_call_no_class():
+    kind = kind_of("class", "AB")
+    values = kind.decode(pl.Series([json.dumps(kind.accept(answer)) for answer in ({}, [0, 1e-9])]))
+    assert pl.DataFrame(kind.columns(values))["value", "call"].rows() == [(None, None), ("B", "B")]
 
 
 def test_repetitions_average_scores_and_vote_on_calls():
