@@ -30,7 +30,7 @@ from ..registry import Registry
 from ..study import ModelSpec, Study
 from ..task import Task
 from ..workflow import holding
-from .development import Development
+from .development import Development, attached_to
 from .file import Calibration, read_calibration
 from .sets import combined, set_columns
 
@@ -67,6 +67,8 @@ def apply(file: str | Path, given: Mapping[str, Any], progress: Progress) -> pl.
     study = validate(Study, calibration.study | inherited | settings, "")
     registry = Registry(study.plugin)
     model = _same_model(calibration, study, registry, file)
+    if origin and spec and "model" not in settings:
+        study = study.model_copy(update={"model": [_without_its_file(model, origin, task)]})
     development = _development(calibration, task, study, origin, spec) if calibration.development else None
 
     with progress.step(f"Preparing {task.name}"):
@@ -77,8 +79,10 @@ def apply(file: str | Path, given: Mapping[str, Any], progress: Progress) -> pl.
     with holding(_own_folder(study)) as folder:
         folder.write(APPLIED, {"calibration": calibration.model_dump()})
         write_cohorts([cohort], study, registry, folder, progress)
+        evidence = TaskEvidence(folder / EVIDENCE / task.name)
+        _check_columns(calibration, attached_to(evidence, study.model[0]))
         if development:
-            development.join(TaskEvidence(folder / EVIDENCE / task.name), model.spec, cohort)
+            development.join(evidence, study.model[0], cohort)
         predict_all(study, [task], registry, folder, progress)
         sets = _sets(calibration, cohort, study, registry, folder)
     try:
@@ -130,6 +134,14 @@ def _same_model(calibration: Calibration, study: Study, registry: Registry, file
     return model
 
 
+def _without_its_file(model: Model, origin: RunFolder, task: Task) -> ModelSpec:
+    """The study's file holds the study's samples, and a new sample may have the id of one of those."""
+    if attached_to(TaskEvidence(origin / EVIDENCE / task.name), model.spec) is None:
+        return model.spec
+    files = {name for name, field in model.predictor.Options.model_fields.items() if field.exclude}
+    return ModelSpec(**{key: value for key, value in model.spec.model_dump().items() if key.lower() not in files})
+
+
 def _development(
     calibration: Calibration, task: Task, study: Study, origin: RunFolder | None, spec: ModelSpec | None
 ) -> Development:
@@ -155,6 +167,11 @@ def _check_classes(calibration: Calibration, data: Data, choice: Choice) -> None
             f"{data.name} also scores {', '.join(extra)}, which the calibration lacks. If these are the scores of "
             "the calibrated tool, give extra_classes=ignore; no set can then hold those classes"
         )
+
+
+def _check_columns(calibration: Calibration, rows: pl.DataFrame | None) -> None:
+    if rows is not None and (absent := [name for name in calibration.columns if name not in rows]):
+        raise InputError(f"model {calibration.model}: its file lacks {', '.join(absent)}, which the calibration has")
 
 
 def _unlabelled(data: Data, task: Task) -> Data:

@@ -24,6 +24,12 @@ MANY_CODES = 20
 """With fewer measurements, one unusual patient would look like a fault of the data."""
 
 
+def attached_to(evidence: TaskEvidence, spec: ModelSpec) -> pl.DataFrame | None:
+    """The rows of the file that this model reads, if it reads one."""
+    path = evidence.attached(attachment_name(spec))
+    return pl.read_parquet(path, glob=False, hive_partitioning=False) if path.exists() else None
+
+
 @dataclass(frozen=True)
 class Development:
     evidence: TaskEvidence
@@ -55,9 +61,8 @@ class Development:
                 shutil.copyfile(file, folder / file.name)
             new.write_images(condition, images)
         if (attached := self._attached()) is not None:
-            path = new.attached(attachment_name(spec))
-            rows = pl.read_parquet(path, glob=False, hive_partitioning=False) if path.exists() else pl.DataFrame()
-            if set(rows.columns) != set(attached.columns):
+            rows = attached_to(new, spec)
+            if rows is None or set(rows.columns) != set(attached.columns):
                 raise InputError(f"model {spec.label}: its file lacks the columns that the model was fitted on")
             new.write_attached(attachment_name(spec), pl.concat([attached, rows], how="diagonal_relaxed"))
 
@@ -70,8 +75,7 @@ class Development:
         return rows.join(self.labels, on="case_id", how="semi", maintain_order="left")
 
     def _attached(self) -> pl.DataFrame | None:
-        path = self.evidence.attached(attachment_name(self.spec))
-        return self._own(pl.read_parquet(path, glob=False, hive_partitioning=False)) if path.exists() else None
+        return None if (rows := attached_to(self.evidence, self.spec)) is None else self._own(rows)
 
 
 def _check_alike(development: Cases, new: Cases, subject_ids: pl.Series, data: str) -> None:

@@ -37,6 +37,8 @@ class Calibration(Options):
     """The run folder, relative to this file, if the model needs its development evidence, options or plugins."""
     unscored: list[str] = []
     """Classes to which the model gave no score."""
+    columns: list[str] = []
+    """For a model that is not fitted: those of the file that it read."""
     task: dict[str, Any]
     study: dict[str, Any]
     packages: dict[str, str]

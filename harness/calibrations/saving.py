@@ -17,7 +17,7 @@ from ..outcomes.classes import SCORE
 from ..protocol import take_up
 from ..study import Share
 from ..workflow import holding
-from .development import Development
+from .development import Development, attached_to
 from .file import STUDY_KEYS, Calibration, write_calibration
 
 Record = dict[str, Any]
@@ -78,6 +78,7 @@ def _from_run(folder: RunFolder, choice: Choice, to: Path) -> Calibration:
     # Scores that are read from a file owe nothing to the version of the code that reads them.
     unbinding = {"task", "model", "rates", *([] if entry["measured"] or entry["fitted"] else ["source"])}
     evidence = TaskEvidence(folder / EVIDENCE / task.name)
+    attached = None if entry["fitted"] else attached_to(evidence, spec)
     return Calibration(
         calibration_format=1,
         alpha=tags["alpha"],
@@ -92,6 +93,7 @@ def _from_run(folder: RunFolder, choice: Choice, to: Path) -> Calibration:
         if entry["fitted"] or spec.options or study.plugin
         else None,
         unscored=_unscored(folder, tags, evidence.classes),
+        columns=[] if attached is None else attached.drop("case_id").columns,
         task=task.model_dump(mode="json", include=_ASKING),
         study=study.model_dump(mode="json", include=set(STUDY_KEYS)) | {"evidence": [tags["evidence"]]},
         packages=protocol["packages"],

@@ -224,6 +224,25 @@ def test_development_embeddings_and_images_are_fitted_on_again():
     for name, settings in (("mine", {}), ("embeddings", {"model": {"use": "embeddings", "file": "new.csv"}})):
         calibrate(model=name)
         assert_as_in_the_run(apply(new, **settings), results, name)
+    with pytest.raises(harness.InputError, match="needs a file"):
+        apply(new)
+
+
+def test_new_samples_are_never_looked_up_in_the_studys_own_output_file():
+    old = pl.DataFrame({"id": range(40), "Ph": [0.9, 0.1] * 20, "DUX4": [0.1, 0.9] * 20, "HLF": 0.05})
+    old = old.with_columns(Pred=pl.Series(["Ph", "DUX4"] * 20))
+    old.write_csv("old.csv")
+    old.select("id", subtype="Pred").write_csv("labels.csv")
+    scored(data="labels.csv", model={"use": "allsorts", "output": "old.csv"}, split={"folds": 2})
+    calibrate()
+    new = old[1].with_columns(id=0)
+    new.write_csv("new.csv")
+    assert apply("new.csv")["subject_id", "set", "call"].rows() == [("0", "DUX4-r", "DUX4-r")]
+    with pytest.raises(harness.InputError, match="Give its output"):
+        apply("labels.csv")
+    new.drop("HLF").write_csv("fewer.csv")
+    with pytest.raises(harness.InputError, match="its file lacks SCORE//HLF"):
+        apply("labels.csv", model={"use": "allsorts", "output": "fewer.csv"})
 
 
 def test_a_matrix_with_other_genes_or_on_another_scale_is_refused():
