@@ -77,9 +77,9 @@ class Classifier(harness.Command):
             self._check_classes(classes_of(list(next(iter(self._rows.values()), {}))))
         elif self.tool not in tools_in(cases):
             raise harness.InputError(
-                f"model {self.tool}: the data hold no scores of {title}. Give its output, as in "
+                f"the data hold no scores named as {title}'s. Give its output, as in "
                 f"{{use: {self.tool}, output: FILE}}; or run it with {{use: {self.tool}, {self.how_to_run}}}; "
-                "or, with data=allcop, name it in data.tools"
+                "or, with data=allcop, name it in data.tools. Any other score table takes model=scores"
             )
 
     def check_scale(self, title: str, genes: Genes) -> None:
@@ -87,7 +87,7 @@ class Classifier(harness.Command):
 
     def _check_classes(self, subtypes: Sequence[str]) -> None:
         if set(subtypes).isdisjoint(self.task.classes):
-            raise harness.InputError(f"model {self.tool}: none of the task's classes is a subtype that it knows")
+            raise harness.InputError("none of the task's classes is a subtype that it knows")
 
     async def predict_many(self, cases: harness.Cases) -> list[Any]:
         if self.options.runs:

@@ -7,7 +7,7 @@ import polars as pl
 
 import harness
 
-from ..sources.matrix import Matrix, Orientation, looks_like_matrix, read_matrix
+from ..sources.matrix import MIN_GENES, Matrix, Orientation, looks_like_matrix, read_matrix
 from ..sources.samples import GENE, sample_events
 from .labels import UNLABELLED, Labelled, Labels, looks_like_labels
 from .subtypes import DIAGNOSIS, LABEL, Names
@@ -31,6 +31,11 @@ class Expression(harness.Source):
         if self.path and not labels_file and looks_like_labels(self.path):
             file, labels_file = None, self.path
         labels = Labels.read(labels_file) if labels_file else None
+        if labels and self.path and not file and len(labels.facts) >= MIN_GENES and looks_like_matrix(self.path):
+            raise harness.InputError(
+                f"{labels.table.name} holds both expression and subtypes; move the column {labels.column} "
+                "and any other that is no gene to a file of their own, and give that as data.labels"
+            )
         if file:
             matrix = read_matrix(file, self.options.samples, labels.ids.to_list() if labels else ())
         elif labels:

@@ -1,7 +1,8 @@
 """The output files of ALLIUM, ALLSorts and ALLCatchR, as sheets."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -9,32 +10,33 @@ import polars as pl
 import harness
 from harness import tables
 
-from .sheets import CALL, make_sheet, read_scores
+from ..sources import headers
+from .sheets import make_sheet, read_scores
 from .subtypes import Names, is_family
 
 Scores = dict[str, pl.Series]
 
 
+def _scores(table: tables.Table, names: Names, pattern: str) -> Scores:
+    """From the columns that fit `pattern`, whose group is the subtype."""
+    found = {column: re.fullmatch(pattern, column.strip(), re.IGNORECASE) for column in table.frame.columns}
+    return read_scores(table, {column: fit[1] for column, fit in found.items() if fit and not is_family(fit[1])}, names)
+
+
 def _allium(table: tables.Table, names: Names) -> Scores:
     """A subtype within a family has a score only if the family was called, and otherwise counts as 0."""
-    suffix = ".classifier.proba"
-    columns = {column: column.removesuffix(suffix) for column in table.frame.columns if column.endswith(suffix)}
-    scores = read_scores(table, {column: name for column, name in columns.items() if not is_family(name)}, names)
+    scores = _scores(table, names, r"(.+)[\W_]classifier[\W_]proba")
     answered = pl.DataFrame(scores).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     return {name: values.fill_null(0).zip_with(answered, values) for name, values in scores.items()}
 
 
 def _allsorts(table: tables.Table, names: Names) -> Scores:
-    columns = [column for column in table.frame.columns[1:] if column not in ("Pred", "True")]
-    return read_scores(table, {column: column for column in columns if not is_family(column)}, names)
+    return _scores(table, names, r"(?!Pred$|True$|_duplicated_)(.+)")
 
 
 def _allcatchr(table: tables.Table, names: Names) -> Scores:
     """The mean of its two classifiers, which is what its own `Score` holds for the subtype that it calls."""
-    linear, neighbours = (
-        read_scores(table, {column: column[3:] for column in table.frame.columns if column.startswith(prefix)}, names)
-        for prefix in ("ML_", "NN_")
-    )
+    linear, neighbours = (_scores(table, names, rf"{prefix}[\W_](.+)") for prefix in ("ML", "NN"))
     if odd := sorted(linear.keys() ^ neighbours.keys()):
         raise harness.InputError(f"{table.name}: {odd[0]} needs both an ML_ and an NN_ column")
     # Rounding keeps ties: (0.1 + 0.2) / 2 and (0.3 + 0) / 2 differ in floating point.
@@ -69,9 +71,11 @@ class Format:
         return self.parse(table, names)
 
     def parse(self, table: tables.Table, names: Names) -> pl.DataFrame:
-        """The first column holds the ids."""
-        calls = names.lists(table, self.columns[0]).alias(CALL)
-        return make_sheet(table, table.frame.columns[0], self.scores(table, names), calls)
+        """The ids are in the first column, unless another is named for them: R saves row numbers before it."""
+        columns = table.frame.columns
+        id = next((column for column in columns if headers.key(column) in ("id", "sample")), columns[0])
+        scores = self.scores(replace(table, frame=table.frame.drop(id)), names)
+        return make_sheet(table, id, scores, names.lists(table, self.columns[0]))
 
 
 FORMATS = {

@@ -12,7 +12,7 @@ from ..sources import headers
 from ..sources.samples import sample_events
 from .labels import UNLABELLED, Labelled, Labels
 from .native import FORMATS
-from .sheets import CALL, MAX_CLASSES, SCORE, classes_of, make_sheet, read_scores
+from .sheets import CALL, MAX_CLASSES, NO_CALL, SCORE, classes_of, make_sheet, read_scores
 from .subtypes import DIAGNOSIS, LABEL, Names, is_family
 
 _DESCRIBING = ("dataset", "predicted_class", "known_class")
@@ -71,8 +71,10 @@ def read_score_table(
         if "," in column or "_duplicated_" in column:
             cause = "holds a comma" if "," in column else "appears twice"
             raise harness.InputError(f"{path}: the column {column.partition('_duplicated_')[0]!r} {cause}")
-    if 2 * sum(column in names for column in columns) <= len(columns):
+    if 2 * sum(column in names for column in columns) <= len(columns) and not _has_subtypes(table, names):
         names = Names(added, own=columns.values())
+    if strange := [column for column in columns if column not in names]:
+        names.common(strange[0], f"{path}, header", ". A column of other numbers goes in data.facts")
     scores = read_scores(table, columns, names)
     calls = names.lists(table, "predicted_class") if "predicted_class" in table else None
     sheet = make_sheet(table, "id", scores, calls)
@@ -81,6 +83,13 @@ def read_score_table(
     if "known_class" in table:
         subjects = subjects.with_columns(names.lists(table, "known_class").alias(LABEL))
     return sheet, subjects, names
+
+
+def _has_subtypes(table: tables.Table, names: Names) -> bool:
+    """Whether the true classes are leukaemia subtypes, two or more."""
+    cells = tables.text(table, "known_class").drop_nulls().unique() if "known_class" in table else []
+    found = {name.strip() for cell in cells for name in cell.split(",")}
+    return all(name in names for name in found) and len({names.common(name, "") for name in found} - {None}) > 1
 
 
 def as_dataset(
@@ -95,8 +104,16 @@ def as_dataset(
         columns |= {prefix + SCORE + name: sheet[SCORE + name] for name in classes_of(sheet.columns)}
         facts |= {prefix + CALL: sheet[CALL]} if CALL in sheet else {}
     notes = [*notes, "The evidence is a classifier's scores and calls. A model that learns is fitted on those."]
-    if LABEL in subjects and (unscored := sorted(set(subjects[LABEL].explode().drop_nulls()) - set(classes))):
+    true = set(subjects[LABEL].explode().drop_nulls()) if LABEL in subjects else set()
+    if unscored := sorted(true - set(classes)):
         notes.append(f"Some samples are {' or '.join(unscored)}, for which there are no scores. These count as 0.")
+    calls = [call.split(",") for sheet in sheets.values() if CALL in sheet for call in sheet[CALL]]
+    known = {*classes, *true, NO_CALL}
+    if dropped := [name for call in calls for name in call if name not in known]:
+        notes.append(
+            f"No score column or true label is {' or '.join(sorted(set(dropped)))}, "
+            f"so the call of it is left out ({len(dropped):,} in all)."
+        )
     events = sample_events(subjects["subject_id"], DIAGNOSIS, list(columns), pl.DataFrame(columns).to_numpy(), facts)
     return harness.Dataset(
         events.with_columns(modality=pl.lit("expression")),  # a call may well agree with the label, and is no leak

@@ -57,6 +57,6 @@ def to_answer(row: Mapping[str, Any], classes: Sequence[str]) -> harness.Scores 
     """One row of a sheet, for a task with these classes. A class that the classifier lacks scores 0."""
     scores = [row.get(SCORE + name) for name in classes]
     if all(score is None for score in scores):
-        return harness.Failure("missing", "there are no scores for this sample", final=True)
+        return harness.Failure("missing", "the table has no scores under its id", final=True)
     call = None if row.get(CALL) is None else [name for name in row[CALL].split(",") if name in classes]
     return harness.Scores([score or 0.0 for score in scores], call=call)

@@ -49,12 +49,12 @@ class Names:
     def classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, self._common.values())))
 
-    def common(self, name: str, place: str) -> str | None:
+    def common(self, name: str, place: str, advice: str = "") -> str | None:
         """The common name, or `None` for a word that stands for no subtype."""
         if name not in self:
             raise harness.InputError(
                 f"{place}: {name[:80]!r} is not {self._what}. Correct it, or say what it means in the option "
-                f"names, as in {{SPELLING: SUBTYPE}}. Known are {', '.join(self.classes)}"
+                f"names, as in {{SPELLING: SUBTYPE}}{advice}. Known are {', '.join(self.classes)}"
             )
         return self._common[_key(name)]
 

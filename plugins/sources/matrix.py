@@ -27,8 +27,8 @@ ENSEMBL = r"ENSG\d{11}"
 _GENE = re.compile(rf"{ENSEMBL}\S*|\d+(_[a-z])?_at|ILMN_\d+|ACTB|B2M|CD19|CD34|CRLF2|GAPDH|PAX5|TP53")
 _COUNTER = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|Total|TOTAL")
 """HTSeq and STAR list the reads that they could not assign among the genes, and spreadsheets add a sum."""
-_ANNOTATIONS = {"chr", "start", "end", "strand", "length", "description", "symbol"} | {
-    f"gene{word}" for word in ("name", "symbol", "type", "biotype", "length")
+_ANNOTATIONS = {"chr", "start", "end", "strand", "length", "description", "symbol", "entrezid", "entrezgeneid"} | {
+    f"gene{word}" for word in ("id", "name", "symbol", "type", "biotype", "length")
 }
 _CLINICAL = {"subjectid", "patientid", "time", "days", "event", "status", "age", "sex"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|nan|", re.IGNORECASE)
@@ -80,8 +80,10 @@ def read_matrix(path: Path, samples: Orientation | None = None, known: Collectio
         if (twice := names.filter(names.is_duplicated())).len():
             fix = "; a spreadsheet has turned gene names into dates" if re.fullmatch(r"\d+-\w{3}", twice[0]) else ""
             raise harness.InputError(f"{path}: the {what} {twice[0]!r} appears more than once{fix}")
-    real = np.array([not _COUNTER.fullmatch(gene) for gene in columns])
-    return Matrix(ids, genes.filter(real), np.ascontiguousarray(values if real.all() else values[:, real]))
+    real_ids, real_genes = (np.array([not _COUNTER.fullmatch(name) for name in side]) for side in (rows, columns))
+    if not (real_ids.all() and real_genes.all()):
+        values = values[np.ix_(real_ids, real_genes)]
+    return Matrix(ids.filter(real_ids), genes.filter(real_genes), np.ascontiguousarray(values))
 
 
 def _orientation(path: Path, rows: list[str], columns: list[str], known: set[str]) -> Orientation:

@@ -96,3 +96,10 @@ def test_the_documented_study_runs(monkeypatch):
     results = run(study["data"], study["model"])
     assert (accuracy(results, "allsorts"), accuracy(results, "allcatchr")) == (1, 1 / 3)
     assert set(results.predictions.filter(model="allcatchr")["score:DUX4-r"]) == {0.9}
+
+
+def test_a_matrix_with_a_column_of_subtypes_is_not_taken_for_a_labels_file():
+    table = pl.DataFrame(counts(), SYMBOLS, orient="row").insert_column(0, pl.Series("id", IDS))
+    table.with_columns(subtype=pl.Series(stand_in.TRUTH)).write_csv("both.csv")
+    with pytest.raises(harness.InputError, match="holds both expression and subtypes"):
+        plan("both.csv")

@@ -46,6 +46,8 @@ def test_any_layout_gives_the_same_matrix(shape, separator, corner, turned, quot
         "X\t2\t5\t7\t-\t3\t3\tNA\n",
         "#1.2\n2\t2\nName\tDescription\ta\tb\nCD19\tone, two\t1.5\t2\nX\tthree\t3\t\n",
         "id,a,b,gene_name\nCD19,1.5,2,one\nX,3,,two\nTotal,4.5,2,\n",
+        "id,CD19,X\na,1.5,3\nb,2,\nTotal,3.5,3\n",
+        "Hugo_Symbol\tEntrez_Gene_Id\ta\tb\nCD19\t930\t1.5\t2\nX\t7\t3\tNA\n",
         "gene;a;b\nCD19;1,5;2\nX;3;\n__no_feature;900;800\n",
         "My counts,,,\n,,,\ngene,a,b,\nCD19, 1.5 ,2,\nX,3,NaN,\n,,,\n",
     ],

@@ -35,6 +35,7 @@ def test_a_table_gives_its_own_scores_and_calls():
     assert [rows[id]["call"] for id in "abcde"] == ["BCR::ABL1", None, "iAMP21", "BCR::ABL1,DUX4-r", None]
     assert (rows["c"]["score:BCR::ABL1"], rows["c"]["score:iAMP21"], rows["f"]["status"]) == (0.7, 0.6, "missing")
     assert accuracy(results, "scores") == 2 / 4
+    assert "is low hyperdiploid, so the call of it is left out (1 in all)" in " ".join(results["cohorts"][0]["notes"])
     assert results.execution["cost_usd", "median_seconds"].row(0) == (None, None)
 
 
@@ -72,6 +73,27 @@ def test_a_table_may_have_classes_of_its_own_and_no_calls():
 def test_a_bad_table_is_refused(old, new, message):
     with pytest.raises(harness.InputError, match=message):
         run(write("t.csv", TABLE.replace(old, new)), "scores")
+
+
+def test_other_numbers_beside_a_few_subtypes_are_not_taken_for_classes():
+    write("t.csv", "id,known_class,Ph,DUX4,relapse,male\na,Ph,0.9,0,1,0\nb,DUX4,0,0.9,0,1\n")
+    with pytest.raises(harness.InputError, match=r"'relapse' is not a known subtype.*data\.facts"):
+        run("t.csv", "scores")
+    assert accuracy(run({"use": "t.csv", "facts": ["relapse", "male"]}, "scores"), "scores") == 1
+
+
+@pytest.mark.parametrize(
+    ("tool", "text"),
+    [
+        ("allium", "id,HLF.classifier.proba,DUX4-r.Classifier.Proba ,GEX_subtype_V2\na,0.2,0.8,DUX4-r\n"),
+        ("allsorts", ",HLF,DUX4,Pred,\na,0.2,0.8,DUX4,\n"),
+        ("allsorts", "Pred,DUX4,HLF,id\nDUX4,0.8,0.2,a\n"),
+        ("allcatchr", ",sample,Prediction,Confidence,ML_HLF,NN_HLF,ml_DUX4,nn_DUX4\n1,a,DUX4,,0.1,0.3,0.8,0.8\n"),
+    ],
+)
+def test_a_native_output_that_was_saved_again_keeps_its_ids_and_subtypes(tool, text):
+    sheet = FORMATS[tool].read([Path(write("output.csv", text))], Names())
+    assert sheet.to_dicts() == [{"subject_id": "a", "SCORE//HLF": 0.2, "SCORE//DUX4-r": 0.8, "CALL": "DUX4-r"}]
 
 
 def test_names_adds_spellings_and_subtypes():
