@@ -113,7 +113,7 @@ class Figures:
             return []
         asked, first = {row["alpha"] for row in self._rows("conformal_sets")}, splits[0]
         how = (
-            f"The single-label patients are shuffled {first['splits']:,} times into {first['calibration']:,} "
+            f"The single-label patients are split at random {first['splits']:,} times into {first['calibration']:,} "
             f"to calibrate and {first['tested']:,} to test."
         )
         table = [

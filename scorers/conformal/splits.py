@@ -1,4 +1,8 @@
-"""Repeated calibration splits: shuffle single-label subjects, calibrate on 90%, and test the rest."""
+"""Repeated calibration splits: shuffle single-label subjects, calibrate on 90%, and test the rest.
+
+Each shuffle serves ten splits, which test its tenths in turn. Every split is as random as a shuffle of its own would
+make it, but every subject is tested about as often, so the means owe much less to chance.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +27,9 @@ class Splits:
         self.tested = max(1, int(subjects * TESTED_SHARE))
         self.calibrated = subjects - self.tested
         self.count = min(SPLITS, max(FEWEST_SPLITS, _SCORES_HELD // (self.tested * self._classes)))
-        generator = np.random.default_rng(seed)
-        places = np.sort([generator.choice(subjects, self.tested, False, shuffle=False) for _ in range(self.count)])
+        generator, parts = np.random.default_rng(seed), subjects // self.tested
+        shuffles = [generator.permutation(subjects)[: parts * self.tested] for _ in range(0, self.count, parts)]
+        places = np.sort(np.reshape(shuffles, (-1, self.tested))[: self.count])
         self.rows = order[places]
         """Splits × tested: the subjects that each split tests."""
         self._sorted = true_scores[order]

@@ -85,3 +85,11 @@ def test_each_repeated_split_follows_the_rule(cohort, alpha):
         threshold = by_definition(np.delete(scores, rows, 0), np.delete(truth, rows, 0), alpha)
         assert missed[at].tolist() == [loss(scores[row], truth[row], threshold) for row in rows]
         assert sizes[at].tolist() == (~(scores[rows] < threshold)).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_mean_fnr_of_the_splits_is_near_its_expectation(seed):
+    random = np.random.default_rng(seed)
+    splits = Splits(random.random((851, 3)), random.integers(3, size=851), seed)
+    assert np.bincount(splits.rows.ravel()).min() > 95
+    assert splits.outcomes(0.1)[0].mean() == pytest.approx(76 / 767, abs=5e-4)
