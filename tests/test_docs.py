@@ -1,16 +1,34 @@
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
 from stand_in import KEY
-from support import ROOT, ask, score_of
+from support import ROOT, ask, cli, patients, score_of
 
 import harness
 
 
+PAGES = ("audit", "cluster", "data", "images", "language-models", "studies")
+"""The pages of a feature with files of its own are run beside that feature's tests."""
+
+
 def block(page, language, position=0):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[position]
+
+
+@pytest.mark.parametrize("page", ["../README.md", *(f"{name}.md" for name in PAGES)])
+def test_the_commands_of_a_page_run(page, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    patients(60).write_csv("events.csv")
+    Path("labels.csv").write_text("subject_id,days,event\na,10,1\nb,20,0\n")
+    Path("mine.csv").write_text("subject_id,days\na,5\nb,9\n")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    commands = [shlex.split(line, comments=True) for text in blocks for line in text.splitlines()]
+    assert (commands := [words[1:] for words in commands if words[0] == "harness"])
+    for words in commands:
+        assert cli(*words).stdout
 
 
 def test_the_example_study_runs():
