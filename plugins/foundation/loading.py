@@ -84,4 +84,4 @@ class Frozen:
 
 def _linear(weight: Any, bias: Any, rows: Any) -> Any:
     """A linear layer through oneDNN. torch's default for 32-bit numbers, MKL, is half as fast on AMD processors."""
-    return torch.nn.functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")  # what torch.compile calls
