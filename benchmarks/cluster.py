@@ -36,7 +36,12 @@ def main():
         for model, repeats in (("busy", 1), ("cox", 25)):
             took = {}
             for executor in ("local", "dask"):
-                study = {"task": "os_lung", "plugin": plugin, "model": model, "split": {"folds": 10, "repeats": repeats}}
+                study = {
+                    "task": "os_lung",
+                    "plugin": plugin,
+                    "model": model,
+                    "split": {"folds": 10, "repeats": repeats},
+                }
                 out = harness.prepare(**study, out=Path(folder, model + executor))
                 words = "predict", f"out={out}", f"executor={executor}", "workers=2"
                 took[executor] = usage(sys.executable, "-m", "harness", *words).seconds
