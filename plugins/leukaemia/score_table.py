@@ -110,10 +110,8 @@ def as_dataset(
     calls = [call.split(",") for sheet in sheets.values() if CALL in sheet for call in sheet[CALL]]
     known = {*classes, *true, NO_CALL}
     if dropped := [name for call in calls for name in call if name not in known]:
-        notes.append(
-            f"No score column or true label is {' or '.join(sorted(set(dropped)))}, "
-            f"so the call of it is left out ({len(dropped):,} in all)."
-        )
+        names = " or ".join(sorted(set(dropped)))
+        notes.append(f"Calls of {names}, which no sample has and no column scores, are left out: {len(dropped):,}.")
     events = sample_events(subjects["subject_id"], DIAGNOSIS, list(columns), pl.DataFrame(columns).to_numpy(), facts)
     return harness.Dataset(
         events.with_columns(modality=pl.lit("expression")),  # a call may well agree with the label, and is no leak

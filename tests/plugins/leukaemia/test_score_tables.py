@@ -35,7 +35,7 @@ def test_a_table_gives_its_own_scores_and_calls():
     assert [rows[id]["call"] for id in "abcde"] == ["BCR::ABL1", None, "iAMP21", "BCR::ABL1,DUX4-r", None]
     assert (rows["c"]["score:BCR::ABL1"], rows["c"]["score:iAMP21"], rows["f"]["status"]) == (0.7, 0.6, "missing")
     assert accuracy(results, "scores") == 2 / 4
-    assert "is low hyperdiploid, so the call of it is left out (1 in all)" in " ".join(results["cohorts"][0]["notes"])
+    assert results["cohorts"][0]["notes"][1].startswith("Calls of low hyperdiploid, which no sample has")
     assert results.execution["cost_usd", "median_seconds"].row(0) == (None, None)
 
 
