@@ -130,7 +130,7 @@ class Classes(OutcomeKind):
         called = [pl.when(pl.Series(calls[:, at])).then(pl.lit(name)) for at, name in enumerate(self.classes)]
         call = pl.select(call=pl.concat_str(called, separator=",", ignore_nulls=True)).to_series().replace("", None)
         each = [pl.Series(SCORE + name, scores[:, at], nan_to_null=True) for at, name in enumerate(self.classes)]
-        return [top.set(pl.Series(~(scores > 0).any(axis=1)), None), call, *each]
+        return [top.set(pl.Series((scores > 0).sum(axis=1) == 0), None), call, *each]
 
     def read_labels(self, table: Table) -> list[pl.Series]:
         return [self._read_names(table, "label")]

@@ -87,7 +87,7 @@ def read_score_table(
 
 def _has_subtypes(table: tables.Table, names: Names) -> bool:
     """Whether the true classes are leukaemia subtypes, two or more."""
-    cells = tables.text(table, "known_class").drop_nulls().unique() if "known_class" in table else []
+    cells = tables.text(table, "known_class").drop_nulls().unique()
     found = {name.strip() for cell in cells for name in cell.split(",")}
     return all(name in names for name in found) and len({names.common(name, "") for name in found} - {None}) > 1
 
