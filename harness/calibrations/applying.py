@@ -12,6 +12,7 @@ import polars as pl
 from ..answers import Answers
 from ..errors import InputError, unknown
 from ..evidence import TaskEvidence
+from ..faults import holding
 from ..folder import EVIDENCE, JOURNAL, PROTOCOL, RESULTS, RunFolder, write_csv
 from ..inputs.events import OPTIONAL, REQUIRED
 from ..inputs.settings import Options, validate
@@ -29,7 +30,6 @@ from ..protocol import take_up, versions
 from ..registry import Registry
 from ..study import ModelSpec, Study
 from ..task import Task
-from ..workflow import holding
 from .development import Development, attached_to
 from .file import Calibration, read_calibration
 from .sets import combined, set_columns

@@ -10,13 +10,13 @@ import polars as pl
 
 from ..errors import InputError
 from ..evidence import TaskEvidence
+from ..faults import holding
 from ..folder import CALIBRATION, EVIDENCE, JOURNAL, PROTOCOL, RESULTS, RunFolder
 from ..inputs.settings import Options, validate
 from ..journal import Journal
 from ..outcomes.classes import SCORE
 from ..protocol import take_up
 from ..study import Share
-from ..workflow import holding
 from .development import Development, attached_to
 from .file import STUDY_KEYS, Calibration, write_calibration
 
