@@ -55,9 +55,14 @@ class Figures:
             self._rows("conformal_sets"),
             key=lambda row: (self.models.index(row["model"]), groups.index(row["group"]), rules.index(row["rule"])),
         )
+        cuts: dict[tuple[Any, ...], list[float]] = {}
+        for row in self._rows("set_thresholds", rule=OVERALL):
+            cuts.setdefault((row["model"], OVERALL, row["alpha"]), []).append(row["threshold"])
         table = [
             {"Model": row["model"], "Patients": f"{row['subjects']:,} {self.groups[row['group']]}"}
-            | {"Sets": _RULES[row["rule"]], "Alpha": _number(row["alpha"], "g"), "FNR": _number(row["fnr"], ".2%")}
+            | {"Sets": _RULES[row["rule"]], "Alpha": _number(row["alpha"], "g")}
+            | {"Threshold": _span(cuts.get((row["model"], row["rule"], row["alpha"]), []), ".3g")}
+            | {"FNR": _number(row["fnr"], ".2%")}
             | _sizes(row)
             for row in rows
         ]
@@ -215,7 +220,7 @@ def _number(value: float | None, form: str) -> str:
 
 
 def _span(values: list[float], form: str) -> str:
-    return " to ".join(dict.fromkeys(format(end, form) for end in (min(values), max(values))))
+    return " to ".join(dict.fromkeys(format(end, form) for end in (min(values), max(values)))) if values else ""
 
 
 def _sizes(row: dict[str, Any]) -> dict[str, str]:

@@ -36,6 +36,12 @@ def figures(results):
     return {figure.name.removeprefix("conformal-"): figure for figure in Conformal.figures(results)}
 
 
+def test_the_report_gives_the_threshold_beside_its_sets():
+    threshold = kth_true_score(score_table().filter(dataset="north"))
+    shown = {(row["Sets"], row["Threshold"]) for row in figures(scored())["sets"].table if row["Threshold"]}
+    assert shown == {("Conformal", f"{threshold:g}")}
+
+
 def missed(table, sets):
     return np.mean(
         [np.mean([n not in sets[id] for n in known.split(",")]) for id, known in table["id", "known_class"].rows()]
