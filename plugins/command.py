@@ -1,13 +1,16 @@
 """Outside systems, run as commands."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, field_serializer, field_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 import harness
+
+_SCRIPT = re.compile(r"[^-\s]\S*\.(py|R|r|sh|jl)")
 
 
 class Submitted(harness.Command):
@@ -23,6 +26,7 @@ class Submitted(harness.Command):
         fit: bool = False
         """Whether it gets a fit step."""
         deterministic: bool = False
+        """Run it once, whatever `repetitions` says."""
         batch: int = Field(default=256, ge=1, le=1_000_000)
         """The most cases in one predict step."""
 
@@ -43,13 +47,20 @@ class Submitted(harness.Command):
                     raise ValueError(f"{path} does not exist")
             return files
 
+        @model_validator(mode="after")
+        def _script_present(self) -> Self:
+            """A study could otherwise be frozen without the hash of the system's code."""
+            program, first, *_ = *self.run, ""
+            for word, is_file in ((program, not _installed(program)), (first, _SCRIPT.fullmatch(first))):
+                if is_file and not (self.folder / word).is_file():
+                    raise ValueError(f"{self.folder / word} does not exist")
+            return self
+
         @field_serializer("run")
         def _as_identity(self, words: list[str]) -> list[Any]:
             """An installed program counts by its name, since it lies elsewhere on each machine."""
             files = [self.folder / word if os.path.isfile(self.folder / word) else word for word in words]  # noqa: PTH113
-            program = Path(words[0])
-            installed = os.sep not in words[0] or (program.is_absolute() and program.parent.name == "bin")
-            return [program.name if installed else files[0], *files[1:]]
+            return [Path(words[0]).name if _installed(words[0]) else files[0], *files[1:]]
 
     @classmethod
     def configured(cls, options: Any) -> type[Self]:
@@ -60,7 +71,11 @@ class Submitted(harness.Command):
         return list(self.options.run)
 
     def settings(self) -> Mapping[str, Any]:
-        return dict(self.options.options)
+        return dict(self.options.model_dump(mode="json", include={"options"})["options"])
+
+
+def _installed(program: str) -> bool:
+    return os.sep not in program or (Path(program).is_absolute() and Path(program).parent.name == "bin")
 
 
 @harness.hookimpl

@@ -1,18 +1,37 @@
 """What the tests of outside commands and blind studies share."""
 
+import logging
 import os
 import sqlite3
+import sys
 from contextlib import closing
+from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from support import plugin, study
 
 import harness
+from harness.cli import main
 from harness.outside.sandbox import why_unavailable
 
 OPEN = {"waive_isolation": True}
 needs_bubblewrap = pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
+
+
+def command_line(*words, status=0):
+    """What the command prints. It runs in this process, which saves the second that starting one takes."""
+    printed = StringIO()
+    printed.reconfigure = lambda **_: None
+    with (
+        patch.multiple(sys, argv=["harness", *words], stdout=printed, stderr=printed),
+        patch.multiple(logging.getLogger("harness"), handlers=[], propagate=True),  # importing the terminal sets them
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    assert ended.value.code == status, printed.getvalue()
+    return printed.getvalue()
 
 
 def subclass(body):

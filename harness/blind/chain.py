@@ -1,6 +1,5 @@
 """Numbered JSON files that are each named by their own SHA-256 and hold that of the one before."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..folder import FORMAT, RunFolder, replacing
+from ..folder import FORMAT, OUTPUTS, RunFolder, replacing
+from .hashes import sha256
 
 MOST_NAMED = 50
 
@@ -17,8 +17,10 @@ class Altered(InputError):
     """Files are not what was frozen, sealed or recorded."""
 
     def __init__(self, folder: RunFolder, faults: list[str]) -> None:
-        self.faults = faults
-        super().__init__(f"{folder.path} does not match its record:{listing(faults)}")
+        self.faults = list(dict.fromkeys(faults))
+        only_outputs = all(fault.startswith(OUTPUTS) for fault in faults)
+        advice = "\nIf 'harness score' or 'harness report' was cut short, run it again." if only_outputs else ""
+        super().__init__(f"{folder.path} does not match its record:{listing(self.faults)}{advice}")
 
 
 def listing(lines: list[str]) -> str:
@@ -47,7 +49,7 @@ class Chain:
         previous, faults = None, []
         for path in sorted(self._path.glob("[0-9]*.json")):
             content, named = path.read_bytes(), path.stem.partition("-")[2]
-            if hashlib.sha256(content).hexdigest() != named:
+            if sha256(content) != named:
                 faults.append(f"{name}/{path.name} was altered")
             else:
                 self.links.append(link := Link(path, named, folder.read(f"{name}/{path.name}")))
@@ -61,7 +63,7 @@ class Chain:
         previous = self.links[-1].digest if self.links else None
         document = {"format": FORMAT, "previous": previous, "at": now(), **entry}
         content = json.dumps(document, indent=1, allow_nan=False, default=str).encode() + b"\n"
-        digest = hashlib.sha256(content).hexdigest()
+        digest = sha256(content)
         with replacing(path := self._path / f"{len(self.links):06}-{digest}.json") as draft:
             draft.write_bytes(content)
         self.links.append(Link(path, digest, json.loads(content)))

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,9 @@ REFERENCE = f"{ANSWERS}/reference"
 """The folder with a copy of the file that `scoring.reference` names."""
 _BOOKKEEPING = (f"{ANSWERS}/cohorts.json", f"{ANSWERS}/renderings.json")
 _LONGEST_REASON = 2000
+_REPLACED = (EVIDENCE, ANSWERS, SETTINGS, PROTOCOL, LISTING)
+_BEFORE = ".harness.before-"
+"""With the number of the protocol: where the replaced files wait until that is on record. They include the salt."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,12 @@ class Draft:
     fixed: terms.Terms
 
 
+def has_predictions(folder: RunFolder) -> bool:
+    return (folder / RESULTS).exists() or standing_of(folder).used
+
+
 def freeze(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> Frozen:
-    if (folder / RESULTS).exists() or standing_of(folder).used:
+    if has_predictions(folder):
         raise InputError(f"{folder.path} already has predictions, so it is too late to fix the rules; use a new out")
     with drafted(given, folder, progress) as draft:
         return _adopt(draft, folder)
@@ -60,7 +67,7 @@ def freeze(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> F
 def amend(given: Mapping[str, Any], reason: str, frozen: Frozen, progress: Progress) -> Frozen:
     if not (reason := " ".join(reason.split())) or len(reason) > _LONGEST_REASON:
         raise InputError(f"give a reason of up to {_LONGEST_REASON:,} characters, as in reason='The model was retired'")
-    record = intact_record(frozen)
+    record = frozen.intact_record()
     with drafted(given, frozen.folder, progress) as draft:
         if not (found := list(dict.fromkeys(differences(draft, frozen)))):
             raise InputError(f"nothing differs from the protocol of {frozen.folder.path}")
@@ -70,18 +77,11 @@ def amend(given: Mapping[str, Any], reason: str, frozen: Frozen, progress: Progr
         return _adopt(draft, frozen.folder, amendment={"reason": reason, "changes": changes, "runs_before": used})
 
 
-@contextmanager
-def unchanged(given: Mapping[str, Any], frozen: Frozen, progress: Progress) -> Iterator[Draft]:
+def check_unchanged(given: Mapping[str, Any], frozen: Frozen, progress: Progress) -> None:
     """Prepare the study afresh, and refuse it unless it comes out as it was frozen."""
-    intact_record(frozen)
+    frozen.intact_record()
     with drafted(given, frozen.folder, progress, frozen) as draft:
         terms.refuse(differences(draft, frozen), frozen.folder.path)
-        yield draft
-
-
-def intact_record(frozen: Frozen) -> Record:
-    frozen.check(private=True)
-    return Record.of_frozen(frozen.folder, frozen.chain.links)
 
 
 def differences(draft: Draft, frozen: Frozen) -> list[Change]:
@@ -149,18 +149,34 @@ def _adopt(draft: Draft, folder: RunFolder, **entry: Any) -> Frozen:
     hashes = {"evidence": sha256(listing), "private": private_hashes(scratch)}
 
     (folder / FROZEN).mkdir(exist_ok=True)
-    with ExitStack() as undo:  # an interruption must leave the folder as it was, with its salt
-        for name in (EVIDENCE, ANSWERS, SETTINGS, PROTOCOL, LISTING):
-            for source, target in ((folder / name, scratch / f"{name}.old"), (scratch / name, folder / name)):
-                if source.exists():
-                    undo.callback(source.rename(target).rename, source)
+    before = folder / f"{_BEFORE}{len(record.of('frozen'))}"
+    try:
+        (before / FROZEN).mkdir(parents=True)
+        for name in _REPLACED:
+            if (folder / name).exists():
+                (folder / name).rename(before / name)
+            (scratch / name).rename(folder / name)
         link = Chain(folder, FROZEN).add(**entry, protocol=terms.for_host(protocol), **draft.fixed, **hashes)
-        undo.callback(link.path.unlink)
         record.add(event="frozen", protocol=link.digest)
-        undo.pop_all()
-    folder.discard_results()
-    record.note_outputs(None)
+    finally:
+        settle(folder)
     return Frozen(folder)
+
+
+def settle(folder: RunFolder) -> None:
+    """Complete a freeze or amendment that reached the record, and undo one that did not, even after `kill -9`."""
+    for before in folder.path.glob(f"{_BEFORE}*"):
+        record, number = Record(folder), int(before.name.removeprefix(_BEFORE))
+        if len(record.of("frozen")) > number:
+            folder.discard_results()
+            record.note_outputs(None)
+        else:
+            for path in (*(folder / FROZEN).glob(f"{number:06}-*"), *([] if number else [folder / PROTOCOL])):
+                path.unlink(missing_ok=True)
+            for name in filter(lambda name: (before / name).exists(), _REPLACED):
+                shutil.rmtree(folder / name, ignore_errors=True)
+                (before / name).replace(folder / name)
+        shutil.rmtree(before)
 
 
 def _protocol(draft: Draft, tasks: list[Task]) -> dict[str, Any]:

@@ -13,11 +13,12 @@ from ..inputs.settings import validate
 from ..outside.isolation import Isolation
 from ..protocol import plugin_files, public_spec, resolve_tasks, take_up
 from ..registry import Registry
-from ..study import Study
+from ..study import ModelSpec, Study
 from ..task import Task
 from . import terms
 from .chain import Altered, Chain, Link
 from .hashes import SALT, faults, hashes_of, private_hashes, read_listing, sha256
+from .record import Record
 
 LISTING = f"{FROZEN}/evidence.sha256"
 
@@ -26,6 +27,11 @@ def isolation_of(study: Study, folder: RunFolder, sources: list[Path]) -> Isolat
     named = [study.data.relative_to / Path(study.data.use).expanduser()] if study.data.use else []
     hidden = [path.resolve() for path in (folder.path, *sources, *named) if path.exists() or path == folder.path]
     return Isolation(study.blind, plugin_files(study), tuple(dict.fromkeys(hidden)))
+
+
+def _rehomed(specs: list[ModelSpec], home: Path) -> list[ModelSpec]:
+    """The study's folder may have moved since the freeze."""
+    return [spec if spec.relative_to.is_dir() else spec.model_copy(update={"relative_to": home}) for spec in specs]
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,10 @@ class Frozen:
         if not self.chain.links:
             if folder.is_frozen():
                 raise Altered(folder, [f"{FROZEN}/ is missing"])
+            if not folder.path.exists():
+                raise InputError(
+                    f"{folder.path} does not exist; give the frozen folder, or start with 'harness freeze'"
+                )
             raise InputError(f"{folder.path} is not frozen; start with 'harness freeze'")
 
     @property
@@ -80,18 +90,23 @@ class Frozen:
         found = faults(self.fixed["private"], private_hashes(self.folder))
         return [fault for fault in found if fault.startswith(SALT)] or found  # under another salt, all would differ
 
-    def check(self, *, private: bool) -> None:
-        if private and self.exported:
+    def intact_record(self) -> Record:
+        """For a step of the custodian's: the record, once every frozen file has been checked."""
+        if self.exported:
             raise InputError(f"{self.folder.path} has no answers; this step belongs in the custodian's folder")
-        if found := [*self.shared_faults(), *(self.private_faults() if private else [])]:
-            raise Altered(self.folder, list(dict.fromkeys(found)))
+        if found := self.shared_faults() + self.private_faults():
+            raise Altered(self.folder, found)
+        return Record.of_frozen(self.folder, self.chain.links)
 
     def open(self, given: Mapping[str, Any], *, predicting: bool) -> Opened:
         """The study as it was frozen, with this machine's paths. Anything else in `given` that differs is refused.
 
-        Only to predict are the untrusted plugins needed. No plugin is loaded before its hash has been checked.
+        Only to predict are the models' files needed. No plugin is loaded before its hash has been checked.
         """
         then, study, tasks = take_up(self.folder, given)
+        home = next((spec.relative_to for spec in study.model if spec.relative_to.is_dir()), Path.cwd())
+        then, study = (one.model_copy(update={"model": _rehomed(one.model, home)}) for one in (then, study))
+        tasks = [task.model_copy(update={"models": _rehomed(task.models, home)}) for task in tasks]
         fixed = self.fixed["plugins"]
         needed = [name for name in fixed if predicting or name in then.blind.trusted]
         named = plugin_files(study) if "plugin" in given else ()
@@ -109,7 +124,9 @@ class Frozen:
         registry = isolation.registry()
         asked = resolve_tasks(study, registry) if given.get("task") else tasks
         self.refuse(terms.settings_of(self._seen(self.folder.read(PROTOCOL))), self._settings(study, asked))
-        if not predicting:
+        if predicting:
+            self.require(models=terms.models_of(study, tasks, registry))
+        else:
             self.refuse(*({"models": {m.label: {"": public_spec(m)} for m in s.model}} for s in (then, study)))
         return Opened(study, tasks, isolation, registry)
 

@@ -3,44 +3,42 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..case import Cases
 from ..errors import InputError
 from ..evidence import IMAGES, TaskEvidence
-from ..folder import EVIDENCE, FROZEN, PROTOCOL, RunFolder
+from ..folder import EVIDENCE, FROZEN, PROTOCOL, SCRATCH, RunFolder
 from ..outside.case_files import write_cases, write_labels
-from .freezing import intact_record
 from .frozen import Frozen
 from .record import Record
 from .sides import development_cases
 
+_DRAFT = f"{SCRATCH}draft"
 
-def export(frozen: Frozen, to: Path) -> None:
+
+def export(frozen: Frozen, record: Record, to: Path) -> None:
     """An earlier export of the same study is brought up to date, and keeps its journal."""
-    folder, record, target = frozen.folder, intact_record(frozen), RunFolder(to)
+    folder, target = frozen.folder, RunFolder(to)
     development = development_cases(folder, record.handed_out())
     updating = target.is_frozen() and (earlier := Frozen(target)).exported and earlier.origin == frozen.origin
     if not updating:
         check_new(to, folder)
-    record.hand_out("export", development, protocol=frozen.digest)
-    with target.locked(), target.scratch() as scratch:
+    with target.locked() if updating else nullcontext(), filling(to) as draft:
+        (draft / ".gitignore").write_text("*\n")  # it holds patient data
         for name in (EVIDENCE, FROZEN):
-            shutil.copytree(folder / name, scratch / name, copy_function=shutil.copyfile)
-            shutil.rmtree(target / name, ignore_errors=True)
-            (scratch / name).rename(target / name)
-        target.write(PROTOCOL, frozen.fixed["protocol"])
+            shutil.copytree(folder / name, draft / name, copy_function=shutil.copyfile)
+        RunFolder(draft).write(PROTOCOL, frozen.fixed["protocol"])
+        record.hand_out("export", development, protocol=frozen.digest)
 
 
-def kit(folder: RunFolder, to: Path) -> dict[str, int]:
+def kit(folder: RunFolder, record: Record, to: Path) -> dict[str, int]:
     """The development cases of each task, as a command's fit step would get them. Returns how many each has."""
-    record = intact_record(Frozen(folder)) if folder.is_frozen() else Record(folder)
     development, protocol, counts = development_cases(folder, record.handed_out()), folder.read(PROTOCOL), {}
     if not development:
         raise InputError(f"{folder.path} has no development split")
-    with new_folder(to, folder) as draft:
+    with filling(to) as draft:
         (draft / ".gitignore").write_text("*\n")  # it holds patient data
         for task in protocol["tasks"]:
             evidence, name = TaskEvidence(folder / EVIDENCE / task["name"]), task["name"]
@@ -71,16 +69,22 @@ def _write_condition(evidence: TaskEvidence, condition: str, folder: Path, image
 def check_new(to: Path, source: RunFolder) -> None:
     if to.resolve().is_relative_to(source.path.resolve()):
         raise InputError(f"to: {to} is inside the run folder; choose a folder outside it")
-    if to.exists() and (not to.is_dir() or any(to.iterdir())):
+    if to.exists() and (not to.is_dir() or any(path.name != _DRAFT for path in to.iterdir())):
         raise InputError(f"to: {to} is not empty; choose a new folder, so that nothing else goes out with it")
 
 
 @contextmanager
-def new_folder(to: Path, source: RunFolder) -> Iterator[Path]:
-    """Write to the folder given; it becomes `to` only once it is complete."""
-    check_new(to, source)
-    (to := to.resolve()).parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".harness-", dir=to.parent) as parent:
-        (draft := Path(parent, "draft")).mkdir()
+def filling(to: Path) -> Iterator[Path]:
+    """Write to the folder given; its contents move to `to` only once they are complete."""
+    existed, draft = to.exists(), to / _DRAFT
+    shutil.rmtree(draft, ignore_errors=True)  # of a process that was killed
+    draft.mkdir(parents=True)
+    try:
         yield draft
-        draft.replace(to)
+        for path in sorted(draft.iterdir()):
+            shutil.rmtree(to / path.name, ignore_errors=True)
+            path.replace(to / path.name)
+    finally:
+        shutil.rmtree(draft)
+        if not existed and not any(to.iterdir()):
+            to.rmdir()

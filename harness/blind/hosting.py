@@ -13,17 +13,17 @@ from ..predicting.stage import predict_works
 from ..predicting.work import Work, survey
 from ..progress import Progress
 from ..protocol import spec_fingerprint
-from . import terms
+from .chain import Altered
 from .frozen import Frozen
 from .record import Record
 from .seal import Seal, Standing, lift_seal, note_sitting, put_seal, standing_of
 
 
 def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> Seal:
-    (frozen := Frozen(folder)).check(private=False)
+    if found := (frozen := Frozen(folder)).shared_faults():
+        raise Altered(folder, found)
     opened = frozen.open(given, predicting=True)
     study, registry = opened.study, opened.registry
-    frozen.require(models=terms.models_of(study, opened.tasks, registry))
     works = survey(study, opened.tasks, registry, folder)
 
     standing, record = standing_of(folder), Record(folder)

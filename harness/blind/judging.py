@@ -15,7 +15,7 @@ from ..study import REFERENCES
 from . import terms
 from .assurances import assurances
 from .chain import Altered, Link
-from .freezing import REFERENCE, intact_record
+from .freezing import REFERENCE
 from .frozen import Frozen
 from .hosting import check_origin, check_runs_left
 from .record import Record
@@ -24,9 +24,11 @@ from .seal import machine, standing_of
 
 def score(given: Mapping[str, Any], folder: RunFolder, progress: Progress, expected: str | None = None) -> Results:
     """`expected` is the seal that the host reported."""
-    record = intact_record(frozen := Frozen(folder))
+    record = (frozen := Frozen(folder)).intact_record()
     opened = frozen.open(given, predicting=False)
     frozen.require(scorers=terms.scorers_of(opened.tasks, opened.registry))
+    if not (folder / JOURNAL).exists():
+        raise InputError(f"{folder / JOURNAL} does not exist; copy the host's sealed journal there")
     standing = standing_of(folder)
     if not (seal := standing.seal):
         raise InputError(f"{folder / JOURNAL} is not sealed; 'harness predict' seals it when nothing is pending")
@@ -71,7 +73,7 @@ def report(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> N
 
 def scored_record(frozen: Frozen) -> Record:
     """The record, once it is sure that the results are those that a recorded scoring wrote."""
-    record = intact_record(frozen)
+    record = frozen.intact_record()
     if found := record.output_faults(SCORED):
         raise Altered(frozen.folder, found)
     return record

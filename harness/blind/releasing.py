@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ..errors import InputError, unknown
 from ..figures import scorer_alarms
@@ -16,7 +16,7 @@ from ..reporting import words
 from ..reporting.page import write_report
 from .assurances import assurances
 from .frozen import Frozen
-from .handing_out import new_folder
+from .handing_out import check_new, filling
 from .hashes import hashes_of
 from .record import Record
 from .suppression import aggregates
@@ -37,6 +37,15 @@ class Names(Options):
     """Further words to blank in notes and in the reasons for amendments, such as a company's name."""
     disclose: Many[str] = Field(default=[], exclude=True)
     """Labels or words that an earlier release kept back, and that may now be shown."""
+
+    @field_validator("alias", mode="before")
+    @classmethod
+    def _with_dots(cls, alias: Any) -> Any:
+        """The command line splits a key such as `alias.gpt-5.6` at every dot."""
+        while isinstance(alias, dict) and (nested := [key for key in alias if isinstance(alias[key], dict)]):
+            joined = {f"{key}.{rest}": shown for key in nested for rest, shown in alias[key].items()}
+            alias = {key: shown for key, shown in alias.items() if key not in nested} | joined
+        return alias
 
     def after(self, earlier: "Names", labels: list[str]) -> "Names":
         def label(name: str) -> str:  # the command line puts keys in lower case
@@ -59,6 +68,7 @@ class Names(Options):
 def release(
     folder: RunFolder, record: Record, registry: Registry, smallest: int, asked: Names, to: Path, progress: Progress
 ) -> None:
+    check_new(to, folder)
     results, uses = folder.read(RESULTS), _uses(folder)
     labels = list(dict.fromkeys(score["model"] for score in results["scores"]))
     earlier = next((Names(**link["names"]) for link in reversed(record.of("release"))), Names())
@@ -77,11 +87,12 @@ def release(
 
     kept_back = [*names.alias, *names.withdraw]
     in_the_open = {use for label in labels if label not in kept_back for use in uses.get(label, ())}
-    secret = {word for label in kept_back for use in uses.get(label, set()) - in_the_open for word in _words(use)}
+    secret = {use for label in kept_back for use in uses.get(label, set()) - in_the_open}
+    secret |= {use.rpartition("/")[2] for use in secret}
     named = [*kept_back, *names.hide]
     document = _blanked(document, _pattern([*named, *secret]), _pattern(named))
     document["alarms"] = scorer_alarms(document, registry)
-    with new_folder(to, folder) as draft:
+    with filling(to) as draft:
         (target := RunFolder(draft)).write(RESULTS, document | {"released": True})
         write_report(target, registry, progress)
         files = hashes_of(target, [path.name for path in draft.iterdir()])
@@ -91,16 +102,11 @@ def release(
 def _uses(folder: RunFolder) -> dict[str, set[str]]:
     """By label, the predictors that it has stood for, in any version of the protocol."""
     protocols = [link["protocol"] for link in Frozen(folder).chain.links] if folder.is_frozen() else []
-    protocols += [folder.read(PROTOCOL)] if (folder / PROTOCOL).exists() else []
     uses: dict[str, set[str]] = {}
-    for protocol in protocols:
+    for protocol in (*protocols, folder.read(PROTOCOL)):
         for spec in protocol["study"]["model"] or [spec for task in protocol["tasks"] for spec in task["models"]]:
             uses.setdefault(spec.get("name") or spec["use"], set()).add(spec["use"])
     return uses
-
-
-def _words(use: str) -> list[str]:
-    return [use, use.rpartition("/")[2]]
 
 
 def _renamed(document: dict[str, Any], names: Names) -> dict[str, Any]:

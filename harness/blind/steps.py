@@ -1,9 +1,13 @@
 """The custodian's commands: each finds its folder, holds it, and does one step of a blind study."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..faults import holding
 from ..folder import PROTOCOL, RunFolder
 from ..inputs.settings import validate
 from ..preparing.building import build_cohorts
@@ -12,7 +16,7 @@ from ..progress import Progress
 from ..protocol import locate, reopen, resolve_tasks, trusted_registry
 from ..results import Results
 from ..study import Study
-from ..workflow import Given, holding
+from ..workflow import Given
 from . import freezing, handing_out, hosting, judging, releasing, verifying
 from .frozen import Frozen
 from .record import Record
@@ -21,26 +25,24 @@ from .record import Record
 def freeze(given: Given, progress: Progress) -> Frozen:
     """Asked again, it only checks that nothing has changed."""
     with holding(_folder(given, whole=True)) as folder:
+        freezing.settle(folder)
         if not folder.is_frozen():
             return freezing.freeze(given, folder, progress)
-        with freezing.unchanged(given, frozen := Frozen(folder), progress):
-            return frozen
+        freezing.check_unchanged(given, frozen := Frozen(folder), progress)
+        return frozen
 
 
 def amend(given: Given, reason: str, progress: Progress) -> Frozen:
-    Frozen(folder := _folder(given, whole=True))
-    with holding(folder):
-        return freezing.amend(given, reason, Frozen(folder), progress)
+    with _frozen(given, whole=True) as frozen:
+        return freezing.amend(given, reason, frozen, progress)
 
 
 def run(given: Given, folder: RunFolder, progress: Progress) -> Results:
     """Given the whole study, it first sees that the source data still give the same evidence and labels."""
-    frozen = Frozen(folder)
     if given.get("task"):
-        with freezing.unchanged(given, frozen, progress):
-            pass
+        freezing.check_unchanged(given, Frozen(folder), progress)
     else:
-        freezing.intact_record(frozen)
+        Frozen(folder).intact_record()
     hosting.predict(given, folder, progress)
     results = judging.score(given, folder, progress)
     judging.report(given, folder, progress)
@@ -48,39 +50,40 @@ def run(given: Given, folder: RunFolder, progress: Progress) -> Results:
 
 
 def export(given: Given, to: str | Path | None) -> Path:
-    Frozen(folder := _folder(given))
-    with holding(folder):
-        (frozen := Frozen(folder)).check(private=True)
+    with _frozen(given) as frozen:
+        record = frozen.intact_record()
         frozen.open(given, predicting=False)
-        handing_out.export(frozen, target := _beside(folder, to, "host"))
+        handing_out.export(frozen, record, target := _beside(frozen.folder, to, "host"))
     return target
 
 
 def kit(given: Given, to: str | Path | None, progress: Progress) -> tuple[Path, dict[str, int]]:
-    """A study that is not frozen yet is prepared first, without its models: they may not exist yet."""
+    """Until it is frozen or has predictions, a study is prepared afresh. Its models need not exist yet."""
     folder = _folder(given)
     handing_out.check_new(target := _beside(folder, to, "kit"), folder)
     if not given.get("task"):
         folder.read(PROTOCOL)
     with holding(folder):
+        record = Frozen(folder).intact_record() if folder.is_frozen() else Record(folder)
         if folder.is_frozen():
-            (frozen := Frozen(folder)).check(private=True)
-            frozen.open(given, predicting=False)
-        elif given.get("task") and not (folder / PROTOCOL).exists():
+            Frozen(folder).open(given, predicting=False)
+        elif given.get("task") and not freezing.has_predictions(folder):
             study = validate(Study, given, "")
             registry = trusted_registry(study)
             cohorts = build_cohorts(study, resolve_tasks(study, registry), registry, progress)
             write_cohorts(cohorts, study, registry, folder, progress)
         else:
             reopen(given, trusted_only=True)
-        return target, handing_out.kit(folder, target)
+        return target, handing_out.kit(folder, record, target)
 
 
 def verify(given: Given, digests: list[str], progress: Progress) -> dict[str, Any]:
-    Frozen(folder := _folder(given))
-    with holding(folder):
-        published = [digest.strip().lower() for digest in digests]
-        return verifying.verify(given, published, Frozen(folder), progress)
+    published = [digest.strip().lower() for digest in digests]
+    for digest in published:
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            raise InputError(f"digest: {digest!r} is no digest; give all 64 characters, as they were published")
+    with _frozen(given) as frozen:
+        return verifying.verify(given, published, frozen, progress)
 
 
 def release(given: Given, to: str | Path | None, progress: Progress) -> Path:
@@ -104,6 +107,14 @@ def _folder(given: Given, *, whole: bool = False) -> RunFolder:
     if whole and not given.get("task"):
         raise InputError("give the whole study: its file, or task=NAME and its other settings")
     return locate(given, trusted_registry)
+
+
+@contextmanager
+def _frozen(given: Given, *, whole: bool = False) -> Iterator[Frozen]:
+    Frozen(folder := _folder(given, whole=whole))  # holding a folder would create it
+    with holding(folder, journal=False):
+        freezing.settle(folder)
+        yield Frozen(folder)
 
 
 def _beside(folder: RunFolder, to: str | Path | None, suffix: str) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..language.messages import Usage
+from ..study import REFERENCES
 
 Record = dict[str, Any]
 POOLED = "small groups together"
@@ -43,12 +44,21 @@ def aggregates(results: Mapping[str, Any], smallest: int) -> Record:
         hidden |= {(summary["task"], *rest) for task, *rest in hidden if task in summary["tasks"]}
     for name, records in kept.items():
         kept[name] = [record for record in records if "evidence" not in record or _group(record) not in hidden]
-    kept["comparisons"] = [record for record in kept["comparisons"] if (record.get("eligible") or smallest) >= smallest]
+    few = {_scored(record) for record in kept["scores"] if _accepts_few(record, smallest)}
+    kept["comparisons"] = [
+        _without_few_events(pair, smallest)
+        for pair in kept["comparisons"]
+        if (pair.get("eligible") or smallest) >= smallest
+        and few.isdisjoint(
+            map(_scored, (pair, pair | {"model": pair["baseline"], "evidence": pair["baseline_evidence"]}))
+        )
+    ]
     kept["scores"] = [_score(record, smallest) for record in kept["scores"]]
     for cohort in kept["cohorts"]:
         if not any(record["task"] == cohort["task"] and record["group"] == "all" for record in kept["scores"]):
             raise InputError(f"{cohort['task']} has fewer than {smallest} test patients, so nothing may be released")
-    return kept | {key: results[key] for key in ("scoring", "packages")} | {"spend": None}
+    scoring = results["scoring"] | ({} if results["scoring"]["reference"] in REFERENCES else {"reference": "a file"})
+    return kept | {"scoring": scoring, "packages": results["packages"], "spend": None}
 
 
 def _listed(record: Record, fields: list[str]) -> Record:
@@ -85,22 +95,38 @@ def _cohort(cohort: Record, smallest: int) -> Record:
 
 
 def _small_groups(scores: list[Record], smallest: int) -> set[tuple[str, ...]]:
-    """A subgroup is named `COLUMN: VALUE`, and those of one column add up to the group `all`."""
+    """A subgroup is named `COLUMN: VALUE`. One column's, and the patients without a value, add up to `all`."""
     sizes: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
     for record in scores:
         task, evidence, group = _group(record)
         column = sizes[task, evidence, group.partition(": ")[0]]
         size: int = record["eligible"]
         column[group] = min(size, column.get(group, size))
+    for (task, evidence, name), column in sizes.items():
+        whole = sizes.get((task, evidence, "all"), {}).get("all", 0)
+        if name not in column and (rest := whole - sum(column.values())) > 0:
+            column[f"{name}: "] = rest
     return {(*key[:2], group) for key, counts in sizes.items() for group in pooled(counts, smallest)}
 
 
 def _score(record: Record, smallest: int) -> Record:
-    if record["group"] != "all" and not smallest <= (record.get("events") or 0) <= record["eligible"] - smallest:
-        record["events"] = None
-    if record["view"] == "accepted" and record["evaluated"] < smallest:
-        record |= {"value": None, "low": None, "high": None, "events": None, "reason": "too few cases to be released"}
-    return record | {"pairs": None}
+    if _accepts_few(record, smallest):
+        record |= {"value": None, "low": None, "high": None, "reason": "too few cases to be released"}
+    return _without_few_events(record, smallest) | {"pairs": None}
+
+
+def _accepts_few(record: Record, smallest: int) -> bool:
+    return bool(record["view"] == "accepted" and record["evaluated"] < smallest)
+
+
+def _without_few_events(record: Record, smallest: int) -> Record:
+    """The events among accepted cases would give those among the failed ones, which may be a single patient."""
+    many = smallest <= (record.get("events") or 0) <= (record.get("eligible") or 0) - smallest
+    return record if record["view"] != "accepted" and (many or record["group"] == "all") else record | {"events": None}
+
+
+def _scored(record: Record) -> tuple[Any, ...]:
+    return *_entry(record), record["view"], record["group"], record["share"]
 
 
 def _failures(failures: list[Record]) -> list[Record]:

@@ -9,7 +9,7 @@ from ..progress import Progress
 from ..reporting import words
 from . import terms
 from .chain import Altered, Link
-from .frozen import Frozen
+from .frozen import Frozen, Opened
 from .hashes import hashes_of
 from .judging import recompute
 from .record import Record
@@ -19,7 +19,7 @@ _TOLERANCE = 1e-9
 
 
 def verify(given: Mapping[str, Any], published: Sequence[str], frozen: Frozen, progress: Progress) -> dict[str, Any]:
-    """What was checked. Raises `Altered`, with every file at fault."""
+    """What was checked. Raises `Altered`, with every file at fault. A study in `given` must be the frozen one."""
     folder, links = frozen.folder, frozen.chain.links
     faults = frozen.shared_faults() + ([] if frozen.exported else frozen.private_faults())
     record: Record | None = None
@@ -42,10 +42,12 @@ def verify(given: Mapping[str, Any], published: Sequence[str], frozen: Frozen, p
     known = {link.digest for link in (*links, *(record.links if record else ()))}
     known |= {*(record.runs() if record else ()), *([seal.digest] if seal else ())}
     faults += [f"no protocol, seal or entry of the record has the digest {d}" for d in published if d not in known]
-    if record and scoring and not faults:
-        faults += _rescored(given, frozen, record, scoring, progress)
+    if not faults and (scoring or set(given) - {"out"}):
+        opened = frozen.open(given, predicting=bool(given.get("task") or given.get("model")))
+        if record and scoring:
+            faults += _rescored(frozen, opened, record, scoring, progress)
     if faults:
-        raise Altered(folder, list(dict.fromkeys(faults)))
+        raise Altered(folder, faults)
 
     checked = [f"The protocol was frozen on {links[0]['at']}: {frozen.origin}"]
     checked += [f"Amendment {n} ({link['amendment']['reason']}): {link.digest}" for n, link in enumerate(links[1:], 1)]
@@ -59,12 +61,14 @@ def verify(given: Mapping[str, Any], published: Sequence[str], frozen: Frozen, p
         checked.append("There are no results yet.")
     if not {link.digest for link in links}.intersection(published):
         checked.append("The folder was checked only against itself. Give the published digest as digest=DIGEST.")
+    elif frozen.digest not in published:
+        checked.append("The last amendment's digest was not given, so nothing shows that it was published.")
     return {"digest": frozen.digest, "seal": seal.digest if seal else None, "scored": bool(scoring), "checked": checked}
 
 
-def _rescored(given: Mapping[str, Any], frozen: Frozen, record: Record, scoring: Link, progress: Progress) -> list[str]:
+def _rescored(frozen: Frozen, opened: Opened, record: Record, scoring: Link, progress: Progress) -> list[str]:
     """Whoever edits the results can rewrite the record too, but not what follows from the labels and the journal."""
-    folder, opened = frozen.folder, frozen.open(given, predicting=False)
+    folder = frozen.folder
     with folder.scratch() as scratch:
         recompute(frozen, record, scoring, opened.registry, scratch, progress)
         kept, again = folder.read(RESULTS), scratch.read(RESULTS)

@@ -40,15 +40,14 @@ class Command(Predictor):
 
         folder: Path = Field(default=Path(), exclude=True)
         """The program's working folder. Default: that of the study file."""
-        fit_timeout: settings.Positive | None = Field(default=None, exclude=True)
-        """Seconds for the fit step. Default: no limit."""
 
-    kinds = ("time_to_event", "class", "ordinal")
+    kinds: ClassVar[tuple[str, ...]] = ("time_to_event", "class", "ordinal")
     learns: ClassVar[bool] = False
     """Whether the program gets a fit step."""
 
     _sandbox: Sandbox | None = None
     _timeout: float | None = None
+    _fit_timeout: float | None = None
     _images: Path | None = None
     _home: RunFolder | None = None
     _process: Process | None = None
@@ -79,7 +78,12 @@ class Command(Predictor):
     def receive(self, answer: Any) -> Any:
         """Turn one case's answer, as JSON, into a predictor's answer. May raise a `Failure` for that case."""
         if isinstance(answer, dict) and isinstance(answer.get("scores"), list | dict):
-            return Scores(answer["scores"], call=answer.get("call"))
+            call = answer.get("call")
+            if call is not None and not all(
+                isinstance(name, str) for name in (call if isinstance(call, list) else [call])
+            ):
+                raise Failure("invalid", "call must be a list of class names")
+            return Scores(answer["scores"], call=call)
         return answer
 
     def learnt(self) -> dict[str, Any]:
@@ -96,7 +100,7 @@ class Command(Predictor):
         await self.start()
         message = self._step("fit", cases)
         self._send_labels(cases, labels, Path(message["folder"]))
-        await self._establish(message, self.options.fit_timeout)
+        await self._establish(message, self._fit_timeout)
 
     async def predict_many(self, cases: Cases) -> list[Any]:
         return await self._answers(cases)
@@ -168,6 +172,8 @@ class Command(Predictor):
         if self._process:
             return
         arguments, environment, folder = list(map(str, self.arguments())), dict(os.environ), self.options.folder
+        if not folder.is_dir():
+            raise MissingProgram(f"its working folder {folder} does not exist")
         program = shutil.which(folder / arguments[0] if os.sep in arguments[0] else arguments[0])
         if not program:
             raise MissingProgram(f"the program {arguments[0]} was not found, or may not be run")

@@ -105,11 +105,7 @@ class Hosted(Command):
         failure = super()._error(reply)
         assert isinstance(failure, Failure)
         patience = min(int(reply.get("patience") or 0), MOST_PATIENCE)
-        pauses: dict[str, Any] = {
-            "transient": bool(reply.get("transient")),
-            "wait": reply.get("wait"),
-            "patience": patience,
-        }
+        pauses: Any = {"transient": bool(reply.get("transient")), "wait": reply.get("wait"), "patience": patience}
         return Failure(failure.kind, str(failure), final=failure.final, **pauses)
 
 

@@ -38,11 +38,8 @@ class Isolation:
         registry = Registry(self.trusted)
         for file in self.files:
             if file not in self.trusted:
-                sandbox = (
-                    None
-                    if self.blind.waive_isolation is True
-                    else self._sandbox(registry, f"the plugin {file.name}", [file])
-                )
+                waived = self.blind.waive_isolation is True
+                sandbox = None if waived else self._sandbox(registry, f"the plugin {file.name}", [file])
                 registry.items += stand_ins(file, sandbox)
         return registry
 
@@ -58,11 +55,12 @@ class Isolation:
         return Sandbox((*self.hidden, *_task_folders(registry)), readable)
 
     def sandbox_of(self, model: "Model", registry: Registry) -> Sandbox | None:
-        exempt = model.language or self.blind.waives(model.spec.label)
-        for path in () if exempt else self.blind.readable:
+        if model.language or self.blind.waives(model.spec.label):
+            return None
+        for path in self.blind.readable:
             if not path.expanduser().exists():
                 raise InputError(f"blind.readable: {path} does not exist; give its path on this machine")
-        return None if exempt else self._sandbox(registry, f"the model {model.spec.label}", _reads(model))
+        return self._sandbox(registry, f"the model {model.spec.label}", _reads(model))
 
     def build(self, model: "Model", registry: Registry, brief: Brief, seed: int, given: Mapping[str, Any]) -> Predictor:
         """The predictor for one job: itself, or a worker that runs it."""

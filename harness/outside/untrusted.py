@@ -111,19 +111,9 @@ def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
             for name, counts in item.paths.items()
         }
         options = create_model("Options", __base__=_Given, **fields)
-        about: dict[str, Any] = {
-            "file": file,
-            "sandbox": sandbox,
-            "registered_as": item.name,
-            "defined": item.defines,
-            "described": {},
-        }
-        stand_in = type(
-            file.stem,
-            (Untrusted,),
-            about | {"Options": options, "kinds": tuple(item.kinds), "_code": f"{item.name}:{code}"},
-        )
-        found.append(Registered("predictor", item.name, stand_in, file.name, ""))
+        about: dict[str, Any] = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines}
+        about |= {"described": {}, "Options": options, "kinds": tuple(item.kinds), "_code": f"{item.name}:{code}"}
+        found.append(Registered("predictor", item.name, type(file.stem, (Untrusted,), about), file.name, ""))
     return found
 
 

@@ -15,7 +15,9 @@ from support import ROOT, journal, patients, plugin, row, study, table
 
 import harness
 from harness import InputError, workflow
+from harness.blind import freezing
 from harness.blind.chain import Chain
+from harness.blind.record import Record
 from harness.progress import Progress
 
 
@@ -42,7 +44,7 @@ def score(**settings):
 def test_every_stage_refuses_a_change_and_names_it(change, named):
     settings = frozen_study(model=["random", "cox"])
     before = everything_in("run")
-    for stage in (harness.run, harness.freeze, harness.prepare, harness.predict, score, harness.report):
+    for stage in (harness.run, harness.freeze, harness.prepare, harness.predict, score, harness.report, harness.verify):
         with pytest.raises(InputError, match=f"(?s)is frozen.*{named}"):
             stage(**settings | change)
     assert everything_in("run") == before
@@ -82,8 +84,9 @@ def test_a_prompt_and_an_endpoint_are_fixed(server, monkeypatch):
     settings = frozen_study(model=model, limit=2, blind={"smallest_group": 2})
     harness.export(out="run", to="host")
     edit("prompt.txt", "brief", "bold")
-    with pytest.raises(InputError, match="model llm: prompt changed"):
-        harness.predict(**settings)
+    for stage in (harness.predict, harness.verify):
+        with pytest.raises(InputError, match="model llm: prompt changed"):
+            stage(**settings)
 
     Path("prompt.txt").unlink()
     with monkeypatch.context() as changed, pytest.raises(InputError, match="model llm: endpoint changed"):  # noqa: PT012
@@ -158,6 +161,7 @@ def test_an_amendment_needs_a_reason_and_a_change_and_is_reported():
     amendment = said(harness.score(out="run"), "Amendment 1")
     assert "before any scoring: model cox was added. The reason given: “A baseline <b>was</b> missing”" in amendment
     assert harness.verify(out="run", digest=[first, second])["digest"] == second
+    assert "last amendment's digest was not given" in harness.verify(out="run", digest=first)["checked"][-1]
 
     later = more | {"scoring": {"bootstrap": 10}}
     with pytest.raises(InputError, match=r"add blind\.runs=2"):
@@ -169,12 +173,52 @@ def test_an_amendment_needs_a_reason_and_a_change_and_is_reported():
     assert "A baseline &lt;b&gt;was&lt;/b&gt; missing" in harness.report(out="run").read_text()
 
 
-def test_an_interrupted_amendment_changes_nothing(monkeypatch):
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("chain", [Chain, Record])
+def test_an_interrupted_amendment_changes_nothing(monkeypatch, chain, killed):
     settings, before = frozen_study(), everything_in("run")
-    monkeypatch.setattr(Chain, "add", lambda *_, **__: sys.exit())
-    with pytest.raises(SystemExit):
-        harness.amend(**settings | {"limit": 3}, reason="Fewer")
+    with monkeypatch.context() as broken:
+        broken.setattr(chain, "add", lambda *_, **__: sys.exit())
+        if killed:
+            broken.setattr(freezing, "settle", lambda _: None)
+        with pytest.raises(SystemExit):
+            harness.amend(**settings | {"limit": 3}, reason="Fewer")
+    if killed:
+        harness.verify(out="run")
     assert everything_in("run") == before
+
+
+def test_a_killed_freeze_or_export_can_be_run_again(monkeypatch):
+    with monkeypatch.context() as killed:
+        killed.setattr(Chain, "add", lambda *_, **__: sys.exit())
+        killed.setattr(freezing, "settle", lambda _: None)
+        with pytest.raises(SystemExit):
+            frozen_study()
+    frozen_study()
+    with monkeypatch.context() as killed:
+        killed.setattr(Chain, "add", lambda *_, **__: sys.exit())
+        killed.setattr(shutil, "rmtree", lambda *_, **__: None)
+        with pytest.raises(SystemExit):
+            harness.export(out="run", to="host")
+    assert harness.verify(out=harness.export(out="run", to="host"))["digest"] == harness.verify(out="run")["digest"]
+    assert sorted(path.name for path in Path("host").iterdir() if "lock" not in path.name) == [
+        ".gitignore",
+        "evidence",
+        "frozen",
+        "protocol.json",
+    ]
+
+
+def test_a_moved_study_goes_on(monkeypatch, tmp_path):
+    shutil.copytree(ROOT / "examples/commands", "old/submitted")
+    model = {"use": "command", "run": [sys.executable, "submitted/age_rule.py"], "fit": True}
+    settings = {"task": "os_breast", "model": model, "limit": 3, "blind": OPEN, "out": "run"}
+    Path("old/study.yaml").write_text(json.dumps(settings))
+    harness.freeze("old/study.yaml")
+    Path("old").rename("new")
+    harness.export("new/study.yaml")
+    monkeypatch.chdir(tmp_path / "new")
+    assert harness.score(out=harness.predict(out="run")).execution["predictions", "failed"].row(0) == (3, 0)
 
 
 def test_a_study_with_results_or_folds_cannot_be_frozen():
@@ -211,6 +255,7 @@ def test_an_export_has_no_label_id_or_path_and_predict_reads_no_answers(tmp_path
         harness.score(out="host")
     shutil.copy("host/journal.sqlite", "run")
     assert harness.score(out="run")["scoring"]["reference"] == "reference.csv"
+    assert b"reference.csv" not in everything_in(harness.release(out="run"))
 
 
 def test_nothing_is_written_over_or_into_the_run_folder():
@@ -222,7 +267,7 @@ def test_nothing_is_written_over_or_into_the_run_folder():
             with pytest.raises(InputError, match=message):
                 step(out="run", to=to)
     for step in (harness.export, harness.verify):
-        with pytest.raises(InputError, match="not frozen"):
+        with pytest.raises(InputError, match="absent does not exist"):
             step(out="absent")
     assert not Path("absent").exists()
 
@@ -260,6 +305,14 @@ def test_a_subject_or_an_image_on_both_sides_is_refused(step):
     with pytest.raises(InputError, match="'p2' is in development for one task and tested in another"):
         step(task=["a.yaml", "b.yaml"], model="random", out="two")
     assert not list(Path().glob("*-kit"))
+
+
+def test_a_kit_is_made_from_the_data_as_they_are_now():
+    twins = with_files(*((id, -5, "radiology", picture(f"{id}.png")) for id in ("p1", "p30")))
+    with pytest.raises(InputError, match="identical image"):
+        harness.kit(**study(data=sided(twins, ["p1", "p2"])))
+    kit = harness.kit(**study(data=sided(twins, ["p1", "p2", "p30"])))
+    assert pl.read_csv(kit / "os_breast/all/labels.csv").height == 3
 
 
 def test_a_subject_who_went_out_in_a_kit_can_never_be_tested():

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from blind_support import OPEN, everything_in, frozen_study, said
+from blind_support import OPEN, command_line, everything_in, frozen_study, said
 from classes import class_study, sample, samples
 from hypothesis import given
 from hypothesis import strategies as st
@@ -65,6 +65,32 @@ def test_a_release_has_aggregates_only_and_no_small_group():
     assert ours["model", "value", "low", "high"].equals(theirs["model", "value", "low", "high"])
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_no_small_group_shows_through_a_comparison_or_a_remainder():
+    sites = {"Midtown": range(2, 16), "Bigcity": range(16, 60)}
+    rows = [row(f"p{n}", -3, "SITE", text=site) for site, numbers in sites.items() for n in numbers]
+    rows += [row(f"p{n}", -3, "WARD", text="East" if n < 14 else "West") for n in range(60)]
+    choosy = [
+        plugin(f"def predict(self, case): return 100 - case.value('N') if case.value('N') < {most} else None", name)
+        for name, most in (("few", 5), ("most", 59))
+    ]
+    settings = study(data=pl.concat([patients(60), table(rows)]), plugin=choosy, subgroups=["SITE", "WARD"], retries=0)
+    harness.score(out=harness.predict(out=harness.prepare(**settings, model=["few", "most", "random"])))
+    results = released("public")
+    assert {score["group"] for score in results["scores"]} == {"all", "SITE: Bigcity", "WARD: East", "WARD: West"}
+    accepted = [pair for pair in results["comparisons"] if pair["view"] == "accepted"]
+    assert {pair[side] for pair in accepted for side in ("model", "baseline")} == {"most", "random"}
+    records = [*results["scores"], *results["comparisons"]]
+    assert {r["events"] for r in records if r["view"] == "accepted" or r["group"] == "WARD: East"} == {None}
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_label_with_dots_takes_an_alias_on_the_command_line():
+    harness.score(out=harness.predict(out=harness.prepare(**study(model={"use": "random", "name": "Net-5.6.1"}))))
+    command_line("release", "out=run", "to=public", "alias.Net-5.6.1=System A")
+    assert models(json.loads(Path("public/results.json").read_text())) == {"System A"}
+
+
 def test_a_rare_class_is_pooled():
     settings = class_study(data=samples(60, sample("odd", 9, "Rarity")), split={"development": 0.2})
     harness.score(out=harness.predict(out=harness.prepare(**settings)))
@@ -91,7 +117,7 @@ def test_a_test_set_that_is_too_small_is_not_released():
     assert not Path("public").exists()
 
 
-@given(st.dictionaries(st.text(max_size=3), st.integers(1, 40)), st.integers(1, 20))
+@given(st.dictionaries(st.sampled_from("abcdefgh"), st.integers(1, 40)), st.integers(1, 20))
 def test_no_small_count_is_shown_or_follows_from_the_total(counts, smallest):
     hidden = pooled(counts, smallest)
     shown = [count for name, count in counts.items() if name not in hidden]

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from blind_support import OPEN, edit, execute, frozen_study, said
+from blind_support import OPEN, command_line, edit, execute, frozen_study, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cli, study
+from support import study
 
 import harness
 from harness import InputError
@@ -74,7 +74,14 @@ def test_every_fault_is_listed_at_once(run):
         "report.html is missing",
         "journal.sqlite was altered after it was sealed",
     ]
-    assert "report.html is missing" in cli("verify", "out=run", status=2).stderr
+    assert "report.html is missing" in command_line("verify", "out=run", status=2)
+    assert "'' is no digest" in command_line("verify", "out=run", "digest=", status=2)
+
+
+def test_a_report_that_was_cut_short_is_not_taken_for_an_edit(run):
+    (run / "report.html").unlink()
+    with pytest.raises(InputError, match="cut short, run it again"):
+        harness.verify(out=run)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +175,7 @@ def test_only_the_permitted_runs_are_scored_and_each_scoring_is_recorded(monkeyp
         elsewhere.setattr(platform, "node", lambda: "another machine")
         for host in "abc":
             seals.append(harness.verify(out=harness.predict(out=harness.export(out="run", to=host)))["seal"])
-    with pytest.raises(InputError, match="not sealed"):
+    with pytest.raises(InputError, match="copy the host's sealed journal"):
         harness.score(out="run")
 
     shutil.copy("a/journal.sqlite", "run")
@@ -221,6 +228,8 @@ def test_a_model_that_cannot_start_does_not_use_up_the_run_unasked(mended, faile
     frozen_study(model={"use": "command", "run": [sys.executable, "-S", "system.py"]}, limit=1)
     with pytest.raises(harness.Stopped, match="command on os_breast failed on every case"):
         harness.run(out="run")
+    with pytest.raises(InputError, match="not sealed"):
+        harness.score(out="run")
     assert harness.verify(out="run")["seal"] is None
     if mended:
         Path("licence").touch()

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import polars as pl
-from blind_support import everything_in, needs_bubblewrap
-from support import ROOT, cli
+from blind_support import command_line, everything_in, needs_bubblewrap
+from support import ROOT
 
 import harness
 from harness.blind.settings import Blind
@@ -28,7 +28,7 @@ def test_custodian_and_host_reach_the_scores_of_a_plain_run(monkeypatch, tmp_pat
         elif program == "cp":
             shutil.copy(*words)
         elif program:
-            printed[words[0]] = cli(*words).stdout
+            printed[words[0]] = command_line(*words)
             if name := {"freeze": "DIGEST", "predict": "SEAL"}.get(words[0]):
                 (values[name],) = re.findall(r"^[0-9a-f]{64}$", printed[words[0]], re.MULTILINE)
     monkeypatch.chdir(tmp_path)

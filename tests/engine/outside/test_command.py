@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 import textwrap
+from datetime import date
 from pathlib import Path
 
 import pytest
-from blind_support import is_running, subclass
+from blind_support import command_line, is_running, subclass
 from classes import class_study
 from image_support import picture, with_files
-from support import COMMAND, ROOT, cli, journal, lines, plugin, statuses, study, wait_until
+from support import COMMAND, ROOT, journal, lines, plugin, statuses, study, wait_until
 
 import harness
 
@@ -144,21 +145,27 @@ def test_much_output_on_stderr_blocks_nothing():
         ({"run": "python system.py"}, "give a list"),
         ({"run": ["no-such-program"]}, "no-such-program was not found"),
         ({"run": ["true"], "files": ["weights"]}, "weights does not exist"),
+        ({"run": ["python3", "absent.py"]}, "absent.py does not exist"),
+        ({"run": ["./absent"]}, "absent does not exist"),
+        ({"run": ["true"], "folder": "nowhere"}, "nowhere does not exist"),
     ],
 )
 def test_a_wrong_command_is_bad_input(options, message):
-    done = cli("run", "task=os_breast", f"model={json.dumps({'use': 'command', **options})}", status=2)
-    assert message in done.stderr
+    assert message in command_line(
+        "run", "task=os_breast", f"model={json.dumps({'use': 'command', **options})}", status=2
+    )
 
 
 def test_arguments_reach_the_program_as_they_are():
     words = ["$(touch pwned)", "a b; c", "*"]
-    model = system("json.dump([sys.argv[1:], message], open(message['step'] + '.json', 'w'))", options={"k": [1]})
+    model = system(
+        "json.dump([sys.argv[1:], message], open(message['step'] + '.json', 'w'))", options={"k": [1, date(2020, 1, 2)]}
+    )
     scored(study(model=model | {"run": [*model["run"], *words]}, seed=5))
     arguments, start = json.loads(Path("start.json").read_text())
     assert arguments == words
     assert not Path("pwned").exists()
-    assert start.items() >= {"protocol": 1, "task": "os_breast", "seed": 5, "options": {"k": [1]}}.items()
+    assert start.items() >= {"protocol": 1, "task": "os_breast", "seed": 5, "options": {"k": [1, "2020-01-02"]}}.items()
 
 
 def test_an_edit_to_the_system_is_never_answered_from_the_journal():
@@ -192,6 +199,19 @@ def test_classes_scores_calls_and_what_was_learnt():
         [("B", "B", 1.0), ("B", "B", 0.75), ("B", "B", 0.75), ("B", None, 0.75), ("B", "A", 1.0)], key=str
     )
     assert results["seen"][0]["fits"][0]["labels"] == ["A", "B"]
+
+
+@pytest.mark.parametrize("call", [5, [["A"]], {"A": 1}])
+def test_a_call_that_is_junk_fails_its_case_and_not_the_run(call):
+    body = f"reply = {{'answers': dict.fromkeys(message.get('cases', []), {{'scores': [1, 0], 'call': {call}}})}}"
+    assert scored(class_study(model=system(body), limit=1)).predictions["status"].to_list() == ["invalid"]
+
+
+def test_a_fit_that_hangs_is_ended_by_the_study_s_limit():
+    body = "if message['step'] == 'fit': print(os.getpid(), file=open('pid', 'w'), flush=True); time.sleep(600)"
+    results = scored(study(model=system(body, fit=True), fit_timeout=2, split={"development": 0.5}, limit=1))
+    assert list(failures(results).values()) == ["fit_error"]
+    assert not is_running(lines("pid")[0])
 
 
 def test_images_are_named_by_files_that_can_be_read():

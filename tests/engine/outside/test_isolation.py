@@ -116,6 +116,9 @@ def test_r_runs_isolated_from_the_host_s_own_copy(monkeypatch):
     shutil.rmtree("submitted")
     monkeypatch.chdir("host")
     Path("submitted/age_rule.R").rename("kept")
+    with pytest.raises(InputError, match=r"submitted/age_rule\.R does not exist"):
+        harness.predict(out="run")
+    Path("submitted/age_rule.R").touch()
     with pytest.raises(InputError, match="model command: run changed"):
         harness.predict(out="run")
     Path("kept").rename("submitted/age_rule.R")
