@@ -49,8 +49,9 @@ def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> 
         if failed := sorted(_failed(works, journal) - known):
             raise Halt(
                 f"{', '.join(failed)} failed on every case, so the journal is not sealed yet and no run is used up. "
-                "If this machine is at fault, mend it first: a failed fit is tried again, and other failures are if "
-                f"{JOURNAL} is deleted. Going on as it is counts the failure against the model."
+                "If this machine is at fault, mend it first. A failed fit is then tried again; other failures are "
+                f"only if you delete {JOURNAL}, which holds every model's predictions and paid calls. "
+                "The next 'harness predict' seals the journal, and a failure that remains counts against the model."
             )
         # The custodian knows each model as the protocol writes it, not by this machine's paths.
         manifest, (study, tasks) = journal.manifest(), frozen.as_written()
