@@ -13,17 +13,17 @@ from ..predicting.stage import predict_works
 from ..predicting.work import Work, survey
 from ..progress import Progress
 from ..protocol import spec_fingerprint
-from . import terms
+from .chain import Altered
 from .frozen import Frozen
 from .record import Record
 from .seal import Seal, Standing, lift_seal, note_sitting, put_seal, standing_of
 
 
 def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> Seal:
-    (frozen := Frozen(folder)).check(private=False)
+    if found := (frozen := Frozen(folder)).shared_faults():
+        raise Altered(folder, found)
     opened = frozen.open(given, predicting=True)
     study, registry = opened.study, opened.registry
-    frozen.require(models=terms.models_of(study, opened.tasks, registry))
     works = survey(study, opened.tasks, registry, folder)
 
     standing, record = standing_of(folder), Record(folder)
@@ -49,8 +49,9 @@ def predict(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> 
         if failed := sorted(_failed(works, journal) - known):
             raise Halt(
                 f"{', '.join(failed)} failed on every case, so the journal is not sealed yet and no run is used up. "
-                "If this machine is at fault, mend it first: a failed fit is tried again, and other failures are if "
-                f"{JOURNAL} is deleted. Going on as it is counts the failure against the model."
+                "If this machine is at fault, mend it first. A failed fit is then tried again; other failures are "
+                f"only if you delete {JOURNAL}, which holds every model's predictions and paid calls. "
+                "The next 'harness predict' seals the journal, and a failure that remains counts against the model."
             )
         # The custodian knows each model as the protocol writes it, not by this machine's paths.
         manifest, (study, tasks) = journal.manifest(), frozen.as_written()
