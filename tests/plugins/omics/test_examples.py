@@ -10,7 +10,7 @@ from support import ROOT, cli
 import harness
 
 PAGE = (ROOT / "docs/response.md").read_text()
-COMMANDS = sorted(set(re.findall(r"harness run [^`\n]*", PAGE)))
+COMMANDS = sorted(set(re.findall(r"harness run [^`#\n]*", PAGE)))
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 from omics_support import HODGKIN, hodgkin_like, needs_hodgkin, planted, saved, soft
 from sklearn.metrics import roc_auc_score
-from support import score_of
 
 import harness
 from harness import extras
@@ -115,4 +114,4 @@ assert results.execution["failed"].to_list() == [0] * 4
 def test_ridge_on_gse132348():
     results = harness.run(task="response_hodgkin", data=HODGKIN / "GSE132348_family.soft", model="logistic")
     assert results.cohorts["eligible", "events"].rows() == [(103, 21)]
-    assert 0.72 <= score_of(results, "logistic", metric="auc")["value"] <= 0.80
+    assert 0.72 <= results.scores.filter(metric="auc", view="penalised", group="all")["value"].item() <= 0.80
