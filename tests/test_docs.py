@@ -9,7 +9,6 @@ from support import ROOT, ask, cli, patients, score_of
 
 import harness
 
-
 PAGES = ("audit", "cluster", "data", "images", "language-models", "studies")
 """The pages of a feature with files of its own are run beside that feature's tests."""
 
