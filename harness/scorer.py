@@ -43,6 +43,8 @@ class Sample:
     weights: NDArray[np.float64] = field(default_factory=lambda: np.empty(0, float))
     """For classes: 1, or the inverse probability that censoring left the subject's class known."""
 
+    apart: NDArray[np.bool_] | np.bool_ = np.False_
+    """Whether each subject is scored in a group of their own, and not in `all`."""
     facts: pl.DataFrame = field(default_factory=pl.DataFrame)
     """By subject: `subject_id`, the `subgroups` and `split_by` columns, and for classes `labelled`."""
     subgroups: Sequence[str] = ()

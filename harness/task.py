@@ -160,7 +160,7 @@ class Task(Options):
 
     def scoring_in(self, study: Study) -> Scoring:
         given = study.scoring
-        alpha = (given.alpha or self.alpha) if self.outcome.kind == "class" else []
+        alpha = list(dict.fromkeys(given.alpha or self.alpha)) if self.outcome.kind == "class" else []
         return given.model_copy(update={"alpha": alpha, "metrics": given.metrics or self.metrics})
 
     def split_in(self, study: Study) -> SplitSpec:

@@ -37,9 +37,15 @@ def judged(sample: harness.Sample) -> list[int]:
     return [1] if len(sample.classes) == 2 else np.flatnonzero(sample.truth.any(axis=0)).tolist()
 
 
-def rankable(sample: harness.Sample) -> list[int]:
-    """Those of them that some labelled subjects have, and some lack."""
-    members, labelled = sample.truth.sum(axis=0), sample.truth.any(axis=1).sum()
+def headline(sample: harness.Sample) -> NDArray[np.bool_]:
+    """The subjects whom the leaderboard covers."""
+    return np.asarray(sample.truth.any(axis=1) & ~sample.apart)
+
+
+def rankable(sample: harness.Sample, rows: NDArray[np.bool_] | None = None) -> list[int]:
+    """The judged classes that some of these labelled subjects have, and some lack."""
+    truth = sample.truth if rows is None else sample.truth[rows]
+    members, labelled = truth.sum(axis=0), truth.any(axis=1).sum()
     return [column for column in judged(sample) if 0 < members[column] < labelled]
 
 

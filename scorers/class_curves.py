@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import Record, Records, leaders, rankable, worst_scores
+from .calls import Record, Records, headline, leaders, rankable, worst_scores
 
 GRID = np.arange(101) / 100
 MAX_MODELS = 8
@@ -18,9 +18,9 @@ def curve_tables(repeats: Sequence[harness.Sample]) -> dict[str, list[Record]]:
     """The mean curves over the repeats, and over the classes if there are more than two."""
     curves = []
     for sample in repeats:
-        known = sample.truth.any(axis=1)
+        known = headline(sample)
         scores, truth, weights = worst_scores(sample)[known], sample.truth[known], sample.weights[known]
-        curves += [_curves(scores[:, column], truth[:, column], weights) for column in rankable(sample)]
+        curves += [_curves(scores[:, column], truth[:, column], weights) for column in rankable(sample, known)]
     if not curves:
         return {}
     recall, precision = np.mean(curves, axis=0).round(4)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import Record, Records, failed, leaders, worst_calls
+from .calls import Record, Records, failed, headline, leaders, worst_calls
 
 SEVERAL, NO_CALL, FAILED = "(several)", "(no call)", "(failed)"
 MAX_CELLS = 2500
@@ -26,7 +26,7 @@ class Confusion(harness.Scorer):
         names = [*self.sample.classes, SEVERAL, NO_CALL, FAILED]
         sums = np.zeros((2, len(names), len(names)))
         for sample in self.sample.repeats:
-            known = sample.truth.any(axis=1)
+            known = headline(sample)
             cells = _position(sample.truth)[known], np.where(failed(sample), -1, _position(sample.calls))[known]
             np.add.at(sums[0], cells, 1)
             np.add.at(sums[1], cells, sample.weights[known])
@@ -102,7 +102,7 @@ class Errors(harness.Scorer):
 
     def tables(self) -> dict[str, list[Record]]:
         repeats = self.sample.repeats
-        known = np.concatenate([sample.truth.any(axis=1) for sample in repeats])
+        known = np.concatenate([headline(sample) for sample in repeats])
         marks = pl.concat(_marks(sample) for sample in repeats).filter(known)
         records = []
         for name in self.sample.subgroups:

@@ -106,7 +106,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         "notes": [*data.dataset.notes, *line_notes, *code_notes, *labelled.notes],
     }
     if spec.calibration:
-        flow["calibration"] = main.filter(role="calibration")["position"].n_unique()
+        flow["calibration"] = max(main.filter(role="calibration").group_by("repeat", "fold").len()["len"], default=0)
     if subgroups:
         flow["subgroups"] = [values.name for values in subgroups]
     landmarks = places.drop("rank")

@@ -86,6 +86,7 @@ class Answered:
             repetitions=self._made,
             fit_seconds=entry.fit_seconds,
             hourly_rate_usd=entry.hourly_rate_usd,
+            apart=ids.is_in(contest.facts.filter(pl.col("_group") != "all")["subject_id"].implode()).to_numpy(),
             facts=contest.facts_of(ids),
             subgroups=contest.cohort.get("subgroups", ()),
             split_by=contest.about.get("split_by"),

@@ -27,11 +27,11 @@ class Tables:
     def __init__(self, sample: harness.Sample) -> None:
         self.sample, self.classes, self.alphas = sample, sample.classes, list(sample.scoring.alpha)
         self.folds, self.pool = folds_of(sample), Pool.of(sample)
-        # As the engine groups them: multi-label subjects stand apart unless such subjects calibrate too.
         labels = sample.truth.sum(axis=1)
-        self.single_only = all((fold.truth.sum(axis=1) == 1).all() for fold in self.folds)
-        apart = (labels > 1) & self.single_only
-        groups = {"all": (labels > 0) & ~apart, "multi-label": apart, "unknown": labels == 0}
+        usual, several = (labels > 0) & ~sample.apart, (labels > 1) & sample.apart
+        groups = {"all": usual, "multi-label": several, "unknown": labels == 0}
+        counts = np.concatenate([labels[usual], *(fold.truth.sum(axis=1) for fold in self.folds)])
+        self.single_only = (counts == 1).all()
         self.groups = {name: rows for name, rows in groups.items() if rows.any()}
         self.splits = None
         if len(self.pool.truth) > 1:

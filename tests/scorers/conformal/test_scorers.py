@@ -205,3 +205,9 @@ def test_the_example_prints_the_documented_table(capsys):
     assert printed.partition("\n\n")[0] in (ROOT / "docs/conformal.md").read_text()
     assert "| 0.15 | 0.439309 | 6.61% | 1.105 | 42.31% | 34 / 78 / 14 | 31.1% |" in printed
     assert printed.count("does not transfer") == 3
+
+
+def test_the_confusion_matrix_and_the_errors_cover_the_headlines_subjects():
+    single = score_table(sites=("north", "south", "west")).filter(SINGLE, pl.col("dataset") != "north").height
+    results = scored()
+    assert results.table("confusion")["subjects"].sum() == results.table("errors")["subjects"].sum() == single
