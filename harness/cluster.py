@@ -14,10 +14,11 @@ from typing import Any
 from uuid import uuid4
 
 import dask
+import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, LocalCluster, Security, comm
 from distributed.client import ClosedClientError, FutureCancelledError
-from joblib.externals import loky  # noqa: F401 (it registers the start method)
+from joblib.externals.loky.backend.process import LokyProcess
 
 from .calls import run_to_end
 from .errors import Halt, InputError, Stopped
@@ -31,6 +32,8 @@ _LOCAL = {
     "distributed.worker.multiprocessing-method": "loky",  # `spawn` would run the user's script again in each worker
     "distributed.worker.daemon": False,  # so that a worker may start processes of its own
 }
+# Dask kills a worker that is slow to exit, which loky's processes do not provide for.
+LokyProcess.kill = lambda process: psutil.Process(process.pid).kill()
 
 
 class WorkerLost(Halt):

@@ -1,5 +1,6 @@
 """`harness plan`: how much work a study is, and what it may cost, without sending anything."""
 
+import os
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -26,7 +27,7 @@ def plan_work(
         if (folder / ANSWERS).is_dir():
             shutil.copytree(folder / ANSWERS, scratch / ANSWERS)
         if (images := folder / EVIDENCE / IMAGES).is_dir():
-            shutil.copytree(images, scratch / EVIDENCE / IMAGES)
+            shutil.copytree(images.absolute(), scratch / EVIDENCE / IMAGES, copy_function=os.symlink)
         write_cohorts(cohorts, study, registry, scratch, progress)
         works = survey(study, [cohort.task for cohort in cohorts], registry, scratch)
         with closing(Journal((folder if (folder / JOURNAL).exists() else scratch) / JOURNAL)) as journal:

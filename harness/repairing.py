@@ -58,6 +58,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
                 _copy_rows(old, new, name, "DESC")
         if broken:
             new.execute("DELETE FROM manifest")
+            new.execute("DROP TABLE IF EXISTS seal")
         # An attempt without its job or its calls would be misplaced or undercharged. Saved calls are still reused.
         for name in tables.keys() & _PREDICTIONS if broken - {"attempts", "manifest"} else ():
             new.execute(f"DELETE FROM {name}")

@@ -115,8 +115,8 @@ class SplitSpec(Options):
     """Repeat the cross-validation with other folds, and each of the `shares` with other subjects. Default: 1."""
     shares: Many[Share] = Field(default=[], max_length=30)
     """For a learning curve: also fit on these shares of the development subjects."""
-    calibration: Share | None = None
-    """The share of the development subjects that a fitted model leaves for calibration. With an alpha: 0.5."""
+    calibration: float | None = Field(default=None, ge=0, lt=1)
+    """The share of development that a fitted model leaves for calibration. Default with an alpha: 0.5. 0: no sets."""
     calibrate_on: Literal["single", "all"] | None = None
     """With `single`, the default, subjects who have several true classes are always tested, in their own group."""
 

@@ -23,8 +23,11 @@ class Rule(Options):
     """Holds for a subject whose latest row of `code` at the landmark meets every bound given."""
 
     code: Code
+    """The rule reads this code's latest row at the landmark."""
     min: float | None = None
+    """The least value that meets it."""
     max: float | None = None
+    """The greatest."""
     among: Many[str] = []
     """Text or numbers, one of which the value must equal."""
 
@@ -59,6 +62,7 @@ class Landmark(Options):
 
 class Outcome(Options):
     kind: Literal["time_to_event", "class", "ordinal"] = "time_to_event"
+    """What is predicted."""
     label: Many[Code] = []
     """For classes: the rows whose value is a true class. They are never evidence."""
     classes: Many[ClassName] = Field(default=[], max_length=MAX_CLASSES)
@@ -160,7 +164,11 @@ class Task(Options):
 
     def scoring_in(self, study: Study) -> Scoring:
         given = study.scoring
-        alpha = list(dict.fromkeys(given.alpha or self.alpha)) if self.outcome.kind == "class" else []
+        alpha = (
+            list(dict.fromkeys(given.alpha or self.alpha))
+            if self.outcome.kind == "class" and study.split.over(self.split).calibration != 0
+            else []
+        )
         return given.model_copy(update={"alpha": alpha, "metrics": given.metrics or self.metrics})
 
     def split_in(self, study: Study) -> SplitSpec:

@@ -1,5 +1,6 @@
 """The stages in order. Each imports only its own code, so that `predict` cannot reach the answers."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from .registry import Registry
 from .results import Results
 from .study import REFERENCES, Study
 from .task import Task
+
+log = logging.getLogger("harness")
 
 Given = Mapping[str, Any]
 
@@ -163,6 +166,8 @@ def _start(given: Given) -> tuple[Study, list[Task], Registry]:
 
         registry = isolation_of(study, frozen, []).registry()
     else:
+        if study.blind.model_fields_set - {"smallest_group"}:
+            log.warning("This study is not frozen, so its blind settings do nothing. 'harness freeze' applies them.")
         registry = Registry(study.plugin)
     return study, resolve_tasks(study, registry), registry
 

@@ -25,7 +25,8 @@ def test_the_commands_of_a_page_run(page, server, monkeypatch):
     Path("mine.csv").write_text("subject_id,days\na,5\nb,9\n")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     commands = [shlex.split(line, comments=True) for text in blocks for line in text.splitlines()]
-    assert (commands := [words[1:] for words in commands if words[0] == "harness"])
+    commands = [words[1:] for words in commands if words[0] == "harness"]
+    assert commands
     for words in commands:
         assert cli(*words).stdout
 

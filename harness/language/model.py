@@ -34,6 +34,7 @@ class LanguageModel(Predictor):
 
     class Options(Predictor.Options):
         base_url: str | None = None
+        """The server's address. Default: the provider's."""
         api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$", exclude=True)
         """The environment variable that holds the key."""
         price: Price | None = Field(default=None, exclude=True)
@@ -41,17 +42,25 @@ class LanguageModel(Predictor):
         effort: str | None = None
         """How hard to reason, in the provider's words."""
         max_output_tokens: int = Field(default=16_000, ge=1, le=1_000_000)
+        """The longest reply, reasoning included."""
         max_input_tokens: int | None = Field(default=None, ge=500)
+        """A longer record is read in parts. Default: the model's limit."""
         max_images: int | None = Field(default=None, ge=1)
+        """The most images in one request. Default: the provider's limit."""
         max_request_bytes: int | None = Field(default=None, ge=5000)
+        """The largest request. Default: the provider's limit."""
         structured: bool = True
         """Whether to have the provider enforce the schema. The prompt states it either way."""
         repairs: int = Field(default=1, ge=0, le=5)
         """How often, within one attempt, an invalid reply is sent back."""
         system: str = Field(default=prompts.SYSTEM, min_length=1)
+        """The system prompt."""
         prompt: prompts.PromptTemplate = prompts.ANSWER
+        """The question's template, with `$record`, `$question` and `$schema`."""
         prompt_file: Path | None = Field(default=None, exclude=True)
+        """A file that holds `prompt`."""
         review_prompt: prompts.PromptTemplate = prompts.REVIEW
+        """The template for one part of a long record."""
         synthesis_prompt: prompts.PromptTemplate | None = None
         """Default: `prompt`, after a line saying that the record is the model's own notes."""
         outage_faults: int = Field(default=15, ge=0, exclude=True)

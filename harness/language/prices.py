@@ -16,9 +16,13 @@ class Price(Options):
     """USD per million tokens. A cache rate that is left out is the input rate."""
 
     input: NonNegative
+    """USD per million tokens sent."""
     output: NonNegative
+    """USD per million tokens of reply and reasoning."""
     cache_read: NonNegative | None = None
+    """USD per million tokens read from a prompt cache."""
     cache_write: NonNegative | None = None
+    """USD per million tokens written to it."""
 
 
 class Rates:

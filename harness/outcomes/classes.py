@@ -93,7 +93,7 @@ class Classes(OutcomeKind):
         if isinstance(answer, str):
             answer = {answer: 1}
         if call is not None:
-            call = list(call) if isinstance(call, Iterable) and not isinstance(call, str) else [call]
+            call = list(call) if isinstance(call, Iterable) and not isinstance(call, str | Mapping) else [call]
         named = [*(call or ()), *(answer if isinstance(answer, Mapping) else ())]
         if not all(name in self.classes for name in named):
             raise Failure("invalid", "it names a class that the task does not have")

@@ -17,7 +17,6 @@ from ..case import Case, Cases
 from ..errors import Failure
 from ..folder import RunFolder
 from ..inputs import settings
-from ..outcomes.classes import Scores
 from ..predictor import Predictor
 from ..turn import TURN
 from .case_files import write_cases, write_labels
@@ -77,13 +76,6 @@ class Command(Predictor):
 
     def receive(self, answer: Any) -> Any:
         """Turn one case's answer, as JSON, into a predictor's answer. May raise a `Failure` for that case."""
-        if isinstance(answer, dict) and isinstance(answer.get("scores"), list | dict):
-            call = answer.get("call")
-            if call is not None and not all(
-                isinstance(name, str) for name in (call if isinstance(call, list) else [call])
-            ):
-                raise Failure("invalid", "call must be a list of class names")
-            return Scores(answer["scores"], call=call)
         return answer
 
     def learnt(self) -> dict[str, Any]:

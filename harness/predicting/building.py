@@ -24,5 +24,6 @@ def build(job: Job, model: Model, registry: Registry, cases: Iterable[Case]) -> 
     if isinstance(predictor, Command):
         evidence = job.evidence.absolute().parent
         predictor._timeout, predictor._home = job.timeout, RunFolder(evidence.parent)
+        predictor._fit_timeout = job.fit_timeout
         predictor._images = evidence / IMAGES if any(case.images for case in cases) else None
     return predictor

@@ -68,10 +68,25 @@ class Dispatcher:
         cache = (self.folder / CACHE / fingerprint(model.identity)).absolute()
         for split, items in pending.items():
             part = work.parts[split]
-            given = model.spec, model.code, part.brief, study.seed, work.evidence.path, work.condition
-            cases = part.split.development, predicted[split], items
-            limits = study.retries, study.timeout, study.fit_timeout, study.concurrency
-            yield numbers[split], Job(*given, *cases, *limits, work.attached, cache, self.isolation)
+            job = Job(
+                model=model.spec,
+                code=model.code,
+                brief=part.brief,
+                seed=study.seed,
+                evidence=work.evidence.path,
+                condition=work.condition,
+                development=part.split.development,
+                predicted=predicted[split],
+                pending=items,
+                retries=study.retries,
+                timeout=study.timeout,
+                fit_timeout=study.fit_timeout,
+                concurrency=study.concurrency,
+                attached=work.attached,
+                cache=cache,
+                isolation=self.isolation,
+            )
+            yield numbers[split], job
 
     def _recorder(self, number: int, job: Job, advance: Callable[[int], None]) -> Recorder:
         journal = self.journal

@@ -107,7 +107,12 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
             kinds = "an event table is a .csv, .xlsx or .parquet file, and 'harness list' shows the other sources"
             raise InputError(f"data: no source reads {path}; {kinds}")
         source, name = max(claims, key=lambda item: item.value.priority).value, path.name or path.resolve().name
-    options = validate_options(source.Options, spec.options, spec.relative_to, "data")
+    options = validate_options(
+        source.Options,
+        spec.options,
+        spec.relative_to,
+        "data" if source.Options.model_fields else f"data, read as {source.__name__}",
+    )
     given = path if reads_path else None
     try:
         return Data(name, source(options, given).load(), given)

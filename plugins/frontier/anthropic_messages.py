@@ -27,10 +27,13 @@ class Anthropic(harness.LanguageModel):
 
     class Options(harness.LanguageModel.Options):
         cloud: Literal["azure", "bedrock", "vertex"] | None = None
+        """Reach the model through this cloud."""
         deployment: str | None = None
         """The cloud's name for the model, if it differs."""
         region: str | None = None
+        """The cloud's region."""
         project: str | None = None
+        """For Vertex."""
 
     wire_version = "1"
     key_variables = ("ANTHROPIC_API_KEY",)

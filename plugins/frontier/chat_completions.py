@@ -21,7 +21,9 @@ class Chat(OpenAIClient):
 
     class Options(harness.LanguageModel.Options):
         base_url: str
+        """The server's address, such as `http://127.0.0.1:8000/v1`."""
         temperature: float | None = Field(default=None, ge=0, le=2)
+        """Default: the server's."""
 
     wire_version = "1"
     key_variables = ("CHAT_API_KEY",)  # never OPENAI_API_KEY, which is not this server's to see

@@ -17,8 +17,11 @@ class Google(harness.LanguageModel):
 
     class Options(harness.LanguageModel.Options):
         cloud: Literal["vertex"] | None = None
+        """Reach the model through Vertex."""
         region: str | None = None
+        """The cloud's region."""
         project: str | None = None
+        """For Vertex."""
 
     wire_version = "1"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")

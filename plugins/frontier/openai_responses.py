@@ -45,11 +45,15 @@ class OpenAI(OpenAIClient):
 
     class Options(harness.LanguageModel.Options):
         cloud: Literal["azure", "bedrock"] | None = None
+        """Reach the model through this cloud."""
         deployment: str | None = None
         """The cloud's name for the model, if it differs."""
         api_version: str | None = None
+        """For Azure."""
         region: str | None = None
+        """The cloud's region."""
         image_detail: Literal["low", "high", "auto"] = "high"
+        """How finely images are read."""
 
     wire_version = "1"
     key_variables = ("OPENAI_API_KEY",)

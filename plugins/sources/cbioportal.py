@@ -49,6 +49,7 @@ class CBioPortal(harness.Source):
         start: Literal["treatment", "day_zero"] = "treatment"
         """With `day_zero`, line 1 starts on day 0, for studies that do not date treatment."""
         encoding: tables.Encoding = "utf-8"
+        """Of the study's files."""
 
     @classmethod
     def claims(cls, path: Path) -> bool:

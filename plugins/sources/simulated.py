@@ -34,7 +34,9 @@ class Simulated(harness.Source):
         subjects: int = Field(default=1000, ge=1, le=2_000_000)
         """How many of each cancer."""
         cancer: Literal["breast", "lung", "both"] = "both"
+        """Which cancers to simulate."""
         seed: int = Field(default=0, ge=0)
+        """Another seed gives other patients."""
         images: bool = False
         """Also write a slide and a CT series for each patient, under `runs/simulated-images`."""
         image_risk: float | None = Field(default=None, ge=0, le=3)

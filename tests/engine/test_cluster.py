@@ -102,6 +102,18 @@ def test_a_model_that_kills_its_workers_stops_the_run():
         )
 
 
+def test_a_worker_that_will_not_exit_is_killed():
+    body = """
+    def predict(self, case):
+        Path("pid").write_text(str(os.getpid()))
+        threading.Thread(target=time.sleep, args=[600], daemon=False).start()
+        return 1
+    """
+    results = scored(**study(plugin=plugin(body), model="mine", limit=2, executor="dask", workers=1))
+    assert results.execution["failed"].to_list() == [0]
+    wait_until(lambda: not Path("/proc", Path("pid").read_text(), "cwd").exists())
+
+
 def test_a_wrong_address_is_refused():
     with pytest.raises(harness.InputError, match="executor: it must be local, dask, or a scheduler's address"):
         harness.run(**study(executor="slurm"))

@@ -105,6 +105,12 @@ def test_calibration_holds_back_half_from_a_fit_and_tests_odd_samples_apart():
     assert results.scores.filter(group="unknown", metric="hits").is_empty()
 
 
+def test_calibration_can_be_turned_off():
+    results = scored(split={"calibration": 0}, scoring={"alpha": 0.1, "bootstrap": 0, "metrics": "hits"})
+    assert results["seen"][0]["fits"][0]["seen"] == results["cohorts"][0]["development"]
+    assert set(results.scores["metric"]) == {"hits"}
+
+
 def test_folds_are_stratified_and_a_permutation_scores_chance():
     results = scored(split={"folds": 5, "repeats": 2}, permutations=19)
     rows = results.predictions.filter(model="nearest", permutation=0)

@@ -55,7 +55,7 @@ def test_results_have_the_public_fields(breast):
     assert results["format"] == 1
     assert results == dict(breast)
     assert all(set(names.split()) <= set(results[table][0]) for table, names in fields.items())
-    assert (len(results["scores"]), len(results["comparisons"])) == (4 * 2 * 3, 6 * 2 * 3)
+    assert (len(results["scores"]), len(results["comparisons"])) == (4 * 3 * 3, 6 * 3 * 3)
     header = (breast.out / "predictions.csv").read_text().partition("\n")[0]
     assert header == "task,model,evidence,subject_id,repetition,status,value"
 
@@ -76,7 +76,7 @@ def test_intervals_and_differences_equal_a_scikit_survival_loop_over_the_same_re
     margin = stats.t.ppf(1 - 0.025 / 3, mine.drop_nulls("value")["event"].sum() - 1) * gaps.std(ddof=1)
     expected = [gap, *np.percentile(gaps, [2.5, 97.5]), gap - margin, gap + margin]
     assert [pair[k] for k in ("difference", "low", "high", "adjusted_low", "adjusted_high")] == pytest.approx(expected)
-    twins = results.comparisons.filter(model="random", baseline="twin")
+    twins = results.comparisons.filter(model="random", baseline="twin").filter(pl.col("metric").str.ends_with("_c"))
     assert twins["low"].to_list() == twins["high"].to_list() == [0] * 6
 
 
