@@ -8,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from .errors import InputError
-from .folder import ANSWERS, RunFolder, replacing, write_csv
+from .folder import ANSWERS, RunFolder, replacing, unguarded, write_csv
 
 _HELD = "tasks"
 
@@ -64,7 +64,8 @@ class Answers:
 
     def subjects(self) -> pl.DataFrame:
         columns = ["task", "subject_id", "case_id"]
-        return pl.read_csv(self._path / "subjects.csv", columns=columns, infer_schema=False, glob=False)
+        subjects = pl.read_csv(self._path / "subjects.csv", columns=columns, infer_schema=False, glob=False)
+        return subjects.with_columns(unguarded(subjects["subject_id"]))
 
     @property
     def labels_path(self) -> str:

@@ -37,6 +37,8 @@ SCRATCH = ".harness.scratch-"
 _LOCK = ".harness.lock"
 SCORED = (RESULTS, PREDICTIONS, CALIBRATION, SETS)
 OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
+_FORMULA = r"'*[-=+@\t\r]"
+"""Text that only looks guarded is guarded too, so that the guard can be undone."""
 _OURS = (PROTOCOL, SETTINGS, JOURNAL, *SCORED, REPORT, CHARTS, EVIDENCE, ANSWERS)
 
 
@@ -141,6 +143,11 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write a CSV file in which a spreadsheet runs no text as a formula."""
     text = pl.col(pl.String)
-    formula = text.str.contains(r"^[-=+@\t\r]") & ~text.str.contains(r"^[-+]?\d+(\.\d+)?$")
+    formula = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(r"^[-+]?\d+(\.\d+)?$")
     with replacing(path) as draft:
         frame.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)).write_csv(draft)
+
+
+def unguarded(cells: pl.Series) -> pl.Series:
+    """Text as it was before `write_csv` kept a spreadsheet from running it."""
+    return cells.str.replace(f"^'({_FORMULA})", "$1")

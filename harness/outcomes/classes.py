@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import Failure, InputError
+from ..folder import unguarded
 from ..inputs import cells
 from ..inputs.tables import Table
 from .kind import OutcomeKind, as_number, object_schema, with_status
@@ -156,8 +157,7 @@ class Classes(OutcomeKind):
         return len(known) - int(indicators(known, self.classes).sum(axis=0).max())
 
     def _read_names(self, table: Table, column: str) -> pl.Series:
-        """The apostrophe that keeps a spreadsheet from running a name is no part of it."""
-        spelt, strange = spell(cells.text(table, column).str.replace(r"^'([-=+@])", "$1"), self.classes)
+        spelt, strange = spell(unguarded(cells.text(table, column)), self.classes)
         table.refuse(strange.is_not_null(), column, f"is none of {', '.join(self.classes)}", quote=True)
         return spelt
 

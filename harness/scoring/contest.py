@@ -9,6 +9,7 @@ import polars as pl
 
 from ..case import Cases
 from ..evidence import MAIN
+from ..folder import unguarded
 from ..inputs import cells
 from ..inputs.tables import Table, read_table
 from ..outcomes import OutcomeKind
@@ -97,7 +98,7 @@ def read_labels(source: Any, kind: OutcomeKind, what: str = "labels") -> pl.Data
 def labels_of(table: Table, kind: OutcomeKind) -> pl.DataFrame:
     """`task` (null if the table has none), `subject_id` and the kind's label columns."""
     task = cells.filled_text(table, "task") if "task" in table else table.column("task")
-    labels = pl.DataFrame([task, cells.identifiers(table, "subject_id"), *kind.read_labels(table)])
+    labels = pl.DataFrame([task, unguarded(cells.identifiers(table, "subject_id")), *kind.read_labels(table)])
     again = labels.select(~pl.struct("task", "subject_id").is_first_distinct()).to_series()
     table.refuse(again, "subject_id", "is a duplicate subject", quote=True)
     return labels

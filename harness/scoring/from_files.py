@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from ..errors import InputError
+from ..folder import unguarded
 from ..inputs import cells
 from ..inputs.tables import Table, read_table
 from ..outcomes import OutcomeKind, kind_of
@@ -99,7 +100,7 @@ def _read_predictions(table: Table, kind: OutcomeKind, labels: pl.DataFrame) -> 
         raise InputError(f"{table.name}: the labels cover several tasks, so a task column is needed")
     defaults = _TAGS | {"task": named_tasks[0]} if len(named_tasks) else _TAGS
     rows = rows.with_columns(
-        cells.identifiers(table, "subject_id"),
+        unguarded(cells.identifiers(table, "subject_id")),
         *(_tag(table, name, default) for name, default in defaults.items()),
         *(_count(table, name) for name in ("repetition", "repeat")),
         *(_measure(table, name).alias(ours) for name, ours in _MEASURES.items()),
@@ -126,7 +127,7 @@ def _tag(table: Table, name: str, default: str) -> pl.Series:
         return table.column(name).fill_null(default)
     tags = cells.filled_text(table, name)
     table.refuse(tags.str.contains(r"\p{Cc}") | (tags.str.len_chars() > 200), name, "must be one short line")
-    return tags
+    return unguarded(tags)
 
 
 def _count(table: Table, name: str) -> pl.Series:

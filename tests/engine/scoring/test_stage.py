@@ -8,7 +8,7 @@ from scipy import stats
 from sksurv.metrics import concordance_index_censored, concordance_index_ipcw
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
-from support import patients, plugin, score_of, study
+from support import cli, patients, plugin, score_of, study
 
 import harness
 from harness.scoring.resampling import count_blocks
@@ -141,3 +141,18 @@ def test_an_outside_scorer_gets_intervals_and_a_broken_one_stops_no_other():
     assert results["sizes"][0]["subjects"] == 40
     assert "KeyError: '…'" in score_of(results, "random", "accepted", "broken")["reason"]
     assert score_of(results, "random")["value"] is not None
+
+
+def test_subjects_whose_ids_look_like_formulas_are_scored_like_any_other():
+    renamed = {f"p{n}": f"{sign}p{n}" for n, sign in enumerate(["-", "=", "+", "@", "'-", "'"])}
+    events = patients().with_columns(pl.col("subject_id").replace(renamed))
+    results = harness.run(**study(data=events, model="random", subgroups=[{"by": "N", "cuts": [6]}], permutations=2))
+    ranked = results.scores.filter(metric="uno_c", view="penalised")
+    assert dict(ranked["group", "eligible"].rows()) == {"all": 40, "N: under 6": 6, "N: 6 and over": 34}
+    assert set(results.predictions["subject_id"]) == set(events["subject_id"])
+    assert cli("show", "out=run", "subject=-p0").stdout.count("| N: 0") == 1
+    own = results.predictions.filter(permutation=0).select("subject_id", days="value")
+    own = own.with_columns(pl.col("subject_id").replace("'-p4", "''-p4"))  # as it is, it reads as a guarded -p4
+    for predictions in (own, "run/predictions.csv"):
+        again = harness.score("run/answers/labels.csv", predictions, horizon_days=1826, bootstrap=0)
+        assert again.scores.filter(metric="uno_c", view="penalised")["value"].item() == ranked["value"][0]
