@@ -8,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from .errors import InputError
-from .folder import ANSWERS, RunFolder, replacing, unguarded, write_csv
+from .folder import ANSWERS, RunFolder, read_parquet, replacing, unguarded, write_csv
 
 _HELD = "tasks"
 
@@ -41,7 +41,7 @@ class Answers:
 
     def held(self, task: str, name: Literal["facts", "labels"]) -> pl.DataFrame | None:
         path = self._path / _HELD / task / f"{name}.parquet"
-        return pl.read_parquet(path, glob=False, hive_partitioning=False) if path.exists() else None
+        return read_parquet(path) if path.exists() else None
 
     def discard_held(self) -> None:
         if (self._path / _HELD).exists():

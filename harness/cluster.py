@@ -5,7 +5,7 @@ import logging
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
@@ -16,7 +16,7 @@ from uuid import uuid4
 import dask
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, Security, comm
+from distributed import Client, Future, KilledWorker, LocalCluster, Security, comm, get_worker
 from distributed.client import ClosedClientError, FutureCancelledError
 from joblib.externals.loky.backend.process import LokyProcess
 
@@ -28,10 +28,13 @@ from .study import Study
 log = logging.getLogger("harness")
 
 SECONDS_TO_JOIN = 10
+SECONDS_BETWEEN_LOOKS = 5
 _LOCAL = {
     "distributed.worker.multiprocessing-method": "loky",  # `spawn` would run the user's script again in each worker
     "distributed.worker.daemon": False,  # so that a worker may start processes of its own
 }
+# Ctrl-C reaches the workers too, and each would print a traceback. The run closes them itself.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, lambda *_: None)"
 # Dask kills a worker that is slow to exit, which loky's processes do not provide for.
 LokyProcess.kill = lambda process: psutil.Process(process.pid).kill()
 
@@ -55,20 +58,37 @@ class Cluster:
     def __init__(self, client: Client, folder: Path, plugins: Callable[[], Registry]) -> None:
         self.client = client
         self.setting = Setting(uuid4().hex, version("onco-harness"), folder.absolute(), pickle.dumps(plugins))
+        self._waiting = False
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """Have a worker call it, and wait."""
         # Pickled here, because a plugin file's classes can be unpickled only once the worker has loaded it.
         work, key = pickle.dumps((function, arguments)), f"{function.__name__}-{uuid4().hex}"
         try:
-            value, error = self.client.submit(_call, self.setting, work, key=key).result()
+            value, error = self._result(self.client.submit(_call, self.setting, work, key=key))
         except KilledWorker:
-            raise WorkerLost("a piece of work keeps killing its worker; it may need more memory") from None
+            causes = "it may need more memory, or the workers may lack onco-harness"
+            raise WorkerLost(f"a piece of work keeps killing its worker; {causes}") from None
         except (FutureCancelledError, ClosedClientError, OSError):
             raise Halt("the connection to the scheduler was lost") from None
         if error:
             raise error
         return value
+
+    def look_for_workers(self) -> None:
+        """Say so, once, when none is left: the run would seem to hang."""
+        empty = not self.client.nthreads()
+        waited, self._waiting = self._waiting, empty
+        if empty and not waited:
+            log.warning("The scheduler has no worker. The run waits for one.")
+
+    def _result(self, future: Future[Any]) -> Any:
+        while True:
+            try:
+                return future.result(timeout=SECONDS_BETWEEN_LOOKS)
+            except TimeoutError:
+                with suppress(OSError, RuntimeError, AttributeError):  # the result tells of a lost scheduler
+                    self.look_for_workers()
 
 
 @contextmanager
@@ -86,6 +106,7 @@ def connect(study: Study, folder: Path, plugins: Callable[[], Registry]) -> Iter
                     security=True,
                     dashboard_address="127.0.0.1:0",
                     scheduler_kwargs={"dashboard": False, "http_prefix": uuid4().hex},
+                    preload=[_IGNORE_CTRL_C],
                     silence_logs=logging.CRITICAL,
                 )
             )
@@ -97,9 +118,8 @@ def connect(study: Study, folder: Path, plugins: Callable[[], Registry]) -> Iter
             raise InputError(
                 f"executor: no scheduler can be joined at {study.executor}: {str(error) or 'no answer'}"
             ) from None
-        if not client.nthreads():
-            log.warning("The scheduler has no worker yet. The run waits for one.")
-        yield Cluster(client, folder, plugins)
+        (cluster := Cluster(client, folder, plugins)).look_for_workers()
+        yield cluster
 
 
 async def _greet(address: str) -> None:
@@ -115,12 +135,26 @@ def registry_of(setting: Setting) -> Registry:
         raise InputError(f"executor: a worker has onco-harness {release}, but this machine has {setting.release}")
     if not setting.folder.is_dir():
         raise InputError(f"executor: a worker cannot see {setting.folder}; put it on a shared file system")
-    registry: Registry = pickle.loads(setting.plugins)()
+    with on_a_worker():
+        registry: Registry = pickle.loads(setting.plugins)()
     return registry
+
+
+@contextmanager
+def on_a_worker() -> Iterator[None]:
+    """For what has worked on the coordinator already, so that the fault is the worker's."""
+    try:
+        yield
+    except InputError as error:
+        needs = "Workers need the same plugins installed, and the study's files at the same paths"
+        raise InputError(f"executor: on a worker: {str(error).rstrip('.')}. {needs}") from None
 
 
 def _call(setting: Setting, work: bytes) -> tuple[Any, Exception | None]:
     """The errors that are meant for the user are returned, since Dask would log one that is raised."""
+    # Dask's profiler calls `sys._current_frames`, which on Python 3.11 can freeze a worker that has many threads.
+    if profiler := (worker := get_worker()).periodic_callbacks.get("profile"):
+        worker.loop.add_callback(profiler.stop)
     try:
         registry_of(setting)
         function, arguments = pickle.loads(work)

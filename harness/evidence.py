@@ -8,7 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from .case import Cases
+from .case import Case, Cases
+from .folder import read_parquet
 from .image import Image
 from .survival import default_horizon
 
@@ -84,6 +85,9 @@ class TaskEvidence:
                 images[id].append(Image(folder / name, *rest))
         return Cases.over(self._read(f"{condition}.events").rechunk(), self.index(condition).iter_rows(), images)
 
+    def cases_by_id(self, condition: str) -> dict[str, Case]:
+        return {case.id: case for case in self.cases(condition)}
+
     @cached_property
     def classes(self) -> tuple[str, ...]:
         return tuple(self._read("classes")["class"]) if (self.path / "classes.parquet").exists() else ()
@@ -120,4 +124,4 @@ class TaskEvidence:
         return self._read("splits").with_columns(split=pl.struct(SPLIT_TAGS).rle_id().cast(pl.Int64))
 
     def _read(self, name: str) -> pl.DataFrame:
-        return pl.read_parquet(self.path / f"{name}.parquet", glob=False, hive_partitioning=False)
+        return read_parquet(self.path / f"{name}.parquet")

@@ -140,6 +140,11 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def read_parquet(path: Path) -> pl.DataFrame:
+    """Read one of the folder's own files, whose path may hold `*` or `=`."""
+    return pl.read_parquet(path, glob=False, hive_partitioning=False)
+
+
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write a CSV file in which a spreadsheet runs no text as a formula."""
     text = pl.col(pl.String)

@@ -90,7 +90,11 @@ class Registry:
         names = exact | wildcard if member and member != "*" else exact - wildcard
         matches = [item for item in candidates if item.name.casefold() in names]
         if not matches:
-            model = member.strip("*") or "MODEL"
+            if others := [item.value for item in self.serving(what) if item.name.casefold() in names]:
+                kinds = " and ".join(dict.fromkeys(served for value in others for served in value.kinds))
+                choices = ", ".join(sorted({item.name for item in candidates}))
+                raise InputError(f"the {what} {name!r} is for {kinds} outcomes; for {kind} choose from {choices}")
+            model = member.strip("*") or "NAME"
             raise InputError(unknown(what, name, {item.name.replace("/*", f"/{model}") for item in candidates}))
         if len({item.value for item in matches}) > 1:
             origins = " and ".join(item.origin for item in matches)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from .inputs.events import MODALITIES, Modality
 from .inputs.settings import Many, Options, Positive, validate
 from .inputs.yaml_files import read_mapping
 from .outcomes.classes import MAX_CLASSES
@@ -15,8 +16,6 @@ Code = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 """A code of the event table, in any letter case. `*` stands for any run of characters."""
 
 ClassName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^,\p{Cc}]{1,100}$")]
-
-Modality = Literal["ehr", "pathology", "radiology", "expression"]
 
 
 class Rule(Options):
@@ -100,7 +99,7 @@ class Outcome(Options):
 class Evidence(Options):
     """What predictors may see, among the rows that pass the gate."""
 
-    modalities: Many[Modality] = ["ehr", "pathology", "radiology", "expression"]
+    modalities: Many[Modality] = list(MODALITIES)
     """Only rows of these."""
     include: Many[Code] = ["*"]
     """Only these codes."""

@@ -1,12 +1,12 @@
-"""The built-in tasks, and the two small public cohorts that they default to."""
+"""The built-in tasks, and the small public cohorts that they default to."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import harness
 
-from . import chiaretti, ova
-from .embedded import Ncctg, Rotterdam
+from .chiaretti import Chiaretti
+from .embedded import Ncctg, Ova, Rotterdam
 
 
 @harness.hookimpl
@@ -19,5 +19,5 @@ def register_tasks(register: Callable[[str, Path], None]) -> None:
 def register_sources(register: Callable[[str, type[harness.Source]], None]) -> None:
     register("rotterdam", Rotterdam)
     register("ncctg", Ncctg)
-    for name, source in (chiaretti.SOURCES | ova.SOURCES).items():
-        register(name, source)
+    register("ova", Ova)
+    register("chiaretti", Chiaretti)

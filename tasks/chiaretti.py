@@ -1,11 +1,11 @@
 """The embedded leukaemia cohort. `cohorts/README.md` has its credit."""
 
-from datetime import date
 from pathlib import Path
 
 import polars as pl
 
 import harness
+from harness import tables
 
 
 class Chiaretti(harness.Source):
@@ -22,12 +22,9 @@ class Chiaretti(harness.Source):
             *(table.select("subject_id", code=pl.lit(code)) for code in ("DIAGNOSIS//ALL", "SAMPLE")),
             table.select("subject_id", code=pl.lit("SUBTYPE"), text_value="subtype").drop_nulls(),
         ]
-        events = pl.concat(parts, how="diagonal").with_columns(time=date(2000, 1, 1))
+        events = pl.concat(parts, how="diagonal").with_columns(time=tables.DAY_ZERO)
         notes = (
             "The Chiaretti cohort keeps the 500 of its 12,625 probes that vary most, chosen without the labels. "
             "B-lineage samples with none of its three fusions are of unknown subtype.",
         )
         return harness.Dataset(events, notes=notes, subjects=table.select("subject_id", "sex", "age"))
-
-
-SOURCES: dict[str, type[harness.Source]] = {"chiaretti": Chiaretti}

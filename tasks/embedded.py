@@ -1,15 +1,12 @@
 """Public cohorts with one row per patient, as event tables. `cohorts/README.md` has their credits."""
 
-from datetime import date
 from pathlib import Path
 from typing import ClassVar
 
 import polars as pl
 
 import harness
-
-_DAY_ZERO = date(2000, 1, 1)
-"""The cohorts have no dates, so every patient's clock starts on this arbitrary one."""
+from harness import tables
 
 
 class Embedded(harness.Source):
@@ -19,7 +16,7 @@ class Embedded(harness.Source):
 
     def load(self) -> harness.Dataset:
         table = pl.read_csv((Path(__file__).parent / "cohorts" / self.file).read_bytes())
-        start = pl.lit(_DAY_ZERO)
+        start = pl.lit(tables.DAY_ZERO)
 
         def rows(code: pl.Expr, time: pl.Expr = start, **value: pl.Expr) -> pl.DataFrame:
             return table.select("subject_id", time=time, code=code, **value)
@@ -49,3 +46,10 @@ class Ncctg(Embedded):
 
     file, cancer = "ncctg.csv", "lung"
     notes = ("The NCCTG data do not date therapy, so the clock starts at study entry, not at first-line therapy.",)
+
+
+class Ova(Embedded):
+    """358 patients with advanced ovarian cancer, from two Dutch chemotherapy trials of around 1980."""
+
+    file, cancer = "ova.csv", "ovary"
+    notes = ("The ova data do not date diagnosis or therapy, so the clock starts when the trial's follow-up did.",)

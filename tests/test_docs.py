@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from stand_in import KEY
-from support import ROOT, ask, cli, patients, score_of
+from support import ROOT, ask, cli, patients, row, score_of, table
 
 import harness
 
@@ -79,3 +79,13 @@ def test_the_documented_adapter_runs(server, monkeypatch):
     Path("acme.py").write_text(block("language-models.md", "python").replace("body = {", 'body = {"temperature": 1, '))
     ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
     assert sum("temperature" in call.body for call in server.calls) == 3
+
+
+def test_the_documented_class_task_runs():
+    Path("response.yaml").write_text(block("tasks.md", "yaml"))
+    rows = [(-5, "DIAGNOSIS//lymphoma"), (0, "SAMPLE")]
+    rows = [row(f"p{n}", *each) for n in range(60) for each in [*rows, (0, "MARKER", n % 2 + n % 5)]]
+    rows += [row(f"p{n}", 60, "RESPONSE", text=("negative", "positive")[n % 2]) for n in range(60)]
+    results = harness.run(task="response.yaml", data=table(rows))
+    assert results.execution["model", "failed"].rows() == [("logistic", 0), ("random", 0)]
+    assert results["cohorts"][0]["classes"] == {"negative": 30, "positive": 30}

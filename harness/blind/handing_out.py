@@ -59,7 +59,7 @@ def _write_condition(evidence: TaskEvidence, condition: str, folder: Path, image
         shutil.copyfile(image, images / image.name)
         return f"../../{IMAGES}/{image.name}"
 
-    labels, by_id = evidence.splits(condition)[0].development, {case.id: case for case in evidence.cases(condition)}
+    labels, by_id = evidence.splits(condition)[0].development, evidence.cases_by_id(condition)
     cases = Cases(by_id[id] for id in labels["case_id"].to_list())
     folder.mkdir(parents=True)
     write_cases(cases, folder, place)

@@ -7,7 +7,7 @@ import polars as pl
 from ..answers import Answers
 from ..errors import InputError
 from ..evidence import TaskEvidence
-from ..folder import EVIDENCE, PROTOCOL, RunFolder
+from ..folder import EVIDENCE, PROTOCOL, RunFolder, read_parquet
 
 
 def development_cases(folder: RunFolder, handed_out: Collection[str]) -> list[str]:
@@ -15,14 +15,14 @@ def development_cases(folder: RunFolder, handed_out: Collection[str]) -> list[st
     study, roles, images = folder.read(PROTOCOL)["study"], [], []
     for task in study["task"]:
         evidence = TaskEvidence(folder / EVIDENCE / task)
-        roles.append(evidence._read("splits").select("case_id", "role", "fold"))
+        roles.append(read_parquet(evidence.path / "splits.parquet").select("case_id", "role", "fold"))
         if roles[-1]["fold"].count():
             raise InputError(
                 f"{task} is cross-validated, so every label is in the evidence and none can be kept back; "
                 "give a holdout, as in split.development=0.33"
             )
         for path in evidence.path.glob("*.images.parquet"):
-            images.append(evidence._read(path.stem).select("case_id", "digest"))
+            images.append(read_parquet(path).select("case_id", "digest"))
     cases = pl.concat(roles)
     development, test = (set(cases.filter(role=role)["case_id"].to_list()) for role in ("development", "test"))
     if both := development & test:

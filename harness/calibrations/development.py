@@ -12,6 +12,7 @@ import polars as pl
 from ..case import SCHEMA, Cases
 from ..errors import InputError
 from ..evidence import IMAGES, TaskEvidence
+from ..folder import read_parquet
 from ..preparing.cohort import Cohort
 from ..protocol import attachment_name
 from ..study import ModelSpec
@@ -27,7 +28,7 @@ MANY_CODES = 20
 def attached_to(evidence: TaskEvidence, spec: ModelSpec) -> pl.DataFrame | None:
     """The rows of the file that this model reads, if it reads one."""
     path = evidence.attached(attachment_name(spec))
-    return pl.read_parquet(path, glob=False, hive_partitioning=False) if path.exists() else None
+    return read_parquet(path) if path.exists() else None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The event table: one row per fact. Every source produces it."""
 
-from typing import Any
+from typing import Any, Literal, get_args
 
 import polars as pl
 
@@ -8,7 +8,8 @@ from . import cells
 from .dates import times
 from .tables import Table, read_table
 
-MODALITIES = ("ehr", "pathology", "radiology", "expression")
+Modality = Literal["ehr", "pathology", "radiology", "expression"]
+MODALITIES = get_args(Modality)
 REQUIRED = ("subject_id", "time", "code")
 OPTIONAL = ("numeric_value", "text_value", "available_time", "modality", "path")
 

@@ -62,12 +62,17 @@ def validate(model: type[Model], values: object, where: str) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
-        cause = first["msg"].removeprefix("Value error, ")
+        first, *others = error.errors()
+        key, cause = _key(first["loc"]), first["msg"].removeprefix("Value error, ")
+        if first["type"] == "missing" and (more := [_key(e["loc"]) for e in others if e["type"] == "missing"]):
+            cause += f"; also missing: {', '.join(more[:10])}"
         if first["type"] == "model_type":
             cause = "expected keys and values, such as {key: value}"
         raise InputError(": ".join(filter(None, [where, key, cause[0].lower() + cause[1:]]))) from None
+
+
+def _key(place: tuple[int | str, ...]) -> str:
+    return ".".join(str(part + 1 if isinstance(part, int) else part) for part in place)
 
 
 def validate_options(model: type[Model], values: Mapping[str, Any], folder: Path, where: str) -> Model:
@@ -78,11 +83,11 @@ def validate_options(model: type[Model], values: Mapping[str, Any], folder: Path
             return [rebase(item) for item in value]
         return folder / Path(value).expanduser() if isinstance(value, str | Path) else value
 
-    paths = {name for name, field in model.model_fields.items() if _mentions_path(field.annotation)}
+    paths = {name for name, field in model.model_fields.items() if mentions_path(field.annotation)}
     unset = paths - {str(key).lower() for key in values}
     values = {name: Path() for name in unset if model.model_fields[name].default == Path()} | dict(values)
     return validate(model, {k: rebase(v) if k in paths else v for k, v in values.items()}, where)
 
 
-def _mentions_path(annotation: object) -> bool:
-    return annotation is Path or any(map(_mentions_path, get_args(annotation)))
+def mentions_path(annotation: object) -> bool:
+    return annotation is Path or any(map(mentions_path, get_args(annotation)))

@@ -19,8 +19,8 @@ from .workbooks import read_sheets
 MAX_BYTES = 16 * 2**30
 MAX_TITLE_LINES = 50
 
-_PARQUET, _EXCEL = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
-SUFFIXES = (".csv", ".tsv", ".txt", *_PARQUET, *_EXCEL)
+TEXT, PARQUET, EXCEL = (".csv", ".tsv", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
+SUFFIXES = (*TEXT, *PARQUET, *EXCEL)
 
 Place = TypeVar("Place")
 
@@ -146,9 +146,9 @@ def _read_file(path: Path, required: Sequence[str], layout: Layout) -> tuple[pl.
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: a table may hold at most {MAX_BYTES // 2**30} GB")
-        if path.suffix.lower() in _PARQUET:
+        if path.suffix.lower() in PARQUET:
             return pl.read_parquet(path, glob=False), 1
-        if path.suffix.lower() in _EXCEL:
+        if path.suffix.lower() in EXCEL:
             return _read_workbook(path, required, layout.sheet)
         return _read_text(path, required, layout)
     except OSError as error:

@@ -46,8 +46,6 @@ class TimeToEvent(OutcomeKind):
         return [days, cells.events(table, "event")]
 
     def read_answers(self, table: Table) -> pl.DataFrame:
-        if "days" not in table and "value" not in table:
-            raise InputError(f"{table.name}: no column named days; needed are subject_id, days")
         if "days" in table and ("value" in table or "event" in table):
             other = "value" if "value" in table else "event"
             raise InputError(f"{table.name}: beside the column {other}, days may be the outcome and not the prediction")

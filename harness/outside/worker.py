@@ -15,7 +15,7 @@ from typing import Any
 from ..calls import Caller, run_to_end
 from ..case import Case, Cases
 from ..errors import Failure, InputError, Stopped
-from ..inputs.settings import _mentions_path
+from ..inputs.settings import mentions_path
 from ..language.model import LanguageModel
 from ..outcomes import kind_of
 from ..predicting.models import Model, resolve_model
@@ -121,7 +121,7 @@ def _about(item: Registered) -> Reply:
     if item.what != "predictor" or issubclass(item.value, LanguageModel):
         return {"what": "language model" if item.what == "predictor" else item.what, "name": item.name}
     fields = item.value.Options.model_fields
-    paths = {name: not field.exclude for name, field in fields.items() if _mentions_path(field.annotation)}
+    paths = {name: not field.exclude for name, field in fields.items() if mentions_path(field.annotation)}
     about = {"kinds": item.value.kinds, "defines": _defined(item.value), "paths": paths}
     return {"what": item.what, "name": item.name, **about}
 

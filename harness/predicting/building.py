@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 
-import polars as pl
-
 from ..case import Case
 from ..evidence import IMAGES
-from ..folder import RunFolder
+from ..folder import RunFolder, read_parquet
 from ..outside.command import Command
 from ..predictor import Predictor
 from ..registry import Registry
@@ -15,7 +13,7 @@ from .models import Model
 
 
 def build(job: Job, model: Model, registry: Registry, cases: Iterable[Case]) -> Predictor:
-    attached = job.attached and pl.read_parquet(job.attached, glob=False, hive_partitioning=False)
+    attached = job.attached and read_parquet(job.attached)
     given = {"cache": job.cache.absolute(), "attached": attached}
     if job.isolation:
         predictor = job.isolation.build(model, registry, job.brief, job.seed, given)

@@ -46,7 +46,7 @@ class LocalExecutor:
 
 
 def _read_cases(evidence: Path, condition: str) -> dict[str, Case]:
-    return {case.id: case for case in TaskEvidence(evidence).cases(condition)}
+    return TaskEvidence(evidence).cases_by_id(condition)
 
 
 def _safe(stop: Stopped, cases: Sequence[Case]) -> Stopped:

@@ -13,7 +13,7 @@ from uuid import uuid4
 from distributed import Event, Queue
 
 from ..calls import run_to_end
-from ..cluster import Cluster, Setting, WorkerLost, registry_of
+from ..cluster import Cluster, Setting, WorkerLost, on_a_worker, registry_of
 from ..errors import InputError
 from ..journal import Attempt, Journal
 from ..ledger import Account, Budget
@@ -96,7 +96,9 @@ def run_job(setting: Setting, job: Job, name: str) -> bool:
     if wanted.is_set():
         return False
     wanted.set()
-    if resolve_model(job.model, job.brief.kind, registry_of(setting)).code != job.code:
+    with on_a_worker():
+        model = resolve_model(job.model, job.brief.kind, registry_of(setting))
+    if model.code != job.code:
         raise InputError(f"executor: a worker has another version of the code of {job.model.label}")
     outbox: list[Delivery] = []
 

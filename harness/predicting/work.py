@@ -134,7 +134,7 @@ def forecast(works: list[Work], journal: Journal) -> Iterator[dict[str, Any]]:
         if work.model.language is None:
             yield record | {"pending": sum(map(len, pending.values()))}
             continue
-        by_id, needs = {case.id: case for case in work.evidence.cases(work.condition)}, []
+        by_id, needs = work.evidence.cases_by_id(work.condition), []
         for split, items in pending.items():
             for id, repetitions in Counter(item.case_id for item in items).items():
                 key = work.parts[split].key, id, by_id[id].digest

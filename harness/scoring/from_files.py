@@ -11,7 +11,7 @@ from ..folder import unguarded
 from ..inputs import cells
 from ..inputs.tables import Table, read_table
 from ..outcomes import OutcomeKind, kind_of
-from ..outcomes.classes import SCORE, add_groups, classes_among
+from ..outcomes.classes import SCORE, add_groups, classes_among, indicators
 from ..registry import Registry
 from ..study import MAX_MODELS, Study
 from ..survival import default_horizon
@@ -48,7 +48,7 @@ def contests_of_files(labels: Any, predictions: Any, study: Study, registry: Reg
             for (model, evidence), group in groups.items()
         ]
         events = kind.events(tested)
-        cohort = {
+        cohort: dict[str, Any] = {
             "task": task,
             "data": Path(labels).name if isinstance(labels, str | Path) else "data frame",
             "simulated": bool(tested["subject_id"].str.starts_with("simulated-").any()),
@@ -64,6 +64,11 @@ def contests_of_files(labels: Any, predictions: Any, study: Study, registry: Reg
             "unused": 0,
             "notes": ["These predictions were made elsewhere. What their models saw was not checked."],
         }
+        if kind.classes:
+            counts = indicators(tested["label"], kind.classes).sum(axis=0).tolist()
+            cohort["classes"] = dict(zip(kind.classes, counts, strict=True))
+        if kind.name == "class" and len(kind.classes) == 2:
+            cohort["notes"].append(f"The positive class is {kind.classes[1]}, whose scores are in the last column.")
         about = {"title": "", "question": "", "fallback_days": scoring.fallback_days, "cross_validated": False}
         horizon = math.inf if kind.classes else scoring.horizon_days or default_horizon(tested["days"])
         weights_from = tested if reference is None else of_task(reference, task)
@@ -76,8 +81,12 @@ def contests_of_files(labels: Any, predictions: Any, study: Study, registry: Reg
 def _kind(predictions: Table, labels: Any) -> OutcomeKind:
     """Columns such as `score:A` name classes. They are ordered, lowest first, if the labels have a `weight`."""
     classes = [name[len(SCORE) :].strip() for name in predictions.frame.columns if name.lower().startswith(SCORE)]
-    if not classes:
+    if not classes and ("days" in predictions or "value" in predictions):
         return kind_of("time_to_event")
+    if len(classes) < 2:
+        lacks = f"only one {SCORE} column" if classes else "no column named days"
+        needed = f"subject_id, and either days or a column {SCORE}CLASS for each of two or more classes"
+        raise InputError(f"{predictions.name}: {lacks}; needed are {needed}")
     if len(classes_among(classes, predictions.name)) != len(classes):
         raise InputError(f"{predictions.name}: each {SCORE} column must name one class of its own")
     weighted = "weight" in read_table(labels, ["subject_id", "label"], ["weight"], what="labels")

@@ -131,7 +131,7 @@ class _Reader:
         return Entry(spec.label, condition, rows, fit_seconds, 0.0 if line.get("paid") else rate, fits, load)
 
     def _cases(self, condition: str, subject_ids: pl.Series) -> Cases:
-        by_id = {case.id: case for case in self.evidence.cases(condition)}
+        by_id = self.evidence.cases_by_id(condition)
         ids = subject_ids.to_frame().join(self.ids, on="subject_id", maintain_order="left")["case_id"]
         return Cases(by_id[id] for id in ids)
 

@@ -15,7 +15,8 @@ def show_registry(registry: Registry) -> None:
         width = max((len(item.name) for item in items), default=0)
         for item in items:
             origin = "" if item.origin == "onco-harness" else f" (from {item.origin})"
-            out.print(f"  {item.name:{width}}  {_summary(item)}{origin}")
+            kinds = f" [{', '.join(item.value.kinds)}]" if what in ("predictor", "scorer") else ""
+            out.print(f"  {item.name:{width}}  {_summary(item)}{kinds}{origin}")
 
 
 def _summary(item: Registered) -> str:

@@ -41,7 +41,7 @@ class Labels:
         others = [name for name in table.frame.columns if name != column]
         if not others:
             raise harness.InputError(f"{path}: expected a column of sample ids beside {column}")
-        id = next(name for pattern in ID_COLUMNS for name in others if re.fullmatch(pattern, headers.key(name)))
+        id = next(name for pattern in ID_COLUMNS for name in others if re.fullmatch(pattern, tables.column_key(name)))
         facts = [name for name in others if name not in (id, LABEL, "subject_id", "case_id", "task", "")]
         return cls(table, sample_ids(table, id), column, facts)
 
@@ -85,7 +85,7 @@ def _subtype_column(path: Path) -> str | None:
 
 def _without_header(path: Path) -> tables.Table | None:
     """ALLSorts keeps labels in two columns with no header."""
-    rows, separator = headers.first_rows(path) if path.suffix.lower() in headers.TEXT else ([], "")
+    rows, separator = headers.first_rows(path) if path.suffix.lower() in tables.TEXT else ([], "")
     if not rows or len(rows[0]) != 2 or not all(name in Names() for name in rows[0][1].split(",")):
         return None
     try:
@@ -100,4 +100,4 @@ def _without_header(path: Path) -> tables.Table | None:
 
 def _loosely(id: str) -> str:
     """R's `read.csv` turns the id 16-001 into X16.001, and a spreadsheet turns 007 into 7."""
-    return headers.key(id).removeprefix("x").lstrip("0")
+    return tables.column_key(id).removeprefix("x").lstrip("0")

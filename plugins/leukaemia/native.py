@@ -10,7 +10,6 @@ import polars as pl
 import harness
 from harness import tables
 
-from ..sources import headers
 from .sheets import make_sheet, read_scores
 from .subtypes import Names, is_family
 
@@ -73,7 +72,7 @@ class Format:
     def parse(self, table: tables.Table, names: Names) -> pl.DataFrame:
         """The ids are in the first column, unless another is named for them: R saves row numbers before it."""
         columns = table.frame.columns
-        id = next((column for column in columns if headers.key(column) in ("id", "sample")), columns[0])
+        id = next((column for column in columns if tables.column_key(column) in ("id", "sample")), columns[0])
         scores = self.scores(replace(table, frame=table.frame.drop(id)), names)
         return make_sheet(table, id, scores, names.lists(table, self.columns[0]))
 

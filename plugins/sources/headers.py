@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import re
 import zlib
 from collections import Counter
 from itertools import islice
@@ -17,7 +16,6 @@ from harness import tables
 LINES = 60
 MAX_LINE, MAX_COLUMNS = 2**24, 5000
 _EVENTS = {"subjectid", "code"}
-TEXT, PARQUET, EXCEL = (".csv", ".tsv", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
 
 
 def open_text(path: Path, errors: str = "strict") -> IO[str]:
@@ -41,24 +39,21 @@ def first_rows(path: Path) -> tuple[list[list[str]], str]:
         return [], ","  # whoever reads the file says what is wrong
 
 
-def key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
 def has_columns(path: Path, *names: str) -> bool:
     """Whether a table has these columns and is not an event table. One that cannot be read has none."""
     suffix = path.suffix.lower()
     if not path.is_file() or suffix not in tables.SUFFIXES:
         return False
     try:
-        if suffix in PARQUET:
+        if suffix in tables.PARQUET:
             rows = [list(pl.read_parquet_schema(path))]
-        elif suffix in EXCEL:
+        elif suffix in tables.EXCEL:
             rows = [tables.read_table(path, names, what="data").frame.columns]
         else:
             rows = first_rows(path)[0]
     except (OSError, pl.exceptions.PolarsError, harness.InputError):
         return False
-    wanted, lines = set(map(key, names)), (set(map(key, row)) for row in rows if len(row) <= MAX_COLUMNS)
+    wanted = set(map(tables.column_key, names))
+    lines = (set(map(tables.column_key, row)) for row in rows if len(row) <= MAX_COLUMNS)
     header = next((line for line in lines if wanted <= line or line >= _EVENTS), _EVENTS)
     return not header >= _EVENTS

@@ -61,7 +61,7 @@ class Event(Filtered):
     """A column that is read as text, even where it looks like a number."""
     scale: FiniteFloat = 1
     unit: str | None = None
-    modality: Literal["ehr", "pathology", "radiology", "expression"] = "ehr"
+    modality: reader.Modality = "ehr"
     path: str | None = None
 
     @model_validator(mode="before")

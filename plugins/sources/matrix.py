@@ -54,7 +54,7 @@ def looks_like_matrix(path: Path) -> bool:
     if len(rows) < 2:
         return False
     names = _column_names(rows[0], rows[1])
-    keys = set(map(headers.key, names))
+    keys = set(map(tables.column_key, names))
     if "code" in keys or (len(names) < MIN_GENES and (len(rows) < MIN_GENES or keys & _CLINICAL)):
         return False
     kept = _value_columns(names)[:MIN_GENES]
@@ -120,7 +120,7 @@ def _column_names(header: Sequence[str], first_row: Sequence[str]) -> list[str]:
 
 def _value_columns(names: Sequence[str]) -> list[int]:
     """All but the first column and annotations, such as featureCounts writes."""
-    return [at for at in range(1, len(names)) if headers.key(names[at]) not in _ANNOTATIONS]
+    return [at for at in range(1, len(names)) if tables.column_key(names[at]) not in _ANNOTATIONS]
 
 
 def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:

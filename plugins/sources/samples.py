@@ -1,19 +1,18 @@
 """The event table of a cohort with one sample per subject and no dates."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 import harness
+from harness import tables
 
 SAMPLE = "SAMPLE"
 """The code of the row that a task takes as its landmark."""
 GENE = "GENE//"
 """What goes before a gene's name in its code."""
-_DAY_ZERO = datetime(2000, 1, 1)
 
 
 def sample_events(
@@ -37,7 +36,7 @@ def sample_events(
         column = "numeric_value" if fact.dtype.is_numeric() else "text_value"
         given = subjects.with_columns(fact.alias(column), code=pl.lit(code), modality=pl.lit("ehr"))
         parts.append((given.explode(column) if isinstance(fact.dtype, pl.List) else given).drop_nulls())
-    head = harness.read_events(pl.concat(parts, how="diagonal_relaxed").with_columns(time=pl.lit(_DAY_ZERO)))
+    head = harness.read_events(pl.concat(parts, how="diagonal_relaxed").with_columns(time=pl.lit(tables.DAY_ZERO)))
     # The cells far outnumber the other rows, so their codes are not written out, and they skip the reader.
     enums = {
         "code": pl.Enum(list(dict.fromkeys([*head["code"].unique(maintain_order=True), *codes]))),

@@ -7,6 +7,7 @@ import numpy as np
 
 import harness
 
+from ..calls import failed
 from .rule import Bools, Floats, class_thresholds, thresholds
 
 OVERALL, PER_CLASS = "overall", "per_class"
@@ -43,10 +44,6 @@ def conformal_sets(sample: harness.Sample, alphas: Sequence[float], rule: str = 
     fold_of = np.argmax([fold.serves for fold in folds], axis=0)
     for by_fold in np.stack([fold.thresholds(alphas, rule) for fold in folds], axis=1):
         yield sample.predictions >= by_fold[fold_of]
-
-
-def failed(sample: harness.Sample) -> Bools:
-    return np.asarray(np.isnan(sample.predictions[:, 0]))
 
 
 def losses(sample: harness.Sample, sets: Bools) -> Floats:

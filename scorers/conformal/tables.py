@@ -8,9 +8,10 @@ import numpy as np
 
 import harness
 
+from ..calls import failed
 from .pool import BROKEN, Pool, caution, judge, leave_one_cohort_out
 from .rule import Bools, Floats, exactly
-from .sets import OVERALL, PER_CLASS, Fold, conformal_sets, failed, folds_of, losses, sizes
+from .sets import OVERALL, PER_CLASS, Fold, conformal_sets, folds_of, losses, sizes
 from .splits import Splits
 
 Record = dict[str, Any]

@@ -84,6 +84,38 @@ def test_killing_a_worker_loses_nothing(scheduler):
     assert pl.read_csv("run/predictions.csv").equals(pl.read_csv("alone/predictions.csv"))
 
 
+def test_a_fault_of_the_workers_is_named_as_theirs_and_their_profiler_is_off(scheduler):
+    Path("only_here").touch()
+    body = "Path('only_here').read_text()\ndef predict(self, case): return 1"
+    with pytest.raises(harness.InputError, match=r"executor: on a worker: plugin: .*mine\.py.*at the same paths"):
+        scored(**study(plugin=plugin(body), model="mine", executor=scheduler))
+    with distributed.Client(scheduler) as client:
+        assert False in client.run(lambda dask_worker: dask_worker.periodic_callbacks["profile"].is_running()).values()
+
+
+def test_a_run_that_loses_every_worker_says_that_it_waits(scheduler):
+    patients().write_parquet("events.parquet")
+    dying = plugin("def predict(self, case):\n    os._exit(1)")
+    words = ["task=os_breast", "data=events.parquet", f"plugin={dying}", "model=mine", f"executor={scheduler}"]
+    with Path("log").open("w") as log, subprocess.Popen([*COMMAND, "run", *words], stderr=log) as run:
+        try:
+            wait_until(lambda: "The scheduler has no worker" in Path("log").read_text())
+            assert run.poll() is None
+        finally:
+            run.kill()
+
+
+def test_ctrl_c_ends_local_workers_without_a_traceback():
+    patients(200).write_parquet("events.parquet")
+    words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(SLOW)}", "model=mine", "concurrency=1"]
+    command = [*COMMAND, "run", *words, "executor=dask", "workers=1"]
+    run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    wait_until(lambda: lines("calls"))
+    os.killpg(run.pid, signal.SIGINT)
+    said = run.communicate(timeout=60)[1]
+    assert (run.returncode, "Traceback" in said) == (130, False)
+
+
 def test_local_workers_serve_a_script_without_a_main_guard_and_api_calls_stay_here(server):
     models = ["cox", server.model("openai")]
     settings = {"task": "os_lung", "model": models, "limit": 20, "budget": 9, "executor": "dask", "workers": 2}

@@ -72,3 +72,21 @@ def test_a_case_gives_the_latest_value_and_its_text():
     assert (case.value("lab"), case.value("SEX"), case.value("AGE")) == (4, "female", None)
     assert case.text() == "Undated\nSEX: female\nDay -9\nLAB: 3.5\nDay 0\nLAB: 4 g/dl\nLAB"
     assert harness.Cases([case, harness.Case("b", []), case]).events["case"].to_list() == [0] * 4 + [2] * 4
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("logistic", "the predictor 'logistic' is for class outcomes; for time_to_event choose from .*cox"),
+        ("my_model", "unknown predictor 'my_model'; choose from"),
+        ("openai", "did you mean 'openai/NAME'"),
+    ],
+)
+def test_a_model_that_cannot_be_found_says_why(model, message):
+    with pytest.raises(harness.InputError, match=message):
+        harness.plan(**study(model=model))
+
+
+def test_the_list_tells_apart_predictors_of_one_name():
+    forests = [line for line in cli("list").stdout.splitlines() if line.startswith("  forest ")]
+    assert sorted(line.rpartition(" ")[2] for line in forests) == ["[class]", "[time_to_event]"]

@@ -1,3 +1,7 @@
+from pathlib import Path
+
+import pytest
+
 import harness
 
 
@@ -16,3 +20,9 @@ def test_the_four_tasks_and_their_default_cohorts():
 def test_ttnt_on_data_without_lines_says_so():
     (cohort,) = harness.plan(task="ttnt_breast", data="rotterdam")["cohorts"]
     assert "measures only time to death" in cohort["notes"][-1]
+
+
+def test_every_key_that_a_task_file_lacks_is_named_at_once():
+    Path("bare.yaml").write_text("landmark: {code: SAMPLE, line: null}")
+    with pytest.raises(harness.InputError, match="question: field required; also missing: population, ranking"):
+        harness.plan(task="bare.yaml")

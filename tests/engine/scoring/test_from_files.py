@@ -9,6 +9,7 @@ from support import cli, score_of
 import harness
 
 LABELS = "subject_id,days,event\na,10,1\nb,20,1\nc,30,1\nd,40,0\n"
+CLASSES = "subject_id,label\na,yes\nb,no\nc,no\n"
 
 
 def score(predictions, labels=LABELS, **settings):
@@ -41,6 +42,8 @@ def test_a_subject_without_a_valid_prediction_is_a_failure(row, kind):
         ("subject_id,days\na,1\n", LABELS + "e,-5,1\n", "is negative"),
         ("subject_id,days,event,value\na,1,1,5\n", LABELS, "days may be the outcome"),
         ("subject_id,risk\na,1\n", LABELS, "no column named days"),
+        ("subject_id,call\na,yes\n", CLASSES, "predictions.csv: no column named days.*score:CLASS for each"),
+        ("subject_id,score:yes\na,1\n", CLASSES, "only one score: column"),
     ],
 )
 def test_bad_files_name_the_place_and_cause(predictions, labels, message):
@@ -83,3 +86,11 @@ def test_a_named_condition_is_scored_on_its_own_subjects():
     run = harness.run(task="ttnt_lung", data={"subjects": 60}, evidence=["all", "ehr+radiology"], model="random")
     again = harness.score(run.out / "answers/labels.csv", run.out / "predictions.csv", horizon_days=365)
     assert again["scores"] == run["scores"]
+
+
+def test_classes_are_counted_and_the_positive_one_is_named():
+    score("subject_id,score:yes,score:no\na,.9,.1\nb,.2,.8\nc,.4,.6\n", CLASSES)
+    shown = cli("score", "labels=labels.csv", "predictions=predictions.csv").stdout
+    assert "3 eligible: " in shown
+    assert "By class: yes: 1; no: 2" in shown
+    assert "The positive class is no" in shown
