@@ -21,7 +21,8 @@ evidence:
 
 split: {folds: 10, repeats: 5}
 ranking: auc
+metrics: [accuracy, precision, recall, specificity, f1]
 subgroups: [GENDER, STAGE, LMR>2.1, {by: AGE, cuts: [30, 45]}]
 
 data: {use: geo, accession: GSE132348}
-models: [logistic, svm_rfe, naive_bayes, random]
+models: [{use: logistic, max_cases: 3000}, svm_rfe, naive_bayes, random]   # each is fitted 50 times

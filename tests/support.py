@@ -75,7 +75,7 @@ def journal(query, out="run"):
 
 
 def score_of(results, model, view="penalised", metric="uno_c"):
-    return results.scores.filter(model=model, view=view, metric=metric).row(named=True)
+    return results.scores.filter(model=model, view=view, metric=metric, group="all").row(named=True)
 
 
 def lines(path):

@@ -13,6 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+FEWEST_DRAWN = 20
+
 
 class Supervised:
     """A mixin for estimators that need class labels."""
@@ -61,6 +63,14 @@ class Scoring(Supervised, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: NDArray[np.float64]) -> Any:
         raise NotImplementedError
+
+
+def some_rows(y: NDArray[np.intp], most: int | None, random: np.random.RandomState) -> NDArray[np.intp]:
+    """Every row, or a stratified draw of about `most`, in which no class is cut to fewer than 20."""
+    if most is None or len(y) <= most:
+        return np.arange(len(y))
+    classes = (random.permutation(np.flatnonzero(y == label)) for label in np.unique(y))
+    return np.sort(np.concatenate([rows[: max(len(rows) * most // len(y), FEWEST_DRAWN)] for rows in classes]))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from . import options, spaces
 from .matrix import Matrix
 
 MAX_NAMED = 1000
+MAX_TREE_ROWS = 2000
 
 
 class Classifier(harness.Predictor):
@@ -31,11 +32,15 @@ class Classifier(harness.Predictor):
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
         from sklearn.preprocessing import StandardScaler
 
+        from .fitting import some_rows
+
         rows, y = np.nonzero(self.task.indicators(labels))  # a case with several labels is an example of each
         if len(set(y)) < 2:
             raise harness.Failure("fit_error", "the training cases hold fewer than two classes")
-        self._matrix = Matrix()
-        X = self._matrix.fit_transform(cases)[rows]
+        drawn = some_rows(y, self.options.max_cases, np.random.RandomState(self._seed))
+        (used, rows), y = np.unique(rows[drawn], return_inverse=True), y[drawn]
+        self._matrix, self._cases = Matrix(), len(used)
+        X = self._matrix.fit_transform(harness.Cases(cases[place] for place in used))[rows]
         if not X.size:
             raise harness.Failure("fit_error", "no code, number or category differs between training cases")
         self._steps = self._unfitted_steps()
@@ -55,7 +60,7 @@ class Classifier(harness.Predictor):
         return [harness.Scores(row, call=[call]) for row, call in zip(scores.tolist(), calls, strict=True)]
 
     def learnt(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"features": len(self._matrix.names)}
+        facts: dict[str, Any] = {"cases": self._cases, "features": len(self._matrix.names)}
         if len(self._model.classes_) == 2:
             facts["threshold"] = self._model.threshold_
         if self._model.n_trials_:
@@ -141,6 +146,8 @@ class Svm(Classifier):
         """The kernel, unless `tune` picks one."""
         c: options.Positive = 1.0
         """The cost of a row on the wrong side of the margin."""
+        max_cases: int | None = Field(default=1000, ge=20)
+        """Fit on a stratified draw of about this many training cases. The cost grows with its square, or faster."""
 
     def estimator(self, rows: int) -> Any:
         from . import svm
@@ -196,7 +203,10 @@ class Forest(Classifier):
     def estimator(self, rows: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
-        return RandomForestClassifier(self.options.trees, random_state=self._seed, n_jobs=_threads(rows))
+        draws = MAX_TREE_ROWS if rows > MAX_TREE_ROWS else None
+        return RandomForestClassifier(
+            self.options.trees, max_samples=draws, random_state=self._seed, n_jobs=_threads(rows)
+        )
 
 
 class Xgboost(Classifier):
@@ -219,7 +229,9 @@ class Xgboost(Classifier):
 class NaiveBayes(Classifier):
     """Gaussian naive Bayes."""
 
-    Options = options.Steps
+    class Options(options.Steps):
+        max_cases: int | None = Field(default=2000, ge=20)
+        """Fit on a stratified draw of about this many training cases, if there are more. `null` uses them all."""
 
     def estimator(self, rows: int) -> Any:
         from sklearn.naive_bayes import GaussianNB

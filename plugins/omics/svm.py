@@ -6,29 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.svm import SVC, _libsvm
+from sklearn.svm import SVC
 
 from .fitting import Scoring
 
 MAX_ITERATIONS = 1_000_000
 """libsvm has no limit of its own, and some kernels of the search space would run for hours."""
-MAX_ROWS = 20_000
-
-
-def check_rows(X: NDArray[np.float64]) -> None:
-    if len(X) > MAX_ROWS:
-        raise ValueError(f"an SVM's cost grows with the square of its rows; above {MAX_ROWS:,}, use logistic")
 
 
 def pair_coefficients(kernel: NDArray[np.float64], y: NDArray[np.intp], C: float) -> NDArray[np.float64]:
-    """Each row's dual coefficient in the machine of each pair of classes.
-
-    It calls libsvm directly, because on a small kernel `SVC.fit` spends five sixths of its time checking the input.
-    """
-    _libsvm.set_verbosity_wrap(0)
-    fitted = _libsvm.fit(kernel, y.astype(np.float64), kernel="precomputed", C=C, max_iter=MAX_ITERATIONS)
-    support, _, sizes, packed, *_ = fitted
-    owner, pairs = y[support], list(combinations(range(len(sizes)), 2))
+    """Each row's dual coefficient in the machine of each pair of classes, up to that machine's sign."""
+    svc = SVC(kernel="precomputed", C=C, max_iter=MAX_ITERATIONS, random_state=0).fit(kernel, y)
+    support, packed = svc.support_, svc.dual_coef_
+    owner, pairs = y[support], list(combinations(range(len(svc.classes_)), 2))
     coefficients = np.zeros((len(pairs), len(y)))
     for pair, (a, b) in enumerate(pairs):
         coefficients[pair, support] = packed[b - 1] * (owner == a) + packed[a] * (owner == b)
@@ -44,7 +34,6 @@ class Svm(Scoring):
         self.kernel, self.C, self.gamma, self.coef0, self.shrinking = kernel, C, gamma, coef0, shrinking
 
     def _fit(self, X: NDArray[np.float64], y: NDArray[np.intp]) -> None:
-        check_rows(X)
         self.svc_ = SVC(max_iter=MAX_ITERATIONS, random_state=0, **self.get_params()).fit(X, y)
         self.spread_ = max(float(self.svc_.decision_function(X[:: 1 + len(X) // 1000]).std()), 1e-12)
 

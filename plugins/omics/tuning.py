@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from .fitting import Scoring, quickly
 
-ENOUGH_HELD_OUT = 2000
+ENOUGH_TO_TUNE, ENOUGH_FOR_A_THRESHOLD = 2000, 200
 
 Space = Callable[[Any, int], dict[str, Any]]
 """Draws parameters from an optuna trial. It is also told how many rows the smallest inner fit has."""
@@ -41,7 +41,8 @@ class TunedClassifier(Scoring):
     def _fit(self, X: NDArray[np.float64], y: NDArray[np.intp]) -> None:
         random = check_random_state(self.random_state)
         learns_threshold = self.threshold == "f1" and len(self.classes_) == 2
-        held = inner_folds(y, self.folds, random) if self.space or learns_threshold else []
+        enough = ENOUGH_TO_TUNE if self.space else ENOUGH_FOR_A_THRESHOLD
+        held = inner_folds(y, self.folds, random, enough) if self.space or learns_threshold else []
         folds = [(self._resampled(np.delete(X, rows, axis=0), np.delete(y, rows)), X[rows], y[rows]) for rows in held]
         self.best_params_: dict[str, Any] = {}
         self.n_trials_ = 0
@@ -87,17 +88,17 @@ class TunedClassifier(Scoring):
                 best, best_at, self.best_params_ = tried[key], self.n_trials_, parameters
 
 
-def inner_folds(y: NDArray[np.intp], folds: int, random: np.random.RandomState) -> list[NDArray[np.intp]]:
+def inner_folds(y: NDArray[np.intp], folds: int, random: np.random.RandomState, enough: int) -> list[NDArray[np.intp]]:
     """Each fold's held-out rows. A class of one is never held out, so every fit sees every class.
 
-    Of large data, only as many folds are used as hold 2,000 rows outside the commonest class.
+    Of large data, only as many folds are used as hold `enough` rows outside the commonest class.
     """
     sizes = np.bincount(y)
     rows = random.permutation(np.flatnonzero(sizes[y] > 1))
     rows = rows[np.argsort(y[rows], kind="stable")]
     if np.count_nonzero(sizes > 1) < 2:
         return []
-    needed = int(np.ceil(folds * ENOUGH_HELD_OUT / (len(y) - sizes.max())))
+    needed = int(np.ceil(folds * enough / (len(y) - sizes.max())))
     return [rows[fold::folds] for fold in range(min(folds, needed, len(rows)))]
 
 

@@ -113,7 +113,7 @@ def test_no_threshold_has_a_better_f1(pairs):
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=40))
 def test_every_inner_fit_sees_every_class(labels):
     y = np.unique(labels, return_inverse=True)[1]
-    folds = inner_folds(y, 5, np.random.RandomState(0))
+    folds = inner_folds(y, 5, np.random.RandomState(0), 200)
     assert all(len(rows) and set(np.delete(y, rows)) == set(y) for rows in folds)
     assert sum(map(len, folds)) == len({row for rows in folds for row in rows})
 
