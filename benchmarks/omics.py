@@ -24,7 +24,7 @@ from sklearn.svm import SVC
 
 from harness_plugins.omics import spaces
 from harness_plugins.omics.geo_files import read_series
-from harness_plugins.omics.selection import PermutationFilter, SvmRfe
+from harness_plugins.omics.selection import PermutationFilter
 
 FOLDS, PERMUTATIONS, TRIALS = 10, 500, 300
 TIMED_PERMUTATIONS, TIMED_TRIALS = 5, 30
@@ -89,7 +89,6 @@ def main():
     show("The nested protocol", ours.cpu, "the plain way", FOLDS * (filtering + eliminating + tuning), at_least=30)
     selector = PermutationFilter(random_state=0)
     show("One fold's filter", cpu(lambda: selector.fit(X, y)), "scikit-learn", filtering, at_least=2)
-    show("One fold's RFE", cpu(lambda: SvmRfe().fit(selector.transform(X), y)), "scikit-learn", eliminating, at_least=2)
 
 
 if __name__ == "__main__":

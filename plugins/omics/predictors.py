@@ -234,9 +234,9 @@ class NaiveBayes(Classifier):
         """Fit on a stratified draw of about this many training cases, if there are more. `null` uses them all."""
 
     def estimator(self, rows: int) -> Any:
-        from sklearn.naive_bayes import GaussianNB
+        from . import bayes
 
-        return GaussianNB()
+        return bayes.NaiveBayes()
 
 
 PREDICTORS: dict[str, type[harness.Predictor]] = {

@@ -10,7 +10,8 @@ from support import ROOT, cli
 import harness
 
 PAGE = (ROOT / "docs/response.md").read_text()
-COMMANDS = sorted(set(re.findall(r"harness run [^`#\n]*", PAGE)))
+PAPERS = (ROOT / "docs/papers.md").read_text()
+COMMANDS = sorted({line.strip() for line in re.findall(r"harness run [^`#\n]*", PAGE + PAPERS)})
 
 
 @pytest.fixture

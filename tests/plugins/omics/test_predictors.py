@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from omics_support import HODGKIN, hodgkin_like, needs_hodgkin, planted, saved, soft
 from sklearn.metrics import roc_auc_score
+from support import score_of
 
 import harness
 from harness import extras
@@ -57,6 +58,18 @@ def test_absent_rare_and_several_labels(name):
     answers = scores(fitted(name, cases[:60], labels[:60], "abcde"), cases[60:])
     assert (answers[:, 1] == 0).all()
     assert np.mean(answers.argmax(axis=1) == np.array([0, 2, 3])[y[60:]]) >= 0.8
+
+
+def test_a_large_fold_is_drawn_down_and_keeps_its_rare_class():
+    X, y = planted(120, 4, shift=3)
+    labels = np.array(["a", "b"])[y]
+    labels[:3], X[:3, 3] = "c", 20
+    cases = cases_of(X)
+    model = fitted("svm", cases, labels, "abc", max_cases=70)
+    assert 68 <= model.learnt()["cases"] <= 73
+    assert np.mean(scores(model, cases).argmax(axis=1) == y) > 0.9
+    assert scores(model, cases[:3]).argmax(axis=1).tolist() == [2, 2, 2]
+    assert fitted("svm", cases, labels, "abc", max_cases=None).learnt()["cases"] == 120
 
 
 def test_one_class_cannot_be_learnt():
@@ -112,6 +125,9 @@ assert results.execution["failed"].to_list() == [0] * 4
 
 @needs_hodgkin
 def test_ridge_on_gse132348():
-    results = harness.run(task="response_hodgkin", data=HODGKIN / "GSE132348_family.soft", model="logistic")
+    data = HODGKIN / "GSE132348_family.soft"
+    out = harness.prepare(task="response_hodgkin", data=data, model="logistic", scoring={"bootstrap": 0})
+    results = harness.score(out=harness.predict(out=out))
     assert results.cohorts["eligible", "events"].rows() == [(103, 21)]
-    assert 0.72 <= results.scores.filter(metric="auc", view="penalised", group="all")["value"].item() <= 0.80
+    assert 0.72 <= score_of(results, "logistic", metric="auc")["value"] <= 0.80
+    assert set(results.scores["metric"]) == {"auc", "accuracy", "precision", "recall", "specificity", "f1"}

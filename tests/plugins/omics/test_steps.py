@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from harness_plugins.omics import spaces
+from harness_plugins.omics.bayes import NaiveBayes
 from harness_plugins.omics.biclusters import Biclusters
 from harness_plugins.omics.logistic import RidgeLogistic
 from harness_plugins.omics.selection import PermutationFilter, SvmRfe
@@ -29,6 +30,7 @@ from harness_plugins.omics.tuning import TunedClassifier, best_threshold, inner_
         SvmRfe(2),
         Biclusters(iterations=1, levels=3, patterns=5, min_columns=1),
         Svm(),
+        NaiveBayes(),
         RidgeLogistic(1.0),
         TunedClassifier(GaussianNB(), threshold=0.5),
     ],
@@ -82,6 +84,23 @@ def test_rfe_equals_scikit_learns(classes):
 def test_rfe_halves_a_wide_matrix():
     X, y = planted(60, 5000, shift=3)
     assert SvmRfe(2).fit(X, y).get_support(indices=True).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_selectors_take_a_tall_matrix(classes):
+    X, y = planted(21_000, 16, classes, shift=0.5)
+    wanted = list(range(2 * classes - 2))
+    assert SvmRfe(len(wanted)).fit(X, y).get_support(indices=True).tolist() == wanted
+    assert PermutationFilter(1e-6, random_state=0).fit(X, y).get_support(indices=True).tolist() == wanted
+
+
+def test_naive_bayes_keeps_the_order_of_odds_that_round_to_one():
+    X, y = planted(80, 700, shift=0)
+    X += np.random.default_rng(0).normal(size=(80, 1)) + y[:, None]
+    plain, scores = GaussianNB().fit(X, y), NaiveBayes().fit(X, y).predict_proba(X)
+    assert np.count_nonzero(plain.predict_proba(X)[:, 1] == 1) > 10
+    assert (scores[:, 1].argsort() == np.diff(plain.predict_joint_log_proba(X))[:, 0].argsort()).all()
+    assert (scores.argmax(axis=1) == plain.predict(X)).all()
 
 
 @needs_hodgkin
