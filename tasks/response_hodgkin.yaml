@@ -25,4 +25,4 @@ metrics: [accuracy, precision, recall, specificity, f1]
 subgroups: [GENDER, STAGE, LMR>2.1, {by: AGE, cuts: [30, 45]}]
 
 data: {use: geo, accession: GSE132348}
-models: [{use: logistic, max_cases: 3000}, svm_rfe, naive_bayes, random]   # each is fitted 50 times
+models: [{use: logistic, max_cases: 2000}, svm_rfe, naive_bayes, random]   # each is fitted 50 times
