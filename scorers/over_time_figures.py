@@ -107,4 +107,5 @@ def _leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str
 
 
 def _interval(records: Mapping[str, Records]) -> str:
-    return "Conditional 95% interval" if records["tasks"][0]["cross_validated"] else "95% interval"
+    task = records["tasks"][0]
+    return "Conditional 95% interval" if task["cross_validated"] and task.get("fitted", True) else "95% interval"

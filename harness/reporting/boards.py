@@ -15,6 +15,8 @@ RANKING_VIEW = "penalised"
 WHOLE = {"group": "all", "share": 1}
 FEWEST_EVENTS = 10
 """Below this many, resamples hardly vary, and nothing is claimed."""
+FEWEST_RESAMPLES = 50
+"""Below this many, the ends of an interval are themselves mostly luck."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Board:
     records: Lists
     """This task's and evidence condition's part of each list in the results. A missing list is empty."""
     metrics: Mapping[str, Record]
-    baseline: str | None
+    scoring: Record
+    """The study's settings."""
     alone: bool
     parts: Sequence["Board"] = ()
     """For a summary, the boards that it covers."""
@@ -56,6 +59,17 @@ class Board:
     @property
     def metric(self) -> Record:
         return self.metrics[self.task["ranking"]]
+
+    @property
+    def baseline(self) -> str | None:
+        return self.scoring.get("baseline")
+
+    @property
+    def conditional(self) -> bool:
+        """Whether the intervals leave out how the fits vary from fold to fold. With no fitted model they do not."""
+        if self.parts:
+            return any(part.conditional for part in self.parts)
+        return bool(self.task["cross_validated"] and self.task.get("fitted", True))
 
     @property
     def timed(self) -> bool:
@@ -82,7 +96,7 @@ class Board:
     @property
     def interval(self) -> str:
         """What to call an interval."""
-        return "conditional 95% interval" if self.task["cross_validated"] else "95% interval"
+        return "conditional 95% interval" if self.conditional else "95% interval"
 
     def ranked(self, name: str, **fields: Any) -> list[Record]:
         """The records of one list that have the ranking metric and view, and these values."""
@@ -225,7 +239,7 @@ def boards_of(results: Record) -> list[Board]:
             if parts := [boards[part, evidence] for part in covered if (part, evidence) in boards]:
                 records |= _spent_on(parts, records["frontier"])
             about = {"kind": "time_to_event", **task}, cohorts[name], evidence, records, metrics
-            boards[name, evidence] = Board(*about, results["scoring"].get("baseline"), len(conditions) == 1, parts)
+            boards[name, evidence] = Board(*about, results["scoring"], len(conditions) == 1, parts)
     return list(boards.values())
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from . import words
-from .boards import FEWEST_EVENTS, Board, Row, is_clear
-from .standing import Standing, beats_chance, null_of, permutations_needed, standing
+from .boards import FEWEST_EVENTS, FEWEST_RESAMPLES, Board, Row, is_clear
+from .standing import Standing, beats_chance, despite_its_interval, null_of, permutations_needed, standing
 from .usage import usage_alarms
 
 FEW_EVENTS = 30
@@ -16,9 +16,9 @@ def findings(board: Board) -> list[str]:
         if not board.rows[0].score["eligible"] and board.cohort.get("groups"):
             return ["No test patient has a single known class, so the models are not ranked."]
         return [f"No model has a score: {'every case failed' if board.scored else board.rows[0].score['reason']}."]
-    best, score = board.contenders[0], board.contenders[0].score
+    place = standing(board)
+    best, score, level = place.best, place.best.score, place.level
     patients = words.plural(score["eligible"], "simulated patient" if board.cohort["simulated"] else "test patient")
-    level = [row.model for row in board.contenders if row.score["value"] == score["value"]]
     if len(board.rows) == 1:
         opening = f"{best.model} scored"
     else:
@@ -30,7 +30,7 @@ def findings(board: Board) -> list[str]:
     return [
         f"{opening} ({board.interval} {words.interval(score['low'], score['high'])}).",
         *_against_chance(board, best),
-        *_against_others(board, standing(board)),
+        *_against_others(board, place),
         *_against_baseline(board),
         *(
             f"On {part.task['task']} alone, {part.contenders[0].model} ranked first."
@@ -47,7 +47,7 @@ def _against_chance(board: Board, best: Row) -> Iterator[str]:
         so = ", so it is better than guessing" if beats and null["p_value"] <= 0.05 else ""
         yield f"With shuffled labels it scores {words.score(null['null_mean'])} on average{so} ({test})."
     if beats is False:
-        yield "These data do not show that it is better than guessing."
+        yield f"These data do not show that it is better than guessing{despite_its_interval(board, best)}."
     elif beats is None:
         yield f"Whether it is better than guessing is not settled: that takes permutations={needed} or more."
     if board.mixes_cancers:
@@ -55,18 +55,20 @@ def _against_chance(board: Board, best: Row) -> Iterator[str]:
 
 
 def _against_others(board: Board, place: Standing) -> Iterator[str]:
+    it = place.best.model if len(place.level) > 1 else "it"
+    opening = "It" if it == "it" else it
     if place.beaten:
         family = board.comparisons[0]["family"]
         allowing = f", allowing for the {family:,} comparisons made" if family > 1 else ""
-        given = "As fitted here, it" if board.task["cross_validated"] else "It"
+        given = f"As fitted here, {it}" if board.conditional else opening
         yield f"{given} is better than {words.listed(place.beaten)}{allowing}."
     if place.close:
         close = words.listed(place.close, "or")
-        yield f"These data cannot tell it apart from {close}; that does not show they are equal."
+        yield f"These data cannot tell {it} apart from {close}; that does not show they are equal."
     if row := place.cheapest:
         yield f"Of these, {row.model} costs least: {board.price_in_words(row)} {board.cost_unit[1]}."
     if place.uncompared:
-        yield f"It was not compared with {words.listed(place.uncompared, 'or')}."
+        yield f"{opening} was not compared with {words.listed(place.uncompared, 'or')}."
 
 
 def _against_baseline(board: Board) -> Iterator[str]:
@@ -94,12 +96,16 @@ def alarms(board: Board) -> list[str]:
     sentences += usage_alarms(board)
     if not board.scored:
         return sentences
+    resamples = board.scoring["bootstrap"]
     if (events := board.events) < FEW_EVENTS:
-        verdict = "too few to call any difference clear" if events < FEWEST_EVENTS else "so the intervals are rough"
+        rough = "so the intervals are rough" if resamples else "so they are rough"
+        verdict = "too few to call any difference clear" if events < FEWEST_EVENTS else rough
         few = words.plural(events, "event") if board.timed else f"{words.plural(events, 'patient')} {RARER}"
         sentences.append(f"The scores rest on only {few}, {verdict}.")
     if lost := max(row.score["inestimable"] for row in board.scored):
         sentences.append(f"{words.plural(lost, 'resample')} had no score, and the intervals leave them out.")
-    if board.task["cross_validated"]:
+    if 0 < resamples < FEWEST_RESAMPLES:
+        sentences.append(f"With only {words.plural(resamples, 'resample')}, the intervals cannot be relied on.")
+    if board.conditional and resamples:
         sentences.append("Under cross-validation the intervals are conditional on the fitted models, and too narrow.")
     return sentences

@@ -31,12 +31,14 @@ def flow_table(board: Board) -> Table:
 
 
 def classes(cohort: Record) -> Iterator[Step]:
-    """The eligible patients of each class, and those who are scored apart."""
+    """The eligible patients of each class, with the empty classes as one step, and those who are scored apart."""
     counts, spans = cohort.get("classes", {}), {}
     if cuts := list(map(words.days, cohort.get("cuts_days", ()))):
         ends = [f"up to day {cuts[0]}", *(f"after day {a}, up to day {b}" for a, b in pairwise(cuts))]
         spans = {f"Q{number}": f" ({span})" for number, span in enumerate([*ends, f"after day {cuts[-1]}"], 1)}
-    yield from ((f"Class {name}{spans.get(name, '')}", number) for name, number in counts.items())
+    yield from ((f"Class {name}{spans.get(name, '')}", number) for name, number in counts.items() if number != 0)
+    if empty := [name for name, number in counts.items() if number == 0]:
+        yield (f"Class {empty[0]}{spans.get(empty[0], '')}" if len(empty) == 1 else f"{len(empty)} other classes"), 0
     yield from ((_GROUPS.get(name, words.capital(name)), number) for name, number in cohort.get("groups", {}).items())
 
 

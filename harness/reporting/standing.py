@@ -10,12 +10,14 @@ LEVEL = 0.05
 @dataclass(frozen=True)
 class Standing:
     best: Row
+    cheapest: Row | None
+    """Among it and those close to it, if one is much the cheapest."""
+    level: list[str]
+    """It, and those with the same score."""
     beaten: list[str]
     close: list[str]
     """Compared with it, and not clearly worse."""
     uncompared: list[str]
-    cheapest: Row | None
-    """Among it and those close to it, if one is much the cheapest."""
 
 
 def standing(board: Board) -> Standing:
@@ -31,8 +33,9 @@ def standing(board: Board) -> Standing:
         first, second, *_ = sorted(rivals, key=lambda row: row.cost or 0)
         # Measured time varies from run to run, so a small gap in cost is no finding.
         cheapest = first if 2 * (first.cost or 0) <= (second.cost or 0) > 0 else None
-    names = ([row.model for row in rows] for rows in (beaten, close, uncompared))
-    return Standing(best, next(names), next(names), next(names), cheapest)
+    level = [row for row in board.contenders if row.score["value"] == best.score["value"]]
+    names = ([row.model for row in rows] for rows in (level, beaten, close, uncompared))
+    return Standing(best, cheapest, *names)
 
 
 def null_of(board: Board, row: Row) -> Record | None:
@@ -49,10 +52,10 @@ def beats_chance(board: Board, row: Row) -> bool | None:
 
     Among several models one may beat chance by luck, so the test allows for them all.
     """
-    if board.mixes_cancers or (board.parts and board.task["cross_validated"]):  # only its tasks can tell
+    if board.mixes_cancers or (board.parts and board.conditional):  # only its tasks can tell
         found = {beats_chance(part, part.row(row.model)) for part in board.parts}
         return True if True in found else None if None in found else False
-    chance, null, crossed = board.chance, null_of(board, row), board.task["cross_validated"]
+    chance, null, crossed = board.chance, null_of(board, row), board.conditional
     if null and (crossed or chance is None):
         if null["p_value"] * len(board.contenders) <= LEVEL + 1e-12:
             return True
@@ -61,6 +64,16 @@ def beats_chance(board: Board, row: Row) -> bool | None:
     if chance is not None and not _interval_above(board, row.score, chance):
         return False
     return None if crossed else True
+
+
+def despite_its_interval(board: Board, row: Row) -> str:
+    """Why a score whose plain interval misses chance is not shown to beat it, as the end of a sentence. Else empty."""
+    if board.chance is None or board.sign * (row.score["low" if board.sign > 0 else "high"] - board.chance) <= 0:
+        return ""
+    if board.events < FEWEST_EVENTS:
+        return f", on so few {'events' if board.timed else 'patients'}"
+    several = board.comparisons and board.comparisons[0]["family"] > 1
+    return ", allowing for the number of comparisons" if several and not board.conditional else ""
 
 
 def _interval_above(board: Board, score: Record, chance: float) -> bool:

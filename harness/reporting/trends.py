@@ -12,6 +12,8 @@ def repetition_findings(board: Board) -> list[str]:
         *fewer, whole = sorted(points, key=lambda point: point["repetitions"])
         if not fewer or any(point["difference_low"] is None for point in fewer) or board.events < FEWEST_EVENTS:
             continue
+        if board.row(model).all_failed:
+            continue
         worse = [p for p in fewer if board.sign * p["difference_high" if board.sign > 0 else "difference_low"] < 0]
         enough = next(p for p in [*fewer, whole] if not worse or p["repetitions"] > worse[-1]["repetitions"])
         if enough is whole:

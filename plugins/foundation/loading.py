@@ -53,10 +53,10 @@ class Frozen:
         self.lacking = sorted(report["missing_keys"])
         self.device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         self.model = model.eval().to(self.device)
-        if self.device.type == "cpu" and dtype == "float32" and torch.backends.mkldnn.is_available():
+        if self.device.type == "cpu" and dtype == "float32" and _onednn_agrees():
             for layer in model.modules():
                 if type(layer) is torch.nn.Linear:
-                    layer.forward = partial(_linear, layer.weight, layer.bias)
+                    layer.forward = partial(_linear, layer)
         self.parameters: int = model.num_parameters()
         self.lock = threading.Lock()
         """Held while it works. Tokenizers are not thread-safe, and batches side by side would exhaust the memory."""
@@ -82,6 +82,24 @@ class Frozen:
         return np.concatenate([self.run(forward, batch[:half]), self.run(forward, batch[half:])])
 
 
-def _linear(weight: Any, bias: Any, rows: Any) -> Any:
+def _linear(layer: Any, input: Any) -> Any:
     """A linear layer through oneDNN. torch's default for 32-bit numbers, MKL, is half as fast on AMD processors."""
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")  # what torch.compile calls
+    weight, bias = layer.weight, layer.bias  # read at each call, because a hook may replace them
+    plain = type(weight) is torch.nn.Parameter and weight.dtype == input.dtype == torch.float32
+    if not plain or torch.is_autocast_enabled("cpu"):
+        return torch.nn.functional.linear(input, weight, bias)
+    bias = bias if bias is None else bias.contiguous()  # the operator ignores its strides
+    return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")  # what torch.compile calls
+
+
+def _onednn_agrees() -> bool:
+    """The operator is private, so a version of torch, or a processor, may lack it or mean something else by it."""
+    rows = torch.arange(2 * 3 * 64.0).sin().reshape(3, 2, 64).transpose(0, 1)
+    layers = torch.nn.Linear(64, 48), torch.nn.Linear(64, 48, bias=False)
+    try:
+        with torch.inference_mode():
+            for layer in layers:
+                torch.testing.assert_close(_linear(layer, rows), layer(rows))
+    except Exception:
+        return False
+    return True

@@ -1,5 +1,6 @@
 """`embeddings`: vectors that were computed elsewhere, under the same head as any probe."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from harness import tables
 from ..baselines import Probe
 
 MAX_WIDTH = 65_536
-_LABELS = ("days", "event", "label", "time")
+_LABELS = ("days", "event", "label", "status", "target", "time")
+_INDEX = re.compile(r"|index|level_0|unnamed: [\d.]+|\.\.\.\d+|__index_level_\d+__")
 
 
 class Precomputed(Probe):
@@ -64,7 +66,7 @@ def read_embeddings(file: Path) -> pl.DataFrame:
     ids = tables.identifiers(table, "subject_id")
     table.refuse(~ids.is_first_distinct(), "subject_id", "repeats an earlier row; give one row per subject")
     # A row number that pandas or R wrote is no feature, and the source's order can give the outcome away.
-    names = [name for name in table.frame.columns if name != "subject_id" and not _is_row_number(name)]
+    names = [name for name in table.frame.columns if name != "subject_id" and not _is_row_number(table, name)]
     if not 0 < len(names) <= MAX_WIDTH:
         raise harness.InputError(f"{file}: expected 1 to {MAX_WIDTH:,} columns of numbers beside subject_id")
     for name in names:
@@ -73,14 +75,17 @@ def read_embeddings(file: Path) -> pl.DataFrame:
     return pl.DataFrame(np.hstack([_numbers(table, name) for name in names]), orient="row").insert_column(0, ids)
 
 
-def _is_row_number(name: str) -> bool:
-    return name.strip().casefold() in ("", "index", "unnamed: 0", "__index_level_0__")
+def _is_row_number(table: tables.Table, name: str) -> bool:
+    if name == "X":  # R's name for an unnamed column, which a dimension may have too
+        return bool(table.column(name).cast(pl.String).str.contains(r"^\d+$").all())
+    return bool(_INDEX.fullmatch(name.strip().casefold()))
 
 
 def _numbers(table: tables.Table, name: str) -> NDArray[np.float32]:
     cells = table.column(name)
     if cells.dtype == pl.String and str(cells[0]).startswith("["):  # a list that was saved as text
-        cells = cells.str.extract_all(r"[^\s,\[\]]+")
+        table.refuse(cells.str.contains("...", literal=True), name, "was shortened to '...'; save the file as Parquet")
+        cells = cells.str.replace_all(r"np\.float\d+", "").str.extract_all(r"[^\s,\[\]()]+")
     if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.Float32), strict=False)
         lengths = lists.list.len().fill_null(0)

@@ -121,5 +121,11 @@ class TextEncoder(Frozen):
 
 def _saved_pooling(saved: dict[str, Any]) -> str | None:
     """What sentence-transformers saved, in either of its layouts."""
-    modes = [str(saved.get("pooling_mode")), *(key.removeprefix("pooling_mode_") for key in saved if saved[key])]
-    return next((_SAVED_POOLING[mode] for mode in modes if mode in _SAVED_POOLING), None)
+    ticked = [key.removeprefix("pooling_mode_") for key in saved if key.startswith("pooling_mode_") and saved[key]]
+    modes = saved.get("pooling_mode") or ticked
+    mode = modes if isinstance(modes, str) else " and ".join(modes)
+    if mode and mode not in _SAVED_POOLING:
+        raise ValueError(
+            f"it was saved with the pooling {mode}, which is not offered; give pooling: mean, last or first"
+        )
+    return _SAVED_POOLING.get(mode)

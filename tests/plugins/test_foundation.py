@@ -104,6 +104,35 @@ def test_a_batch_is_halved_until_it_fits(models):
     assert encoder.embed(TEXTS) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "changed", [lambda rows: rows, lambda rows, weight, *rest: rows @ weight.T], ids=["call", "sum"]
+)
+def test_a_change_to_torchs_private_operator_changes_no_vector(models, monkeypatch, changed):
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed, raising=False)
+    encoder = TextEncoder(checkpoint(models / "bert"))
+    assert not any("forward" in vars(layer) for layer in encoder.model.modules())
+    assert encoder.embed(TEXTS)[0] == pytest.approx(hidden_states(models / "bert", TEXTS[0]).mean(axis=0), abs=1e-5)
+
+
+def test_a_fast_layer_follows_its_weights(models):
+    layer, rows = TextEncoder(checkpoint(models / "bert")).model.encoder.layer[0].output.dense, torch.randn(2, 3, 48)
+    layer.weight, layer.bias = torch.nn.Parameter(torch.randn(32, 48)), torch.nn.Parameter(torch.randn(64)[::2])
+    with torch.inference_mode():
+        torch.testing.assert_close(layer(rows), rows @ layer.weight.T + layer.bias)
+        torch.testing.assert_close(layer.double()(rows.double()), rows.double() @ layer.weight.T + layer.bias)
+
+
+@pytest.mark.parametrize("saved", [{"pooling_mode_max_tokens": True}, {"pooling_mode": ["cls", "mean"]}])
+def test_a_saved_pooling_is_never_swapped_silently(models, saved):
+    folder = Path(shutil.copytree(models / "bert", "saved"))
+    (folder / "modules.json").write_text(json.dumps([{"type": "sentence_transformers.models.Pooling", "path": "p"}]))
+    (folder / "p").mkdir()
+    (folder / "p/config.json").write_text(json.dumps(saved))
+    with pytest.raises(ValueError, match="give pooling"):
+        TextEncoder(checkpoint(folder))
+    assert TextEncoder(checkpoint(folder), pooling="first").pooling == "first"
+
+
 @pytest.mark.parametrize("kind", tiny_models.IMAGE_MODELS)
 def test_image_encoders_equal_the_library(models, kind):
     files = [Path(f"{n}.png") for n in range(6)]

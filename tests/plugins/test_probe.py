@@ -153,7 +153,10 @@ def test_every_layout_gives_the_same_vectors():
     table.select("subject_id", embedding=pl.concat_arr("e0", "e1")).write_parquet("c.parquet")
     table.write_excel("d.xlsx")
     table.select("subject_id", embedding=pl.format("[{}, {}]", "e0", "e1")).write_csv("e.csv")
-    for name in ("a.csv", "b.parquet", "c.parquet", "d.xlsx", "e.csv"):
+    table.select("subject_id", e=pl.format("[np.float32({}), np.float32({})]", "e0", "e1")).write_csv("f.csv")
+    table.with_row_index("X").with_row_index("...1").with_row_index("Unnamed: 0.1").write_csv("g.csv")
+    table.rename({"e0": "X"}).write_csv("h.csv")
+    for name in ("a.csv", "b.parquet", "c.parquet", "d.xlsx", "e.csv", "f.csv", "g.csv", "h.csv"):
         read = read_embeddings(Path(name))
         assert read["subject_id"].equals(table["subject_id"])
         assert read.drop("subject_id").to_numpy() == pytest.approx(table.drop("subject_id").to_numpy())
@@ -166,7 +169,8 @@ def test_every_layout_gives_the_same_vectors():
         ("subject_id,e0\np1,1\np2,", "row 3, column e0: the cell is empty"),
         ("subject_id,e0\np1,1\np2,high", "row 3, column e0: the cell is not a finite"),
         ('subject_id,e\np1,"[1, 2]"\np2,[1]', "row 3, column e: the cell is empty, or not as long"),
-        ('subject_id,e\np1,"[1 ... 2]"', "row 2, column e: the cell is empty or not finite"),
+        ('subject_id,e\np1,"[1 ... 2]"', "row 2, column e: the cell was shortened"),
+        ("subject_id,e0,target\np1,1,0", "'target' is named like an outcome"),
         ("subject_id,e0,OS_MONTHS\np1,1,2", "'OS_MONTHS' is named like an outcome"),
         ("subject_id\np1", "columns of numbers beside subject_id"),
         ("subject_id,e0\nstranger,1", "names none of the subjects"),

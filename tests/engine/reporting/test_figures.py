@@ -18,7 +18,7 @@ def figures(name, body, kinds=("time_to_event",)):
 
 
 def report(*plugins):
-    return harness.score(LABELS, LABELS.drop("event"), plugin=list(plugins), bootstrap=20, out="out")
+    return harness.score(LABELS, LABELS.drop("event"), plugin=list(plugins), bootstrap=50, out="out")
 
 
 def test_a_figure_is_shown_as_text_and_saved(visit):

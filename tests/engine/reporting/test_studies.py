@@ -9,7 +9,8 @@ from support import ROOT, plugin
 
 import harness
 from harness.reporting.boards import boards_of
-from harness.reporting.findings import findings
+from harness.reporting.findings import alarms, findings
+from harness.reporting.flow import classes
 from harness.reporting.trends import repetition_findings
 from harness.reporting.verdicts import verdict
 from harness.study import Study, gather
@@ -46,7 +47,7 @@ def contest(noises, repetitions=1, **settings):
         for name, noise in noises.items()
         for repetition in range(repetitions)
     ]
-    return harness.score(labels, pl.concat(rows), bootstrap=200, **settings)
+    return harness.score(labels, pl.concat(rows), **{"bootstrap": 200} | settings)
 
 
 def test_a_class_report_speaks_of_classes_groups_and_variants(visit, capsys):
@@ -110,6 +111,38 @@ def test_with_a_baseline_only_what_was_compared_is_claimed():
     assert "best and fair are clearly better; poor is clearly worse" in text
     assert verdict(board)[:2] == ("Choose best", "Fairly sure")
     assert verdict(boards_of(contest(noises, baseline="best"))[0])[:2] == ("Choose best", "Sure")
+
+
+def test_a_few_resamples_are_never_sure():
+    (board,) = boards_of(contest({"best": 5, "poor": 500}, bootstrap=5))
+    assert verdict(board)[:2] == ("Choose best", "Not sure")
+    assert alarms(board) == ["With only 5 resamples, the intervals cannot be relied on."]
+
+
+def test_a_tie_is_called_one():
+    (board,) = boards_of(contest({"one": 0, "two": 0, "poor": 500}))
+    assert str(verdict(board)) == "Choose one or two. Not sure: they have the same score."
+    assert "These data cannot tell one apart from two" in " ".join(findings(board))
+
+
+def test_says_why_an_interval_above_chance_is_not_enough():
+    labels = pl.DataFrame({"subject_id": range(30), "days": range(1, 31), "event": [1] * 6 + [0] * 24})
+    (board,) = boards_of(harness.score(labels, labels.drop("event"), bootstrap=50))
+    assert board.rows[0].score["low"] == 1
+    assert verdict(board).why.endswith("better than guessing, on so few events")
+
+
+def test_folds_without_a_fitted_model_count_as_a_holdout():
+    settings = {"model": "cut", "split": {"folds": 2}}
+    results = dict(harness.score(out=harness.predict(out=harness.prepare(**class_study(**settings)))))
+    (board,) = boards_of(results | {"tasks": [results["tasks"][0] | {"fitted": False}]})
+    assert board.task["cross_validated"]
+    assert not re.search("conditional|permutations", " ".join([*findings(board), *alarms(board)]))
+
+
+def test_empty_classes_take_one_line():
+    steps = classes({"classes": {"A": 0, "B": 7, "C": None, "D": 0}})
+    assert list(steps) == [("Class B", 7), ("Class C", None), ("2 other classes", 0)]
 
 
 def test_says_when_more_repetitions_stop_paying():
