@@ -83,8 +83,7 @@ def _against_baseline(board: Board) -> Iterator[str]:
         yield f"Against the baseline, {board.baseline}: {'; '.join(said)}."
 
 
-def alarms(board: Board) -> list[str]:
-    """What a reader must not miss."""
+def failure_alarms(board: Board) -> list[str]:
     sentences = []
     for row in board.rows:
         if row.all_failed:
@@ -93,7 +92,12 @@ def alarms(board: Board) -> list[str]:
         elif failed := row.execution.get("failed"):
             total = row.execution["predictions"]
             sentences.append(f"{row.model} failed on {failed:,} of {total:,} cases, which count against it.")
-    sentences += usage_alarms(board)
+    return sentences
+
+
+def alarms(board: Board) -> list[str]:
+    """What a reader must not miss."""
+    sentences = [*failure_alarms(board), *usage_alarms(board)]
     if not board.scored:
         return sentences
     resamples = board.scoring["bootstrap"]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from .boards import Board
 from .exhibits import Exhibit
-from .findings import findings
+from .findings import failure_alarms, findings
 from .gains import gain_findings
 from .verdicts import Verdict, verdict
 
@@ -65,14 +65,21 @@ class Overview:
         return list(tasks.values())
 
     @property
-    def alarms(self) -> dict[str, list[Section]]:
-        """Each alarm once, the scorers' first, with the tasks that raise it. A summary's only repeat them."""
-        raised = defaultdict(list)
-        for section in self.sections:
-            for alarm in [] if section.board.parts else section.alarms:
-                raised[alarm].append(section)
+    def alarms(self) -> list[tuple[str, list[Section]]]:
+        """Each alarm, once for all the tasks that raise it under the same conditions. A summary's only repeat them.
+
+        The scorers' and the failures come first, because the page folds the later ones.
+        """
+        raised: dict[tuple[str, ...], list[Section]] = defaultdict(list)
+        for task in self.by_task:
+            sections = [section for section in task.values() if not section.board.parts]
+            for alarm in dict.fromkeys(alarm for section in sections for alarm in section.alarms):
+                own = [section for section in sections if alarm in section.alarms]
+                raised[alarm, *(section.board.evidence for section in own)] += own
         scorers = {record["alarm"] for section in self.sections for record in section.board.records["alarms"]}
-        return dict(sorted(raised.items(), key=lambda item: item[0] not in scorers))
+        failures = {alarm for section in self.sections for alarm in failure_alarms(section.board)}
+        lines = [(key[0], sections) for key, sections in raised.items()]
+        return sorted(lines, key=lambda line: (line[0] not in scorers, line[0] not in failures))
 
 
 def in_reading_order(boards: list[Board]) -> list[Board]:

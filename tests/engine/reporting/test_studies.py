@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import harness
 from harness.reporting.boards import boards_of
 from harness.reporting.findings import alarms, findings
 from harness.reporting.flow import classes
+from harness.reporting.overview import Overview
 from harness.reporting.trends import repetition_findings
 from harness.reporting.verdicts import verdict
 from harness.study import Study, gather
@@ -138,6 +140,17 @@ def test_folds_without_a_fitted_model_count_as_a_holdout():
     (board,) = boards_of(results | {"tasks": [results["tasks"][0] | {"fitted": False}]})
     assert board.task["cross_validated"]
     assert not re.search("conditional|permutations", " ".join([*findings(board), *alarms(board)]))
+
+
+def test_the_first_screen_puts_an_alarm_only_where_it_was_raised_and_failures_first():
+    def section(task, evidence, *said, failed=0):
+        row = SimpleNamespace(model="m", all_failed=False, execution={"failed": failed, "predictions": 9})
+        board = SimpleNamespace(task={"task": task}, evidence=evidence, parts=(), records={"alarms": []}, rows=[row])
+        return SimpleNamespace(board=board, alarms=said)
+
+    failure = "m failed on 2 of 9 cases, which count against it."
+    sections = [section("os", "all", "few"), section("os", "ehr"), section("ttnt", "ehr", "few", failure, failed=2)]
+    assert Overview(sections).alarms == [(failure, sections[2:]), ("few", sections[:1]), ("few", sections[2:])]
 
 
 def test_empty_classes_take_one_line():
