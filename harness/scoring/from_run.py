@@ -68,6 +68,7 @@ class _Reader:
             "question": task.question,
             "fallback_days": fallbacks.pop() if len(fallbacks) == 1 else None,
             "cross_validated": len(self.main) > 1,
+            "fitted": any(line.get("fitted", True) for line in lines.values()),
             "split_by": task.split_in(self.study).by,
             "headline": task.headline,
             "endpoint": task.endpoint,
