@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from harness_plugins.omics import spaces
+from harness_plugins.omics.bayes import NaiveBayes
 from harness_plugins.omics.biclusters import Biclusters
 from harness_plugins.omics.logistic import RidgeLogistic
 from harness_plugins.omics.selection import PermutationFilter, SvmRfe
@@ -29,6 +30,7 @@ from harness_plugins.omics.tuning import TunedClassifier, best_threshold, inner_
         SvmRfe(2),
         Biclusters(iterations=1, levels=3, patterns=5, min_columns=1),
         Svm(),
+        NaiveBayes(),
         RidgeLogistic(1.0),
         TunedClassifier(GaussianNB(), threshold=0.5),
     ],
@@ -84,6 +86,23 @@ def test_rfe_halves_a_wide_matrix():
     assert SvmRfe(2).fit(X, y).get_support(indices=True).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_selectors_take_a_tall_matrix(classes):
+    X, y = planted(21_000, 16, classes, shift=0.5)
+    wanted = list(range(2 * classes - 2))
+    assert SvmRfe(len(wanted)).fit(X, y).get_support(indices=True).tolist() == wanted
+    assert PermutationFilter(1e-6, random_state=0).fit(X, y).get_support(indices=True).tolist() == wanted
+
+
+def test_naive_bayes_keeps_the_order_of_odds_that_round_to_one():
+    X, y = planted(80, 700, shift=0)
+    X += np.random.default_rng(0).normal(size=(80, 1)) + y[:, None]
+    plain, scores = GaussianNB().fit(X, y), NaiveBayes().fit(X, y).predict_proba(X)
+    assert np.count_nonzero(plain.predict_proba(X)[:, 1] == 1) > 10
+    assert (scores[:, 1].argsort() == np.diff(plain.predict_joint_log_proba(X))[:, 0].argsort()).all()
+    assert (scores.argmax(axis=1) == plain.predict(X)).all()
+
+
 @needs_hodgkin
 def test_rfe_gives_the_papers_genes_from_its_250_features():
     table = pl.read_csv(HODGKIN / "dataset_union1.csv")
@@ -113,7 +132,7 @@ def test_no_threshold_has_a_better_f1(pairs):
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=40))
 def test_every_inner_fit_sees_every_class(labels):
     y = np.unique(labels, return_inverse=True)[1]
-    folds = inner_folds(y, 5, np.random.RandomState(0))
+    folds = inner_folds(y, 5, np.random.RandomState(0), 200)
     assert all(len(rows) and set(np.delete(y, rows)) == set(y) for rows in folds)
     assert sum(map(len, folds)) == len({row for rows in folds for row in rows})
 
