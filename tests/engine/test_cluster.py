@@ -106,9 +106,9 @@ def test_a_run_that_loses_every_worker_says_that_it_waits(scheduler):
 
 
 def test_ctrl_c_ends_local_workers_without_a_traceback():
-    patients(200).write_parquet("events.parquet")
+    patients(60).write_parquet("events.parquet")
     words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(SLOW)}", "model=mine", "concurrency=1"]
-    command = [*COMMAND, "run", *words, "executor=dask", "workers=1"]
+    command = [*COMMAND, "run", *words, "repetitions=9", "executor=dask", "workers=1"]
     run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     wait_until(lambda: lines("calls"))
     os.killpg(run.pid, signal.SIGINT)
