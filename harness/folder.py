@@ -87,7 +87,7 @@ class RunFolder:
         self.discard_report()
 
     def discard_report(self) -> None:
-        """A user's own files in `charts/` and `tables/` stay. The first release kept no list of its charts."""
+        """A user's own files in `charts/` and `tables/` stay. A folder of release 0.1 has no list of its charts."""
         (self / REPORT).unlink(missing_ok=True)
         written = set((self / WRITTEN).read_text(errors="replace").splitlines() if (self / WRITTEN).exists() else ())
         unlisted = () if written else ("-cost.svg", "-time.svg", "-differences.svg", "-gains.svg")

@@ -74,7 +74,7 @@ class _Reader:
             "endpoint": task.endpoint,
         }
         facts, held = (self.answers.held(task.name, name) for name in ("facts", "labels"))
-        if facts is None or held is None:  # the first release wrote neither
+        if facts is None or held is None:  # a folder of release 0.1 has neither
             facts, held = labels.select("subject_id", _group=pl.lit("all")), pl.DataFrame(schema=["permutation"])
         by_number = {number: rows for (number,), rows in held.partition_by("permutation", as_dict=True).items()}
         given = task.name, self.kind, task.ranking, scoring, self.study.seed, labels, self._reference(labels), horizon
