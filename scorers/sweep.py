@@ -12,6 +12,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from .tallies import by_subject
+
 TIE = 1e-8
 
 
@@ -46,11 +48,10 @@ class Sweep:
 
     def run(self, weights: NDArray[np.float64], counts: NDArray[np.int32]) -> NDArray[np.float64]:
         """The credit earned, and the credit possible, in each resample."""
-        by_subject = np.ascontiguousarray(counts.T, dtype=np.int32).view()
-        by_subject.flags.writeable = False  # one signature, so that it is compiled once
+        drawn = by_subject(counts)
         tree = np.zeros((self._size + 2, len(counts)), dtype=np.int32)
         sums = np.zeros((2, len(counts)))
-        _sweep(self._who, self._compares, self._slots, weights, by_subject, tree[:-2], tree[-2], tree[-1], sums)
+        _sweep(self._who, self._compares, self._slots, weights, drawn, tree[:-2], tree[-2], tree[-1], sums)
         return sums
 
 

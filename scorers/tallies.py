@@ -20,7 +20,7 @@ class Tally:
     def run(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         """The table's axes, then the resamples."""
         sums = np.zeros((*self._shape, len(counts)))
-        _tally(self._who, self._cells, self._weights, _by_subject(counts), sums.reshape(-1, len(counts)))
+        _tally(self._who, self._cells, self._weights, by_subject(counts), sums.reshape(-1, len(counts)))
         return sums
 
 
@@ -34,11 +34,11 @@ class Ranking:
 
     def run(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         sums = np.zeros((5, len(counts)))
-        _rank(self._who, self._ends_tie, self._positive, self._weights, _by_subject(counts), *sums)
+        _rank(self._who, self._ends_tie, self._positive, self._weights, by_subject(counts), *sums)
         return np.asarray(sums[0] / (sums[1] * sums[2]))
 
 
-def _by_subject(counts: NDArray[np.int32]) -> NDArray[np.int32]:
+def by_subject(counts: NDArray[np.int32]) -> NDArray[np.int32]:
     rows = np.ascontiguousarray(counts.T, dtype=np.int32).view()
     rows.flags.writeable = False  # one signature, so that a kernel is compiled once
     return rows

@@ -22,6 +22,8 @@ MAX_TITLE_LINES = 50
 TEXT, PARQUET, EXCEL = (".csv", ".tsv", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
 SUFFIXES = (*TEXT, *PARQUET, *EXCEL)
 
+_NOT_TEXT = (".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".h5", ".h5ad", ".pt", ".pkl", ".rds", ".feather")
+
 Place = TypeVar("Place")
 
 csv.field_size_limit(2**31 - 1)
@@ -155,6 +157,8 @@ def _read_file(path: Path, required: Sequence[str], layout: Layout) -> tuple[pl.
         raise InputError(f"{path}: {error.strerror or error}") from None
     except UnicodeError:
         fix = "save it as 'CSV UTF-8' or Parquet, or state its encoding in a mapping"
+        if path.suffix.lower() in _NOT_TEXT:
+            raise InputError(f"{path}: not read as a table; unpack it, or save it as CSV or Parquet") from None
         raise InputError(f"{path}: not {layout.encoding.upper()} text; {fix}") from None
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path}: not a readable table ({type(error).__name__})") from None

@@ -47,7 +47,8 @@ def _named(values: pl.Series, subgroup: Subgroup, data: str) -> pl.Series:
             raise InputError(f"subgroups: {subgroup.by} of {data} holds no numbers to cut")
         between = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
         bands = pl.Series(subgroup.by, [f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} and over"])
-        return bands.gather(pl.Series(cuts).search_sorted(numbers, "right")).set(numbers.is_null(), None)
+        banded = bands.gather(pl.Series(cuts).search_sorted(numbers, "right")).set(numbers.is_null(), None)
+        return banded.cast(pl.Enum(bands.unique(maintain_order=True)))  # so that they sort from low to high
     frame = pl.DataFrame({"text": values.str.strip_suffix(".0"), "key": plain(values)})
     names = frame.select(pl.when(pl.col("key").is_not_null()).then(pl.col("text").min().over("key"))).to_series()
     if names.drop_nulls().n_unique() > MAX_VALUES or (names.str.len_chars() > MAX_LENGTH).any():

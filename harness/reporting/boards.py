@@ -220,7 +220,7 @@ def grouped(records: Iterable[Record], field: str) -> dict[Any, list[Record]]:
 def boards_of(results: Record) -> list[Board]:
     """The tasks, then the summaries."""
     lists = {name: records for name, records in results.items() if isinstance(records, list)}
-    # The first release wrote no `group`, `share` or `kind`.
+    # Results of release 0.1 have no `group`, `share` or `kind`.
     lists |= {name: [WHOLE | record for record in lists[name]] for name in ("scores", "comparisons")}
     by_task = {name: grouped(records, "task") for name, records in lists.items()}
     metrics = {metric["metric"]: metric for metric in results["metrics"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import vl_convert
 
-from ..folder import CHARTS, TABLES, RunFolder, replacing, write_csv
+from ..folder import CHARTS, TABLES, WRITTEN, RunFolder, replacing, write_csv
 from ..scorer import Figure
 from . import words
 from .boards import Board
@@ -75,7 +75,7 @@ class Exhibits:
     def _claim(self, directory: str, name: str) -> Path:
         """List a file before it is written, so that the next report removes it, and nothing of the user's."""
         (self._folder / CHARTS).mkdir(exist_ok=True)
-        with (self._folder / CHARTS / ".written").open("a") as written:
+        with (self._folder / WRITTEN).open("a") as written:
             written.write(f"{directory}/{name}\n")
         return self._folder / directory / name
 

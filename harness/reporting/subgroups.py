@@ -3,7 +3,7 @@
 from ..scorer import Figure
 from . import sheets, words
 from .boards import FEWEST_EVENTS, Board, Record, grouped
-from .drawing import Spec, colour, number
+from .drawing import FAINT, Spec, colour, number
 
 MAX_MODELS, MAX_GROUPS = 6, 20
 
@@ -60,7 +60,7 @@ def _chart(board: Board, groups: dict[str, list[Record]]) -> Spec | None:
     ]
     key = [f"Failures penalised. Bars are {board.interval}s. In brackets: patients"]
     if (chance := board.chance) is not None:
-        line = {"type": "rule", "color": "#8a939c", "strokeDash": [4, 3]}
+        line = {"type": "rule", "color": FAINT, "strokeDash": [4, 3]}
         layers.insert(0, {"data": {"values": [{"value": chance}]}, "mark": line, "encoding": {"x": x}})
         key[0] += ". Dashed: chance"
     if len(board.contenders) > MAX_MODELS or len(enough) > MAX_GROUPS:

@@ -25,6 +25,7 @@ class Allium(Classifier):
         python: str = Field(default="python", exclude=True)
         """The Python of its environment."""
         version: Literal["v1", "v2", "v3"] = "v3"
+        """Which of its published models."""
 
         @property
         def runs(self) -> bool:

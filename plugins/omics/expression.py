@@ -1,9 +1,8 @@
-"""What marks a code as a gene, and whether its values are logs already."""
+"""Whether expression values are logs already."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-GENE = "GENE//"
 LARGEST_LOG = 50
 """No assay counts to 2^50, so values above it are not logs."""
 

@@ -10,8 +10,8 @@ from pydantic import Field
 import harness
 from harness import tables
 
-from ..sources.samples import SAMPLE, sample_events
-from .expression import GENE, log2p, unlogged
+from ..sources.samples import GENE, SAMPLE, sample_events
+from .expression import log2p, unlogged
 from .geo_files import Series, code, looks_like_geo, read_series
 
 DIAGNOSIS = "DIAGNOSIS//geo"

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 import harness
 
-from .expression import GENE, log2p, unlogged
+from ..sources.samples import GENE
+from .expression import log2p, unlogged
 
 MAX_CELLS = 250_000_000
 MAX_CATEGORY_LENGTH = 60

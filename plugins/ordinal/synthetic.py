@@ -20,7 +20,9 @@ class SyntheticOrdinal(harness.Source):
 
     class Options(harness.Source.Options):
         subjects: int = Field(default=10_000, ge=len(GRADES), le=1_000_000)
+        """How many are simulated."""
         features: int = Field(default=20, ge=1, le=500)
+        """How many numbers each has."""
         sparsity: float = Field(default=0, ge=0, lt=1)
         """The share of the features that the score ignores."""
         rank: int | None = Field(default=None, ge=1)
@@ -30,6 +32,7 @@ class SyntheticOrdinal(harness.Source):
         noise: float = Field(default=0.1, ge=0, le=1)
         """The share of the score's variance that no feature explains."""
         seed: int = Field(default=0, ge=0)
+        """Another seed gives other subjects."""
 
         @model_validator(mode="after")
         def _fits(self) -> Self:

@@ -33,8 +33,11 @@ class MeanOverSubjects(harness.Scorer):
 class Fnr(MeanOverSubjects):
     """The share of true classes that the model's own call misses."""
 
-    label = "FNR of the call"
-    meaning = "The FNR of the call is the share of a patient's true classes that the model's own call misses."
+    label = "True classes missed"
+    meaning = (
+        "True classes missed is the share of a patient's true classes that the model's own call lacks. "
+        "With one true class each, it is the error rate."
+    )
 
     def per_subject(self) -> Floats:
         return losses(self.sample, self.sample.calls)

@@ -144,7 +144,7 @@ def test_a_learning_curve_takes_nested_stratified_shares():
 def test_subgroups_are_scored_apart():
     results = scored(subgroups=["site", {"by": "X", "cuts": 1}])
     groups = results.scores.filter(model="cut", metric="hits", view="penalised")
-    assert groups["group"].to_list() == ["all", "site: South", "site: north", "X: 1 and over", "X: under 1"]
+    assert groups["group"].to_list() == ["all", "site: South", "site: north", "X: under 1", "X: 1 and over"]
     whole, *sites = groups[:3].select(pl.col("value") * pl.col("eligible"))["value"]
     assert whole == pytest.approx(sum(sites))
     with pytest.raises(harness.InputError, match="did you mean"):

@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -94,3 +95,9 @@ def test_classes_are_counted_and_the_positive_one_is_named():
     assert "3 eligible: " in shown
     assert "By class: yes: 1; no: 2" in shown
     assert "The positive class is no" in shown
+
+
+def test_a_packed_table_is_not_blamed_on_its_encoding():
+    Path("labels.csv.gz").write_bytes(gzip.compress(LABELS.encode()))
+    with pytest.raises(harness.InputError, match="not read as a table; unpack it"):
+        harness.score("labels.csv.gz", pl.DataFrame({"subject_id": ["a"], "days": [1]}))
