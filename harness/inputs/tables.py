@@ -53,7 +53,7 @@ class Table:
     rows: pl.Series
 
     def __contains__(self, column: str) -> bool:
-        return column in self.frame.columns
+        return self.frame.get_column(column, default=None) is not None
 
     def column(self, name: str) -> pl.Series:
         """The column, or empty cells if the table lacks it."""

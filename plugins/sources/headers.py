@@ -54,6 +54,7 @@ def has_columns(path: Path, *names: str) -> bool:
     except (OSError, pl.exceptions.PolarsError, harness.InputError):
         return False
     wanted = set(map(tables.column_key, names))
-    lines = (set(map(tables.column_key, row)) for row in rows if len(row) <= MAX_COLUMNS)
+    worded = ((cell for cell in row if cell.strip("0123456789.-")) for row in rows if len(row) <= MAX_COLUMNS)
+    lines = (set(map(tables.column_key, row)) for row in worded)
     header = next((line for line in lines if wanted <= line or line >= _EVENTS), _EVENTS)
     return not header >= _EVENTS
