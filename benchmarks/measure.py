@@ -47,7 +47,7 @@ def usage(*words):
 def show(what, ours, peer_name, peer, *, at_least=None, at_most=None):
     """Print our seconds beside the peer's, and the ratio beside its target."""
     if at_least:
-        ratio, met = f"{peer / ours:,.0f}x faster (target {at_least}x)", peer / ours >= at_least
+        ratio, met = f"{peer / ours:,.1f}x faster (target {at_least}x)", peer / ours >= at_least
     else:
         ratio, met = f"{ours / peer:.2f}x as long (limit {at_most}x)", ours / peer <= at_most
     print(f"{what}: {ours:.4g} s; {peer_name}: {peer:.4g} s; {ratio}{'' if met else '  MISSED'}", flush=True)

@@ -79,7 +79,7 @@ def encoders(texts):
 
     ours, theirs, vectors = TextEncoder(Checkpoint(*locate(MODEL, None, Path()))), SentenceTransformer(MODEL), []
     times = [cpu_seconds(lambda embed=embed: vectors.append(embed(texts))) for embed in (ours.embed, theirs.encode)]
-    show(f"Embedding {len(texts)} records, CPU", times[0], "sentence-transformers", times[1], at_most=1)
+    show(f"Embedding {len(texts)} records, CPU", times[0], "sentence-transformers", times[1], at_least=2)
     print(f"  largest difference: {np.abs(vectors[0] - vectors[1]).max():.1e}")
 
     name, texts = "HuggingFaceTB/SmolLM2-135M", texts[:6]

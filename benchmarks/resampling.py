@@ -5,6 +5,7 @@ its draws and fits; at the larger sizes it is extrapolated from fewer resamples.
 out start-up.
 """
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -38,6 +39,9 @@ def ours(rows):
 
 
 def main():
+    if not shutil.which("Rscript"):
+        print("R: skipped; install R and its survival package")
+        return
     script = Path(__file__).with_name("concordance.R")
     for subjects, timed in R_RESAMPLES.items():
         rows = cohort(subjects)
