@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 import harness
 
+from .leaderboard import leaderboard
+
 if TYPE_CHECKING:
     from .tallies import Tally
 
@@ -54,12 +56,7 @@ def leaders(records: Records, table: str, metric: str, most: int) -> tuple[dict[
     models: dict[str, list[Record]] = {}
     for record in records.get(table, []):
         models.setdefault(record["model"], []).append(record)
-    values = {
-        score["model"]: score["value"]
-        for score in records.get("scores", [])
-        if (score["metric"], score["view"], score["group"], score["share"]) == (metric, "penalised", "all", 1)
-        and score["value"] is not None
-    }
+    values = {score["model"]: score["value"] for score in leaderboard(records, metric) if score["value"] is not None}
     shown = sorted(models, key=lambda model: -values.get(model, -1))[:most]
     which = "best" if values else "first"
     note = f" These are the {which} {most} of {len(models)} models; results.json has all." * (len(models) > most)

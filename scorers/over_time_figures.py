@@ -6,6 +6,8 @@ from typing import Any
 
 import harness
 
+from .leaderboard import leaderboard
+
 Records = list[dict[str, Any]]
 
 THIRDS = ("High risk", "Middle risk", "Low risk")
@@ -35,12 +37,11 @@ def auc_figure(records: Mapping[str, Records]) -> harness.Figure:
         },
     ]
     chart = {"title": {"subtitle": "Failures penalised. Dashed: chance"}, "data": {"values": points}, "layer": layers}
-    wanted = {"metric": "time_auc", "view": "penalised", "group": "all", "share": 1}.items()
     table = [
         {"Model": s["model"], f"AUC on day {s['horizon_days']:,.0f}": f"{s['value']:.3f}"}
         | {_interval(records): "none" if s["low"] is None else f"{s['low']:.3f} to {s['high']:.3f}"}
-        for s in sorted(records["scores"], key=lambda score: -(score["value"] or 0))
-        if wanted <= s.items() and s["value"] is not None
+        for s in sorted(leaderboard(records, "time_auc"), key=lambda score: -(score["value"] or 0))
+        if s["value"] is not None
     ]
     caption = (
         "On each day: how often a patient who had had the event by then was given a shorter time than one who had not. "
@@ -98,8 +99,7 @@ def _leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str
     """The best models that have this table, and a note on what the figure leaves out."""
     task, having = records["tasks"][0], {record["model"] for record in records[table]}
     sign = next(-1 if m["higher_is_better"] else 1 for m in records["metrics"] if m["metric"] == task["ranking"])
-    wanted = {"metric": task["ranking"], "view": "penalised", "group": "all", "share": 1}.items()
-    scores = [score for score in records["scores"] if wanted <= score.items() and score["model"] in having]
+    scores = [score for score in leaderboard(records, task["ranking"]) if score["model"] in having]
     scores.sort(key=lambda score: (score["value"] is None, sign * (score["value"] or 0)))
     note = f" The {MOST_MODELS} best models are drawn." if len(scores) > MOST_MODELS else ""
     note += " The curves pool the folds of the first repeat." if task["cross_validated"] else ""
