@@ -64,11 +64,13 @@ def test_from_one_start_it_trains_as_scikit_learn_does():
     for model in (start, ours):
         model.fit(features, np.eye(4, dtype=bool)[labels], np.ones(60))
 
-    peer = MLPClassifier((8, 8), alpha=0, batch_size=60, learning_rate_init=0.01, max_iter=1, warm_start=True, tol=0)
-    peer.fit(features, labels)
+    # The first epoch only builds the layers. The peer remembers its loss, and would stop early for not beating it.
+    peer = MLPClassifier((8, 8), alpha=0, batch_size=60, learning_rate_init=0.01, warm_start=True, random_state=1)
+    peer.set_params(max_iter=1, n_iter_no_change=30).fit(features, labels)
     peer.coefs_, peer.intercepts_ = map(list, zip(*layers(start.parameters.astype(float), start.sizes), strict=True))
     peer.set_params(max_iter=30).fit(features, labels)
-    assert ours.probabilities(features) == pytest.approx(peer.predict_proba(features), abs=1e-3)
+    assert peer.n_iter_ == 30
+    assert ours.probabilities(features) == pytest.approx(peer.predict_proba(features), abs=1e-5)
 
 
 def test_weights_move_the_probabilities():
