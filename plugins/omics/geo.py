@@ -51,8 +51,8 @@ class Geo(harness.Source):
             notes.append("The expression values were not logarithms, so log2(1 + x) was taken.")
         ids, genes = pl.Series(series.samples).gather(rows), [GENE + series.genes[gene] for gene in by_name]
         typed = _typed(facts.select(sorted(set(facts.columns) - {"row", "PLATFORM", SAMPLE})))
-        events = sample_events(ids, DIAGNOSIS, genes, values, typed)
-        return harness.Dataset(events, notes=tuple(notes), calendar=False, files=(path,))
+        events = sample_events(ids, DIAGNOSIS, genes, values, typed, compact=True)
+        return harness.Dataset(events, notes=tuple(notes), checked=True, calendar=False, files=(path,))
 
     def _downloaded(self) -> tuple[Path, Series]:
         if (accession := self.options.accession) is None:

@@ -89,8 +89,8 @@ def _matrix(path: Path, text: bytes, start: re.Match[bytes]) -> Series:
             for known, cell in zip(facts, cells, strict=False):
                 _note(known, name, cell)
     _check_size(path, len(samples), table.frame.height)
-    values = [tables.numbers(table, name).to_numpy() for name in table.frame.columns[1:]]
-    return Series(samples, _genes(table).to_list(), np.array(values), facts)
+    values = _numbers(table, table.frame.columns[1:])
+    return Series(samples, _genes(table).to_list(), values, facts)
 
 
 def _soft(path: Path, text: bytes) -> Series:
@@ -113,13 +113,14 @@ def _soft(path: Path, text: bytes) -> Series:
         table = _table(path, body, line + head.count(b"\n") + 1, "\t")
         if "VALUE" not in table:
             raise harness.InputError(f"{path}: the table of {samples[-1]} has no VALUE column")
-        if (ids := _genes(table)).equals(genes):
+        if table.frame.to_series().equals(genes):
             places = np.arange(len(genes), dtype=np.uint32)
         else:
+            ids = _genes(table)
             genes = pl.concat([genes, ids]).unique(maintain_order=True)
             places = ids.cast(pl.Enum(genes)).to_physical().cast(pl.UInt32).to_numpy()
         _check_size(path, len(samples), len(genes))
-        columns.append((len(samples) - 1, places, tables.numbers(table, "VALUE").to_numpy()))
+        columns.append((len(samples) - 1, places, _numbers(table, ["VALUE"])[0]))
     if missing := set(re.findall(r"(?m)^!Series_sample_id *= *(\S+)", _header(text))) - set(samples):
         raise harness.InputError(f"{path}: is cut short: the series lists {min(missing)}, which is not in the file")
     values = np.full((len(samples), len(genes)), np.nan)
@@ -162,9 +163,27 @@ def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.
         cause = "is empty, or has a row with more cells than its header"
         raise harness.InputError(f"{path}, row {header_line}: the table that starts here {cause}") from None
     named = [name for name in frame.columns if name.strip() and not name.startswith("_duplicated_")]
-    frame = frame.select(pl.col(named).str.strip_chars().replace("", None)).rename(str.strip)
-    table = tables.Table(str(path), frame, pl.int_range(frame.height, eager=True) + header_line + 1)
-    return table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    cells, height = _end_to_end(frame, named).str.strip_chars(), frame.height
+    filled = cells.ne("").fill_null(False)
+    cells = cells.set(~filled, None)
+    frame = pl.DataFrame({name.strip(): cells.slice(at * height, height) for at, name in enumerate(named)})
+    table = tables.Table(str(path), frame, pl.Series(np.arange(height) + header_line + 1))
+    return table.filter(pl.Series(filled.to_numpy().reshape(len(named), height).any(axis=0)))
+
+
+def _end_to_end(frame: pl.DataFrame, columns: list[str]) -> pl.Series:
+    """One operation on all the cells is many times faster than one on each of thousands of columns."""
+    return pl.concat([pl.Series(dtype=pl.String), *map(frame.get_column, columns)], rechunk=True)
+
+
+def _numbers(table: tables.Table, columns: list[str]) -> NDArray[np.float64]:
+    """A row for each of the columns. Only a column with more than plain numbers and GEO's `null` is read with care."""
+    cells, shape = _end_to_end(table.frame, columns), (len(columns), table.frame.height)
+    values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True).reshape(shape)
+    given = cells.ne("null").fill_null(False).to_numpy().reshape(shape)
+    for place in np.flatnonzero((given & ~np.isfinite(values)).any(axis=1)):
+        values[place] = tables.numbers(table, columns[place]).to_numpy()
+    return values
 
 
 def _genes(table: tables.Table) -> pl.Series:

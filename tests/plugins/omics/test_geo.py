@@ -27,7 +27,7 @@ def load(text, name="file.txt", **options):
 
 
 def cells(dataset, code):
-    rows = dataset.events.filter(code=code)
+    rows = dataset.events.cast({"code": pl.String}).filter(code=code)
     return {row["subject_id"]: row.get("text_value") or row["numeric_value"] for row in rows.iter_rows(named=True)}
 
 
@@ -58,7 +58,13 @@ def test_both_formats_are_read_however_they_were_saved(text, save):
 
 def test_samples_may_list_their_genes_in_any_order():
     swapped = SOFT.replace("G0\t3.5\nG1\t7.0", "G2\t1\nG1\t7.0\nG0\t3.5")
-    assert load(swapped).events.filter(pl.col("code") != "GENE//G2").equals(load(SOFT).events)
+    assert load(swapped).events.filter(pl.col("code") != "GENE//G2").rows() == load(SOFT).events.rows()
+
+
+def test_one_odd_column_does_not_change_how_the_others_are_read():
+    dataset = load(matrix([["1.250", "null"], ["NA", "2,5"], ["", " 3 "]], [{"age": 1}] * 3))
+    assert cells(dataset, "GENE//G0") == {"GSM0": 1.25}
+    assert cells(dataset, "GENE//G1") == {"GSM1": 2.5, "GSM2": 3}
 
 
 def test_logs_are_taken_only_of_values_that_are_not_logs():
@@ -154,6 +160,8 @@ def test_gse132348_equals_the_papers_table_in_both_formats():
     assert first.equals(second)
     paper = pl.read_csv(HODGKIN / "data_ipet.csv", infer_schema_length=None)
     genes = paper.drop("gender", "age", "stage", "lmr>2.1", "ipet2").unpivot(index="id")
-    both = genes.join(first, left_on=["id", "GENE//" + pl.col("variable")], right_on=["subject_id", "code"])
+    both = genes.join(
+        first.cast({"code": pl.String}), left_on=["id", "GENE//" + pl.col("variable")], right_on=["subject_id", "code"]
+    )
     assert both.height == 103 * 765
     assert (both["value"] == both["numeric_value"]).all()
