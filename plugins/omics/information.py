@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from scipy.special import digamma
 
 NEIGHBOURS = 3
+ROUND, WIDTH = 25, 128
+"""How many permutations, and of how many features, one call of the kernel takes."""
 
 
 class Information:
@@ -42,51 +44,56 @@ class Information:
         if not len(features) or allowed < 0:
             return features[:0]
         shuffled = _positions(np.array([self._random.permutation(self._y) for _ in range(permutations)]))
-        passes = _passes(self._sorted[features], self._crowding[features], shuffled, self._ends, self._digamma, allowed)
-        return np.asarray(features[passes])
+        reached = np.zeros(len(features), dtype=np.int64)
+        for done in range(0, permutations, ROUND):
+            # A feature's test ends once the remaining permutations cannot change the decision.
+            undecided = np.flatnonzero((reached <= allowed) & (allowed < reached + permutations - done))
+            for start in range(0, len(undecided), WIDTH):
+                block = features[places := undecided[start : start + WIDTH]]
+                x, labellings = self._sorted[block].T.copy(), shuffled[done : done + ROUND]
+                reached[places] += _reached(x, self._crowding[block], labellings, self._ends, self._digamma)
+        return features[reached <= allowed]
 
 
-def _positions(labellings: NDArray[np.intp]) -> NDArray[np.uint32]:
-    return np.argsort(labellings, axis=1, kind="stable").astype(np.uint32, order="C")
+def _positions(labellings: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.argsort(labellings, axis=1, kind="stable").copy(order="C")
 
 
 @njit(cache=True, nogil=True)
 def _crowding(x: Any, positions: Any, ends: Any, table: Any) -> Any:
-    """The sum over points of digamma(how many points of any class are nearer than its kth neighbour)."""
-    total, start = 0.0, 0
+    """For each column of `x`, the sum over points of digamma(how many points are nearer than its kth neighbour).
+
+    The inner loops run over the columns and have no branch, so that the processor takes several at once.
+    """
+    width, start = x.shape[1], 0
+    total, radius, nearer = np.zeros(width), np.empty(width), np.empty(width, dtype=np.uint64)
     for end in ends:
         k = min(NEIGHBOURS, end - start - 1)
-        window = start
         for i in range(start, end):
             here = x[positions[i]]
-            while window + k + 1 < end and x[positions[window + k + 1]] - here < here - x[positions[window]]:
-                window += 1
-            low, high = np.int64(positions[window]), np.int64(positions[window + k])
-            left, right = here - x[low], x[high] - here
-            if left > right:
-                while high + 1 < len(x) and x[high + 1] - here < left:
-                    high += 1
-            else:
-                while low > 0 and here - x[low - 1] < right:
-                    low -= 1
-            total += table[high - low]
+            radius[:], nearer[:] = np.inf, 0
+            for window in range(max(i - k, start), min(i + 1, end - k)):
+                low, high = x[positions[window]], x[positions[window + k]]
+                for j in range(width):
+                    radius[j] = min(radius[j], max(here[j] - low[j], high[j] - here[j]))
+            first = positions[i - k] + 1 if i - k >= start else 0
+            for other in x[first : positions[i + k] if i + k < end else len(x)]:
+                for j in range(width):
+                    nearer[j] += np.uint64(abs(other[j] - here[j]) < radius[j])
+            for j in range(width):
+                total[j] += table[nearer[j]]
         start = end
     return total
 
 
 @njit(cache=True, nogil=True)
 def _observed(values: Any, positions: Any, ends: Any, table: Any) -> Any:
-    return np.array([_crowding(values[j], positions[j], ends, table) for j in range(len(values))])
+    return np.array([_crowding(values[j].reshape(-1, 1), positions[j], ends, table)[0] for j in range(len(values))])
 
 
 @njit(cache=True, nogil=True)
-def _passes(values: Any, observed: Any, shuffled: Any, ends: Any, table: Any, allowed: Any) -> Any:
-    """A feature's test ends as soon as the remaining permutations cannot change the decision."""
-    passes = np.zeros(len(values), dtype=np.bool_)
-    for j in range(len(values)):
-        reached, left = 0, len(shuffled)
-        while reached <= allowed < reached + left:
-            left -= 1
-            reached += _crowding(values[j], shuffled[left], ends, table) <= observed[j] + 1e-9
-        passes[j] = reached <= allowed
-    return passes
+def _reached(x: Any, observed: Any, shuffled: Any, ends: Any, table: Any) -> Any:
+    reached = np.zeros(len(observed), dtype=np.int64)
+    for positions in shuffled:
+        reached += _crowding(x, positions, ends, table) <= observed + 1e-9
+    return reached
