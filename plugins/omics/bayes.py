@@ -15,6 +15,7 @@ class NaiveBayes(Scoring):
 
     def _fit(self, X: NDArray[np.float64], y: NDArray[np.intp]) -> None:
         self.model_ = GaussianNB().fit(X, y)
+        self.model_.var_[self.model_.var_ == 0] = 1  # its smoothing is 0 if no feature varies
 
     def _scores(self, X: NDArray[np.float64]) -> Any:
         return softmax(self.model_.predict_joint_log_proba(X) / X.shape[1], axis=1)

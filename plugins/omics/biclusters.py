@@ -56,8 +56,8 @@ class Biclusters(Supervised, TransformerMixin, BaseEstimator):  # type: ignore[m
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y, classes = self._training(X, y)
-        if X.shape[1] > MAX_COLUMNS:
-            raise ValueError(f"biclusters are mined from at most {MAX_COLUMNS:,} features; select fewer first")
+        if X.shape[1] > MAX_COLUMNS:  # the number is spelt out, or it could be blanked as a patient's value
+            raise ValueError("biclusters are mined from at most 5,000 features; select fewer with filter or rfe")
         if self.levels < 3:
             raise ValueError("levels must be at least 3")
         self.mean_, self.scale_ = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)

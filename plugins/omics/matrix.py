@@ -1,5 +1,7 @@
 """Every gene and clinical field of the cases as one matrix. The training cases decide everything about it."""
 
+from itertools import compress
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -24,6 +26,7 @@ class Matrix:
     """
 
     names: list[str]
+    """Each column's code. A category's text is a patient's, so it is no part of the name."""
 
     def fit_transform(self, cases: harness.Cases) -> NDArray[np.float64]:
         events = cases.events
@@ -31,7 +34,7 @@ class Matrix:
         words = _words(events)
         del events
         if len(cases) * len(self._codes) > MAX_CELLS:
-            cause = f"cases times numeric codes may be at most {MAX_CELLS:,}; narrow the task's evidence.include"
+            cause = "cases times numeric codes may be at most 250 million; narrow the task's evidence.include"
             raise harness.Failure("fit_error", cause)
         numbers = cases.numbers(self._codes)[1]
         self._genes = np.array([code.upper().startswith(GENE) for code in self._codes], dtype=bool)
@@ -49,9 +52,7 @@ class Matrix:
         self._words = shared.sort("len", "word", descending=[True, False]).head(MAX_CATEGORIES).with_row_index("column")
         matrix = self._joined(numbers, words)
         self._varies = np.ptp(matrix, axis=0) > 0
-        self.names = [
-            name for name, kept in zip([*self._codes, *self._words["word"]], self._varies, strict=True) if kept
-        ]
+        self.names = list(compress([*self._codes, *self._words["code"]], self._varies))
         return matrix.compress(self._varies, axis=1)
 
     def transform(self, cases: harness.Cases) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from .fitting import Scoring, quickly
+from .fitting import Scoring, quickly, some_rows
 
 ENOUGH_TO_TUNE, ENOUGH_FOR_A_THRESHOLD = 2000, 200
 
@@ -100,6 +100,15 @@ def inner_folds(y: NDArray[np.intp], folds: int, random: np.random.RandomState, 
         return []
     needed = int(np.ceil(folds * enough / (len(y) - sizes.max())))
     return [rows[fold::folds] for fold in range(min(folds, needed, len(rows)))]
+
+
+def spare_rows(y: NDArray[np.intp], drawn: NDArray[np.intp], random: np.random.RandomState) -> NDArray[np.intp]:
+    """Rows outside `drawn` from which to take the threshold of two classes. None if inner folds would give more."""
+    rest, classes = np.delete(np.arange(len(y)), drawn), np.unique(y)
+    rarer, rarer_drawn = (min(np.count_nonzero(y[rows] == label) for label in classes) for rows in (rest, drawn))
+    if len(classes) > 2 or rarer < min(rarer_drawn, ENOUGH_FOR_A_THRESHOLD):
+        return rest[:0]
+    return rest[some_rows(y[rest], min(len(drawn), len(rest) * ENOUGH_FOR_A_THRESHOLD // rarer), random)]
 
 
 def best_threshold(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:

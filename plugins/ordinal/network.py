@@ -36,7 +36,7 @@ class Network:
         curve's repeats do not all share one lucky start.
         """
         if truth.shape[1] > MAX_CLASSES:
-            raise harness.Failure("fit_error", f"mlp takes at most {MAX_CLASSES} classes, not {truth.shape[1]}")
+            raise harness.Failure("fit_error", "mlp takes at most 50 classes")
         random = np.random.default_rng([self._seed, zlib.crc32(truth.tobytes())])
         self.sizes = np.array([features.shape[1], *self._hidden, truth.shape[1]])
         self.parameters = np.concatenate(  # Glorot's uniform start

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,10 @@ from support import score_of
 
 import harness
 from harness import extras
+from harness_plugins.omics.fitting import some_rows
 from harness_plugins.omics.matrix import Matrix
 from harness_plugins.omics.predictors import PREDICTORS
+from harness_plugins.omics.tuning import best_threshold
 
 
 def cases_of(X, extra=lambda n: []):
@@ -72,6 +75,24 @@ def test_a_large_fold_is_drawn_down_and_keeps_its_rare_class():
     assert fitted("svm", cases, labels, "abc", max_cases=None).learnt()["cases"] == 120
 
 
+def test_cases_left_out_of_the_draw_set_the_threshold():
+    X, y = planted(150, 4, shift=1)
+    cases, drawn = cases_of(X), some_rows(y, 75, np.random.RandomState(0))
+    model = fitted("logistic", cases, np.array(["a", "b"])[y], max_cases=75)
+    seen, truth = np.delete(scores(model, cases)[:, 1], drawn), np.delete(y, drawn)
+    assert model.learnt()["threshold"] == pytest.approx(best_threshold(seen, truth == 1))
+    fixed = fitted("logistic", cases, np.array(["a", "b"])[y], max_cases=75, threshold=0.9)
+    assert fixed.learnt()["threshold"] == 0.9
+    assert (scores(fixed, cases) == scores(model, cases)).all()
+
+
+def test_a_limit_keeps_its_number_in_the_message():
+    data = saved(soft(*hodgkin_like(12, 5001)))
+    model = {"use": "svm", "biclusters": True}
+    harness.run(task="response_hodgkin", data=data, model=model, split={"folds": 2}, out="run")
+    assert "at most 5,000 features" in Path("run/report.html").read_text()
+
+
 def test_one_class_cannot_be_learnt():
     with pytest.raises(harness.Failure, match="fewer than two classes"):
         fitted("forest", cases_of(np.eye(3)), "aaa")
@@ -86,12 +107,12 @@ def test_without_a_pattern_the_answer_is_the_share_of_each_class():
 
 def test_a_category_reaches_the_model_but_not_the_results():
     def extra(n):
-        return [{"code": "SITE", "text_value": ["Neck", "chest"][n % 2]}]
+        return [{"code": "SITE>=2", "text_value": ["Neck", "chest"][n % 2]}]
 
     cases = cases_of(planted(40, 600, shift=0)[0], extra)
     model = fitted("tree", cases[:30], "ab" * 15, filter={"p": 1e-4})
     assert scores(model, cases[30:])[:, 1].tolist() == [0, 1] * 5
-    assert (model.learnt()["features"], model.learnt()["selected"]) == (601, ["SITE"])
+    assert (model.learnt()["features"], model.learnt()["selected"]) == (601, ["SITE>=2"])
 
 
 def test_counts_are_scaled_and_logged_and_gaps_take_the_training_median():

@@ -16,17 +16,19 @@ from sklearn.utils.estimator_checks import check_estimator
 from harness_plugins.omics import spaces
 from harness_plugins.omics.bayes import NaiveBayes
 from harness_plugins.omics.biclusters import Biclusters
+from harness_plugins.omics.fitting import some_rows
+from harness_plugins.omics.information import Information
 from harness_plugins.omics.logistic import RidgeLogistic
 from harness_plugins.omics.selection import PermutationFilter, SvmRfe
 from harness_plugins.omics.smote import SvmSmote
 from harness_plugins.omics.svm import Svm
-from harness_plugins.omics.tuning import TunedClassifier, best_threshold, inner_folds
+from harness_plugins.omics.tuning import TunedClassifier, best_threshold, inner_folds, spare_rows
 
 
 @pytest.mark.parametrize(
     "estimator",
     [
-        PermutationFilter(permutations=20),
+        PermutationFilter(permutations=20, random_state=0),
         SvmRfe(2),
         Biclusters(iterations=1, levels=3, patterns=5, min_columns=1),
         Svm(),
@@ -51,6 +53,22 @@ def test_information_and_rank_tests_equal_the_libraries(classes):
     if classes == 2:
         assert fitted.pvalues_[3] == pytest.approx(stats.mannwhitneyu(X[y == 0, 3], X[y == 1, 3]).pvalue)
     assert fitted.support_[: 2 * classes - 2].all()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_permutation_test_decides_as_if_it_ran_every_permutation(monkeypatch, classes):
+    monkeypatch.setattr("harness_plugins.omics.information.WIDTH", 4)
+    monkeypatch.setattr("harness_plugins.omics.information.ROUND", 7)
+    X, y = planted(30, 14, classes, shift=1.5)
+    kept = Information(X, y, np.random.RandomState(0)).significant(np.arange(14), 19, 0.25)
+
+    random = np.random.RandomState(0)
+    random.standard_normal(X.shape)  # the noise that breaks ties
+    observed = mutual_info_classif(X, y, random_state=0)
+    null = [mutual_info_classif(np.sort(X, axis=0), random.permutation(y), random_state=0) for _ in range(19)]
+    p = (1 + (np.array(null) >= observed - 1e-9).sum(axis=0)) / 20
+    assert 0 < len(kept) < 14
+    assert kept.tolist() == np.flatnonzero(p <= 0.25).tolist()
 
 
 def test_the_filter_finds_a_difference_in_spread_that_ranks_miss():
@@ -103,6 +121,10 @@ def test_naive_bayes_keeps_the_order_of_odds_that_round_to_one():
     assert (scores.argmax(axis=1) == plain.predict(X)).all()
 
 
+def test_naive_bayes_gives_the_shares_if_no_feature_varies():
+    assert NaiveBayes().fit(np.ones((4, 1)), [0, 0, 0, 1]).predict_proba([[0]])[0] == pytest.approx([0.75, 0.25])
+
+
 @needs_hodgkin
 def test_rfe_gives_the_papers_genes_from_its_250_features():
     table = pl.read_csv(HODGKIN / "dataset_union1.csv")
@@ -135,6 +157,18 @@ def test_every_inner_fit_sees_every_class(labels):
     folds = inner_folds(y, 5, np.random.RandomState(0), 200)
     assert all(len(rows) and set(np.delete(y, rows)) == set(y) for rows in folds)
     assert sum(map(len, folds)) == len({row for rows in folds for row in rows})
+
+
+@pytest.mark.parametrize(
+    ("sizes", "spare"),
+    [([80, 20], [0, 0]), ([8000, 2000], [800, 200]), ([9975, 25], [0, 0]), ([4000] * 3, [0, 0])],
+    ids=["small", "large", "the draw has most of a class", "three classes"],
+)
+def test_spare_rows_replace_inner_folds_only_where_they_are_as_good(sizes, spare):
+    y, random = np.repeat(range(len(sizes)), sizes), np.random.RandomState(0)
+    rows = spare_rows(y, drawn := some_rows(y, 2000, random), random)
+    assert np.bincount(y[rows], minlength=2).tolist() == spare
+    assert not set(rows) & set(drawn)
 
 
 def test_tuning_finds_the_kernel_that_a_ring_needs():
