@@ -67,11 +67,6 @@ class ClassScorer(harness.Scorer):
     kinds: ClassVar[tuple[str, ...]] = ("class",)
     views = ("accepted", "penalised", "fallback")
 
-    def details(self) -> dict[str, float]:
-        """Certainty is limited by the subjects outside the commonest class: of two classes, the rarer."""
-        truth = self.sample.truth
-        return {"events": int(len(truth) - truth.sum(axis=0).max())}
-
 
 class Counting(ClassScorer):
     """A score that depends only on the weight in each cell of a table."""

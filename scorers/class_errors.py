@@ -74,7 +74,9 @@ def _count(mean: float) -> str:
 
 def _heatmaps(cells: list[Record], rows: list[str], columns: list[str], models: list[str]) -> Record:
     side = max(40 if len(columns) <= 8 else 24, 7 * max(len(cell["text"]) for cell in cells))
-    angle = 0 if 7 * max(map(len, columns)) <= side else -90
+    if (name := 7 * max(map(len, columns))) * len(columns) <= 200:
+        side = max(side, name)
+    angle = 0 if name <= side else -90
     x = {"field": "call", "title": "Called", "scale": {"domain": columns}, "axis": {"labelAngle": angle}}
     y = {"field": "label", "title": "True class", "scale": {"domain": rows}}
     fill = {"field": "share", "type": "quantitative", "scale": {"domain": [0, 1], "range": ["#eef4fa", "#08468a"]}}

@@ -143,9 +143,11 @@ def test_an_ordinal_answer_without_one_call_gets_the_farthest_class():
     assert values("class_mae", made)[0] == pytest.approx((3 + 2 + 0) / 3)
 
 
-def test_the_rarer_class_limits_certainty():
-    for truth in ([0] * 7 + [1] * 3, [0] * 3 + [1] * 7):
-        assert classes.Auc(sample(truth, np.zeros((10, 2)))).details() == {"events": 3}
+@pytest.mark.parametrize("order", ["[A, B]", "[B, A]"])
+def test_the_rarer_class_limits_certainty(order):
+    outcome = f"{{kind: class, label: TYPE, classes: {order}}}"
+    scores = harness.run(**class_study(outcome, split={"folds": 2}, scoring={"bootstrap": 0})).scores
+    assert scores.filter(metric="auc", group="all")["events"].unique().to_list() == [20]
 
 
 def test_curves_follow_scikit_learn_and_average_the_repeats():
