@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from .image import Image
 
 SCHEMA = pl.Schema({"day": pl.Int32(), "code": pl.String(), "numeric_value": pl.Float64(), "text_value": pl.String()})
+BLOCK_ROWS = 2**16
+"""About as many rows as fit the processor's cache, where work on them is several times faster."""
 
 
 class Case:
@@ -125,24 +128,32 @@ def with_images(digest: str, images: Sequence[Image]) -> str:
 
 def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
     """Hash each case's rows. Only SHA-256 is used, so that a library upgrade cannot change a key."""
-    words = np.zeros((table.height, 4), dtype="<u8")
+    codes, texts = _as_words(table["code"]), _as_words(table["text_value"])
+    bounds = np.r_[0, np.cumsum(lengths, dtype=np.int64)]
 
-    def fill(position: int, name: str) -> None:
-        column = table[name]
-        if isinstance(column.dtype, pl.Enum):
-            words[:, position] = _hash_texts(column.dtype.categories)[column.to_physical().to_numpy()]
-        elif column.dtype == pl.String:
-            filled = column.drop_nulls()
-            distinct = filled.unique()
-            hashed = filled.replace_strict(distinct, pl.Series(_hash_texts(distinct)), return_dtype=pl.UInt64)
-            words[column.is_not_null().to_numpy(), position] = hashed.to_numpy()
-        else:
-            words[:, position] = column.cast(pl.Float64).fill_null(np.inf).to_numpy().view(np.uint64)
+    def hash_block(cases: NDArray[np.intp]) -> list[str]:
+        start, end = bounds[cases[0]], bounds[cases[-1] + 1]
+        words = np.empty((end - start, 4), dtype="<u8")
+        words[:, 1], words[:, 3] = codes[start:end], texts[start:end]
+        for position, name in ((0, "day"), (2, "numeric_value")):
+            words[:, position] = table[name][start:end].cast(pl.Float64).fill_null(np.inf).to_numpy().view(np.uint64)
+        edges = (bounds[cases[0] : cases[-1] + 2] - start).tolist()
+        return [hashlib.sha256(words[a:b].data).hexdigest()[:32] for a, b in pairwise(edges)]
 
-    with ThreadPoolExecutor(len(SCHEMA)) as pool:
-        list(pool.map(fill, range(len(SCHEMA)), SCHEMA))
-    ends = np.cumsum(lengths).tolist()
-    return [hashlib.sha256(words[a:b].data).hexdigest()[:32] for a, b in zip([0, *ends], ends, strict=False)]
+    blocks = np.array_split(np.arange(len(lengths)), table.height // BLOCK_ROWS + 1)
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(chain.from_iterable(pool.map(hash_block, filter(len, blocks))))
+
+
+def _as_words(column: pl.Series) -> NDArray[np.uint64]:
+    """Each cell's hash, or 0 where it is empty. A text is hashed once, however often it occurs."""
+    if isinstance(column.dtype, pl.Enum):
+        return _hash_texts(column.dtype.categories)[column.to_physical().to_numpy()]
+    words, filled = np.zeros(len(column), dtype="<u8"), column.drop_nulls()
+    distinct = filled.unique()
+    hashed = filled.replace_strict(distinct, pl.Series(_hash_texts(distinct)), return_dtype=pl.UInt64)
+    words[column.is_not_null().to_numpy()] = hashed.to_numpy()
+    return words
 
 
 def _hash_texts(texts: pl.Series) -> NDArray[np.uint64]:

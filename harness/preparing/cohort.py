@@ -1,6 +1,5 @@
 """Applies one task to one event table."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,22 +8,18 @@ import polars as pl
 from ..case import SCHEMA
 from ..errors import InputError
 from ..evidence import MAIN
-from ..inputs.dates import DAYS_PER
-from ..inputs.events import MODALITIES
 from ..outcomes import OutcomeKind, kind_of
 from ..study import Study
 from ..task import Task
-from .codes import AGE, Codes, check_codes
+from .codes import Codes, check_codes
 from .data import Data
 from .designs import make_splits
-from .gate import gate
+from .known import known_at_landmark
 from .labelling import label_subjects
 from .lines import with_lines
 from .population import apply_rules, find_landmarks
 from .split import draw
 from .subgroups import subgroup_values
-
-BLOCK_SUBJECTS = 1024
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     everyone = find_landmarks(events, codes)
     order = draw(everyone["subject_id"], study.seed, "order")
     everyone = everyone.sort(order, "subject_id").with_row_index("rank")
-    known = _known_at_landmark(events, everyone, codes)
+    known = known_at_landmark(events, everyone, codes)
     places = everyone.select("subject_id", "rank", "landmark")
     everyone = apply_rules(everyone, known, task.population, codes)
     labelled = label_subjects(everyone, events, task, data, study, codes)
@@ -111,48 +106,6 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         flow["subgroups"] = [values.name for values in subgroups]
     landmarks = places.drop("rank")
     return Cohort(task, kind, data, subjects, pl.DataFrame(facts), splits, evidence, members, flow, rows, landmarks)
-
-
-def _known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes) -> pl.DataFrame:
-    """The rows that pass the gate, by `rank` and oldest first, in an order that owes nothing to the file's."""
-    landmarks = subjects.filter(pl.col("excluded").is_null()).select("subject_id", "rank", "landmark")
-    day = (pl.col("time").dt.date() - pl.col("landmark").dt.date()).dt.total_days().cast(pl.Int32)
-    # Of two rows for one moment, such as a report and its correction, the later signed is the latest.
-    signed = pl.coalesce("available_time", "time")
-    # Most tables have no files, and a column of no type takes no memory.
-    path = pl.col("path") if events["path"].count() else pl.lit(None).alias("path")
-    known = (
-        events.lazy()
-        .select(pl.nth(range(8)))
-        .cast({"code": pl.Enum(codes.names), "modality": pl.Enum(MODALITIES)})
-        .join(landmarks.lazy(), on="subject_id")
-        .filter(gate(codes))
-        .with_columns(day=day, signed=signed, block=pl.col("rank") // BLOCK_SUBJECTS)
-        .select("block", "rank", "time", "signed", *SCHEMA, "modality", path)
-        .collect()
-    )
-    # Blocks of subjects fit the processor's cache, and sort several times faster than the whole table.
-    if (ages := _ages(known.filter(codes.birth | codes.matching([AGE])), landmarks, codes)).height:
-        known = pl.concat([known, ages])
-    blocks = known.partition_by("block", as_dict=True, include_key=False) or {(0,): known.drop("block")}
-    del known
-    order = ("rank", "time", "code", "signed", "numeric_value", "text_value", "modality", "path")
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return pl.concat(pool.map(lambda key: blocks.pop(key).sort(order).drop("time", "signed"), sorted(blocks)))
-
-
-def _ages(known: pl.DataFrame, landmarks: pl.DataFrame, codes: Codes) -> pl.DataFrame:
-    has_age = known.filter(codes.matching([AGE]))
-    births = known.filter(codes.birth & pl.col("time").is_not_null()).join(has_age, on="rank", how="anti")
-    ages = births.sort("time").unique("rank", keep="first").join(landmarks, on="rank")
-    return ages.with_columns(
-        time="landmark",
-        signed="landmark",
-        day=pl.lit(0, pl.Int32),
-        code=pl.lit(AGE, known.schema["code"]),
-        numeric_value=(-pl.col("day") / DAYS_PER["years"] * 10).floor() / 10,
-        text_value=pl.lit(None, pl.String),
-    ).select(known.columns)
 
 
 def _select(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +32,8 @@ _ANNOTATIONS = {"chr", "start", "end", "strand", "length", "description", "symbo
 }
 _CLINICAL = {"subjectid", "patientid", "time", "days", "event", "status", "age", "sex"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|na|nan|", re.IGNORECASE)
+_JOINT = "\x1f"
+"""ASCII's unit separator, which `str.strip` takes for white space."""
 
 Orientation = Literal["rows", "columns"]
 
@@ -133,38 +135,41 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
     names = _column_names(head[0], next(filter(any, head[1:]), [])) if head else []
     if not (kept := _value_columns(names)):
         raise harness.InputError(f"{path}: expected a header, a column of names, and columns of numbers")
-    row_names, lines, blocks, block = [], [], [], list[str]()
+    rows, lines = [], []
     for line, row in _rows(path, separator, skip + 1):
-        if len(row) < len(names) or "".join(row[len(names) :]).strip():
-            raise harness.InputError(f"{path}, row {line}: {len(row):,} cells under {len(names):,} column names")
-        row_names.append(row[0].strip())
+        width = row.count(_JOINT) + 1
+        if width < len(names) or "".join(row.rsplit(_JOINT, width - len(names))[1:]).strip():
+            raise harness.InputError(f"{path}, row {line}: {width:,} cells under {len(names):,} column names")
+        rows.append(row)
         lines.append(line)
-        block += map(row.__getitem__, kept)
         if len(lines) * len(kept) > MAX_CELLS:
             raise harness.InputError(f"{path}: a matrix may hold at most {MAX_CELLS:,} values; split it by sample")
-        if len(block) > 2**18:
-            blocks.append(pl.Series(block, dtype=pl.String))
-            block = []
     if not lines:
         raise harness.InputError(f"{path}: there are no rows below the header")
-    cells = pl.concat([*blocks, pl.Series(block, dtype=pl.String)])
+    cells = pl.LazyFrame({"cell": rows}).select(pl.col("cell").str.split(_JOINT).list.gather(kept).explode())
     columns = [names[at] for at in kept]
-    return row_names, columns, _numbers(path, cells, lines, columns)
+    return [row[: row.index(_JOINT)].strip() for row in rows], columns, _numbers(path, cells, lines, columns)
 
 
-def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, str]]:
+    """Each row's line number, and its cells joined by `_JOINT`. Only quoted cells are worth parsing one by one."""
     with headers.open_text(path) as file:
-        reader = csv.reader(islice(file, skip, None), delimiter=separator, skipinitialspace=True)
-        yield from ((skip + reader.line_num, row) for row in reader if any(map(str.strip, row)))
+        lines = enumerate(islice(file, skip, None), skip + 1)
+        for number, line in lines:
+            cut = len(line) if line.count('"') % 2 else line.rfind('"') + 1
+            quoted = chain([line[:cut]], (following for _, following in lines))
+            cells = next(csv.reader(quoted, delimiter=separator, skipinitialspace=True)) if cut else []
+            if (row := _JOINT.join(cells) + line[cut:].rstrip("\r\n").replace(separator, _JOINT)).strip():
+                yield number, row
 
 
-def _numbers(path: Path, cells: pl.Series, lines: list[int], columns: list[str]) -> NDArray[np.float64]:
+def _numbers(path: Path, cells: pl.LazyFrame, lines: list[int], columns: list[str]) -> NDArray[np.float64]:
     """The cells as one column, so that the whole file tells what a comma in a number means."""
-    values = cells.cast(pl.Float64, strict=False)
+    values = cells.cast(pl.Float64, strict=False).collect().to_series()
     if values.has_nulls():
-        cells = cells.str.strip_chars().replace("", None)
+        texts = cells.select(pl.col("cell").str.strip_chars().replace("", None)).collect()
         rows = pl.Series(np.repeat(np.array(lines, np.uint32), len(columns)))
-        values = tables.numbers(tables.Table(str(path), cells.to_frame("values"), rows), "values", lenient=True)
+        values = tables.numbers(tables.Table(str(path), texts, rows), "cell", lenient=True)
     else:
         values = values.fill_nan(None)
     if (bad := (~values.is_finite()).arg_true()).len():

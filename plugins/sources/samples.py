@@ -43,7 +43,9 @@ def sample_events(
         "modality": pl.Enum(sorted({"ehr", modality})),
     }
     measured = ~np.isnan(values)
-    rows, columns = (places.astype(np.uint32) for places in np.nonzero(measured))
+    rows, columns = (
+        np.broadcast_to(places, values.shape)[measured] for places in np.indices(values.shape, np.uint32, sparse=True)
+    )
     cells = pl.select(
         head["subject_id"].gather(rows),
         code=pl.Series(codes, dtype=enums["code"]).gather(columns),

@@ -1,6 +1,7 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -103,3 +104,23 @@ def test_no_row_after_the_landmark_changes_what_a_predictor_sees(data, start, kn
         return [(subject, case.events.rows(), case.text(), case.digest) for subject, case in seen(rows, task).items()]
 
     assert view(changed) == view(rows)
+
+
+@pytest.mark.parametrize(("slice_rows", "block_rows"), [(1, 1), (7, 20), (10_000, 3)])
+def test_the_size_of_slices_and_blocks_changes_nothing(monkeypatch, slice_rows, block_rows):
+    rows = []
+    for n, subject in enumerate("abcdefg"):
+        rows += [*treated(subject), row(subject, 90, "LAST_CONTACT"), row(subject, -20_000 - 400 * n, "MEDS_BIRTH")]
+        rows += [row(subject, day // 2 - 3, "LAB", n * day, f"note {day % 3}") for day in range(2 * n)]
+    rows += [row("c", -5, "AGE", 30)]
+    np.random.default_rng(0).shuffle(rows)
+
+    def view():
+        return [(subject, case.events.rows(), case.digest) for subject, case in seen(rows).items()]
+
+    whole = view()
+    monkeypatch.setattr("harness.preparing.known.SLICE_ROWS", slice_rows)
+    monkeypatch.setattr("harness.preparing.known.BLOCK_ROWS", block_rows)
+    monkeypatch.setattr("harness.case.BLOCK_ROWS", block_rows)
+    assert view() == whole
+    assert [[event[1] for event in events].count("AGE") for _, events, _ in whole] == [1] * 7
