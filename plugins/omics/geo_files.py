@@ -168,7 +168,7 @@ def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.
     cells = cells.set(~filled, None)
     frame = pl.DataFrame({name.strip(): cells.slice(at * height, height) for at, name in enumerate(named)})
     table = tables.Table(str(path), frame, pl.Series(np.arange(height) + header_line + 1))
-    return table.filter(pl.Series(filled.to_numpy().reshape(len(named), height).any(axis=0)))
+    return table.filter(pl.Series(filled.to_numpy().reshape(len(named), height).sum(axis=0) > 0))
 
 
 def _end_to_end(frame: pl.DataFrame, columns: list[str]) -> pl.Series:

@@ -105,7 +105,7 @@ def inner_folds(y: NDArray[np.intp], folds: int, random: np.random.RandomState, 
 def spare_rows(y: NDArray[np.intp], drawn: NDArray[np.intp], random: np.random.RandomState) -> NDArray[np.intp]:
     """Rows outside `drawn` from which to take the threshold of two classes. None if inner folds would give more."""
     rest, classes = np.delete(np.arange(len(y)), drawn), np.unique(y)
-    rarer, rarer_drawn = (min(np.count_nonzero(y[rows] == label) for label in classes) for rows in (rest, drawn))
+    rarer, rarer_drawn = (int((y[rows, None] == classes).sum(axis=0).min()) for rows in (rest, drawn))
     if len(classes) > 2 or rarer < min(rarer_drawn, ENOUGH_FOR_A_THRESHOLD):
         return rest[:0]
     return rest[some_rows(y[rest], min(len(drawn), len(rest) * ENOUGH_FOR_A_THRESHOLD // rarer), random)]
