@@ -35,7 +35,7 @@ def gains(name, options):
         **study(name, options.subjects),
         model=MODELS,
         baseline="cross_entropy",
-        split={"shares": options.shares, "repeats": options.repeats},
+        split={"shares": options.shares, "repeats": options.repeats or (10 if name in SYNTHETIC else 50)},
         out=options.out / Path(name).stem,
     )
     return results.comparisons.filter(view="penalised", group="all").with_columns(data=pl.lit(Path(name).stem))
@@ -55,7 +55,7 @@ def text(template, *columns):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="*", default=[*SYNTHETIC, "ova"], help="synthetic sets, ova, or mapping files")
-    parser.add_argument("--repeats", type=int, default=10, help="draws of each share; the study made 50")
+    parser.add_argument("--repeats", type=int, help="draws of each share; default: 50, but 10 of a synthetic set")
     parser.add_argument("--shares", type=float, nargs="+", default=SHARES)
     parser.add_argument("--subjects", type=int, default=10_000, help="in each synthetic set")
     parser.add_argument("--out", type=Path, default=Path("runs/ordinal"))

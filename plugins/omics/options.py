@@ -60,7 +60,7 @@ class Steps(harness.Predictor.Options):
     smote: bool = False
     """Oversample the smaller classes with SVM-SMOTE. Needs the `omics` extra."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
-    """The score from which the last of two classes is called. Default: the best F1 on inner folds."""
+    """The score from which the last of two classes is called. Default: the best F1 on held-out training cases."""
     max_cases: int | None = Field(default=None, ge=20)
     """Fit on a stratified draw of about this many training cases, if there are more. `null` uses them all."""
 
