@@ -20,6 +20,14 @@ class PluginExit(Exception):
     """Stands for a `BaseException` from a plugin, such as `sys.exit()`, which must not end the run."""
 
 
+class OwnFailure(Failure):
+    """A failure in the engine's own words. They hold no patient text, so blanking would only garble them."""
+
+
+class Overdue(OwnFailure):
+    """A call has passed its deadline."""
+
+
 class Caller:
     """Runs plain functions on daemon threads, so that one that hangs can be abandoned."""
 
@@ -53,7 +61,7 @@ class Caller:
             due = deadline.when() if inspect.iscoroutinefunction(function) else None
             if due is None or asyncio.get_running_loop().time() <= due:
                 return result
-        raise Failure("timeout", f"no answer within {timeout:g} seconds")
+        raise Overdue("timeout", f"no answer within {timeout:g} seconds")
 
     async def call_many(self, function: Callable[..., Any], cases: Sized, *, timeout: float | None) -> list[Any]:
         answers = await self.call(function, cases, timeout=timeout)

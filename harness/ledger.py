@@ -55,6 +55,13 @@ def frame_of(cursor: sqlite3.Cursor, schema: pl.Schema) -> pl.DataFrame:
     return pl.concat(parts)
 
 
+class JournalFault(Exception):
+    """Carries a fault of the journal, such as a full disk, out through a predictor. It is not the model's failure."""
+
+    def __init__(self, error: sqlite3.Error) -> None:
+        self.error = error
+
+
 class Charge(NamedTuple):
     """The repetition that a call is charged to."""
 
@@ -180,7 +187,7 @@ class Account:
     concurrency: int
     stopped: Stopped | None = None
     replies: int = 0
-    """How many of its calls, or for a local model its cases, have been answered."""
+    """How many of its calls have been answered."""
 
     def check(self) -> None:
         """Once the run is stopping, calls in flight finish but no other starts."""

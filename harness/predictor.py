@@ -112,6 +112,11 @@ class Predictor:
         self._charged[case.id] = self._charged.get(case.id, 0.0) + seconds
 
     @property
+    def _outage_faults(self) -> int:
+        """How many faults of its server in a row stop the run. With 0, none does."""
+        return 0
+
+    @property
     def repetition(self) -> int:
         """Which repetition the current call belongs to, from 1."""
         return TURN.get(Turn()).repetition

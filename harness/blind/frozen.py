@@ -123,7 +123,8 @@ class Frozen:
         isolation = isolation_of(study, self.folder, list(map(Path, saved.get("sources", []))))
         registry = isolation.registry()
         asked = resolve_tasks(study, registry) if given.get("task") else tasks
-        self.refuse(terms.settings_of(self._seen(self.folder.read(PROTOCOL))), self._settings(study, asked))
+        # Both sides pass through today's models, since a folder of an earlier release lacks the newer settings.
+        self.refuse(self._settings(*self.as_written()), self._settings(study, asked))
         if predicting:
             self.require(models=terms.models_of(study, tasks, registry))
         else:

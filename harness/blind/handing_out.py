@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ..case import Cases
@@ -78,13 +78,17 @@ def filling(to: Path) -> Iterator[Path]:
     """Write to the folder given; its contents move to `to` only once they are complete."""
     existed, draft = to.exists(), to / _DRAFT
     shutil.rmtree(draft, ignore_errors=True)  # of a process that was killed
-    draft.mkdir(parents=True)
     try:
+        draft.mkdir(parents=True)
         yield draft
         for path in sorted(draft.iterdir()):
             shutil.rmtree(to / path.name, ignore_errors=True)
             path.replace(to / path.name)
+    except OSError as error:  # it may be on another disk than the run folder, which would get the blame
+        cause = error.args[0][0][2] if isinstance(error, shutil.Error) else error
+        raise InputError(f"to: {to} was not written: {cause}") from error
     finally:
-        shutil.rmtree(draft)
-        if not existed and not any(to.iterdir()):
-            to.rmdir()
+        shutil.rmtree(draft, ignore_errors=True)
+        if not existed:
+            with suppress(OSError):  # unless it has been filled
+                to.rmdir()

@@ -33,7 +33,10 @@ def score(given: Mapping[str, Any], folder: RunFolder, progress: Progress, expec
     if not (seal := standing.seal):
         raise InputError(f"{folder / JOURNAL} is not sealed; 'harness predict' seals it when nothing is pending")
     if seal.protocol != frozen.digest:
-        raise InputError(f"{folder / JOURNAL} was sealed under {seal.protocol}, but the protocol is {frozen.digest}")
+        raise InputError(
+            f"{folder / JOURNAL} was sealed under {seal.protocol}, but the protocol is {frozen.digest}; "
+            "after an amendment, export again and have the host run 'harness predict'"
+        )
     if expected is not None and expected.strip().lower() != seal.digest:
         raise InputError(f"{folder / JOURNAL} has the seal {seal.digest}, not the one given")
     check_origin(standing, frozen)

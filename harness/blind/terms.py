@@ -30,7 +30,7 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         first, *rest = self.path
-        if first == "models":  # then the label and the task
+        if first in ("models", "scorers"):  # then the name, and the task or the outcome kind
             rest = [rest[0], *(part for part in rest[2:] if part != "options")]
         if first in ("models", "plugins", "scorers", "tasks"):
             return f"{first[:-1]} {rest[0]}{': ' if rest[1:] else ''}{'.'.join(rest[1:])} {self.how}"
@@ -107,9 +107,12 @@ def plugins_of(files: Iterable[Path]) -> Terms:
 
 
 def scorers_of(tasks: list[Task], registry: Registry) -> Terms:
-    """Every scorer that could run. The settings say which do."""
-    items = [item for task in tasks for item in registry.serving("scorer", task.outcome.kind)]
-    return {f"{item.name} ({', '.join(item.value.kinds)})": code_hash(item.value, item.module) for item in items}
+    """Every scorer that could run, by name and outcome kind. The settings say which do."""
+    found: Terms = {}
+    for kind in dict.fromkeys(task.outcome.kind for task in tasks):
+        for item in registry.serving("scorer", kind):
+            found.setdefault(item.name, {})[kind] = code_hash(item.value, item.module)
+    return found
 
 
 def models_of(study: Study, tasks: list[Task], registry: Registry) -> Terms:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sqlite3
 import time
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,11 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from ..calls import OwnFailure
 from ..case import Case
-from ..errors import Halt, InputError
+from ..errors import Failure, Halt, InputError
 from ..image import Image
+from ..ledger import JournalFault
 from ..predictor import Predictor
 from ..privacy import describe, keep_secret
 from ..protocol import fingerprint
@@ -189,7 +192,17 @@ class LanguageModel(Predictor):
         if turn is None or turn.account is None:
             raise RuntimeError("a language model is called only by the harness, which journals and caps its spend")
         self._exchange = self._exchange or Exchange(self, turn.account)
-        return await Workflow(self, case).answer(self._exchange.call)
+        try:
+            return await Workflow(self, case).answer(self._exchange.call)
+        except sqlite3.Error as error:
+            raise JournalFault(error) from None
+        except Failure as failure:  # what it quotes of the server has been blanked already
+            vars(own := OwnFailure(failure.kind, str(failure))).update(vars(failure))
+            raise own from None
+
+    @property
+    def _outage_faults(self) -> int:
+        return int(self.options.outage_faults)
 
     def _open(self) -> None:
         try:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import polars as pl
 from pydantic import Field
 
+from ..calls import OwnFailure
 from ..case import Case, Cases
 from ..errors import Failure
 from ..folder import RunFolder
@@ -198,7 +199,7 @@ class Command(Predictor):
                 await self._ask(message)
         except TimeoutError:
             cause = f"no reply to the {message['step']} step within {timeout:g} seconds; is the output flushed?"
-            raise Failure("timeout", cause) from None
+            raise OwnFailure("timeout", cause) from None
         except Exception:
             await self._end()
             raise

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from ..calls import run_to_end
+from .. import watchdog
+from ..calls import OwnFailure, run_to_end
 from ..errors import Failure, InputError, Stopped
 from ..inputs.settings import validate
 from ..predictor import Brief, Predictor
@@ -122,9 +123,12 @@ def _as_given(options: BaseModel) -> dict[str, Any]:
 
 
 def _inquire(file: Path, sandbox: Sandbox | None, reads: list[Path], step: str, **sent: object) -> dict[str, Any]:
-    given: dict[str, Any] = {"files": [file], "visible": reads, "_sandbox": sandbox, "_timeout": SECONDS_TO_ANSWER}
+    seconds = watchdog.SECONDS_TO_LOAD if step == "list" else SECONDS_TO_ANSWER
+    given: dict[str, Any] = {"files": [file], "visible": reads, "_sandbox": sandbox, "_timeout": seconds}
     host = Hosted._build(Hosted.Options(folder=file.parent), Brief(), 0, **given)
     try:
         return run_to_end(host.inquire(step, **sent))
+    except OwnFailure:
+        raise InputError(f"plugin: {file} had not loaded after {seconds:g} seconds; do slow work in __init__") from None
     except (Failure, Stopped) as error:
         raise InputError(f"plugin: {file}: {describe(error, [])}") from None

@@ -30,7 +30,7 @@ class Dispatcher:
     progress: Progress
     folder: RunFolder
     isolation: "Isolation | None"
-    _timed_out: set[str] = field(default_factory=set)
+    _warned: set[str] = field(default_factory=set)
 
     async def in_turn(self, works: list[Work], executor: Executor) -> None:
         """One job at a time, so that none slows another's clock."""
@@ -93,10 +93,15 @@ class Dispatcher:
 
         def record(attempts: Sequence[Attempt]) -> None:
             journal.record(number, attempts)
-            if job.model.label not in self._timed_out and any(attempt.status == "timeout" for attempt in attempts):
-                self._timed_out.add(job.model.label)
-                log.warning("%s gave no answer within the timeout. Each such attempt fails.", job.model.label)
+            if any(attempt.status == "timeout" for attempt in attempts):
+                self._warn(f"{job.model.label} gave no answer within the timeout. Each such attempt fails.")
             advance(sum(is_last(attempt, job.retries) for attempt in attempts))
 
         account = Account(number, journal.ledger, self.budget, job.concurrency)
-        return Recorder(record, partial(journal.excuse, number), partial(journal.record_fit, number), account)
+        excuse, fit = partial(journal.excuse, number), partial(journal.record_fit, number)
+        return Recorder(record, excuse, fit, self._warn, account)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s", message)

@@ -58,6 +58,8 @@ class Recorder:
     """Takes back attempts that turn out to have met an outage."""
     fit: Callable[[float, str], None]
     """Its seconds, and what it learnt as JSON."""
+    warn: Callable[[str], None]
+    """Tells the user, wherever the job runs. Any thread may call it."""
     account: Account
     """For model calls, which are made only by the coordinator."""
 

@@ -2,12 +2,10 @@
 
 import asyncio
 import json
-import logging
-import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -15,24 +13,19 @@ from typing import Any
 from ..calls import Caller
 from ..case import Case, Cases
 from ..clock import MachineClock
-from ..errors import Failure, Halt, InputError, Stopped
+from ..errors import Failure, Halt, Stopped
 from ..evidence import TaskEvidence
 from ..journal import Attempt
-from ..language.model import LanguageModel
+from ..ledger import JournalFault
 from ..outcomes import kind_of
-from ..outside.command import Command
-from ..outside.process import MissingProgram
 from ..predictor import Predictor
 from ..privacy import describe
 from ..registry import Registry
 from ..turn import TURN, Turn
-from .building import build
 from .executor import Job, Pending, Recorder
-from .models import resolve_model
+from .fitting import fitted
 from .outage import OutageWatch
-from .retries import Tries, as_failure
-
-log = logging.getLogger("harness")
+from .retries import Tries, as_failure, as_halt
 
 
 class LocalExecutor:
@@ -41,35 +34,33 @@ class LocalExecutor:
         self._cases = lru_cache(maxsize=1)(_read_cases)
 
     async def run(self, job: Job, record: Recorder) -> None:
+        cases = self._cases(job.evidence, job.condition)
         with closing(Caller()) as caller:
-            await _Run(job, self._cases(job.evidence, job.condition), caller, record).all(self._registry)
+            async with fitted(job, self._registry, cases, caller, record) as predictor:
+                if predictor is not None:
+                    await _Run(job, predictor, cases, caller, record).all()
 
 
 def _read_cases(evidence: Path, condition: str) -> dict[str, Case]:
     return TaskEvidence(evidence).cases_by_id(condition)
 
 
-def _safe(stop: Stopped, cases: Sequence[Case]) -> Stopped:
-    return stop if isinstance(stop, Halt) else Halt(describe(stop, cases))
-
-
 class _Run:
     """One job under way."""
 
-    predictor: Predictor
-
-    def __init__(self, job: Job, cases: dict[str, Case], caller: Caller, record: Recorder) -> None:
-        self.job, self.cases, self.caller, self.record = job, cases, caller, record
+    def __init__(
+        self, job: Job, predictor: Predictor, cases: dict[str, Case], caller: Caller, record: Recorder
+    ) -> None:
+        self.job, self.predictor, self.cases, self.caller, self.record = job, predictor, cases, caller, record
         self.kind = kind_of(job.brief.kind, job.brief.classes)
         self.clock = MachineClock()
         self.stopping = asyncio.Event()
+        self.outage = OutageWatch(record.account, predictor._outage_faults)
+        self.accepted = 0
 
-    async def all(self, registry: Registry) -> None:
+    async def all(self) -> None:
         workers = []
         try:
-            if not await self._fit(registry):
-                return
-            self.outage = OutageWatch(self.record.account, getattr(self.predictor.options, "outage_faults", 0))
             pending = self.job.pending
             if self.predictor.defines("predict_many"):
                 pending = await self._in_batches(pending)
@@ -86,42 +77,6 @@ class _Run:
             for worker in workers:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
-            if hasattr(self, "predictor"):
-                await self.predictor._close()
-
-    async def _fit(self, registry: Registry) -> bool:
-        job = self.job
-        model = resolve_model(job.model, job.brief.kind, registry)
-        development = [self.cases[id] for id in job.development["case_id"].to_list()]
-        checking, call = False, partial(self.caller.call, timeout=job.fit_timeout)
-        slow = "%s is still loading or fitting after %g s. fit_timeout sets a limit."
-        warning = asyncio.get_running_loop().call_later(job.timeout, log.warning, slow, job.model.label, job.timeout)
-        try:
-            self.predictor = await call(build, job, model, registry, self.cases.values())
-            await call(self.predictor._open)
-            if self.predictor.defines("check"):
-                checking = True
-                await call(self.predictor.check, Cases(self.cases[id] for id in job.predicted))
-                checking = False
-            started = time.perf_counter()
-            if self.predictor.defines("fit"):
-                labels = job.development.drop("case_id")
-                await call(self.predictor.fit, Cases(development), labels)
-                seconds = time.perf_counter() - started + sum(self._saved(case.id) for case in development)
-                self.record.fit(seconds, json.dumps(self.predictor.learnt(), default=lambda array: array.tolist()))
-            elif isinstance(self.predictor, Command):
-                self.record.fit(0.0, json.dumps(self.predictor.learnt()))
-        except Stopped as stop:
-            raise _safe(stop, development) from None
-        except Exception as error:
-            if isinstance(error, InputError if checking else MissingProgram):
-                raise InputError(f"model {job.model.label}: {error}") from None
-            message = describe(error, development)
-            self.record.attempts([self._attempt(item, 0, "fit_error", error=message) for item in job.pending])
-            return False
-        finally:
-            warning.cancel()
-        return True
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:
         """Give every untried case its first attempt in a batch, and return those that need more."""
@@ -149,7 +104,7 @@ class _Run:
         try:
             answers = await self._predict_many(cases)
         except Stopped as stop:
-            raise _safe(stop, cases) from None
+            raise as_halt(stop, cases) from None
         except Exception as error:
             each = (time.perf_counter() - started - turn.queued) / len(batch)
             failure = as_failure(error, cases)
@@ -191,8 +146,8 @@ class _Run:
             finally:
                 seconds, machine_seconds = time.perf_counter() - since - turn.queued, self.clock.tick(-1) - share
                 since = time.perf_counter()
-            account.replies += failure is None and not isinstance(self.predictor, LanguageModel)
-            number = tries.count(failure, account.replies)
+            self.accepted += failure is None
+            number = tries.count(failure, self.accepted + account.replies)
             status, error = ("accepted", None) if failure is None else (failure.kind, str(failure))
             ended = self._attempt(item, number, status, value, error, seconds, machine_seconds)
             self.record.attempts([ended._replace(final_under=self.job.retries) if failure and failure.final else ended])
@@ -218,13 +173,11 @@ class _Run:
                 (answer,) = await self._predict_many([case])
             return self._accept(answer), None
         except Stopped as stop:
-            raise _safe(stop, [case]) from None
+            raise as_halt(stop, [case]) from None
+        except JournalFault as fault:
+            raise fault.error from None
         except Exception as error:
-            if isinstance(error, sqlite3.Error) and isinstance(self.predictor, LanguageModel):
-                raise  # the journal's fault, such as a full disk, and not the model's
-            # The workflow's own failures are safe already, and blanking them again would only garble them.
-            worded = isinstance(error, Failure) and type(self.predictor).predict is LanguageModel.predict
-            return None, as_failure(error, [] if worded else [case])
+            return None, as_failure(error, [case])
 
     async def _sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -245,9 +198,7 @@ class _Run:
         seconds: float = 0.0,
         machine_seconds: float = 0.0,
     ) -> Attempt:
-        digest, saved = self.cases[item.case_id].digest, self._saved(item.case_id) if number else 0.0
+        digest = self.cases[item.case_id].digest
+        saved = self.predictor._charged.pop(item.case_id, 0.0) if number else 0.0
         times = seconds + saved, machine_seconds + saved
         return Attempt(item.case_id, digest, item.repetition, number, status, value, error, *times)
-
-    def _saved(self, case_id: str) -> float:
-        return self.predictor._charged.pop(case_id, 0.0)

@@ -98,6 +98,8 @@ def run_job(setting: Setting, job: Job, name: str) -> bool:
     wanted.set()
     with on_a_worker():
         model = resolve_model(job.model, job.brief.kind, registry_of(setting))
+        if job.isolation:  # a worker that cannot isolate is no failure of the model
+            job.isolation.sandbox_of(model, registry_of(setting))
     if model.code != job.code:
         raise InputError(f"executor: a worker has another version of the code of {job.model.label}")
     outbox: list[Delivery] = []
@@ -106,14 +108,13 @@ def run_job(setting: Setting, job: Job, name: str) -> bool:
         return lambda *arguments: outbox.append((method, arguments))
 
     async def work(account: Account) -> None:
-        record = Recorder(post("attempts"), post("excuse"), post("fit"), account)
+        record = Recorder(post("attempts"), post("excuse"), post("fit"), post("warn"), account)
         running = asyncio.create_task(executor.run(job, record))
         while True:
             ended, _ = await asyncio.wait([running], timeout=SECONDS_BETWEEN_DELIVERIES)
-            if outbox:
-                message = pickle.dumps((name, outbox))
-                outbox.clear()
-                await asyncio.to_thread(queue.put, message)
+            if ready := list(outbox):
+                del outbox[: len(ready)]  # a warning may have come since, from another thread
+                await asyncio.to_thread(queue.put, pickle.dumps((name, ready)))
             if ended:
                 return running.result()
             if not await asyncio.to_thread(wanted.is_set):

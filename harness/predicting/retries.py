@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from tenacity import AsyncRetrying, RetryCallState
 
+from ..calls import OwnFailure
 from ..case import Case
-from ..errors import Failure
+from ..errors import Failure, Halt, Stopped
 from ..privacy import describe
 
 FIRST_PAUSE_SECONDS = 0.5
@@ -15,11 +16,16 @@ LONGEST_PAUSE_SECONDS = 60.0
 
 def as_failure(error: Exception, cases: Sequence[Case]) -> Failure:
     """Any exception as a failure whose message is safe to show."""
-    message = describe(error, cases)
+    message = describe(error, [] if isinstance(error, OwnFailure) else cases)
     if isinstance(error, Failure):
         return error.reworded(message)
     kind = "timeout" if isinstance(error, TimeoutError) else "error"
     return Failure(kind, message, transient=isinstance(error, ConnectionError))
+
+
+def as_halt(stop: Stopped, cases: Sequence[Case]) -> Halt:
+    """A stop whose message is safe to show."""
+    return stop if isinstance(stop, Halt) else Halt(describe(stop, cases))
 
 
 class Tries:
@@ -36,7 +42,7 @@ class Tries:
         )
 
     def count(self, failure: Failure | None, answers: int) -> int:
-        """The number of the attempt that has just ended. `answers` is how many the whole job has had."""
+        """The number of the attempt that has just ended. `answers` grows whenever the job gets one."""
         self._failure = failure
         if failure is None or not failure.patience:
             self._used += 1
