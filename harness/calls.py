@@ -15,6 +15,9 @@ from .turn import TURN
 
 T = TypeVar("T")
 
+SECONDS_TO_CLEAN_UP = 6
+"""After Ctrl-C: long enough to kill an outside program that ignores both the end of its input and SIGTERM."""
+
 
 class PluginExit(Exception):
     """Stands for a `BaseException` from a plugin, such as `sys.exit()`, which must not end the run."""
@@ -152,6 +155,6 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     except KeyboardInterrupt:
         with suppress(RuntimeError, TimeoutError):
             loop.call_soon_threadsafe(task.cancel)
-            finished.result(timeout=2)
+            finished.result(timeout=SECONDS_TO_CLEAN_UP)
         raise
     return task.result()

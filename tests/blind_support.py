@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -62,10 +63,14 @@ def execute(path, statement):
 
 
 def everything_in(folder):
-    """Every name and every byte."""
-    return b"\n".join(
-        bytes(p.relative_to(folder)) + p.read_bytes() for p in sorted(Path(folder).rglob("*")) if p.is_file()
-    )
+    """Every name and every byte, but for a PDF's compressed streams, which spell a short word now and then."""
+
+    def content(path):
+        return (
+            re.sub(rb"(?s)stream.*?endstream", b"", path.read_bytes()) if path.suffix == ".pdf" else path.read_bytes()
+        )
+
+    return b"\n".join(bytes(p.relative_to(folder)) + content(p) for p in sorted(Path(folder).rglob("*")) if p.is_file())
 
 
 def frozen_study(**settings):

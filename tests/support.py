@@ -1,5 +1,6 @@
 """What several test modules share."""
 
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -24,6 +25,11 @@ def cli(*words, status=0, **options):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def hear_ctrl_c():
+    """A `preexec_fn`. A background job inherits the signal ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def plugin(body, name="mine", base="Predictor"):
@@ -103,6 +109,12 @@ def ask(model, **settings):
     """Predict and score a small study with one language model, without the report."""
     out = harness.prepare(**study(**{"model": model, "budget": 100, "scoring": {"bootstrap": 0}} | settings))
     return harness.score(out=harness.predict(out=out))
+
+
+def warm_up(server, provider):
+    """Before a test with a short timeout: an SDK builds much of itself during its first call."""
+    ask(server.model(provider), limit=1, out="warm")
+    server.calls.clear()
 
 
 def statuses(results):

@@ -14,7 +14,7 @@ from ..errors import Failure, InputError
 
 MAX_LINE_MEGABYTES = 256
 GRACE_SECONDS = 1.5
-"""Less than the run waits after Ctrl-C."""
+"""Twice this is less than the run waits after Ctrl-C."""
 _MARK = "HARNESS_PROCESS"
 
 

@@ -10,21 +10,24 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from blind_support import frozen_study, needs_bubblewrap
 from classes import class_study
-from support import COMMAND, cli, journal, lines, patients, plugin, study, wait_until
+from support import COMMAND, cli, hear_ctrl_c, journal, lines, patients, plugin, study, wait_until
 
 import harness
 
 distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
 
-SLOW = """
+HELD = """
 def fit(self, cases, labels):
-    self.longest = labels["days"].max()
+    self.longest, self.calls = labels["days"].max(), 0
 
 def predict(self, case):
     with open(Path(__file__).with_name("calls"), "a") as file:
         print(os.getpid(), case.id, file=file)
-    time.sleep(0.1)
+    self.calls += 1
+    while self.calls > 10 and Path(__file__).with_name("hold").exists():
+        time.sleep(0.01)
     return self.longest + 100 - case.value("N")
 """
 
@@ -72,14 +75,22 @@ def test_images_and_folds_give_the_scores_of_one_process(scheduler):
 
 def test_killing_a_worker_loses_nothing(scheduler):
     patients(60).write_parquet("events.parquet")
-    words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(SLOW)}", "model=mine", "split.folds=2"]
+    words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(HELD)}", "model=mine", "split.folds=2"]
+    Path("hold").touch()
     run = subprocess.Popen([*COMMAND, "run", *words, "concurrency=1", "out=run", f"executor={scheduler}"])
-    wait_until(lambda: len(lines("calls")) > 20)
-    os.kill(int(lines("calls")[0].split()[0]), signal.SIGKILL)
+    wait_until(lambda: lines("calls"))
+    pid = lines("calls")[0].split()[0]
+
+    def made():
+        return {(id,) for by, id in map(str.split, lines("calls")) if by == pid}
+
+    wait_until(lambda: len(made()) == 11 and len(made().intersection(journal("SELECT case_id FROM attempts"))) == 10)
+    os.kill(int(pid), signal.SIGKILL)
+    Path("hold").unlink()
     assert run.wait(120) == 0
     assert len({line.split()[0] for line in lines("calls")}) == 2
     assert journal("SELECT count(*), count(DISTINCT case_id) FROM attempts") == [(60, 60)]
-    assert len(lines("calls")) < 70  # only what had not yet been delivered is done again
+    assert len(lines("calls")) == 61  # only what was in flight is done again
     cli("run", *words, "out=alone")
     assert pl.read_csv("run/predictions.csv").equals(pl.read_csv("alone/predictions.csv"))
 
@@ -91,6 +102,25 @@ def test_a_fault_of_the_workers_is_named_as_theirs_and_their_profiler_is_off(sch
         scored(**study(plugin=plugin(body), model="mine", executor=scheduler))
     with distributed.Client(scheduler) as client:
         assert False in client.run(lambda dask_worker: dask_worker.periodic_callbacks["profile"].is_running()).values()
+
+
+def test_a_fit_that_hangs_on_a_worker_is_told_to_the_coordinator(scheduler):
+    patients().write_parquet("events.parquet")
+    stuck = plugin("def fit(self, cases, labels):\n    time.sleep(600)\ndef predict(self, case):\n    return 1")
+    cli("prepare", "task=os_breast", "data=events.parquet", f"plugin={stuck}", "model=mine", "out=run")
+    said = cli("predict", "out=run", "timeout=1", "fit_timeout=4", f"executor={scheduler}").stderr
+    assert "Warning: mine is still loading or fitting after 1 s" in said
+    assert "after the fit_timeout of 4 seconds" in said
+
+
+@needs_bubblewrap
+def test_a_worker_that_cannot_isolate_is_refused_and_fails_no_case(scheduler):
+    frozen_study(blind={})
+    with distributed.Client(scheduler) as client:
+        client.run(lambda: os.environ.update(PATH=""))
+    with pytest.raises(harness.InputError, match="on a worker: the model random must be isolated"):
+        harness.predict(out="run", executor=scheduler)
+    assert journal("SELECT * FROM attempts") == []
 
 
 def test_a_run_that_loses_every_worker_says_that_it_waits(scheduler):
@@ -107,9 +137,10 @@ def test_a_run_that_loses_every_worker_says_that_it_waits(scheduler):
 
 def test_ctrl_c_ends_local_workers_without_a_traceback():
     patients(60).write_parquet("events.parquet")
-    words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(SLOW)}", "model=mine", "concurrency=1"]
-    command = [*COMMAND, "run", *words, "repetitions=9", "executor=dask", "workers=1"]
-    run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(HELD)}", "model=mine", "concurrency=1"]
+    command = [*COMMAND, "run", *words, "executor=dask", "workers=1"]
+    Path("hold").touch()
+    run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=hear_ctrl_c)
     wait_until(lambda: lines("calls"))
     os.killpg(run.pid, signal.SIGINT)
     said = run.communicate(timeout=60)[1]

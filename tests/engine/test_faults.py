@@ -119,20 +119,39 @@ def test_other_damaged_or_newer_files_are_named():
 def test_an_import_that_hangs_is_ended_at_its_line(monkeypatch, logged):
     harness.plan(**study(model="random"))  # so that the installed plugins are loaded already
     monkeypatch.setattr(watchdog, "SECONDS_TO_WARN", 0.3)
-    monkeypatch.setattr(watchdog, "SECONDS_TO_LOAD", 1.0)
+    monkeypatch.setattr(watchdog, "SECONDS_TO_LOAD", 5.0)
     Path("stuck.py").write_text("import time\ntime.sleep(600)\n")
-    with pytest.raises(harness.InputError, match=r"stuck\.py, line 2: TimeoutError: it had not loaded after 1 seconds"):
+    with pytest.raises(harness.InputError, match=r"stuck\.py, line 2: TimeoutError: it had not loaded after 5 seconds"):
         harness.run(**study(plugin="stuck.py"))
     assert any("stuck.py is still loading" in line for line in logged)
+    with pytest.raises(harness.InputError, match=r"stuck\.py had not loaded after 5 seconds"):
+        harness.freeze(**study(plugin="stuck.py", blind={"waive_isolation": True}))
 
 
 def test_a_fit_that_hangs_costs_only_its_own_model(logged):
     stuck = plugin("def fit(self, cases, labels):\n    time.sleep(600)\ndef predict(self, case):\n    return 1")
-    out = harness.prepare(**study(plugin=stuck, model=["mine", "random"], timeout=0.5, fit_timeout=2))
+    out = harness.prepare(**study(plugin=stuck, model=["mine", "random"], timeout=2, fit_timeout=5))
     results = harness.score(out=harness.predict(out=out))
     assert results.execution["failed"].to_list() == [40, 0]
-    assert results["failures"][0]["first_error"] == "no answer within 2 seconds"
-    assert any("mine is still loading or fitting after 0.5 s" in line for line in logged)
+    assert results["failures"][0]["first_error"] == "it was still loading or fitting after the fit_timeout of 5 seconds"
+    assert "mine is still loading or fitting after 2 s. Its fit_timeout is 5 s." in logged
+
+
+def test_an_async_fit_that_blocks_is_warned_of_once(logged):
+    slow = plugin("async def fit(self, cases, labels):\n    time.sleep(3)\ndef predict(self, case):\n    return 1")
+    harness.predict(out=harness.prepare(**study(plugin=slow, model="mine", split={"folds": 2}, timeout=1)))
+    (warning,) = [line for line in logged if "fitting" in line]
+    assert "If it hangs, press Ctrl-C and resume with fit_timeout=SECONDS" in warning
+
+
+@needs_mounts
+def test_a_full_disk_under_an_export_is_not_blamed_on_the_run_folder():
+    harness.freeze(task="os_breast", model="random", out="run")
+    Path("stick").mkdir()
+    mount = ["bwrap", "--dev-bind", "/", "/", "--size", "8192", "--tmpfs", str(Path("stick").absolute())]
+    done = subprocess.run([*mount, *COMMAND, "export", "out=run", "to=stick/run"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("No space left")) == (2, 1)
+    assert done.stderr.startswith("Error: to: stick/run was not written")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Each real SDK against the stand-in server."""
 
 import base64
+import itertools
 import json
 import logging
+import os
 import random
 import re
 import socket
@@ -16,7 +18,7 @@ import pytest
 import yaml
 from PIL import Image
 from stand_in import KEY
-from support import COMMAND, ask, cli, journal, patients, statuses, wait_until, with_long_notes
+from support import COMMAND, ask, cli, journal, patients, statuses, wait_until, warm_up, with_long_notes
 
 import harness
 
@@ -44,14 +46,14 @@ def test_a_whole_task_costs_what_the_server_billed(server, provider):
 
 def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     expected = dict.fromkeys(["refusal", "blocked", "policy"], "refusal") | {"truncated": "truncated"}
-    expected |= dict.fromkeys(["prose", "range", "negative", "no_text"], "invalid") | {"drip": "timeout"}
+    expected |= dict.fromkeys(["prose", "range", "negative", "no_text"], "invalid")
     expected |= dict.fromkeys([*TRANSIENT[1:], *UNREADABLE, "bad_request", "overflow"], "api_error")
     expected |= {"anthropic": {"schema_failed": "invalid"}, "google": {"continuation": "truncated"}}.get(provider, {})
     expected["no_usage"] = "accepted"
     faults = list(expected)
     server.fault = lambda call: faults[call.n] if call.n is not None else "overflow"
     model = server.model(provider, outage_faults=0)
-    results = ask(model, data=patients(len(faults)), retries=1, timeout=2, concurrency=32)
+    results = ask(model, data=patients(len(faults)), retries=1, concurrency=32)
     assert statuses(results) == {f"p{n}": status for n, status in enumerate(expected.values())}
 
     # Two attempts, each with one repair if it was invalid: so no SDK retried on its own.
@@ -59,11 +61,18 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     assert Counter(call.fault for call in server.calls) == sent | {"bad_request": 1, "overflow": 1}
     unbilled = sum(call.cost for call in server.calls if call.fault == "no_usage")
     assert journal("SELECT total(cost_usd), sum(cost_usd IS NULL) FROM calls")[0] == pytest.approx(
-        (server.billed - unbilled, 2 * len(UNREADABLE) + 2 + 1)
+        (server.billed - unbilled, 2 * len(UNREADABLE) + 1)
     )
     for path in Path("run").rglob("*"):
         assert path.is_dir() or KEY.encode() not in path.read_bytes()
     assert not any(private in Path("run/results.json").read_text() for private in ("Confidential", "NOTE"))
+
+
+def test_a_reply_that_drips_times_out_at_an_unknown_cost(server, provider):
+    warm_up(server, provider)
+    server.fault = lambda call: "drip"
+    assert list(statuses(ask(server.model(provider), limit=1, retries=0, timeout=3)).values()) == ["timeout"]
+    assert (len(server.calls), journal("SELECT outcome, cost_usd FROM calls")) == (1, [("timeout", None)])
 
 
 @pytest.mark.parametrize("fault", ["bad_key", "forbidden", "unknown_model", "payment", "quota", "rate_limit"])
@@ -91,12 +100,12 @@ def test_an_unreachable_server_stops_the_run_and_costs_nothing(server, provider,
 
 
 def test_transient_faults_and_a_kill_lose_and_repeat_nothing(server, provider):
-    chance, release = random.Random(0), threading.Event()
+    chance, answers, release = random.Random(0), itertools.count(1), threading.Event()
 
     def fault(call):
         if chance.random() < 0.3:
             return chance.choice(TRANSIENT)
-        if sum(done.cost > 0 for done in server.calls) >= 40 and not release.is_set():
+        if "-resumed" not in str(call.headers) and next(answers) > 40:
             call.headers["held"] = True
             release.wait()
         return None
@@ -113,12 +122,12 @@ def test_transient_faults_and_a_kill_lose_and_repeat_nothing(server, provider):
         try:
             wait_until(held)
             answered = "SELECT count(*) FROM calls WHERE outcome = 'complete'"
-            wait_until(lambda: journal(answered)[0][0] == sum(call.cost > 0 for call in server.calls))
+            wait_until(lambda: journal(answered) == [(40,)])
         finally:
             process.kill()
     ((in_flight,),) = journal("SELECT count(*) FROM calls WHERE outcome IS NULL")
+    cli("run", "study.yaml", env={name: f"{KEY}-resumed" if text == KEY else text for name, text in os.environ.items()})
     release.set()
-    cli("run", "study.yaml")
 
     kept = [call for call in server.calls if call.cost and "held" not in call.headers]
     assert Counter(call.n for call in kept) == dict.fromkeys(range(40), 2)

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import pty
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import COMMAND, ask, cli, journal, patients, statuses, study, with_long_notes
+from support import COMMAND, ask, cli, journal, patients, statuses, study, wait_until, warm_up, with_long_notes
 
 import harness
 from harness.language.faults import judge
@@ -30,8 +31,9 @@ def test_the_cap_holds_across_restarts_and_raising_it_resumes(server):
 
 
 def test_a_tight_cap_queues_calls_without_timing_them_out(server):
-    server.fault = lambda call: time.sleep(0.15)
-    results = ask(server.model("openai"), budget=0.9, timeout=1.5, limit=16)
+    warm_up(server, "openai")
+    server.fault = lambda call: time.sleep(0.35)
+    results = ask(server.model("openai"), budget=0.9, timeout=4, limit=16)
     assert results.execution["failed", "attempts"].row(0) == (0, 16)
     assert all(a.ended < b.started for a, b in zip(server.calls, server.calls[1:], strict=False))
 
@@ -44,8 +46,11 @@ def test_a_call_of_unknown_cost_keeps_its_reservation(server):
 
 
 def test_a_stop_waits_for_the_calls_in_flight(server):
+    def stopped():
+        return journal("SELECT 1 FROM calls WHERE outcome = 'stopped'")
+
     together = threading.Barrier(4)
-    server.fault = lambda call: "quota" if together.wait(60) == 0 else time.sleep(0.3)
+    server.fault = lambda call: "quota" if together.wait(60) == 0 else wait_until(stopped)
     with pytest.raises(harness.Stopped, match="quota"):
         ask(server.model("chat"), concurrency=4)
     assert len(server.calls) == 4
@@ -141,16 +146,20 @@ def test_wait_hints_are_read_in_every_form_and_honoured(server):
 
 
 def test_concurrency_drops_on_rate_limits_and_recovers(server):
+    numbers, in_flight = itertools.count(), []
+    limited, recovered = (threading.Barrier(12, timeout=60) for _ in range(2))
+    halved = threading.Barrier(6, lambda: (time.sleep(0.3), in_flight.append(len(server.calls) - 12)), timeout=60)
+
     def fault(call):
-        call.headers["beside"] = sum(other.ended is None for other in server.calls)
-        time.sleep(0.05)
-        return "rate_limit" if len(server.calls) < 70 and call.headers["beside"] > 2 else None
+        number = next(numbers)
+        for first, together in ((0, limited), (12, halved), (72, recovered)):
+            if 0 <= number - first < together.parties:
+                together.wait()
+        return "rate_limit" if number < 12 else None
 
     server.fault = fault
-    results = ask(server.model("chat"), data=patients(200), concurrency=12, retries=0)
-    assert results["execution"][0]["failed"] == 0
-    assert max(call.headers["beside"] for call in server.calls[35:60]) <= 5
-    assert max(call.headers["beside"] for call in server.calls[120:]) >= 9
+    results = ask(server.model("chat"), data=patients(100), concurrency=12, retries=0)
+    assert (results["execution"][0]["failed"], in_flight, recovered.broken) == (0, [6], False)
 
 
 def test_says_when_another_model_replied_and_never_shows_an_unknown_cost_as_zero(server):

@@ -2,7 +2,7 @@ import time
 from collections import Counter
 
 import pytest
-from support import ask, statuses, with_long_notes
+from support import ask, journal, statuses, wait_until, warm_up, with_long_notes
 
 import harness
 
@@ -11,7 +11,14 @@ import harness
 @pytest.mark.parametrize("fault", ["503", "disconnect", "html"])
 def test_an_outage_stops_the_run_and_counts_against_no_case(server, monkeypatch, fault, concurrency):
     monkeypatch.setattr("harness.predicting.retries.FIRST_PAUSE_SECONDS", 0.01)
-    server.fault = lambda call: fault if server.calls.index(call) >= 4 else None
+
+    def go_down(call):
+        if server.calls.index(call) < 4:
+            return None
+        wait_until(lambda: len(journal("SELECT 1 FROM calls WHERE outcome = 'complete'")) == 4)
+        return fault
+
+    server.fault = go_down
     with pytest.raises(harness.Stopped, match="stopped answering"):
         ask(server.model("chat"), concurrency=concurrency)
     server.fault = lambda call: None
@@ -39,14 +46,15 @@ def test_rate_limits_between_answered_calls_do_not_stop_a_long_record(server):
 
 
 def test_each_call_of_a_long_record_gets_the_whole_timeout_and_keeps_its_time_when_reused(server):
-    server.fault = lambda call: time.sleep(0.3)
+    warm_up(server, "chat")
+    server.fault = lambda call: time.sleep(0.7)
     model = server.model("chat", max_input_tokens=1500, prompt="OURS $record $question")
-    first = ask(model, data=with_long_notes(1), timeout=1.5, retries=0)["execution"][0]
+    first = ask(model, data=with_long_notes(1), timeout=4, retries=0)["execution"][0]
     assert (first["failed"], first["calls"] > 5) == (0, True)
     assert "OURS" in server.calls[-1].text
     again = ask(model | {"max_images": 3}, data=with_long_notes(1))["execution"][0]
     assert len(server.calls) == first["calls"]
-    assert again["median_seconds"] >= 0.3 * first["calls"]
+    assert again["median_seconds"] >= 0.7 * first["calls"]
 
 
 def test_a_cache_that_always_expires_is_no_longer_written(server):

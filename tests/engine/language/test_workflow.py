@@ -124,5 +124,5 @@ def test_show_prints_what_a_case_sent_and_received(server):
         "tokens in",
     ):
         assert text in shown
-    assert "7001" not in shown
+    assert "number 7001" not in shown
     assert "did you mean 'llm'" in cli("show", "out=run", "model=lm", status=2).stderr

@@ -12,7 +12,7 @@ import pytest
 from blind_support import command_line, is_running, subclass
 from classes import class_study
 from image_support import picture, with_files
-from support import COMMAND, ROOT, journal, lines, plugin, statuses, study, wait_until
+from support import COMMAND, ROOT, hear_ctrl_c, journal, lines, plugin, statuses, study, wait_until
 
 import harness
 
@@ -87,7 +87,7 @@ def test_a_fault_costs_one_attempt_and_leaves_no_process(fault, kind):
         {fault}
     """
     model = system(body, fit=True, batch=1)
-    results = scored(study(model=model, timeout=3, split={"development": 0.5}, limit=4))
+    results = scored(study(model=model, timeout=6 if kind == "timeout" else 600, split={"development": 0.5}, limit=4))
     assert failures(results) == {}
     faults = journal("SELECT status FROM attempts WHERE status != 'accepted'")
     assert faults == [(kind,)]
@@ -122,13 +122,15 @@ def test_cases_fail_one_by_one_without_a_restart():
 def test_a_program_that_never_starts_is_tried_once():
     results = scored(study(model=system("time.sleep(600)"), timeout=0.5))
     assert set(failures(results).values()) == {"fit_error"}
-    assert "flushed" in results["failures"][0]["first_error"]
+    assert "start step within 0.5 seconds; is the output flushed?" in results["failures"][0]["first_error"]
 
 
 def test_an_interrupt_ends_even_a_program_that_ignores_it():
     body = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(os.getpid(), file=open('pid', 'w'))"
     out = harness.prepare(**study(model=system(f"{body}; time.sleep(600)")))
-    with subprocess.Popen([*COMMAND, "predict", f"out={out}"], stderr=subprocess.DEVNULL) as run:
+    with subprocess.Popen(
+        [*COMMAND, "predict", f"out={out}"], stderr=subprocess.DEVNULL, preexec_fn=hear_ctrl_c
+    ) as run:
         wait_until(lambda: lines("pid"))
         run.send_signal(signal.SIGINT)
     assert run.returncode == 130
@@ -209,8 +211,9 @@ def test_a_call_that_is_junk_fails_its_case_and_not_the_run(call):
 
 def test_a_fit_that_hangs_is_ended_by_the_study_s_limit():
     body = "if message['step'] == 'fit': print(os.getpid(), file=open('pid', 'w'), flush=True); time.sleep(600)"
-    results = scored(study(model=system(body, fit=True), fit_timeout=2, split={"development": 0.5}, limit=1))
+    results = scored(study(model=system(body, fit=True), fit_timeout=6, split={"development": 0.5}, limit=1))
     assert list(failures(results).values()) == ["fit_error"]
+    assert "after the fit_timeout of 6 seconds" in results["failures"][0]["first_error"]
     assert not is_running(lines("pid")[0])
 
 

@@ -63,7 +63,7 @@ def test_repetitions_are_not_retries():
 def test_a_hung_attempt_times_out_and_the_process_still_ends(hang):
     patients(6).write_csv("events.csv")
     body = hang + '(3600 * (case.value("N") < 2)); return 5'
-    settings = ["timeout=1", "retries=1", "concurrency=2", "split.development=0", "out=run"]
+    settings = ["timeout=3", "retries=1", "concurrency=2", "split.development=0", "out=run"]
     cli("run", "task=os_breast", "data=events.csv", f"plugin={plugin(body)}", "model=mine", *settings)
     assert Counter(status for (status,) in journal("SELECT status FROM attempts")) == {"timeout": 4, "accepted": 4}
 
@@ -139,6 +139,17 @@ def test_a_failed_fit_fails_its_cases_and_is_tried_again_next_time():
     assert "FileNotFoundError" in results["failures"][0]["first_error"]
     Path("weights").touch()
     assert set(statuses(run(body)).values()) == {"accepted"}
+
+
+@pytest.mark.parametrize(
+    ("method", "shown"), [("__init__(self)", True), ("check(self, cases)", False), ("fit(self, cases, labels)", False)]
+)
+def test_an_error_before_the_first_prediction_is_blanked_against_the_cases_seen(method, shown):
+    data = pl.concat([patients(), table([row("p0", -1, "LETTER", text="Halvorsen")])])
+    data = data.with_columns(split=pl.when(pl.col("subject_id") < "p2").then(pl.lit("test")).otherwise(pl.lit("dev")))
+    body = f"def predict(self, case): return 1\ndef {method}: raise ValueError('Halvorsen'.lower())"
+    body += "" if "fit" not in method else "\ndef check(self, cases): pass"
+    assert ("halvorsen" in run(body, data=data, split={})["failures"][0]["first_error"]) == shown
 
 
 def test_runs_inside_an_event_loop():

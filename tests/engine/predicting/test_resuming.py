@@ -3,12 +3,11 @@ import shutil
 import signal
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import polars as pl
 import pytest
-from support import COMMAND, cli, journal, lines, patients, plugin, row, study, table, wait_until
+from support import COMMAND, cli, hear_ctrl_c, journal, lines, patients, plugin, row, study, table, wait_until
 
 import harness
 from harness.predicting.local import LocalExecutor
@@ -17,13 +16,15 @@ LOGS = """
 class Options(harness.Options):
     scale: float = 1
     weights: Path | None = None
+numbers = __import__("itertools").count(1)
 def fit(self, cases, labels):
     with open("fits", "a") as log:
         log.write("fit\\n")
 def predict(self, case):
     with open("calls", "a") as log:
         log.write(case.id + "\\n")
-    while Path("hold").exists() and len(Path("calls").read_text().split()) > 20:
+    late = next(self.numbers) > 20
+    while late and Path("hold").exists():
         time.sleep(0.01)
     if Path("stop").exists() and case.value("N") == 5:
         raise harness.Stopped("the quota is used up")
@@ -40,13 +41,12 @@ def words():
 
 @pytest.fixture
 def held(words):
-    """A real process with about 20 predictions done and 4 in flight."""
+    """A real process with 20 predictions done and 4 in flight."""
     Path("hold").touch()
-    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
     with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as process:
         try:
-            wait_until(lambda: len(lines("calls")) > 20)
-            wait_until(lambda: len(lines("calls")) - journal("SELECT count(*) FROM attempts")[0][0] == 4)
+            wait_until(lambda: len(lines("calls")) == 24)
+            assert journal("SELECT count(*) FROM attempts") == [(20,)]
             yield process
         finally:
             process.kill()
