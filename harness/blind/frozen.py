@@ -68,6 +68,11 @@ class Frozen:
         """The digest that was first published."""
         return self.chain.links[0].digest
 
+    @property
+    def release(self) -> str:
+        """The version of the harness that wrote the protocol in force."""
+        return str(self.fixed["protocol"]["packages"]["onco-harness"])
+
     @cached_property
     def exported(self) -> bool:
         """Whether this is a model host's copy."""
@@ -143,7 +148,9 @@ class Frozen:
 
     def require(self, **now: Any) -> None:
         """Refuse unless these terms, and the harness's own code, are those of the protocol."""
-        now["harness"] = terms.engine()
+        if self.fixed["harness"] != terms.engine():
+            how = f"changed: the protocol has the code of onco-harness {self.release}"
+            terms.refuse([terms.Change(("harness",), how)], self.folder.path)
         self.refuse({key: self.fixed[key] for key in now}, now)
 
     def _settings(self, study: Study, tasks: list[Task]) -> terms.Terms:

@@ -91,8 +91,7 @@ def rescore(frozen: Frozen, opened: Opened, record: Record, scoring: Link, progr
     if rescoring.faults:
         libraries = terms.changes(fixed["protocol"]["packages"], versions())
         if since := list(dict.fromkeys([*rescoring.other_code, *map(str, libraries)])):
-            release = fixed["protocol"]["packages"]["onco-harness"]
-            rescoring.faults.append(f"the cause may be that, since the freeze under {release}: {'; '.join(since)}")
+            rescoring.faults.append(f"the cause may be what changed since {frozen.release}: {'; '.join(since)}")
     return rescoring
 
 

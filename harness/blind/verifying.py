@@ -64,7 +64,7 @@ def verify(given: Mapping[str, Any], published: Sequence[str], frozen: Frozen, p
 
 
 def _under_other_code(newer: set[str]) -> str:
-    said = "The harness or a scorer has changed since the freeze, so the results' sentences were not written again."
+    said = "The harness or a scorer has changed since the freeze, so the wording of the results was not compared."
     if added := sorted(name for name in newer if name.partition(".")[0] not in newer - {name}):
         said += f" It now also gives what this folder lacks: {', '.join(added)}."
     return said

@@ -100,6 +100,18 @@ def test_paid_calls_outlive_the_loss_of_their_jobs(server):
     assert again.execution["cost_usd"].to_list() == pytest.approx(first.execution["cost_usd"].to_list())
 
 
+def test_a_disk_that_fills_during_a_model_call_fails_no_case(server, monkeypatch):
+    def full(*_, **__):
+        error = sqlite3.OperationalError("database or disk is full")
+        error.sqlite_errorname = "SQLITE_FULL"
+        raise error
+
+    monkeypatch.setattr("harness.ledger.Ledger.open", full)
+    with pytest.raises(harness.InputError, match="the disk of run is full"):
+        ask(server.model("chat"))
+    assert (journal("SELECT * FROM attempts"), server.calls) == ([], [])
+
+
 def test_other_damaged_or_newer_files_are_named():
     harness.predict(out=harness.prepare(**study(model="random")))
     Path("run/evidence/os_breast/splits.parquet").write_text("junk")

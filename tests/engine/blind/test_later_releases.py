@@ -82,7 +82,7 @@ def test_what_a_later_release_adds_is_named_and_is_no_alteration(released):
     said = harness.verify(out="run", digest=released)["checked"][-1]
     added = ["novel.csv", "novelties", "predictions.csv.seconds", "scores.sd", "scoring.novelty"]
     assert set(added) <= set(said.removesuffix(".").rpartition(": ")[2].split(", "))
-    with pytest.raises(InputError, match="harness changed"):
+    with pytest.raises(InputError, match=r"harness changed: the protocol has the code of onco-harness 0\.2\.0"):
         harness.score(out="run")
 
 
