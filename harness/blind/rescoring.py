@@ -1,7 +1,7 @@
 """Computes a scored folder's results again. Whoever edits them can rewrite the record, but not these.
 
-Under the code that was frozen, everything must agree. A later release may add lists, fields, columns and files, and
-may reword its sentences, but must give the same records with the same values.
+Under the code that was frozen, everything must agree. A later release may add lists, fields, columns and files,
+lengthen a scorer's table and reword its sentences, but must give the same scores, and all else that the folder has.
 """
 
 import math
@@ -33,10 +33,10 @@ _FIRST = {
     "predictions.csv": _ANSWERS,
     "calibration.csv": _ANSWERS,
     "sets.csv": "subject_id set",
-    **dict.fromkeys(["cohorts", "tasks", "metrics", "failures", "summaries", "frontier", "repetitions"], ""),
+    **dict.fromkeys(["cohorts", "tasks", "metrics", "failures", "summaries", "repetitions"], ""),
     **dict.fromkeys(["permutations", "scoring", "spend"], ""),
 }
-"""What the first release with blind studies wrote, so that a folder without it has lost it. Never add to this."""
+"""Every release with blind studies writes these, so a folder that lacks one, or a record of one, has lost it."""
 _REQUIRED = {*_FIRST, *(f"{name}.{key}" for name, keys in _FIRST.items() for key in keys.split())}
 _SENTENCES = {"alarms", "assurances.statement", "metrics.label", "metrics.meaning", "summaries.title"}
 _SENTENCES |= {f"{name}.reason" for name in ("scores", "comparisons", "repetitions")}
@@ -55,7 +55,7 @@ class Rescoring:
         skipped = {"packages", *self._excused(_names(again) - _names(kept)), *(_SENTENCES if self.other_code else ())}
         kept, again = _without(kept, skipped), _without(again, skipped)
         for name in sorted({*kept, *again}):
-            if not _agree(kept.get(name), again.get(name)):
+            if not (_agree(*(both := (kept.get(name), again.get(name)))) or self._only_longer(name, *both)):
                 self.faults.append(f"{RESULTS}: '{name}' is not what the labels and the journal give")
         written, due = (hashes_of(place, set(SCORED) - {RESULTS}) for place in (folder, scratch))
         for name in sorted({*written, *due} - self._excused({*due} - {*written})):
@@ -66,6 +66,13 @@ class Rescoring:
         excused = absent - _REQUIRED if self.other_code else set()
         self.newer |= excused
         return excused
+
+    def _only_longer(self, name: str, kept: Any, again: Any) -> bool:
+        if not (self.other_code and name not in _FIRST and isinstance(kept, list) and isinstance(again, list)):
+            return False
+        if longer := _among(kept, again) or _among(sorted(kept, key=_order), sorted(again, key=_order)):
+            self.newer.add(f"further records in {name}")
+        return longer
 
     def _only_wider(self, written: Path, due: Path) -> bool:
         with suppress(OSError, pl.exceptions.PolarsError):
@@ -113,6 +120,11 @@ def _without(results: dict[str, Any], names: set[str]) -> dict[str, Any]:
 def _order(item: Any) -> str:
     values = [item[key] for key in sorted(item)] if isinstance(item, dict) else []
     return str([f"{value:.6g}" if isinstance(value, float) else value for value in values])
+
+
+def _among(some: list[Any], records: list[Any]) -> bool:
+    rest = iter(records)
+    return all(any(_agree(one, other) for other in rest) for one in some)
 
 
 def _agree(one: Any, other: Any) -> bool:

@@ -37,7 +37,7 @@ def install_a_scorer(monkeypatch):
 
 @pytest.fixture
 def later(monkeypatch):
-    """A release with a further scorer, setting, list, field, column and file, and with other words."""
+    """A release with a further scorer, setting, list, record, field, column and file, and with other words."""
     install_a_scorer(monkeypatch)
     study, score_all = terms.public_study, judging.score_all
     monkeypatch.setattr(terms, "public_study", lambda *given: study(*given) | {"novelty": 1})
@@ -49,6 +49,7 @@ def later(monkeypatch):
         document = folder.read("results.json") | {"novelties": [{"task": "os_breast"}]}
         document["scores"] = [{"sd": 0.1} | score for score in reversed(document["scores"])]
         document["scoring"]["novelty"] = 1
+        document["frontier"].insert(0, document["frontier"][0] | {"model": "unranked"})
         document["assurances"][0]["statement"] = document["metrics"][0]["meaning"] = "In other words."
         folder.write("results.json", document)
         write_csv(results.predictions.with_columns(seconds=1), folder / "predictions.csv")
@@ -81,6 +82,7 @@ def test_it_verifies_reports_and_releases(released):
 def test_what_a_later_release_adds_is_named_and_is_no_alteration(released):
     said = harness.verify(out="run", digest=released)["checked"][-1]
     added = ["novel.csv", "novelties", "predictions.csv.seconds", "scores.sd", "scoring.novelty"]
+    added.append("further records in frontier")
     assert set(added) <= set(said.removesuffix(".").rpartition(": ")[2].split(", "))
     with pytest.raises(InputError, match=r"harness changed: the protocol has the code of onco-harness 0\.2\.0"):
         harness.score(out="run")
@@ -96,7 +98,9 @@ FORGERIES = {
     "every interval deleted": lambda r: [score.pop("low") for score in r["scores"]],
     "an added field": lambda r: [score.update(rank=1) for score in r["scores"]],
     "a deleted list": lambda r: r.pop("failures"),
-    "an emptied list": lambda r: r["auc_curve"].clear(),
+    "an emptied list": lambda r: r["comparisons"].clear(),
+    "an edited curve": lambda r: r["auc_curve"][3].update(auc=0.999),
+    "a point given twice": lambda r: r["auc_curve"].append(r["auc_curve"][-1]),
     "an added list": lambda r: r.update(prizes=[]),
     "an edited assurance": lambda r: r["assurances"][-1].update(enforced=True),
 }
@@ -125,7 +129,7 @@ def test_under_the_frozen_code_nothing_may_be_absent_or_reworded_and_a_further_s
     harness.score(out=harness.predict(out="run"))
     install_a_scorer(monkeypatch)
     assert not any("has changed" in line for line in harness.verify(out="run")["checked"])
-    forge(lambda r: (r.pop("auc_curve"), r["assurances"][0].update(statement="Trust us.")))
+    forge(lambda r: (r.pop("auc_curve"), r["risk_thirds"].pop(), r["assurances"][0].update(statement="Trust us.")))
     with pytest.raises(InputError, match="does not match") as raised:
         harness.verify(out="run")
-    assert [fault.split("'")[1] for fault in raised.value.faults] == ["assurances", "auc_curve"]
+    assert [fault.split("'")[1] for fault in raised.value.faults] == ["assurances", "auc_curve", "risk_thirds"]
