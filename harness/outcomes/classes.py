@@ -31,10 +31,10 @@ class Scores:
 
 def indicators(labels: pl.Series, classes: Sequence[str]) -> NDArray[np.bool_]:
     """Whether each subject has each class. A label is the true classes joined by commas, or null if unknown."""
-    texts = labels.to_list()
-    distinct = {text: position for position, text in enumerate(set(texts))}
-    rows = np.array([[name in (text or "").split(",") for name in classes] for text in distinct], dtype=bool)
-    return rows.reshape(len(distinct), len(classes))[[distinct[text] for text in texts]]
+    texts = labels.cast(pl.String).fill_null("")
+    distinct = texts.unique()
+    rows = np.array([[name in text.split(",") for name in classes] for text in distinct], dtype=bool)
+    return rows.reshape(len(distinct), len(classes))[texts.cast(pl.Enum(distinct)).to_physical().to_numpy()]
 
 
 def spell(labels: pl.Series, classes: Sequence[str]) -> tuple[pl.Series, pl.Series]:
@@ -110,10 +110,12 @@ class Classes(OutcomeKind):
         return {"scores": [min(score, 1.0) for score in scores], "call": call}
 
     def decode(self, accepted: pl.Series) -> pl.Series:
-        answers = accepted.str.json_decode(pl.Struct({"scores": pl.List(pl.Float64), "call": pl.List(pl.String)}))
+        texts = accepted.unique()  # every fold repeats the answers of a model that is not fitted
+        answers = texts.str.json_decode(pl.Struct({"scores": pl.List(pl.Float64), "call": pl.List(pl.String)}))
         scores = [answers.struct["scores"].list.get(position) for position in range(len(self.classes))]
         value = self._value(scores, answers.struct["call"])
-        return pl.select(pl.when(accepted.is_not_null()).then(value).alias(accepted.name)).to_series()
+        decoded = pl.DataFrame({"text": texts, "decoded": value})
+        return accepted.to_frame("text").join(decoded, "text", "left", maintain_order="left")[:, 1].alias(accepted.name)
 
     def combine(self, values: pl.Expr) -> pl.Expr:
         means = [values.struct.field(str(position)).mean() for position in range(2 * len(self.classes))]

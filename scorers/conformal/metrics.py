@@ -1,7 +1,7 @@
 """The false-negative rate of a model's own call, and the rate and size of its conformal sets."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ import harness
 
 from .rule import Bools, Floats
 from .sets import conformal_sets, losses, sizes
+
+if TYPE_CHECKING:
+    from ..tallies import Tally
 
 
 class MeanOverSubjects(harness.Scorer):
@@ -21,13 +24,19 @@ class MeanOverSubjects(harness.Scorer):
         raise NotImplementedError
 
     def score(self, counts: NDArray[np.int32]) -> Floats:
-        total, subjects = (counts @ self._terms).T
-        return np.asarray(total / subjects)
+        values, tally = self._levels
+        subjects = tally.run(counts)
+        return np.asarray(values @ subjects / subjects.sum(axis=0))
 
     @cached_property
-    def _terms(self) -> Floats:
-        values = self.per_subject()
-        return np.column_stack([np.nan_to_num(values), ~np.isnan(values)])
+    def _levels(self) -> "tuple[Floats, Tally]":
+        """The few values that a loss or a size takes, and who has each."""
+        from ..tallies import Tally
+
+        each = self.per_subject()
+        who = np.flatnonzero(~np.isnan(each))
+        values, level = np.unique(each[who], return_inverse=True)
+        return values, Tally(((who, level), values.shape), np.ones(len(each)))
 
 
 class Fnr(MeanOverSubjects):
