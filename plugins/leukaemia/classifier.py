@@ -1,7 +1,5 @@
 """What the three published classifiers share: three ways to their answers, and the checks before a run."""
 
-import os
-import shutil
 import subprocess
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -133,12 +131,17 @@ class Classifier(harness.Command):
         return to_answer(sheet.row(0, named=True), self.task.classes)
 
 
-@cache
 def locate(folder: Path, program: str, *arguments: str) -> Path | None:
     """The folder that a program prints when asked where a package is installed."""
-    found = shutil.which(folder / program if os.sep in program else program)
-    if found is None:
+    try:
+        return _locate(folder, program, *arguments)
+    except OSError:
         return None
-    done = subprocess.run([found, *arguments], input="", capture_output=True, text=True, cwd=folder, check=False)
-    path = Path(done.stdout.strip().rpartition("\n")[2])
-    return path if path.is_absolute() and path.is_dir() else None
+
+
+@cache  # keeps no failure: the package may be installed before this process runs the study again
+def _locate(folder: Path, program: str, *arguments: str) -> Path:
+    done = subprocess.run([program, *arguments], input="", capture_output=True, text=True, cwd=folder, check=False)
+    if not ((path := Path(done.stdout.strip().rpartition("\n")[2])).is_absolute() and path.is_dir()):
+        raise FileNotFoundError
+    return path

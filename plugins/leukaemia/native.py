@@ -11,7 +11,7 @@ import harness
 from harness import tables
 
 from .sheets import make_sheet, read_scores
-from .subtypes import Names, is_family
+from .subtypes import Names
 
 Scores = dict[str, pl.Series]
 
@@ -19,7 +19,7 @@ Scores = dict[str, pl.Series]
 def _scores(table: tables.Table, names: Names, pattern: str) -> Scores:
     """From the columns that fit `pattern`, whose group is the subtype."""
     found = {column: re.fullmatch(pattern, column.strip(), re.IGNORECASE) for column in table.frame.columns}
-    return read_scores(table, {column: fit[1] for column, fit in found.items() if fit and not is_family(fit[1])}, names)
+    return read_scores(table, {column: fit[1] for column, fit in found.items() if fit}, names)
 
 
 def _allium(table: tables.Table, names: Names) -> Scores:

@@ -1,6 +1,7 @@
 """Scores that a classifier gave elsewhere, as a cohort."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +14,7 @@ from ..sources.samples import sample_events
 from .labels import UNLABELLED, Labelled, Labels
 from .native import FORMATS
 from .sheets import CALL, MAX_CLASSES, NO_CALL, SCORE, classes_of, make_sheet, read_scores
-from .subtypes import DIAGNOSIS, LABEL, Names, is_family
+from .subtypes import DIAGNOSIS, LABEL, Names
 
 _DESCRIBING = ("dataset", "predicted_class", "known_class")
 
@@ -23,7 +24,7 @@ class ScoreTable(harness.Source):
 
     class Options(Labelled):
         file: Path | None = None
-        """The table, if it has only ids and scores and so is not recognised by its path."""
+        """The table, if it has only ids and scores and is not recognised by its path."""
         facts: tables.Many[str] = []
         """Columns of numbers that are not scores, such as age."""
 
@@ -31,7 +32,8 @@ class ScoreTable(harness.Source):
 
     @classmethod
     def claims(cls, path: Path) -> bool:
-        return any(headers.has_columns(path, name) for name in _DESCRIBING[1:]) or _tool(path) is not None
+        described = any(headers.has_columns(path, name) for name in _DESCRIBING[1:])
+        return described or _tool(path) is not None or _only_subtypes(path)
 
     def load(self) -> harness.Dataset:
         path = self.path or self.options.file
@@ -56,6 +58,17 @@ def _tool(path: Path) -> str | None:
     return next((tool for tool, format in FORMATS.items() if headers.has_columns(path, *format.columns)), None)
 
 
+def _only_subtypes(path: Path) -> bool:
+    """New samples may come with neither a true class nor a call. A few subtypes prove nothing: HLF is also a gene."""
+    names = Names()
+    for row in headers.first_rows(path)[0] if path.suffix.lower() in tables.TEXT else ():
+        others = (cell for cell in row if cell.strip() and cell not in names and not names.is_family(cell))
+        keys = {tables.column_key(cell) for cell in islice(others, 3)}
+        if keys - {"dataset"} == {"id"} and sum(cell in names for cell in row) > 1:
+            return True
+    return False
+
+
 def read_score_table(
     path: Path, added: Mapping[str, str], facts: Sequence[str] = ()
 ) -> tuple[pl.DataFrame, pl.DataFrame, Names]:
@@ -66,14 +79,14 @@ def read_score_table(
         raise harness.InputError(f"{path}: a score table may have at most {MAX_CLASSES:,} classes")
     names = Names(added)
     worded = [c for c in others if c not in names and not tables.numbers(table, c, lenient=True).is_finite().any()]
-    columns = {column: column.strip() for column in others if column not in worded and not is_family(column)}
+    columns = {column: column.strip() for column in others if column not in worded}
     for column in columns:
         if "," in column or "_duplicated_" in column:
             cause = "holds a comma" if "," in column else "appears twice"
             raise harness.InputError(f"{path}: the column {column.partition('_duplicated_')[0]!r} {cause}")
     if 2 * sum(column in names for column in columns) <= len(columns) and not _has_subtypes(table, names):
         names = Names(added, own=columns.values())
-    if strange := [column for column in columns if column not in names]:
+    if strange := [column for column in columns if column not in names and not names.is_family(column)]:
         names.common(strange[0], f"{path}, header", ". A column of other numbers goes in data.facts")
     scores = read_scores(table, columns, names)
     calls = names.lists(table, "predicted_class") if "predicted_class" in table else None

@@ -25,7 +25,7 @@ class GivenScores(harness.Predictor):
     def check(self, cases: harness.Cases) -> None:
         tools = tools_in(cases)
         if not tools:
-            raise harness.InputError("the model scores needs a score table as its data, as in data=scores.csv")
+            raise harness.InputError("no sample has scores; it needs a score table as its data, as in data=scores.csv")
         if len(tools) > 1:
             raise harness.InputError(f"the data hold the scores of several tools; give model={','.join(tools)}")
 

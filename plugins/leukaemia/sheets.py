@@ -26,7 +26,7 @@ def read_scores(table: tables.Table, columns: Mapping[str, str], names: Names) -
     """By common name, the scores in `columns`, which maps each column to the subtype as it spells it."""
     scores = {}
     for column, spelling in columns.items():
-        if (name := names.common(spelling, f"{table.name}, header")) is None:
+        if names.is_family(spelling) or (name := names.common(spelling, f"{table.name}, header")) is None:
             continue
         if name in scores:
             raise harness.InputError(f"{table.name}: two columns hold the scores of {name}")

@@ -24,10 +24,6 @@ def _key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def is_family(name: str) -> bool:
-    return _key(name) in map(_key, _listed()["families"])
-
-
 class Names:
     """Turns spellings into common names. Nothing is matched loosely: low hyperdiploid is not low hypodiploid."""
 
@@ -44,6 +40,10 @@ class Names:
 
     def __contains__(self, name: str) -> bool:
         return _key(name) in self._common
+
+    def is_family(self, name: str) -> bool:
+        """Whether it stands for several subtypes. B-ALL does, unless it has been made a class itself."""
+        return name not in self and _key(name) in map(_key, _listed()["families"])
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -3,17 +3,21 @@
 Each `installation` is the tool's code and model. It is hashed, so that an upgrade never gets stale answers.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, computed_field
+from pydantic import AfterValidator, Field, computed_field
 
 from . import checks
 from .classifier import Classifier, locate
 
 _HERE = Path(__file__).parent
 _FIND_ALLSORTS = "import importlib.util as u; print(*u.find_spec('ALLSorts').submodule_search_locations)"
+
+Program = Annotated[str, AfterValidator(os.path.expanduser)]
+"""A name on the PATH, or a path. No shell reads it, so `~` is expanded here."""
 
 
 class Allium(Classifier):
@@ -22,7 +26,7 @@ class Allium(Classifier):
     class Options(Classifier.Options):
         checkout: Path | None = Field(default=None, exclude=True)
         """A copy of its repository, which holds the models."""
-        python: str = Field(default="python", exclude=True)
+        python: Program = Field(default="python", exclude=True)
         """The Python of its environment."""
         version: Literal["v1", "v2", "v3"] = "v3"
         """Which of its published models."""
@@ -53,7 +57,7 @@ class Allsorts(Classifier):
     """The ALLSorts classifier of leukaemia subtypes: your installation, or its probabilities.csv."""
 
     class Options(Classifier.Options):
-        python: str | None = Field(default=None, exclude=True)
+        python: Program | None = Field(default=None, exclude=True)
         """The Python of its environment."""
         max_missing: float = Field(default=0, ge=0, lt=1)
         """The share of its genes that may be absent. They are given counts of 0."""
@@ -79,7 +83,7 @@ class Allcatchr(Classifier):
     """The ALLCatchR classifier of leukaemia subtypes: your installation, or its predictions.tsv."""
 
     class Options(Classifier.Options):
-        rscript: str | None = Field(default=None, exclude=True)
+        rscript: Program | None = Field(default=None, exclude=True)
         """The Rscript that has the package."""
         max_missing: float = Field(default=0.1, ge=0, lt=1)
         """The share of its genes that may be absent. It fills them in, however many they are."""

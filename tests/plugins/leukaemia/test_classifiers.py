@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import leukaemia_support as stand_in
@@ -34,6 +35,23 @@ def test_allium_runs_and_runs_again_only_when_it_changes():
 @pytest.mark.parametrize("recent", [False, True])
 def test_allsorts_runs(monkeypatch, recent):
     assert_shares(run(cohort(counts(), SYMBOLS), stand_in.allsorts(monkeypatch, recent)), "allsorts", counts())
+
+
+def test_a_program_may_be_named_from_the_home_folder(monkeypatch):
+    program = Path(stand_in.allsorts(monkeypatch)["python"])
+    monkeypatch.setenv("HOME", str(program.parent))
+    results = run(cohort(counts(), SYMBOLS), {"use": "allsorts", "python": f"~/{program.name}"})
+    assert accuracy(results, "allsorts") == 1
+
+
+def test_a_tool_that_is_installed_after_a_failed_run_is_still_hashed(monkeypatch):
+    data = cohort(counts(), SYMBOLS)
+    with pytest.raises(harness.InputError, match="ALLSorts did not start"):
+        run(data, {"use": "allsorts", "python": sys.executable})
+    assert accuracy(run(data, model := stand_in.allsorts(monkeypatch)), "allsorts") == 1
+    code = Path("site/ALLSorts/common.py")
+    code.write_text(code.read_text().replace("idxmax", "idxmin"))
+    assert accuracy(run(data, model), "allsorts") == 0
 
 
 def test_allsorts_gets_zeros_for_missing_genes_only_on_request(monkeypatch):

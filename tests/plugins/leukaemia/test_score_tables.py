@@ -14,6 +14,7 @@ from support import ROOT
 import harness
 from harness_plugins.leukaemia import allcop
 from harness_plugins.leukaemia.native import FORMATS
+from harness_plugins.leukaemia.score_table import ScoreTable
 from harness_plugins.leukaemia.subtypes import Names, _listed
 
 SHARED = ROOT.parent / "shared/data/leukemia/allcop"
@@ -73,6 +74,19 @@ def test_a_table_may_have_classes_of_its_own_and_no_calls():
 def test_a_bad_table_is_refused(old, new, message):
     with pytest.raises(harness.InputError, match=message):
         run(write("t.csv", TABLE.replace(old, new)), "scores")
+
+
+@pytest.mark.parametrize("names", [{}, {"B-ALL": "B-ALL"}])
+def test_a_familys_name_can_be_a_class_of_its_own(names):
+    write("t.csv", "id,known_class,B-ALL,T-ALL\na,B-ALL,0.9,0.1\nb,T-ALL,0.3,0.7\n")
+    rows = answers(run({"use": "t.csv", "names": names}, "scores"))
+    assert [(rows[id]["call"], rows[id]["score:B-ALL"]) for id in "ab"] == [("B-ALL", 0.9), ("T-ALL", 0.3)]
+
+
+def test_a_table_of_nothing_but_subtypes_scores_is_recognised():
+    write("t.csv", "ID;B-ALL;Ph;DUX4\n" + "".join(f"s{n};1;0.9;0.1\n" for n in range(60)))
+    assert set(run("t.csv", "scores").predictions["call"]) == {"BCR::ABL1"}
+    assert not ScoreTable.claims(Path(write("genes.csv", "id,HLF,DUX4,CD19\na,1,0,1\n")))
 
 
 def test_other_numbers_beside_a_few_subtypes_are_not_taken_for_classes():
