@@ -92,11 +92,13 @@ def _check_alike(development: Cases, new: Cases, subject_ids: pl.Series, data: s
         if absent.mean() > MOST_ABSENT:
             raise InputError(f"{lack}, such as {codes[absent.argmax()]}")
         log.warning("%s, such as %s.", lack, codes[absent.argmax()])
+    bare, most = np.isnan(values).mean(axis=1) > 0.5, "most of the measurements that the model was fitted on"
     if len(codes) < MANY_CODES:
+        if bare.any():
+            log.warning("%s of the samples lack %s, so their sets say little.", f"{bare.sum():,}", most)
         return
-    if (bare := np.isnan(values).mean(axis=1) > 0.5).any():
-        subject = subject_ids.filter(bare).sort()[0]
-        raise InputError(f"{data}: sample {subject!r} lacks most of the measurements that the model was fitted on")
+    if bare.any():
+        raise InputError(f"{data}: sample {subject_ids.filter(bare).sort()[0]!r} lacks {most}")
     outside = ((values < known.min(axis=0)) | (values > known.max(axis=0))).sum() / (~np.isnan(values)).sum()
     # Of exchangeable samples' values, 2 in n + 1 fall outside the range of n others.
     if outside > 0.5 + 2 / (len(known) + 1):

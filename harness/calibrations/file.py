@@ -3,7 +3,7 @@
 import json
 import logging
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -14,13 +14,15 @@ from ..study import Share
 
 log = logging.getLogger("harness")
 
+FORMAT = 1
+"""Laboratories keep these files for years: raise it with any change that an older release would misread."""
 MAX_BYTES = 1_000_000
 STUDY_KEYS = ("images", "lines", "audit", "repetitions", "seed")
 """With the evidence condition: the settings that can change a model's scores."""
 
 
 class Calibration(Options):
-    calibration_format: Literal[1]
+    calibration_format: int = Field(default=FORMAT, ge=1)
     alpha: Share
     rule: str
     thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]]
@@ -60,26 +62,28 @@ class Calibration(Options):
 
 
 def read_calibration(path: Path) -> Calibration:
+    if (values := _read(path)) is None:
+        raise InputError(f"{path} is no calibration; 'harness calibrate' writes one")
+    if (format := values["calibration_format"]) > FORMAT:
+        raise InputError(f"{path} has the newer format {format}, and this release reads {FORMAT}; upgrade onco-harness")
+    return validate(Calibration, values, str(path))
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    """What the file holds, if it is a calibration in any format."""
     try:
         with path.open("rb") as file:
             values = json.loads(file.read(MAX_BYTES))
     except OSError as error:
         raise InputError(f"the calibration {path} cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError):
-        values = None
-    if not isinstance(values, dict) or "calibration_format" not in values:
-        raise InputError(f"{path} is no calibration; 'harness calibrate' writes one")
-    if values["calibration_format"] != 1:
-        raise InputError(f"{path} has a newer format; upgrade onco-harness to apply it")
-    return validate(Calibration, values, str(path))
+        return None
+    return values if isinstance(values, dict) and isinstance(values.get("calibration_format"), int) else None
 
 
 def write_calibration(calibration: Calibration, path: Path) -> None:
-    if path.exists():
-        try:
-            read_calibration(path)
-        except InputError:
-            raise InputError(f"to: {path} is no calibration, and would be overwritten") from None
+    if path.exists() and (path.is_dir() or _read(path) is None):
+        raise InputError(f"to: {path} is no calibration, and would be overwritten")
     try:
         with replacing(path) as draft:
             draft.write_text(calibration.model_dump_json(indent=1) + "\n", encoding="utf-8")

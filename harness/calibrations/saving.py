@@ -80,7 +80,6 @@ def _from_run(folder: RunFolder, choice: Choice, to: Path) -> Calibration:
     evidence = TaskEvidence(folder / EVIDENCE / task.name)
     attached = None if entry["fitted"] else attached_to(evidence, spec)
     return Calibration(
-        calibration_format=1,
         alpha=tags["alpha"],
         rule=tags["rule"],
         thresholds={record["class"]: record["threshold"] for record in records},

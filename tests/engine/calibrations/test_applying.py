@@ -186,6 +186,14 @@ def test_a_fitted_model_is_fitted_again_on_the_same_samples():
     assert apply(samples(60, strangers)).equals(sets)
 
 
+def test_a_sample_without_its_few_measurements_is_warned_of(old, caplog):
+    scored(model={"use": "forest", "trees": 5})
+    calibrate()
+    old.with_columns(pl.when(pl.int_range(pl.len()) > 1).then(pl.col(CLASSES))).write_csv("new.csv")
+    apply("new.csv")
+    assert "2 of the samples lack most of the measurements" in caplog.text
+
+
 def test_an_edited_plugin_is_refused():
     typed()
     calibrate(model="cut")
@@ -269,7 +277,8 @@ def test_a_matrix_with_other_genes_or_on_another_scale_is_refused():
 def test_an_altered_file_is_refused(old):
     saved = calibrate().model_dump()
     for change, message in (
-        ({"calibration_format": 2}, "newer format"),
+        ({"calibration_format": 2, "later": 1}, "newer format 2, and this release reads 1; upgrade"),
+        ({"calibration_format": "one"}, "is no calibration"),
         ({"thresholds": {"A": 0.5, "B": 7}}, "thresholds.B"),
         ({"study": {"plugin": "other.py"}}, "'plugin' does not belong"),
         ({"task": {}}, "lab.json: task"),
