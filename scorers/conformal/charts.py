@@ -5,7 +5,7 @@ from typing import Any
 Spec = dict[str, Any]
 Rows = list[dict[str, Any]]
 
-_BLUE, _ORANGE, _GREY, _PALE, _INK = "#0b5cad", "#d9730d", "#8a939c", "#c9d8ea", "#1c2530"
+_BLUE, _ORANGE, _GREY, _PALE, _INK = "#0b5cad", "#d55e00", "#8a939c", "#c9d8ea", "#1c2530"
 _ALPHA = {"field": "alpha", "type": "quantitative", "title": "Alpha", "axis": {"format": ".2~f", "tickCount": 6}}
 _PERCENT = {"format": ".0%", "tickCount": 6}
 _SLANTED = {"labelAngle": -45}

@@ -42,7 +42,8 @@ def leave_one_cohort_out(pool: Pool, alphas: list[float]) -> list[dict[str, Any]
     """Each of the largest cohorts, tested under a calibration on all the other subjects."""
     if pool.cohorts is None or pool.cohorts.n_unique() < 2:
         return []
-    names = pool.cohorts.drop_nulls().sort().rename("name").value_counts(sort=True)["name"].head(MOST_COHORTS)
+    sizes = pool.cohorts.drop_nulls().rename("name").value_counts()
+    names = sizes.sort("count", "name", descending=[True, False])["name"].head(MOST_COHORTS)
     true_scores, records = pool.scores[pool.truth], []
     for name in names:
         tested = pool.cohorts.eq_missing(name).to_numpy()

@@ -13,7 +13,7 @@ from score_tables import CLASSES, allium_table, kth_true_score, score_table, sco
 from support import ROOT, cli, plugin
 
 from harness_scorers.conformal import Conformal
-from harness_scorers.conformal.pool import BROKEN, judge
+from harness_scorers.conformal.pool import BROKEN, Pool, judge, leave_one_cohort_out
 from harness_scorers.conformal.rule import thresholds
 
 SINGLE = pl.col("known_class").is_in(CLASSES)
@@ -150,6 +150,12 @@ def test_only_an_unlike_cohort_raises_the_alarm(weak):
     )
     assert checks.filter(verdict=BROKEN)["cohort"].to_list() == ([weak] if weak else [])
     assert ("does not transfer" in figures(results)["transfer"].alarm) == bool(weak)
+
+
+def test_cohorts_of_one_size_are_checked_in_the_order_of_their_names():
+    names, truth = [f"plate {n:02}" for n in range(60)], np.tile([True, False], (300, 1))
+    checks = leave_one_cohort_out(Pool(truth * 0.9, truth, truth, pl.Series(names[::-1] * 5)), [0.1])
+    assert [check["cohort"] for check in checks] == names[:50]
 
 
 def test_the_transfer_check_keeps_its_level():
