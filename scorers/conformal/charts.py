@@ -132,7 +132,8 @@ def _heat_map(rows: Rows, x: Spec, y: Spec, number: str, top: float) -> Spec:
 def _panels(rows: Rows, *layers: Spec, width: int = 300, height: int = 240) -> Spec:
     facet = {"field": "model", "type": "nominal", "title": None, "header": {"labelFontSize": 12, "labelPadding": 16}}
     panel = {"layer": list(layers), "width": width, "height": height}
-    return {"data": {"values": rows}, "facet": facet, "columns": 2 if width < 400 else 1, "spec": panel}
+    layout = {"columns": 2 if width < 400 else 1, "resolve": {"axis": {"x": "independent"}}}
+    return {"data": {"values": rows}, "facet": facet, "spec": panel, **layout}
 
 
 def _only(rows: Rows, *fields: str) -> Rows:

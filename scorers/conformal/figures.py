@@ -1,13 +1,13 @@
 """The report's conformal figures, from the tables of every model."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import harness
 
-from . import charts
+from . import alarms, charts
 from .charts import Rows
-from .pool import BROKEN, LEVEL, breach
+from .pool import LEVEL
 from .rule import fewest_subjects
 from .sets import OVERALL, PER_CLASS
 from .tables import CALL, COMPLEMENT, HALF
@@ -40,8 +40,9 @@ class Figures:
         figures = [self._sets(), self._transfer(), *self._sweeps(), self._by_class(), self._thresholds()]
         return [figure for figure in [*figures, *self._scores(), *self._members()] if figure.chart or figure.table]
 
-    def _rows(self, table: str, **fields: Any) -> Rows:
-        return [row for row in _having(self.records.get(table, []), **fields) if row["model"] in self.models]
+    def _rows(self, table: str, models: Container[str] | None = None, **fields: Any) -> Rows:
+        shown = self.models if models is None else models
+        return [row for row in _having(self.records.get(table, []), **fields) if row["model"] in shown]
 
     def _figure(self, name: str, title: str, caption: str, **parts: Any) -> harness.Figure:
         if len(parts.get("table", [])) > MOST_ROWS:
@@ -71,18 +72,7 @@ class Figures:
             "patients so that on average at most alpha of the true classes are missed (the FNR). "
             "A failed case counts as a miss, and as the full set."
         )
-        return self._figure("sets", "Prediction sets", caption, table=table, alarm=self._no_threshold())
-
-    def _no_threshold(self) -> str:
-        rows = _having(self.records["set_thresholds"], rule=OVERALL, always_included=True)
-        if not rows:
-            return ""
-        row = max(rows, key=lambda row: row["alpha"])
-        cause = f"too many of its {row['calibration']:,} calibration patients failed or scored 0 for a true class"
-        if row["calibration"] < (needed := fewest_subjects(row["alpha"])):
-            cause = f"that takes {needed:,} calibration patients, and there are {row['calibration']:,}"
-        some = "the sets of some folds hold" if row["fold"] is not None else "every set holds"
-        return f"{row['model']} has no threshold at alpha {row['alpha']:g}, so {some} every class: {cause}."
+        return self._figure("sets", "Prediction sets", caption, table=table, alarm=alarms.no_threshold(self.records))
 
     def _transfer(self) -> harness.Figure:
         table = [
@@ -97,21 +87,8 @@ class Figures:
             "tested under a calibration on all the others. p is the chance of so many misses if they were "
             f"exchangeable; below {LEVEL:g}, divided among the cohorts, the guarantee does not transfer."
         )
-        return self._figure("transfer", "Does the guarantee transfer?", caption, table=table, alarm=self._broken())
-
-    def _broken(self) -> str:
-        """Each model and cohort's clearest breach, the study's own split first."""
-        rows = _having(self.records.get("conformal_transfer", []), verdict=BROKEN)
-        clearest: dict[tuple[str, str | None], str] = {}
-        for row in sorted(rows, key=lambda row: (row["cohort"] is not None, row["p_value"])):
-            clearest.setdefault((row["model"], row["cohort"]), f"{row['model']} {breach(row)}")
-        if not (breaches := list(clearest.values())):
-            return ""
-        more = f"; and {len(breaches) - 3} more" if len(breaches) > 3 else ""
-        return (
-            f"The conformal guarantee does not transfer between these cohorts: {'; '.join(breaches[:3])}{more}. "
-            "Chance does not explain that. Calibrate on patients from the place where the sets will be used."
-        )
+        alarm = alarms.no_transfer(self.records)
+        return self._figure("transfer", "Does the guarantee transfer?", caption, table=table, alarm=alarm)
 
     def _sweeps(self) -> list[harness.Figure]:
         if not (splits := self._rows("conformal_splits")):
@@ -186,14 +163,17 @@ class Figures:
         ]
 
     def _members(self) -> list[harness.Figure]:
+        """Without the models whose every set holds every class."""
+        cuts = self._rows("set_thresholds", rule=OVERALL, alpha=self.alpha, always_included=False)
+        models = {row["model"] for row in cuts}
         panels: dict[str, Rows] = {}
-        for row in self._rows("conformal_members", alpha=self.alpha):
+        for row in self._rows("conformal_members", models, alpha=self.alpha):
             panels.setdefault(f"{row['model']}, {self.groups[row['group']]} patients", []).append(row)
         at, figures = f"at alpha {self.alpha:g}", []
         if panels:
             caption = "The commonest sets: dots are a set's classes, and the bar counts the patients who got it."
             figures.append(self._figure("members", f"Set membership {at}", caption, chart=charts.membership(panels)))
-        if pairs := self._rows("conformal_pairs", alpha=self.alpha, group="all"):
+        if pairs := self._rows("conformal_pairs", models, alpha=self.alpha, group="all"):
             caption = f"How many {self.groups['all']} patients' sets hold both classes."
             figures.append(self._figure("pairs", f"Co-occurrence {at}", caption, chart=charts.co_occurrence(pairs)))
         return figures

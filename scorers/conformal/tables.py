@@ -133,7 +133,7 @@ class Tables:
             record = {"alpha": alpha, "splits": splits.count, "calibration": splits.calibrated, "tested": splits.tested}
             record |= {"threshold": splits.thresholds(alpha).mean(), "fnr_low": low, "fnr_high": high}
             records.append(record | _summary(missed, size))
-        best = max(records, key=lambda record: record["single"])
+        best = max(records, key=lambda record: record["single"]) if any(r["single"] for r in records) else None
         call_fnr = 1 - self.pool.calls[self.pool.truth].mean()
         return [record | {"call_fnr": call_fnr, "most_single": record is best} for record in records]
 

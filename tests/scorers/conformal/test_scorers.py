@@ -126,6 +126,19 @@ def test_an_alpha_out_of_reach_gives_full_sets_and_an_alarm(alpha, below, cause)
     assert cause in figures(results)["sets"].alarm
 
 
+def test_the_alarm_names_every_model_without_a_threshold_and_a_class_that_is_never_scored():
+    score_table().with_columns(C=0.0).write_csv("scores.csv")
+    made = figures(scored(model=["random", "scores", {"use": "scores", "name": "twin"}], split={"folds": 2}))
+    assert made["sets"].alarm.startswith("scores, twin have no threshold at alpha 0.1, so every set holds every class")
+    assert made["sets"].alarm.endswith("as all those of C did.")
+    assert {row["model"] for row in made["pairs"].chart["data"]["values"]} == {"random"}
+
+
+def test_no_alpha_is_marked_best_if_none_gives_a_single_class():
+    score_table().with_columns(A=0.0, B=0.0).write_csv("scores.csv")
+    assert not scored().table("conformal_splits")["most_single"].any()
+
+
 def test_each_fold_is_served_by_its_own_calibration():
     table, results = score_table(), scored(split={"folds": 3})
     folds = table.join(results.predictions.select("fold", id="subject_id"), on="id")
