@@ -34,7 +34,7 @@ def indicators(labels: pl.Series, classes: Sequence[str]) -> NDArray[np.bool_]:
     texts = labels.cast(pl.String).fill_null("")
     distinct = texts.unique()
     rows = np.array([[name in text.split(",") for name in classes] for text in distinct], dtype=bool)
-    return rows.reshape(len(distinct), len(classes))[texts.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+    return rows.reshape(len(distinct), len(classes)).take(texts.cast(pl.Enum(distinct)).to_physical(), axis=0)
 
 
 def spell(labels: pl.Series, classes: Sequence[str]) -> tuple[pl.Series, pl.Series]:
