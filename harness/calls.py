@@ -15,9 +15,20 @@ from .turn import TURN
 
 T = TypeVar("T")
 
+SECONDS_TO_CLEAN_UP = 6
+"""After Ctrl-C: long enough to kill an outside program that ignores both the end of its input and SIGTERM."""
+
 
 class PluginExit(Exception):
     """Stands for a `BaseException` from a plugin, such as `sys.exit()`, which must not end the run."""
+
+
+class OwnFailure(Failure):
+    """A failure in the engine's own words. They hold no patient text, so blanking would only garble them."""
+
+
+class Overdue(OwnFailure):
+    """A call has passed its deadline."""
 
 
 class Caller:
@@ -53,7 +64,7 @@ class Caller:
             due = deadline.when() if inspect.iscoroutinefunction(function) else None
             if due is None or asyncio.get_running_loop().time() <= due:
                 return result
-        raise Failure("timeout", f"no answer within {timeout:g} seconds")
+        raise Overdue("timeout", f"no answer within {timeout:g} seconds")
 
     async def call_many(self, function: Callable[..., Any], cases: Sized, *, timeout: float | None) -> list[Any]:
         answers = await self.call(function, cases, timeout=timeout)
@@ -144,6 +155,6 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     except KeyboardInterrupt:
         with suppress(RuntimeError, TimeoutError):
             loop.call_soon_threadsafe(task.cancel)
-            finished.result(timeout=2)
+            finished.result(timeout=SECONDS_TO_CLEAN_UP)
         raise
     return task.result()

@@ -5,7 +5,7 @@ from typing import Any
 Spec = dict[str, Any]
 Rows = list[dict[str, Any]]
 
-_BLUE, _ORANGE, _GREY, _PALE, _INK = "#0b5cad", "#d9730d", "#8a939c", "#c9d8ea", "#1c2530"
+_BLUE, _ORANGE, _GREY, _PALE, _INK = "#0b5cad", "#d55e00", "#8a939c", "#c9d8ea", "#1c2530"
 _ALPHA = {"field": "alpha", "type": "quantitative", "title": "Alpha", "axis": {"format": ".2~f", "tickCount": 6}}
 _PERCENT = {"format": ".0%", "tickCount": 6}
 _SLANTED = {"labelAngle": -45}
@@ -132,7 +132,8 @@ def _heat_map(rows: Rows, x: Spec, y: Spec, number: str, top: float) -> Spec:
 def _panels(rows: Rows, *layers: Spec, width: int = 300, height: int = 240) -> Spec:
     facet = {"field": "model", "type": "nominal", "title": None, "header": {"labelFontSize": 12, "labelPadding": 16}}
     panel = {"layer": list(layers), "width": width, "height": height}
-    return {"data": {"values": rows}, "facet": facet, "columns": 2 if width < 400 else 1, "spec": panel}
+    layout = {"columns": 2 if width < 400 else 1, "resolve": {"axis": {"x": "independent"}}}
+    return {"data": {"values": rows}, "facet": facet, "spec": panel, **layout}
 
 
 def _only(rows: Rows, *fields: str) -> Rows:
