@@ -148,7 +148,7 @@ def digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
 def _as_words(column: pl.Series) -> NDArray[np.uint64]:
     """Each cell's hash, or 0 where it is empty. A text is hashed once, however often it occurs."""
     if isinstance(column.dtype, pl.Enum):
-        return _hash_texts(column.dtype.categories)[column.to_physical().to_numpy()]
+        return _hash_texts(column.dtype.categories).take(column.to_physical().to_numpy())
     words, filled = np.zeros(len(column), dtype="<u8"), column.drop_nulls()
     distinct = filled.unique()
     hashed = filled.replace_strict(distinct, pl.Series(_hash_texts(distinct)), return_dtype=pl.UInt64)

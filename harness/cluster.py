@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import pickle
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -29,9 +30,11 @@ log = logging.getLogger("harness")
 
 SECONDS_TO_JOIN = 10
 SECONDS_BETWEEN_LOOKS = 5
+SECONDS_TO_RESTART = 120
 _LOCAL = {
     "distributed.worker.multiprocessing-method": "loky",  # `spawn` would run the user's script again in each worker
     "distributed.worker.daemon": False,  # so that a worker may start processes of its own
+    "distributed.deploy.lost-worker-timeout": "365d",  # by default, one that takes 15 s to start again is closed
 }
 # Ctrl-C reaches the workers too, and each would print a traceback. The run closes them itself.
 _IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, lambda *_: None)"
@@ -58,7 +61,7 @@ class Cluster:
     def __init__(self, client: Client, folder: Path, plugins: Callable[[], Registry]) -> None:
         self.client = client
         self.setting = Setting(uuid4().hex, version("onco-harness"), folder.absolute(), pickle.dumps(plugins))
-        self._waiting = False
+        self._empty_since: float | None = None
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """Have a worker call it, and wait."""
@@ -76,19 +79,26 @@ class Cluster:
         return value
 
     def look_for_workers(self) -> None:
-        """Say so, once, when none is left: the run would seem to hang."""
-        empty = not self.client.nthreads()
-        waited, self._waiting = self._waiting, empty
-        if empty and not waited:
+        """Say so, once, when none is left: the run would seem to hang. Nobody can add one to the run's own cluster."""
+        since = self._empty_since
+        if self.client.nthreads():
+            self._empty_since = None
+        elif since is None:
+            self._empty_since = time.monotonic()
             log.warning("The scheduler has no worker. The run waits for one.")
+        elif self.client.cluster and time.monotonic() - since > SECONDS_TO_RESTART:
+            raise Halt("the workers have died, and none has started again")
 
     def _result(self, future: Future[Any]) -> Any:
-        while True:
-            try:
-                return future.result(timeout=SECONDS_BETWEEN_LOOKS)
-            except TimeoutError:
-                with suppress(OSError, RuntimeError, AttributeError):  # the result tells of a lost scheduler
-                    self.look_for_workers()
+        try:
+            while True:
+                try:
+                    return future.result(timeout=SECONDS_BETWEEN_LOOKS)
+                except TimeoutError:
+                    with suppress(OSError, RuntimeError, AttributeError):  # the result tells of a lost scheduler
+                        self.look_for_workers()
+        finally:
+            future.release()  # or Dask does the work again when the worker that holds its result dies
 
 
 @contextmanager

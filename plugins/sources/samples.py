@@ -43,9 +43,8 @@ def sample_events(
         "modality": pl.Enum(sorted({"ehr", modality})),
     }
     measured = ~np.isnan(values)
-    rows, columns = (
-        np.broadcast_to(places, values.shape)[measured] for places in np.indices(values.shape, np.uint32, sparse=True)
-    )
+    rows = np.arange(len(ids), dtype=np.uint32).repeat(measured.sum(axis=1))
+    columns = np.broadcast_to(np.arange(len(codes), dtype=np.uint32), values.shape)[measured]
     cells = pl.select(
         head["subject_id"].gather(rows),
         code=pl.Series(codes, dtype=enums["code"]).gather(columns),

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import polars as pl
@@ -163,6 +164,33 @@ def test_a_model_that_kills_its_workers_stops_the_run():
                 plugin=plugin("def predict(self, case):\n    os._exit(1)"), model="mine", executor="dask", workers=2
             )
         )
+
+
+DIES_ONCE = """
+def predict(self, case):
+    if not Path("died").exists():
+        Path("died").touch()
+        os._exit(1)
+    return 1
+"""
+GIVES_UP_AT_ONCE = {"distributed.deploy.lost-worker-timeout": "0s"}
+
+
+def test_a_local_worker_comes_back_however_slowly_it_starts():
+    with pytest.importorskip("dask").config.set(GIVES_UP_AT_ONCE):
+        results = scored(**study(plugin=plugin(DIES_ONCE), model="mine", executor="dask", workers=1))
+    assert Path("died").exists()
+    assert results.execution["predictions", "failed"].rows() == [(40, 0)]
+
+
+def test_local_workers_that_never_come_back_stop_the_run(monkeypatch):
+    monkeypatch.setattr("harness.cluster._LOCAL", import_module("harness.cluster")._LOCAL | GIVES_UP_AT_ONCE)
+    monkeypatch.setattr("harness.cluster.SECONDS_BETWEEN_LOOKS", 0.2)
+    monkeypatch.setattr("harness.cluster.SECONDS_TO_RESTART", 0)
+    settings = study(plugin=plugin(DIES_ONCE), model="mine")
+    with pytest.raises(harness.Stopped, match="none has started again"):
+        scored(**settings, executor="dask", workers=1)
+    assert scored(**settings).execution["predictions", "failed"].rows() == [(40, 0)]
 
 
 def test_a_worker_that_will_not_exit_is_killed():
