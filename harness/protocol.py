@@ -177,7 +177,7 @@ def reopen(given: Mapping[str, Any], *, trusted_only: bool = False) -> tuple[Run
     # Both sides pass through today's models, since a folder of an earlier release lacks the newer settings.
     now, then = public_study(study, asked_tasks or tasks), public_study(saved, tasks)
     changed = [key for key in COHORT_KEYS if key in given and now[key] != then[key]]
-    if asked_tasks and not _same_tasks(asked_tasks, folder.read(PROTOCOL)["tasks"]):
+    if asked_tasks and not _same_tasks(asked_tasks, folder.read(PROTOCOL)["tasks"], frozen=bool(frozen)):
         changed.append("task")
     if changed:
         raise InputError(f"{folder.path} was prepared with another {changed[0]}; run 'harness prepare' again")
@@ -189,11 +189,12 @@ def _without_models(given: Mapping[str, Any]) -> Study:
     return validate(Study, {key: value for key, value in given.items() if key != "model"}, "")
 
 
-def _same_tasks(asked: list[Task], saved: list[dict[str, Any]]) -> bool:
-    """Whether they agree in every key that was saved."""
+def _same_tasks(asked: list[Task], saved: list[dict[str, Any]], *, frozen: bool) -> bool:
+    """Whether they agree in every key that was saved. A frozen study keeps no default model that it does not run."""
     current = [public_task(validate(Task, task, "")) for task in saved]
     return len(asked) == len(saved) and all(
         public_task(task)[key] == now[key]
         for task, now, then in zip(asked, current, saved, strict=True)
         for key in then
+        if not (frozen and key == "models")
     )

@@ -29,6 +29,10 @@ Place = TypeVar("Place")
 csv.field_size_limit(2**31 - 1)
 
 
+class NoHeader(InputError):
+    """No line of a file has any of the columns that are needed."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """What a file cannot tell about itself."""
@@ -223,7 +227,7 @@ def _count_names(cells: Iterable[str], required: Sequence[str]) -> int:
 
 def _best_header(path: Path, matches: dict[Place, int], required: Sequence[str]) -> Place:
     if not any(matches.values()):
-        raise InputError(f"{path}: found no header line with the columns {', '.join(required)}")
+        raise NoHeader(f"{path}: found no header line with the columns {', '.join(required)}")
     return max(matches, key=matches.__getitem__)
 
 

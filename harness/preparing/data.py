@@ -14,7 +14,7 @@ from ..errors import InputError, unknown
 from ..inputs.cells import MISSING
 from ..inputs.events import OPTIONAL, REQUIRED, read_events
 from ..inputs.settings import Options, validate, validate_options
-from ..inputs.tables import column_key
+from ..inputs.tables import NoHeader, column_key
 from ..registry import Registry
 from ..source import Dataset, Source
 from ..study import DataSpec, Study
@@ -31,7 +31,10 @@ class Data:
     @cached_property
     def events(self) -> pl.DataFrame:
         events: pl.DataFrame = self.dataset.events
-        return events if self.dataset.checked else read_events(events)
+        try:
+            return events if self.dataset.checked else read_events(events)
+        except NoHeader as error:
+            raise InputError(f"{error}, as an event table has; 'harness list' shows the other sources") from None
 
     @cached_property
     def codes(self) -> list[str]:

@@ -9,7 +9,7 @@ from threading import Thread
 
 import polars as pl
 import pytest
-from blind_support import OPEN, edit, everything_in, frozen_study, said
+from blind_support import OPEN, command_line, edit, everything_in, frozen_study, said
 from image_support import picture, with_files
 from support import ROOT, journal, patients, plugin, row, study, table
 
@@ -327,3 +327,9 @@ def test_a_subject_who_went_out_in_a_kit_can_never_be_tested():
     more = sided(pl.concat([patients(), table([row("p5", -3, "WEIGHT", 70)])]), ["p1", "p2"])
     harness.amend(**settings | {"data": more}, reason="A late record")
     assert "the evidence changed" in said(harness.score(out=harness.predict(out="run")), "Amendment 1")
+
+
+def test_a_frozen_study_is_found_by_its_task_and_another_task_is_refused():
+    harness.freeze(task="os_lung", model="random", limit=5, blind=OPEN)
+    assert "AGE" in command_line("show", "task=os_lung")
+    assert "task changed from" in command_line("report", "task=os_breast", "out=runs/os_lung", status=2)

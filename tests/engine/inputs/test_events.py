@@ -110,3 +110,9 @@ def test_parquet_keeps_its_types():
     typed.write_parquet("events [1].parquet")
     assert harness.read_events("events [1].parquet").equals(read(CLEAN))
     assert column("numeric_value", *pl.Series([3.5, float("nan")], dtype=pl.Float32)) == [3.5, None]
+
+
+def test_a_file_that_no_other_source_reads_is_named_as_no_event_table():
+    Path("calls.csv").write_text("sample,call\na,Ph\n")
+    with pytest.raises(harness.InputError, match=r"calls\.csv: found no header .* event table has; 'harness list'"):
+        harness.prepare(task="os_breast", data="calls.csv")
