@@ -22,7 +22,7 @@ from .permutations import nulls_of
 from .predictions import predictions_of
 from .sheet import Record, Sheet
 from .spending import frontier, repetition_curves
-from .summaries import headline, pooled_contests, together
+from .summaries import headline, pooled_contests, together, without_copies
 from .tables import LISTS, tables_of
 
 
@@ -35,6 +35,7 @@ def score_all(
     extra: Mapping[str, Any] | None = None,
 ) -> Results:
     """`extra` goes into the results as it is."""
+    contests = without_copies(contests)
     lists: dict[str, list[Record]] = defaultdict(list, {name: [] for name in LISTS})
     sheets: list[tuple[Sheet, list[Board]]] = []
 

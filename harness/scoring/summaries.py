@@ -1,5 +1,6 @@
 """Scores that span tasks: a headline's mean over endpoints, and an endpoint on the patients of every cancer."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,16 +14,35 @@ from .contest import Contest, Entry
 from .estimates import Mean
 from .sheet import Record, Sheet
 
+log = logging.getLogger("harness")
+
 ALL = "all"
+_NAMES = {"headline": "headline_{}", "endpoint": "{}_" + ALL}
+"""Of the summaries. A task of such a name takes its place."""
 Line = TypeVar("Line", bound=tuple[Any, ...])
+
+
+def without_copies(contests: Sequence[Contest]) -> list[Contest]:
+    """An edited copy of a task file keeps its `headline` and `endpoint`, and would count its patients twice."""
+    first: dict[tuple[str, ...], str] = {}
+    kept = []
+    for contest in contests:
+        place: tuple[Any, ...] = contest.about.get("headline"), contest.about.get("endpoint"), contest.cohort["data"]
+        if all(place) and (original := first.setdefault(place, contest.task)) != contest.task:
+            log.warning("%s has the headline and endpoint of %s, so it joins no summary.", contest.task, original)
+            kept.append(replace(contest, about=contest.about | {"headline": None, "endpoint": None}))
+        else:
+            kept.append(contest)
+    return kept
 
 
 def together(contests: Sequence[Contest], key: str) -> list[list[Contest]]:
     """The contests that give one `headline`, or one `endpoint`, and can be scored alike. Others stand alone."""
-    groups = defaultdict(list)
+    groups, tasks = defaultdict(list), {contest.task for contest in contests}
     for contest in contests:
         name = contest.about.get(key)
-        groups[(name, contest.kind.name, contest.ranking, contest.cohort["data"]) if name else contest].append(contest)
+        joins = name and _NAMES[key].format(name) not in tasks
+        groups[(name, contest.kind.name, contest.ranking, contest.cohort["data"]) if joins else contest].append(contest)
     names = [group[0].about.get(key) for group in groups.values() if len(group) > 1]
     return [
         part
@@ -63,7 +83,7 @@ def _pool(group: list[Contest]) -> Contest:
     }
     return replace(
         first,
-        task=f"{endpoint}_{ALL}",
+        task=_NAMES["endpoint"].format(endpoint),
         labels=labels,
         reference=stack([contest.reference for contest in group]),
         horizon_days=min(contest.horizon_days for contest in group),
@@ -79,9 +99,9 @@ def headline(boards: Sequence[Board]) -> tuple[Record, Sheet]:
     """The line in `summaries`, and the mean of whatever every task has. The boards must share their resamples."""
     first, contests = boards[0].contest, [board.contest for board in boards]
     name = first.about["headline"]
-    task = f"headline_{name}"
-    about = first.record() | {"task": task, "tasks": [c.task for c in contests], "pooled": False, "horizon_days": None}
-    about = {key: about[key] for key in ("task", "kind", "ranking", "horizon_days", "tasks", "pooled")}
+    task = _NAMES["headline"].format(name)
+    about: Record = {"task": task, "kind": first.kind.name, "ranking": first.ranking, "horizon_days": None}
+    about |= {"tasks": [contest.task for contest in contests], "pooled": False}
     about["title"] = "Headline for all patients" if name == ALL else f"Headline for {name}"
     about["cross_validated"] = any(contest.about["cross_validated"] for contest in contests)
     sheets = [board.sheet for board in boards]

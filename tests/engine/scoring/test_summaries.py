@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 from sksurv.metrics import concordance_index_ipcw
 from sksurv.util import Surv
-from support import plugin, study
+from support import ROOT, plugin, study
 
 import harness
 from harness.scoring.resampling import count_blocks
@@ -66,6 +68,22 @@ def test_a_baseline_is_the_only_reference_and_the_family_is_what_is_shown(main):
 
 def test_tasks_on_different_data_have_no_summary():
     assert scored(task=TASKS[:3], model="random", scoring={"bootstrap": 0}, out="run")["summaries"] == []
+
+
+def with_a_copy(name, others):
+    Path(f"{name}.yaml").write_text((ROOT / "tasks/os_breast.yaml").read_text().replace("1826", "730"))
+    data = {"use": "simulated", "subjects": 60}
+    results = scored(task=[*others, f"{name}.yaml"], data=data, model="random", scoring={"bootstrap": 0}, out="run")
+    return {summary["task"]: summary["tasks"] for summary in results["summaries"]}
+
+
+def test_an_edited_copy_of_a_task_does_not_count_its_patients_twice():
+    assert with_a_copy("two_years", TASKS[:1]) == {}
+    assert with_a_copy("two_years", TASKS[:3]) == {"headline_breast": TASKS[:2], "os_all": ["os_breast", "os_lung"]}
+
+
+def test_a_task_keeps_a_name_that_a_summary_would_take():
+    assert with_a_copy("os_all", ["os_lung"]) == {}
 
 
 def test_frontier_probabilities_match_a_count():
