@@ -7,6 +7,7 @@ from typing import Any
 import vl_convert
 
 from ..inputs.yaml_files import merge
+from .fonts import prefer_bundled_font
 
 Spec = dict[str, Any]
 
@@ -32,6 +33,7 @@ def draw(spec: Spec, title: str, source: str) -> str:
     own = spec["title"].get("subtitle", []) if isinstance(spec.get("title"), dict) else []
     heading = {"text": title, "subtitle": [source, *([own] if isinstance(own, str) else own)]}
     styled = spec | {"title": heading, "config": merge(_CONFIG, spec.get("config", {}))}
+    prefer_bundled_font()
     svg = vl_convert.vegalite_to_svg(styled, allowed_base_urls=[])
     if re.search(r'<(a|image)\b|<[^>]* (fill|stroke)="url\((?!#)', svg):
         raise ValueError(_OUTSIDE)

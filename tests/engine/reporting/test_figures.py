@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import polars as pl
@@ -7,6 +8,7 @@ from support import ROOT, cli, plugin
 
 import harness
 from harness.reporting import exhibits
+from harness.reporting.fonts import prefer_bundled_font
 
 CHART = {"data": {"values": [{"x": "<b id=b>"}]}, "mark": "bar", "encoding": {"x": {"field": "x"}}}
 LABELS = pl.DataFrame({"subject_id": range(40), "days": range(1, 41), "event": 1})
@@ -115,3 +117,12 @@ def test_the_documented_scorer_runs():
     harness.score(LABELS, LABELS.select("subject_id", days=5), plugin="spread.py", bootstrap=0, out="out")
     assert "A model gave everyone the same answer." in Path("out/report.html").read_text()
     assert len(list(Path("out").glob("*/*-spread.*"))) == 4
+
+
+@pytest.mark.parametrize("before", [None, "mine.conf"])
+def test_choosing_the_font_leaves_the_environment_as_it_was(monkeypatch, before):
+    monkeypatch.delenv("FONTCONFIG_FILE", raising=False)
+    if before:
+        monkeypatch.setenv("FONTCONFIG_FILE", before)
+    prefer_bundled_font.__wrapped__()
+    assert os.environ.get("FONTCONFIG_FILE") == before
