@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
 import vl_convert
 
 from ..folder import CHARTS, TABLES, WRITTEN, RunFolder, replacing, write_csv
@@ -12,15 +11,14 @@ from ..scorer import Figure
 from . import words
 from .boards import Board
 from .drawing import draw, with_own_ids
+from .formats import as_markdown, for_spreadsheet
 
 MAX_ROWS = 250
 """Of one table, on the page. Its files have them all."""
 MAX_BYTES = 4_000_000
 """Of charts and tables on the page. Later ones are only linked."""
 
-_NUMBER = r"[-+−]?\d+(?:,\d{3})*(?:\.\d+)?"
 _NUMERIC = re.compile(r"[-+−–<>≥≤$]*\s*(\$?\d[^:]{0,30})?|none|unknown|not shown")
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass(frozen=True)
@@ -62,8 +60,8 @@ class Exhibits:
         header = list(map(str, names))
         rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]
         if header:
-            write_csv(_frame(header, rows, board.cohort["simulated"]), self._claim(TABLES, f"{stem}.csv"))
-            write(self._claim(TABLES, f"{stem}.md"), _markdown(f"{figure.title}: {source}", header, rows).encode())
+            write_csv(for_spreadsheet(header, rows, board.cohort["simulated"]), self._claim(TABLES, f"{stem}.csv"))
+            write(self._claim(TABLES, f"{stem}.md"), as_markdown(f"{figure.title}: {source}", header, rows).encode())
 
         shown = rows[:MAX_ROWS]
         size = len(svg) + sum(len(cell) + 24 for row in shown for cell in row)
@@ -91,29 +89,3 @@ class Exhibits:
 def write(path: Path, content: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)
-
-
-def _frame(header: list[str], rows: list[list[str]], simulated: bool) -> pl.DataFrame:
-    """The table for a spreadsheet: numbers that it can read, and each end of an interval in its own column."""
-    columns: dict[str, list[str | None]] = {}
-    for name, cells in zip(header, zip(*rows, strict=True), strict=True):
-        ends = [re.fullmatch(f"({_NUMBER}) to ({_NUMBER})", cell) for cell in cells]
-        if any(ends) and all(match or cell in ("", "none") for match, cell in zip(ends, cells, strict=True)):
-            for group, end in ((1, "low"), (2, "high")):
-                columns[f"{name}, {end}"] = [match and _plain(match[group]) for match in ends]
-        else:
-            columns[name] = [_plain(cell) or None for cell in cells]
-    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    return frame.with_columns(pl.lit("SIMULATED").alias("Kind of data")) if simulated else frame
-
-
-def _plain(cell: str) -> str:
-    return cell.replace("−", "-").replace(",", "").lstrip("+") if re.fullmatch(_NUMBER, cell) else cell
-
-
-def _markdown(title: str, header: list[str], rows: list[list[str]]) -> str:
-    def text(cell: str) -> str:
-        return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
-
-    lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
-    return f"**{text(title)}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)

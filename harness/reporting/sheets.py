@@ -81,7 +81,11 @@ def _scores_of(boards: Sequence[Board]) -> dict[str, dict[str, Record]]:
 def chances(board: Board) -> Table:
     headers = {"best": "Ranks first", "cost": "On the cost frontier", "time": "On the time frontier"}
     return [
-        {"Model": row.model} | {header: words.percent(row.chances[f"{k}_probability"]) for k, header in headers.items()}
+        {"Model": row.model}
+        | {
+            header: "unknown" if (share := row.chances[f"{name}_probability"]) is None else f"{share:.1%}"
+            for name, header in headers.items()
+        }
         for row in board.rows
         if row.chances.get("best_probability") is not None
     ]
@@ -98,10 +102,11 @@ def timing(board: Board) -> Table:
 
 
 def _null(null: Record | None) -> dict[str, str]:
+    headers = "With shuffled labels", "Their middle 95%", "p"
     if not null:
-        return {"With shuffled labels": "", "p": ""}
-    spread = "" if null["null_low"] is None else f" ({words.interval(null['null_low'], null['null_high'])})"
-    return {"With shuffled labels": words.score(null["null_mean"]) + spread, "p": words.significant(null["p_value"])}
+        return dict.fromkeys(headers, "")
+    spread = words.interval(null["null_low"], null["null_high"])
+    return dict(zip(headers, [words.score(null["null_mean"]), spread, words.significant(null["p_value"])], strict=True))
 
 
 def execution(board: Board) -> Table:

@@ -6,6 +6,7 @@ import polars as pl
 from support import score_of
 
 import harness
+from harness.reporting.formats import for_spreadsheet
 
 
 def contest(**models):
@@ -54,6 +55,27 @@ def test_tables_are_saved_as_numbers_and_as_markdown(breast):
     assert saved.filter(Model="cox")[columns].row() == tuple(round(cox[name], 3) for name in ("value", "low", "high"))
     assert pl.read_csv(breast.out / "tables/os_breast_all-differences.csv")["Adjusted interval, low"].min() < 0
     assert f"\n| cox | {cox['value']:.3f} | " in (breast.out / "tables/os_breast_all-leaderboard.md").read_text()
+
+
+def test_units_go_to_the_header():
+    header = ["Model", "Cost", "Time", "Share", "Mixed"]
+    rows = [["1,000", "$1,200.50", "0.011 ms", "87.0%", "5%"], ["+2", "unknown", "1,500 s", "none", "1,000"]]
+    assert for_spreadsheet(header, [*rows, ["a − b", "≥ $2.00", "", "not shown", ""]], False).to_dict(
+        as_series=False
+    ) == {
+        "Model": ["1,000", "+2", "a - b"],
+        "Cost, USD": ["1200.50", None, ">= $2.00"],
+        "Time, seconds": ["0.000011", "1500", None],
+        "Share, %": ["87.0", None, "not shown"],
+        "Mixed": ["5%", "1,000", None],
+    }
+
+
+def test_the_default_tables_hold_no_number_as_text(breast):
+    for path in breast.out.glob("tables/*.csv"):
+        assert path.read_bytes().isascii()
+        for column in pl.read_csv(path).select(pl.col(pl.String)):
+            assert not column.str.contains(r"^[-<>$]*\d").any(), (path.name, column.name)
 
 
 def test_every_file_that_it_writes_is_listed(breast):

@@ -93,16 +93,16 @@ def test_learning_curves_and_permutations_are_reported():
     results = harness.run(**class_study(split={"shares": [0.25, 0.5], "repeats": 2}, permutations=5))
     ranked = {"metric": "hits", "view": "penalised", "model": "nearest"}
     curve = pl.read_csv("run/tables/typed_all-learning.csv").filter(Model="nearest")
-    assert curve["Share"].to_list() == ["25%", "50%", "100%"]
+    assert curve["Share, %"].to_list() == [25, 50, 100]
     assert curve["hits"].to_list() == pytest.approx(results.scores.filter(**ranked).sort("share")["value"], abs=5e-4)
     gaps = pl.read_csv("run/tables/typed_all-learning-differences.csv")
-    sign = 1 if gaps["Comparison"][0] == "nearest − cut" else -1
+    sign = 1 if gaps["Comparison"][0] == "nearest - cut" else -1
     assert list(sign * gaps["Difference"]) == pytest.approx(
         results.comparisons.filter(**ranked).sort("share")["difference"], abs=5e-4
     )
     assert Path("run/charts/typed_all-learning-differences.pdf").exists()
     shuffled = pl.read_csv("run/tables/typed_all-leaderboard.csv").filter(Model="nearest")["With shuffled labels"]
-    assert shuffled.item().startswith(f"{results.table('permutations').filter(**ranked)['null_mean'].item():.3f}")
+    assert shuffled.item() == round(results.table("permutations").filter(**ranked)["null_mean"].item(), 3)
 
 
 def test_with_a_baseline_only_what_was_compared_is_claimed():
@@ -166,7 +166,7 @@ def test_says_when_more_repetitions_stop_paying():
     (twice,) = boards_of(contest({"noisy": 150}, repetitions=2))
     assert repetition_findings(twice) == ["noisy was still gaining at 2 repetitions."]
     table = pl.read_csv(next(Path("out/tables").glob("*-repetitions.csv")))
-    assert table["Cost per prediction"].to_list() == ["$0.50", "$1.00", "$1.50"] * 2
+    assert table["Cost per prediction, USD"].to_list() == [0.5, 1, 1.5] * 2
 
 
 def test_the_main_study_differs_from_the_keyless_one_only_in_its_models_and_images():

@@ -1,0 +1,56 @@
+"""A table's cells as the contents of a CSV or Markdown file."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+import polars as pl
+
+Columns = dict[str, list[str | None]]
+
+_NUMBER = r"[-+]?\d+(?:,\d{3})*(?:\.\d+)?"
+_UNITS = {"": f"({_NUMBER})", ", USD": rf"\$({_NUMBER})", ", seconds": f"({_NUMBER}) m?s", ", %": f"({_NUMBER})%"}
+_BLANK = ("", "none", "unknown")
+_ASCII = str.maketrans({"−": "-", "≥": ">=", "≤": "<=", "\u2003": "  "})  # Excel does not take a CSV file for UTF-8
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def for_spreadsheet(header: list[str], rows: list[list[str]], simulated: bool) -> pl.DataFrame:
+    """Bare numbers, with their unit in the header, and each end of an interval in its own column."""
+    columns: Columns = {}
+    for name, cells in zip(header, zip(*rows, strict=True), strict=True):
+        plain = [cell.translate(_ASCII) for cell in cells]
+        numbers = None if name == "Model" else _interval(name, plain) or _quantity(name, plain)
+        columns |= numbers or {name: [cell or None for cell in plain]}
+    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return frame.with_columns(pl.lit("SIMULATED").alias("Kind of data")) if simulated else frame
+
+
+def _interval(name: str, cells: Sequence[str]) -> Columns | None:
+    ends = [re.fullmatch(f"({_NUMBER}) to ({_NUMBER})", cell) for cell in cells]
+    if not any(ends) or not all(match or cell in _BLANK for match, cell in zip(ends, cells, strict=True)):
+        return None
+    return {f"{name}, {end}": [match and _bare(match, at) for match in ends] for at, end in ((1, "low"), (2, "high"))}
+
+
+def _quantity(name: str, cells: Sequence[str]) -> Columns | None:
+    """A cell that is only a bound, or a remark, stays as it is."""
+    found = {unit: [re.fullmatch(pattern, cell) for cell in cells] for unit, pattern in _UNITS.items()}
+    units = [unit for unit, matches in found.items() if any(matches)]
+    if len(units) != 1:
+        return None
+    pairs = zip(found[units[0]], cells, strict=True)
+    return {name + units[0]: [_bare(match, 1) if match else None if cell in _BLANK else cell for match, cell in pairs]}
+
+
+def _bare(match: re.Match[str], group: int) -> str:
+    number = match[group].replace(",", "").lstrip("+")
+    return f"{Decimal(number).scaleb(-3):f}" if match[0].endswith(" ms") else number
+
+
+def as_markdown(title: str, header: list[str], rows: list[list[str]]) -> str:
+    def text(cell: str) -> str:
+        return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
+
+    lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
+    return f"**{text(title)}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
