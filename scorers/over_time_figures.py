@@ -14,6 +14,7 @@ THIRDS = ("High risk", "Middle risk", "Low risk")
 FEWEST = 5
 """A day with fewer events before it, or fewer subjects beyond it, has no point on the AUC curve."""
 MOST_MODELS = 6
+_IN_LINES = {"labelExpr": "length(datum.value) > 30 ? split(datum.value, '/') : datum.value"}
 _DAY = {
     "field": "day",
     "type": "quantitative",
@@ -77,7 +78,7 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
     fields = ("model", "third", "day", "survival")
     chart = {
         "data": {"values": [{key: r[key] for key in fields} for r in records["risk_thirds"] if r["model"] in models]},
-        "facet": {"field": "model", "type": "nominal", "title": None, "sort": models},
+        "facet": {"field": "model", "type": "nominal", "title": None, "sort": models, "header": _IN_LINES},
         "columns": 4 if len(models) == 4 else 3,
         "spec": {
             "mark": {"type": "line", "interpolate": "step-after"},

@@ -128,6 +128,11 @@ class Board:
         return sorted(rows, key=lambda row: (row.score["value"] is None, -self.sign * (row.score["value"] or 0)))
 
     @cached_property
+    def names(self) -> dict[str, str]:
+        """Each model's name in a chart, in the study's order."""
+        return words.short([score["model"] for score in self.ranked("scores", **WHOLE)])
+
+    @cached_property
     def _places(self) -> dict[str, int]:
         return {row.model: place for place, row in enumerate(self.rows)}
 

@@ -13,13 +13,13 @@ def differences(board: Board) -> Spec | None:
     pairs = [pair for pair in board.comparisons if pair["difference"] is not None]
     if len(pairs) > MAX_PAIRS and not board.baseline:
         pairs = [pair for pair in pairs if pair["model"] == pairs[0]["model"]]
-    return _forest(board, pairs, [words.minus(pair) for pair in pairs])
+    return _forest(board, pairs, [words.minus(pair, board.names) for pair in pairs])
 
 
 def gains(board: Board) -> Spec | None:
     """Each model's gain from further evidence, or `None` if there is none to draw."""
     pairs = [pair for pair in board.gains if pair["difference"] is not None]
-    return _forest(board, pairs, [f"{words.short(pair['model'])}: {words.added(pair)}" for pair in pairs])
+    return _forest(board, pairs, [f"{board.names[pair['model']]}: {words.added(pair)}" for pair in pairs])
 
 
 def _forest(board: Board, pairs: list[Record], labels: list[str]) -> Spec | None:

@@ -61,7 +61,7 @@ def learning_differences(board: Board) -> Figure:
         | {"Clear": "yes" if is_clear(pair) else "no"}
         for pair in pairs
     ]
-    points = [_point(words.minus(p), 100 * p["share"], {**p, "value": p["difference"]}) for p in pairs]
+    points = [_point(words.minus(p, board.names), 100 * p["share"], {**p, "value": p["difference"]}) for p in pairs]
     if chart := _lines(points, _SHARE, f"Difference in {board.metric['label']}", width=560):
         zero = {"data": {"values": [{"value": 0}]}, "mark": {"type": "rule", "color": INK}}
         chart["layer"].insert(0, zero | {"encoding": {"y": chart["layer"][-1]["encoding"]["y"]}})
@@ -72,11 +72,11 @@ def learning_differences(board: Board) -> Figure:
 
 
 def _point(line: str, x: float, score: Record) -> Spec:
-    return {"line": line, "x": x} | {name: score[name] for name in ("value", "low", "high")}
+    return {"model": line, "x": x} | {name: score[name] for name in ("value", "low", "high")}
 
 
 def _names(points: Sequence[Spec]) -> list[str]:
-    return list(dict.fromkeys(point["line"] for point in points))
+    return list(dict.fromkeys(point["model"] for point in points))
 
 
 def _key(board: Board, points: Sequence[Spec]) -> Spec:
@@ -86,12 +86,12 @@ def _key(board: Board, points: Sequence[Spec]) -> Spec:
 
 def _lines(points: list[Spec], across: str, up: str, chance: float | None = None, width: int = 380) -> Spec | None:
     names = _names(points)[:MAX_LINES]
-    points = [point for point in points if point["line"] in names and point["value"] is not None]
+    points = [point for point in points if point["model"] in names and point["value"] is not None]
     if not points:
         return None
     places = sorted({point["x"] for point in points})
     step = 4 * (places[-1] - places[0]) / width  # the lines stand four pixels apart, so that their bars show
-    points = [p | {"x": p["x"] + step * (names.index(p["line"]) - (len(names) - 1) / 2)} for p in points]
+    points = [p | {"x": p["x"] + step * (names.index(p["model"]) - (len(names) - 1) / 2)} for p in points]
     x = number("x", title=across, scale={"zero": False, "nice": False, "padding": 12})
     x["axis"] = {
         "values": places,
@@ -101,7 +101,7 @@ def _lines(points: list[Spec], across: str, up: str, chance: float | None = None
         "labelFlush": False,
     }
     y = number("value", title=up, scale={"zero": points[0]["low"] is None}, axis={"tickCount": 6})
-    at = {"x": x, "y": y, "color": colour("line", names, legend={"columns": 4})}
+    at = {"x": x, "y": y, "color": colour("model", names, legend={"columns": 4})}
     layers = [
         *chance_line(chance, y, width),
         {

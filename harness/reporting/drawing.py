@@ -1,7 +1,7 @@
 """Draws a Vega-Lite specification as SVG in the report's style, with no browser and no network."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import vl_convert
@@ -23,16 +23,20 @@ _CONFIG = {
     "header": {"labelFontSize": 12, "labelColor": INK},
     "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400, "symbolOpacity": 1},
 }
+_DATA = ("values", "datasets")
 _OUTSIDE = "a chart must hold its own data, and no link or image"
 
 
-def draw(spec: Spec, title: str, source: str) -> str:
+def draw(spec: Spec, title: str, source: str, models: Sequence[str]) -> str:
     """The subtitle says where the figures come from, and goes on with the specification's own."""
     if _points_outside(spec):
         raise ValueError(_OUTSIDE)
     own = spec["title"].get("subtitle", []) if isinstance(spec.get("title"), dict) else []
     heading = {"text": title, "subtitle": [source, *([own] if isinstance(own, str) else own)]}
-    styled = spec | {"title": heading, "config": merge(_CONFIG, spec.get("config", {}))}
+    styled = _in_colours(spec, dict(zip(models, COLOURS, strict=False))) | {
+        "title": heading,
+        "config": merge(_CONFIG, spec.get("config", {})),
+    }
     prefer_bundled_font()
     svg = vl_convert.vegalite_to_svg(styled, allowed_base_urls=[])
     if re.search(r'<(a|image)\b|<[^>]* (fill|stroke)="url\((?!#)', svg):
@@ -50,8 +54,9 @@ def number(field: str, **more: Any) -> Spec:
     return {"field": field, "type": "quantitative", **more}
 
 
-def colour(field: str, names: Sequence[str], colours: Sequence[str] = COLOURS, **more: Any) -> Spec:
-    return {"field": field, "type": "nominal", "scale": {"domain": list(names), "range": list(colours)}, **more}
+def colour(field: str, names: Sequence[str], colours: Sequence[str] = (), **more: Any) -> Spec:
+    scale = {"domain": list(names)} | ({"range": list(colours)} if colours else {})
+    return {"field": field, "type": "nominal", "scale": scale, **more}
 
 
 def chance_line(chance: float | None, y: Spec, width: int) -> list[Spec]:
@@ -62,8 +67,20 @@ def chance_line(chance: float | None, y: Spec, width: int) -> list[Spec]:
     return [at_chance | {"mark": {"type": "rule", "color": "#c3c9cf"}}, at_chance | {"mark": word | {"color": FAINT}}]
 
 
+def _in_colours(part: Any, colours: Mapping[str, str]) -> Any:
+    """A model keeps its colour from chart to chart, whatever its rank and whichever others are drawn."""
+    if isinstance(part, list):
+        return [_in_colours(each, colours) for each in part]
+    match part:
+        case {"color": {"field": "model", "scale": {"domain": [*names]} as scale}} if colours.keys() >= set(names):
+            return part | {"color": part["color"] | {"scale": {"range": [colours[name] for name in names]} | scale}}
+        case dict():
+            return {key: value if key in _DATA else _in_colours(value, colours) for key, value in part.items()}
+    return part
+
+
 def _points_outside(part: object) -> bool:
     if isinstance(part, dict):
-        inner = (value for key, value in part.items() if key not in ("values", "datasets"))
+        inner = (value for key, value in part.items() if key not in _DATA)
         return "url" in part or "href" in part or any(map(_points_outside, inner))
     return isinstance(part, list | tuple) and any(map(_points_outside, part))

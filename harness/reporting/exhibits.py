@@ -53,7 +53,7 @@ class Exhibits:
         source = f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
         stem, svg = self._stem(board, figure.name), ""
         if figure.chart:
-            svg = draw(figure.chart, figure.title, source)
+            svg = draw(figure.chart, figure.title, source, list(board.names))
             write(self._claim(CHARTS, f"{stem}.svg"), svg.encode())
             write(self._claim(CHARTS, f"{stem}.pdf"), vl_convert.svg_to_pdf(svg))
         names = list(dict.fromkeys(name for row in figure.table or () for name in row))

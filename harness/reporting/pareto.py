@@ -1,6 +1,7 @@
 """Score against cost, or against time."""
 
 import math
+import textwrap
 
 from . import words
 from .boards import Board, Row
@@ -24,7 +25,8 @@ def pareto(board: Board, measure: str) -> Spec | None:
     if not rows:
         return None
     points = [
-        {"label": _label(row, measure), "x": getattr(row, measure) * unit, "state": _STATES[row.model not in frontier]}
+        {"label": _label(board, row, measure), "x": getattr(row, measure) * unit}
+        | {"state": _STATES[row.model not in frontier]}
         | {name: row.score[name] for name in ("value", "low", "high")}
         for row in rows
     ]
@@ -66,12 +68,17 @@ def pareto(board: Board, measure: str) -> Spec | None:
         key.append("In brackets: the share of resamples in which it is on the frontier")
     if len(rows) > MAX_LABELS:
         key.append(f"{MAX_LABELS} models are named: the frontier, then the best of the rest")
+    for why, amount in (("zero", 0), ("unknown", None)):
+        if names := [board.names[row.model] for row in board.contenders if getattr(row, measure) == amount]:
+            key += textwrap.wrap(
+                f"Not drawn, at {why} {'cost' if measure == 'cost' else 'time'}: {words.listed(names)}"
+            )
     return {"title": {"subtitle": key}, "data": {"values": points}, "layer": layers, "width": WIDTH, "height": HEIGHT}
 
 
-def _label(row: Row, measure: str) -> str:
+def _label(board: Board, row: Row, measure: str) -> str:
     share = row.chances.get("cost_probability" if measure == "cost" else "time_probability")
-    return words.short(row.model, 24) + ("" if share is None else f" ({words.percent(share)})")
+    return board.names[row.model] + ("" if share is None else f" ({words.percent(share)})")
 
 
 def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[float, float]) -> list[Spec]:

@@ -1,6 +1,7 @@
 """Numbers and lists as a reader wants them."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -82,9 +83,15 @@ def percent(share: float | None) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def short(name: str, length: int = 28) -> str:
-    half = length // 2
-    return name if len(name) <= length else f"{name[: half - 1]}…{name[-half:]}"
+def short(names: Sequence[str]) -> dict[str, str]:
+    """For a chart. A long name loses its folders and then its middle, unless it could be taken for another."""
+
+    def cut(name: str) -> str:
+        name = name if len(name) <= 28 else name.rstrip("/").rpartition("/")[2]
+        return name if len(name) <= 28 else f"{name[:13]}…{name[-14:]}"
+
+    counts = Counter(map(cut, names))
+    return {name: cut(name) if counts[cut(name)] == 1 else name for name in names}
 
 
 def added(pair: Mapping[str, Any]) -> str:
@@ -109,8 +116,8 @@ def preparation(cohort: Mapping[str, Any]) -> str:
     )
 
 
-def minus(pair: Mapping[str, Any]) -> str:
-    return f"{short(pair['model'])} − {short(pair['baseline'])}"
+def minus(pair: Mapping[str, Any], names: Mapping[str, str]) -> str:
+    return f"{names[pair['model']]} − {names[pair['baseline']]}"
 
 
 def share(value: float) -> str:

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,7 +18,11 @@ def contest(**models):
     for name, (noise, skipped, cost) in models.items():
         error = random.normal(0, noise, 200)
         rows = labels.select(
-            "subject_id", days=1000 + days + pl.Series(error), model=pl.lit(name), cost_usd=cost, seconds=1 / cost
+            "subject_id",
+            days=1000 + days + pl.Series(error),
+            model=pl.lit(name),
+            cost_usd=min(cost, 9.0),
+            seconds=1 / cost,
         )
         parts.append(rows.filter(np.abs(error) <= np.quantile(np.abs(error), 1 - skipped)))
     return harness.score(labels, pl.concat(parts), out="out")
@@ -114,6 +119,25 @@ def test_names_stay_text(visit):
     assert "'=1+1|x" in pl.read_csv(table)["Model"]
     assert r"| \<img src=x\>\&'" in table.with_suffix(".md").read_text()
     assert r"| =1+1\|x |" in table.with_suffix(".md").read_text()
+
+
+def test_a_chart_tells_long_names_apart_and_names_what_it_cannot_draw():
+    hub = [f"probe/sentence-transformers/{name}-MiniLM-L12-v2" for name in ("all", "paraphrase-multilingual")]
+    twins = [f"{'long' * 5}{name}{'long' * 5}" for name in "ab"]
+    contest(**dict.fromkeys([*hub, *twins], (30, 0, 1.0)), instant=(30, 0, np.inf))
+    chart = Path("out/charts/outcome_all-time.svg").read_text()
+    assert all(f">{name} (" in chart for name in ("all-MiniLM-L12-v2", "paraphrase-mu…-MiniLM-L12-v2", *twins))
+    assert "Not drawn, at zero time: instant" in chart
+
+
+def test_a_model_keeps_its_colour_whatever_its_rank():
+    def strokes(**models):
+        contest(**models)
+        chart = Path("out/charts/outcome_all-auc.svg").read_text()
+        return re.findall(r'<path transform[^>]* stroke="(#\w+)" stroke-width="1.5"', chart)
+
+    first, second = strokes(a=(10, 0, 1.0), b=(90, 0, 1.0))
+    assert strokes(a=(90, 0, 1.0), b=(10, 0, 1.0)) == [second, first] != [first, second]
 
 
 def test_simulated_results_are_marked_everywhere(visit):
