@@ -67,6 +67,7 @@ def _against_others(board: Board, place: Standing) -> Iterator[str]:
         yield f"These data cannot tell {it} apart from {close}; that does not show they are equal."
     if row := place.cheapest:
         yield f"Of these, {row.model} costs least: {board.price_in_words(row)} {board.cost_unit[1]}."
+        opening = opening if row is place.best else place.best.model
     if place.uncompared:
         yield f"{opening} was not compared with {words.listed(place.uncompared, 'or')}."
 

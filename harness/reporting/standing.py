@@ -68,6 +68,8 @@ def beats_chance(board: Board, row: Row) -> bool | None:
 
 def despite_its_interval(board: Board, row: Row) -> str:
     """Why a score whose plain interval misses chance is not shown to beat it, as the end of a sentence. Else empty."""
+    if board.mixes_cancers:
+        return " in any one cancer"
     if board.chance is None or board.sign * (row.score["low" if board.sign > 0 else "high"] - board.chance) <= 0:
         return ""
     if board.events < FEWEST_EVENTS:

@@ -51,7 +51,7 @@ def verdict(board: Board) -> Verdict:
         reasons.append(f"{luck}{words.listed(close)} may be as good")
     elif place.beaten and len(level) == 1:
         reasons.append(f"it clearly beats {words.listed(place.beaten) if uncompared else 'every other model'}")
-    if uncompared:
+    if uncompared and not close:
         reasons.append(f"{best.model} was not compared with {words.listed(uncompared, 'or')}")
 
     rough = board.scoring["bootstrap"] < FEWEST_RESAMPLES

@@ -115,6 +115,14 @@ def test_with_a_baseline_only_what_was_compared_is_claimed():
     assert verdict(boards_of(contest(noises, baseline="best"))[0])[:2] == ("Choose best", "Sure")
 
 
+def test_what_was_not_compared_is_not_said_of_the_cheapest():
+    results = dict(contest({"best": 60, "base": 70, "poor": 5000}, baseline="base"))
+    results["execution"][1]["cost_per_prediction_usd"] = 0.01
+    (board,) = boards_of(results)
+    assert "base costs least: $0.010 per prediction. best was not compared with poor." in " ".join(findings(board))
+    assert str(verdict(board)).startswith("Choose best, or base to spend less. Not sure")
+
+
 def test_a_few_resamples_are_never_sure():
     (board,) = boards_of(contest({"best": 5, "poor": 500}, bootstrap=5))
     assert verdict(board)[:2] == ("Choose best", "Not sure")
@@ -184,6 +192,7 @@ def test_the_keyless_main_study_answers_on_the_first_screen(visit):
     rows = page.locator("#overview tbody tr")
     assert [row.locator("td").first.inner_text() for row in rows.all()] == ["ehr", "all evidence"] * 3
     assert "Choose cox" in rows.first.inner_text()
+    assert "$" in rows.first.inner_text()
     assert rows.last.bounding_box()["y"] < page.viewport_size["height"]
 
     assert not page.locator(".leaderboard").first.is_visible()
