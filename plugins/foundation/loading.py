@@ -57,6 +57,8 @@ class Frozen:
             for layer in model.modules():
                 if type(layer) is torch.nn.Linear:
                     layer.forward = partial(_linear, layer)
+        # Once glibc has freed a block this large, it stops handing each layer's memory back to the system.
+        np.empty(31 * 2**20, np.uint8)
         self.parameters: int = model.num_parameters()
         self.lock = threading.Lock()
         """Held while it works. Tokenizers are not thread-safe, and batches side by side would exhaust the memory."""
