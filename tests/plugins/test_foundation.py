@@ -115,6 +115,7 @@ def test_a_change_to_torchs_private_operator_changes_no_vector(models, monkeypat
 
 
 def test_a_fast_layer_follows_its_weights(models):
+    torch.manual_seed(0)
     layer, rows = TextEncoder(checkpoint(models / "bert")).model.encoder.layer[0].output.dense, torch.randn(2, 3, 48)
     layer.weight, layer.bias = torch.nn.Parameter(torch.randn(32, 48)), torch.nn.Parameter(torch.randn(64)[::2])
     with torch.inference_mode():

@@ -26,11 +26,12 @@ def test_attempts_in_flight_together_share_the_machine():
     def predict(self, case):
         self.barrier.wait(60)
         time.sleep(0.1)
+        self.barrier.wait(60)
         return 5
     """
     harness.run(**study(plugin=plugin(body), model="mine", concurrency=8, limit=8))
     ((seconds, machine),) = journal("SELECT sum(seconds), sum(machine_seconds) FROM attempts")
-    assert 0.1 <= machine < seconds / 2
+    assert 0.1 <= machine < seconds - 7 * 0.099  # the tenth of a second that all eight shared counts once
 
 
 def test_a_models_own_rate_reprices_without_predicting_again():
