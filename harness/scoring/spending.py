@@ -29,11 +29,14 @@ def frontier(sheet: Sheet, boards: Sequence[Board]) -> Iterator[Record]:
         for entry in board.contest.entries:
             samples[entry.model, entry.evidence].append(board.sample(entry))
     for tags, estimate in sheet.scored:
-        if sheet.ranks(tags) and tags["share"] == 1 and estimate.value is not None:
+        if sheet.ranks(tags) and tags["share"] == 1:
             spent = _spent(boards[0], samples[tags["model"], tags["evidence"]])
-            if spent.get("failed", 0) != spent.get("predictions"):
-                record = {key: tags[key] for key in ("task", "model", "evidence")}
-                rivals[tags["evidence"]].append((record | {m: spent.get(m) for m in _MEASURES.values()}, estimate))
+            record = {key: tags[key] for key in ("task", "model", "evidence")}
+            record |= {measure: spent.get(measure) for measure in _MEASURES.values()}
+            if estimate.value is None or spent.get("failed", 0) == spent.get("predictions"):
+                yield record | {f"{name}_probability": None for name in ("best", *_MEASURES)}
+            else:
+                rivals[tags["evidence"]].append((record, estimate))
     for lines in rivals.values():
         records, estimates = zip(*lines, strict=True)
         scores = np.array([estimate.resampled for estimate in estimates])

@@ -86,6 +86,14 @@ def test_a_task_keeps_a_name_that_a_summary_would_take():
     assert with_a_copy("os_all", ["os_lung"]) == {}
 
 
+def test_a_headline_without_a_score_still_has_its_cost():
+    data = {"use": "simulated", "subjects": 20}
+    results = scored(task=TASKS[:2], data=data, model="random", limit=1, scoring={"bootstrap": 5}, out="run")
+    line = results.table("frontier").filter(task="headline_breast").row(named=True)
+    assert line["best_probability"] is None
+    assert line["cost_per_prediction_usd"] == pytest.approx(results.execution["cost_per_prediction_usd"].mean())
+
+
 def test_frontier_probabilities_match_a_count():
     generator = np.random.default_rng(0)
     labels = pl.DataFrame({"subject_id": [f"{n:02}" for n in range(60)], "days": np.arange(60) + 1.0, "event": 1})
