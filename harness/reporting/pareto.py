@@ -24,7 +24,7 @@ def pareto(board: Board, measure: str) -> Spec | None:
     rows = sorted((row for row in board.contenders if getattr(row, measure)), key=lambda r: r.model not in frontier)
     if not rows:
         return None
-    points = [
+    points: list[Spec] = [
         {"label": _label(board, row, measure), "x": getattr(row, measure) * unit}
         | {"state": _STATES[row.model not in frontier]}
         | {name: row.score[name] for name in ("value", "low", "high")}

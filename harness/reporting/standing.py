@@ -27,7 +27,7 @@ def standing(board: Board) -> Standing:
     clear |= {pair["model"]: is_clear(pair) for pair in pairs if pair["baseline"] == best.model}
     beaten, close, uncompared = ([row for row in others if clear.get(row.model) is v] for v in (True, False, None))
 
-    rivals = [row for row in (best, *close) if beats_chance(board, row) is not False]
+    rivals = [best] * (beats_chance(board, best) is not False) + [row for row in close if beats_chance(board, row)]
     cheapest = None
     if len(rivals) > 1 and all(row.cost is not None and not row.execution.get("unknown_cost_calls") for row in rivals):
         first, second, *_ = sorted(rivals, key=lambda row: row.cost or 0)

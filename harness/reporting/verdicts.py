@@ -51,8 +51,8 @@ def verdict(board: Board) -> Verdict:
         reasons.append(f"{luck}{words.listed(close)} may be as good")
     elif place.beaten and len(level) == 1:
         reasons.append(f"it clearly beats {words.listed(place.beaten) if uncompared else 'every other model'}")
-    if uncompared and not close:
-        reasons.append(f"{best.model} was not compared with {words.listed(uncompared, 'or')}")
+    if uncompared:
+        reasons.append(f"{uncompared[0]} was not compared" if len(uncompared) == 1 else "the rest were not compared")
 
     rough = board.scoring["bootstrap"] < FEWEST_RESAMPLES
     doubts = {

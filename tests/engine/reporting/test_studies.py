@@ -123,6 +123,14 @@ def test_what_was_not_compared_is_not_said_of_the_cheapest():
     assert str(verdict(board)).startswith("Choose best, or base to spend less. Not sure")
 
 
+def test_a_model_that_may_be_guessing_is_not_offered_to_spend_less():
+    results = dict(contest({"best": 60, "cheap": 70}))
+    results["execution"][1]["cost_per_prediction_usd"] = 0.01
+    (board,) = boards_of(results | {"tasks": [results["tasks"][0] | {"cross_validated": True}]})
+    assert verdict(boards_of(results)[0]).choice == "Choose best, or cheap to spend less"
+    assert verdict(board).choice == "Choose best"
+
+
 def test_a_few_resamples_are_never_sure():
     (board,) = boards_of(contest({"best": 5, "poor": 500}, bootstrap=5))
     assert verdict(board)[:2] == ("Choose best", "Not sure")
