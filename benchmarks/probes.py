@@ -78,7 +78,8 @@ def encoders(texts):
     from harness_plugins.foundation.text import TextEncoder
 
     ours, theirs, vectors = TextEncoder(Checkpoint(*locate(MODEL, None, Path()))), SentenceTransformer(MODEL), []
-    times = [cpu_seconds(lambda embed=embed: vectors.append(embed(texts))) for embed in (ours.embed, theirs.encode)]
+    turns = [cpu_seconds(lambda embed=embed: vectors.append(embed(texts))) for embed in [ours.embed, theirs.encode] * 3]
+    times = np.median(np.reshape(turns, (3, 2)), axis=0)  # in turn, so that neither alone pays for warming torch up
     show(f"Embedding {len(texts)} records, CPU", times[0], "sentence-transformers", times[1], at_least=2)
     print(f"  largest difference: {np.abs(vectors[0] - vectors[1]).max():.1e}")
 
