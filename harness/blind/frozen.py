@@ -68,6 +68,11 @@ class Frozen:
         """The digest that was first published."""
         return self.chain.links[0].digest
 
+    @property
+    def release(self) -> str:
+        """The version of the harness that wrote the protocol in force."""
+        return str(self.fixed["protocol"]["packages"]["onco-harness"])
+
     @cached_property
     def exported(self) -> bool:
         """Whether this is a model host's copy."""
@@ -123,7 +128,8 @@ class Frozen:
         isolation = isolation_of(study, self.folder, list(map(Path, saved.get("sources", []))))
         registry = isolation.registry()
         asked = resolve_tasks(study, registry) if given.get("task") else tasks
-        self.refuse(terms.settings_of(self._seen(self.folder.read(PROTOCOL))), self._settings(study, asked))
+        # Both sides pass through today's models, since a folder of an earlier release lacks the newer settings.
+        self.refuse(self._settings(*self.as_written()), self._settings(study, asked))
         if predicting:
             self.require(models=terms.models_of(study, tasks, registry))
         else:
@@ -142,7 +148,9 @@ class Frozen:
 
     def require(self, **now: Any) -> None:
         """Refuse unless these terms, and the harness's own code, are those of the protocol."""
-        now["harness"] = terms.engine()
+        if self.fixed["harness"] != terms.engine():
+            how = f"changed: the protocol has the code of onco-harness {self.release}"
+            terms.refuse([terms.Change(("harness",), how)], self.folder.path)
         self.refuse({key: self.fixed[key] for key in now}, now)
 
     def _settings(self, study: Study, tasks: list[Task]) -> terms.Terms:

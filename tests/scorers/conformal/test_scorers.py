@@ -13,7 +13,7 @@ from score_tables import CLASSES, allium_table, kth_true_score, score_table, sco
 from support import ROOT, cli, plugin
 
 from harness_scorers.conformal import Conformal
-from harness_scorers.conformal.pool import BROKEN, judge
+from harness_scorers.conformal.pool import BROKEN, Pool, judge, leave_one_cohort_out
 from harness_scorers.conformal.rule import thresholds
 
 SINGLE = pl.col("known_class").is_in(CLASSES)
@@ -126,6 +126,19 @@ def test_an_alpha_out_of_reach_gives_full_sets_and_an_alarm(alpha, below, cause)
     assert cause in figures(results)["sets"].alarm
 
 
+def test_the_alarm_names_every_model_without_a_threshold_and_a_class_that_is_never_scored():
+    score_table().with_columns(C=0.0).write_csv("scores.csv")
+    made = figures(scored(model=["random", "scores", {"use": "scores", "name": "twin"}], split={"folds": 2}))
+    assert made["sets"].alarm.startswith("scores, twin have no threshold at alpha 0.1, so every set holds every class")
+    assert made["sets"].alarm.endswith("as all those of C did.")
+    assert {row["model"] for row in made["pairs"].chart["data"]["values"]} == {"random"}
+
+
+def test_no_alpha_is_marked_best_if_none_gives_a_single_class():
+    score_table().with_columns(A=0.0, B=0.0).write_csv("scores.csv")
+    assert not scored().table("conformal_splits")["most_single"].any()
+
+
 def test_each_fold_is_served_by_its_own_calibration():
     table, results = score_table(), scored(split={"folds": 3})
     folds = table.join(results.predictions.select("fold", id="subject_id"), on="id")
@@ -150,6 +163,12 @@ def test_only_an_unlike_cohort_raises_the_alarm(weak):
     )
     assert checks.filter(verdict=BROKEN)["cohort"].to_list() == ([weak] if weak else [])
     assert ("does not transfer" in figures(results)["transfer"].alarm) == bool(weak)
+
+
+def test_cohorts_of_one_size_are_checked_in_the_order_of_their_names():
+    names, truth = [f"plate {n:02}" for n in range(60)], np.tile([True, False], (300, 1))
+    checks = leave_one_cohort_out(Pool(truth * 0.9, truth, truth, pl.Series(names[::-1] * 5)), [0.1])
+    assert [check["cohort"] for check in checks] == names[:50]
 
 
 def test_the_transfer_check_keeps_its_level():
