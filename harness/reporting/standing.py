@@ -27,7 +27,7 @@ def standing(board: Board) -> Standing:
     clear |= {pair["model"]: is_clear(pair) for pair in pairs if pair["baseline"] == best.model}
     beaten, close, uncompared = ([row for row in others if clear.get(row.model) is v] for v in (True, False, None))
 
-    rivals = [row for row in (best, *close) if beats_chance(board, row) is not False]
+    rivals = [best] * (beats_chance(board, best) is not False) + [row for row in close if beats_chance(board, row)]
     cheapest = None
     if len(rivals) > 1 and all(row.cost is not None and not row.execution.get("unknown_cost_calls") for row in rivals):
         first, second, *_ = sorted(rivals, key=lambda row: row.cost or 0)
@@ -68,6 +68,8 @@ def beats_chance(board: Board, row: Row) -> bool | None:
 
 def despite_its_interval(board: Board, row: Row) -> str:
     """Why a score whose plain interval misses chance is not shown to beat it, as the end of a sentence. Else empty."""
+    if board.mixes_cancers:
+        return " in any one cancer"
     if board.chance is None or board.sign * (row.score["low" if board.sign > 0 else "high"] - board.chance) <= 0:
         return ""
     if board.events < FEWEST_EVENTS:

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -6,6 +7,7 @@ import polars as pl
 from support import score_of
 
 import harness
+from harness.reporting.formats import for_spreadsheet
 
 
 def contest(**models):
@@ -16,7 +18,11 @@ def contest(**models):
     for name, (noise, skipped, cost) in models.items():
         error = random.normal(0, noise, 200)
         rows = labels.select(
-            "subject_id", days=1000 + days + pl.Series(error), model=pl.lit(name), cost_usd=cost, seconds=1 / cost
+            "subject_id",
+            days=1000 + days + pl.Series(error),
+            model=pl.lit(name),
+            cost_usd=min(cost, 9.0),
+            seconds=1 / cost,
         )
         parts.append(rows.filter(np.abs(error) <= np.quantile(np.abs(error), 1 - skipped)))
     return harness.score(labels, pl.concat(parts), out="out")
@@ -56,6 +62,27 @@ def test_tables_are_saved_as_numbers_and_as_markdown(breast):
     assert f"\n| cox | {cox['value']:.3f} | " in (breast.out / "tables/os_breast_all-leaderboard.md").read_text()
 
 
+def test_units_go_to_the_header():
+    header = ["Model", "Cost", "Time", "Share", "Mixed"]
+    rows = [["1,000", "$1,200.50", "0.011 ms", "87.0%", "5%"], ["+2", "unknown", "1,500 s", "none", "1,000"]]
+    assert for_spreadsheet(header, [*rows, ["a − b", "≥ $2.00", "", "not shown", ""]], False).to_dict(
+        as_series=False
+    ) == {
+        "Model": ["1,000", "+2", "a - b"],
+        "Cost, USD": ["1200.50", None, ">= $2.00"],
+        "Time, seconds": ["0.000011", "1500", None],
+        "Share, %": ["87.0", None, "not shown"],
+        "Mixed": ["5%", "1,000", None],
+    }
+
+
+def test_the_default_tables_hold_no_number_as_text(breast):
+    for path in breast.out.glob("tables/*.csv"):
+        assert path.read_bytes().isascii()
+        for column in pl.read_csv(path).select(pl.col(pl.String)):
+            assert not column.str.contains(r"^[-<>$]*\d").any(), (path.name, column.name)
+
+
 def test_every_file_that_it_writes_is_listed(breast):
     written = {
         f"{path.parent.name}/{path.name}" for name in ("charts", "tables") for path in breast.out.glob(f"{name}/*")
@@ -92,6 +119,25 @@ def test_names_stay_text(visit):
     assert "'=1+1|x" in pl.read_csv(table)["Model"]
     assert r"| \<img src=x\>\&'" in table.with_suffix(".md").read_text()
     assert r"| =1+1\|x |" in table.with_suffix(".md").read_text()
+
+
+def test_a_chart_tells_long_names_apart_and_names_what_it_cannot_draw():
+    hub = [f"probe/sentence-transformers/{name}-MiniLM-L12-v2" for name in ("all", "paraphrase-multilingual")]
+    twins = [f"{'long' * 5}{name}{'long' * 5}" for name in "ab"]
+    contest(**dict.fromkeys([*hub, *twins], (30, 0, 1.0)), instant=(30, 0, np.inf))
+    chart = Path("out/charts/outcome_all-time.svg").read_text()
+    assert all(f">{name} (" in chart for name in ("all-MiniLM-L12-v2", "paraphrase-mu…-MiniLM-L12-v2", *twins))
+    assert "Not drawn, at zero time: instant" in chart
+
+
+def test_a_model_keeps_its_colour_whatever_its_rank():
+    def strokes(**models):
+        contest(**models)
+        chart = Path("out/charts/outcome_all-auc.svg").read_text()
+        return re.findall(r'<path transform[^>]* stroke="(#\w+)" stroke-width="1.5"', chart)
+
+    first, second = strokes(a=(10, 0, 1.0), b=(90, 0, 1.0))
+    assert strokes(a=(90, 0, 1.0), b=(10, 0, 1.0)) == [second, first] != [first, second]
 
 
 def test_simulated_results_are_marked_everywhere(visit):
