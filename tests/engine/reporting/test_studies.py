@@ -93,16 +93,16 @@ def test_learning_curves_and_permutations_are_reported():
     results = harness.run(**class_study(split={"shares": [0.25, 0.5], "repeats": 2}, permutations=5))
     ranked = {"metric": "hits", "view": "penalised", "model": "nearest"}
     curve = pl.read_csv("run/tables/typed_all-learning.csv").filter(Model="nearest")
-    assert curve["Share"].to_list() == ["25%", "50%", "100%"]
+    assert curve["Share, %"].to_list() == [25, 50, 100]
     assert curve["hits"].to_list() == pytest.approx(results.scores.filter(**ranked).sort("share")["value"], abs=5e-4)
     gaps = pl.read_csv("run/tables/typed_all-learning-differences.csv")
-    sign = 1 if gaps["Comparison"][0] == "nearest − cut" else -1
+    sign = 1 if gaps["Comparison"][0] == "nearest - cut" else -1
     assert list(sign * gaps["Difference"]) == pytest.approx(
         results.comparisons.filter(**ranked).sort("share")["difference"], abs=5e-4
     )
     assert Path("run/charts/typed_all-learning-differences.pdf").exists()
     shuffled = pl.read_csv("run/tables/typed_all-leaderboard.csv").filter(Model="nearest")["With shuffled labels"]
-    assert shuffled.item().startswith(f"{results.table('permutations').filter(**ranked)['null_mean'].item():.3f}")
+    assert shuffled.item() == round(results.table("permutations").filter(**ranked)["null_mean"].item(), 3)
 
 
 def test_with_a_baseline_only_what_was_compared_is_claimed():
@@ -113,6 +113,22 @@ def test_with_a_baseline_only_what_was_compared_is_claimed():
     assert "best and fair are clearly better; poor is clearly worse" in text
     assert verdict(board)[:2] == ("Choose best", "Fairly sure")
     assert verdict(boards_of(contest(noises, baseline="best"))[0])[:2] == ("Choose best", "Sure")
+
+
+def test_what_was_not_compared_is_not_said_of_the_cheapest():
+    results = dict(contest({"best": 60, "base": 70, "poor": 5000}, baseline="base"))
+    results["execution"][1]["cost_per_prediction_usd"] = 0.01
+    (board,) = boards_of(results)
+    assert "base costs least: $0.010 per prediction. best was not compared with poor." in " ".join(findings(board))
+    assert str(verdict(board)).startswith("Choose best, or base to spend less. Not sure")
+
+
+def test_a_model_that_may_be_guessing_is_not_offered_to_spend_less():
+    results = dict(contest({"best": 60, "cheap": 70}))
+    results["execution"][1]["cost_per_prediction_usd"] = 0.01
+    (board,) = boards_of(results | {"tasks": [results["tasks"][0] | {"cross_validated": True}]})
+    assert verdict(boards_of(results)[0]).choice == "Choose best, or cheap to spend less"
+    assert verdict(board).choice == "Choose best"
 
 
 def test_a_few_resamples_are_never_sure():
@@ -166,7 +182,7 @@ def test_says_when_more_repetitions_stop_paying():
     (twice,) = boards_of(contest({"noisy": 150}, repetitions=2))
     assert repetition_findings(twice) == ["noisy was still gaining at 2 repetitions."]
     table = pl.read_csv(next(Path("out/tables").glob("*-repetitions.csv")))
-    assert table["Cost per prediction"].to_list() == ["$0.50", "$1.00", "$1.50"] * 2
+    assert table["Cost per prediction, USD"].to_list() == [0.5, 1, 1.5] * 2
 
 
 def test_the_main_study_differs_from_the_keyless_one_only_in_its_models_and_images():
@@ -184,6 +200,7 @@ def test_the_keyless_main_study_answers_on_the_first_screen(visit):
     rows = page.locator("#overview tbody tr")
     assert [row.locator("td").first.inner_text() for row in rows.all()] == ["ehr", "all evidence"] * 3
     assert "Choose cox" in rows.first.inner_text()
+    assert "$" in rows.first.inner_text()
     assert rows.last.bounding_box()["y"] < page.viewport_size["height"]
 
     assert not page.locator(".leaderboard").first.is_visible()
