@@ -13,7 +13,7 @@ import harness
 Records = list[dict[str, Any]]
 
 GENE = "GENE//"
-MOST_GENES, MOST_MODELS, TOP_GENES, BINS = 20, 12, 9, 16
+MOST_GENES, MOST_MODELS, TOP_GENES, BINS, BLOCK = 20, 12, 9, 16, 500
 
 
 class _Tables(harness.Scorer):
@@ -127,12 +127,11 @@ class Missed(_Tables):
             return {}
         known = first.truth.sum(axis=1) == 1
         positive = first.truth[known, 1]
-        cases = first.cases()
-        genes = sorted(code for code in cases.events["code"].unique() if code.upper().startswith(GENE))
+        genes, values = _expression(first.cases())
         if not genes or len(set(positive)) < 2:
             return {}
         missed = np.all([_mostly_wrong(model) for model in models], axis=0)[known]
-        values = cases.numbers(genes)[1][known]
+        values = values[known]
         auc = separation(values, positive)
         sides = dict(zip(first.classes, (~positive, positive), strict=True))
         summary = [
@@ -192,13 +191,23 @@ class Missed(_Tables):
 _COLOURS = ["#0b5cad", "#c2570c"]
 
 
+def _expression(cases: harness.Cases) -> tuple[list[str], NDArray[np.float64]]:
+    """The genes and their matrix. The cases are read in blocks, since their rows take many times its memory."""
+    blocks = [harness.Cases(cases[start : start + BLOCK]) for start in range(0, len(cases) or 1, BLOCK)]
+    codes = pl.concat(block.events["code"].unique() for block in blocks).unique()
+    genes = sorted(code for code in codes if code.upper().startswith(GENE))
+    return genes, np.vstack([block.numbers(genes)[1] for block in blocks])
+
+
 def separation(values: NDArray[np.float64], positive: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Each column's AUC. A missing value ties with every other, so that a rarely measured gene cannot lead."""
     from scipy.stats import rankdata
 
-    ranks = rankdata(values, axis=0, nan_policy="omit")
-    centred = ranks - (np.isfinite(values).sum(axis=0) + 1) / 2
-    return np.asarray(0.5 + np.nansum(centred[positive], axis=0) / positive.sum() / (~positive).sum())
+    sums = []
+    for block in np.array_split(values, min(1 + values.size // 1_000_000, values.shape[1]), axis=1):
+        centred = rankdata(block, axis=0, nan_policy="omit") - (np.isfinite(block).sum(axis=0) + 1) / 2
+        sums.append(np.nansum(centred[positive], axis=0))
+    return np.asarray(0.5 + np.concatenate(sums) / positive.sum() / (~positive).sum())
 
 
 def _mostly_wrong(sample: harness.Sample) -> NDArray[np.bool_]:
