@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 import harness
 
 from .calls import Record, Records, headline, leaders, rankable, worst_scores
+from .colours import GREY
 
 GRID = np.arange(101) / 100
 MAX_MODELS = 8
@@ -85,10 +86,15 @@ def _chart(models: dict[str, list[Record]], axes: dict[str, str], *, diagonal: b
         | {"axis": {"tickCount": 5}}
         for channel, title in zip("xy", axes.values(), strict=True)
     }
-    by_model = {"field": "model", "type": "nominal", "sort": list(models), "legend": {"title": None, "columns": 2}}
+    by_model = {
+        "field": "model",
+        "type": "nominal",
+        "scale": {"domain": list(models)},
+        "legend": {"title": None, "columns": 2},
+    }
     guess = {
         "data": {"values": [{"x": 0, "y": 0}, {"x": 1, "y": 1}]},
-        "mark": {"type": "line", "color": "#8a939c", "strokeDash": [4, 3], "strokeWidth": 1},
+        "mark": {"type": "line", "color": GREY, "strokeDash": [4, 3], "strokeWidth": 1},
     }
     lines = {"mark": {"type": "line", "strokeWidth": 1.8}, "encoding": {"color": by_model, "order": {"field": "step"}}}
     layers = [guess, lines] if diagonal else [lines]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 import harness
 
 from .calls import Record, Records, failed, headline, leaders, worst_calls
+from .colours import INK, SHADES
 
 SEVERAL, NO_CALL, FAILED = "(several)", "(no call)", "(failed)"
 MAX_CELLS = 2500
@@ -79,9 +80,9 @@ def _heatmaps(cells: list[Record], rows: list[str], columns: list[str], models: 
     angle = 0 if name <= side else -90
     x = {"field": "call", "title": "Called", "scale": {"domain": columns}, "axis": {"labelAngle": angle}}
     y = {"field": "label", "title": "True class", "scale": {"domain": rows}}
-    fill = {"field": "share", "type": "quantitative", "scale": {"domain": [0, 1], "range": ["#eef4fa", "#08468a"]}}
+    fill = {"field": "share", "type": "quantitative", "scale": {"domain": [0, 1], "range": SHADES}}
     fill["legend"] = {"title": "Share of the true class", "format": "%", "values": [0, 0.5, 1], "gradientLength": 150}
-    ink = {"condition": {"test": "datum.share > 0.55", "value": "white"}, "value": "#1c2530"}
+    ink = {"condition": {"test": "datum.share > 0.55", "value": "white"}, "value": INK}
     layers = [
         {"mark": {"type": "rect", "stroke": "white"}, "encoding": {"fill": fill}},
         {"mark": {"type": "text", "fontSize": 11}, "encoding": {"text": {"field": "text"}, "color": ink}},

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 import harness
 
+from .colours import BLUE, ORANGE
+
 Records = list[dict[str, Any]]
 
 GENE = "GENE//"
@@ -93,7 +95,7 @@ class GeneStability(_Tables):
             "spec": {
                 "width": 380 if len(fewest) == 1 else 170,
                 "height": {"step": 15},
-                "mark": {"type": "bar", "color": "#0b5cad"},
+                "mark": {"type": "bar", "color": BLUE},
                 "encoding": {
                     "y": {"field": "gene", "type": "nominal", "sort": top, "title": None},
                     "x": _number("selected", "Share of fits", scale={"domain": [0, 1]}, axis={"format": "%"}),
@@ -158,7 +160,7 @@ class Missed(_Tables):
             | {"middle": (row["low"] + row["high"]) / 2, "strip": list(sizes).index(row["class"])}
             for row in bins
         ]
-        colour = {"field": "class", "type": "nominal", "scale": {"domain": list(sizes), "range": _COLOURS}}
+        colour = {"field": "class", "type": "nominal", "scale": {"domain": list(sizes), "range": [BLUE, ORANGE]}}
         x = _number("low", "Expression", scale={"zero": False, "nice": False}, axis={"grid": False, "tickCount": 5})
         bars = {"x": x, "x2": {"field": "high"}, "y2": {"datum": 0}, "color": colour}
         bars["y"] = _number("part", "Share of the class", axis={"format": "%", "tickCount": 4})
@@ -186,9 +188,6 @@ class Missed(_Tables):
             "all the test labels, for this figure alone, so their AUCs overstate what they can predict."
         )
         return [harness.Figure("missed_patients", "Patients that every model misses", caption, chart, table)]
-
-
-_COLOURS = ["#0b5cad", "#c2570c"]
 
 
 def _expression(cases: harness.Cases) -> tuple[list[str], NDArray[np.float64]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import harness
 
+from .colours import BLUE, GREY, ORANGE
 from .leaderboard import leaderboard
 
 Records = list[dict[str, Any]]
@@ -29,7 +30,7 @@ def auc_figure(records: Mapping[str, Records]) -> harness.Figure:
     points = [{key: r[key] for key in ("model", "day", "auc")} for r in records["auc_curve"] if r["model"] in models]
     y = {"field": "auc", "type": "quantitative", "title": "AUC", "scale": {"zero": False}, "axis": {"tickCount": 6}}
     colour = {"field": "model", "type": "nominal", "scale": {"domain": models}, "legend": {"columns": 4}}
-    chance = {"type": "rule", "color": "#8a939c", "strokeDash": [4, 3]}
+    chance = {"type": "rule", "color": GREY, "strokeDash": [4, 3]}
     layers = [
         {"data": {"values": [{"auc": 0.5}]}, "mark": chance, "encoding": {"y": y}},
         {
@@ -72,7 +73,7 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
         for (model, third), curve in curves.items()
     ]
     y = {"field": "survival", "type": "quantitative", "title": "Event-free", "scale": {"domain": [0, 1]}}
-    colours = {"domain": THIRDS, "range": ["#d55e00", "#8a939c", "#0b5cad"]}
+    colours = {"domain": THIRDS, "range": [ORANGE, GREY, BLUE]}
     encoding = {"x": _DAY, "y": y | {"axis": {"format": "%", "tickCount": 5}}}
     encoding["color"] = {"field": "third", "type": "nominal", "scale": colours}
     fields = ("model", "third", "day", "survival")

@@ -29,8 +29,13 @@ class Ranking:
 
     def __init__(self, scores: NDArray[np.float64], positive: NDArray[np.bool_], weights: NDArray[np.float64]) -> None:
         self._who = np.argsort(scores)
-        self._ends_tie = np.append(np.diff(scores[self._who]) > 0, True)
         self._positive, self._weights = positive[self._who], weights[self._who]
+        # Neighbouring ties that hold only positives, or only negatives, earn the same as one tie, in fewer steps.
+        starts = np.flatnonzero(np.diff(scores[self._who], prepend=-np.inf) > 0)
+        some, every = (each.reduceat(self._positive, starts) for each in (np.logical_or, np.logical_and))
+        alike = (every[1:] & every[:-1]) | ~(some[1:] | some[:-1])
+        self._ends_tie = np.zeros(len(scores), bool)
+        self._ends_tie[np.append(starts[1:][~alike], len(scores)) - 1] = True
 
     def run(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         sums = np.zeros((5, len(counts)))

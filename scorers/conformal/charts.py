@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from ..colours import BLUE, GREY, INK, ORANGE, PALE, SHADES
+
 Spec = dict[str, Any]
 Rows = list[dict[str, Any]]
 
-_BLUE, _ORANGE, _GREY, _PALE, _INK = "#0b5cad", "#d55e00", "#8a939c", "#c9d8ea", "#1c2530"
 _ALPHA = {"field": "alpha", "type": "quantitative", "title": "Alpha", "axis": {"format": ".2~f", "tickCount": 6}}
 _PERCENT = {"format": ".0%", "tickCount": 6}
 _SLANTED = {"labelAngle": -45}
@@ -25,11 +26,11 @@ def fnr_against_alpha(splits: Rows, sweep: Rows, calls: Rows) -> Spec:
     y = {"field": "fnr", "type": "quantitative", "title": "False-negative rate", "axis": _PERCENT}
     band = {"x": _ALPHA, "y": y | {"field": "fnr_low"}, "y2": {"field": "fnr_high"}}
     dashes = {"field": "line", "scale": {"domain": names, "range": [[1, 0], [2, 2], [1, 0], [2, 2], [6, 3]]}}
-    colour = _colour("line", names, [_BLUE, _BLUE, _ORANGE, _ORANGE, _INK]) | {"legend": {"columns": 2}}
+    colour = _colour("line", names, [BLUE, BLUE, ORANGE, ORANGE, INK]) | {"legend": {"columns": 2}}
     lines = {"x": _ALPHA, "y": y, "color": colour}
     return _panels(
         rows,
-        {"mark": {"type": "area", "color": _PALE, "opacity": 0.6}, "encoding": band} | _where("line", names[0]),
+        {"mark": {"type": "area", "color": PALE, "opacity": 0.6}, "encoding": band} | _where("line", names[0]),
         {"mark": {"type": "line", "strokeWidth": 1.8}, "encoding": lines | {"strokeDash": dashes}},
     )
 
@@ -44,8 +45,8 @@ def set_sizes(splits: Rows) -> Spec:
     ]
     y = {"field": "share", "type": "quantitative", "title": "Share of sets", "axis": _PERCENT}
     y["scale"] = {"domain": [0, 1]}
-    lines = {"x": _ALPHA, "y": y, "color": _colour("size", list(names.values()), [_GREY, _BLUE, _ORANGE])}
-    best = {"type": "rule", "strokeDash": [4, 3], "color": _GREY}
+    lines = {"x": _ALPHA, "y": y, "color": _colour("size", list(names.values()), [GREY, BLUE, ORANGE])}
+    best = {"type": "rule", "strokeDash": [4, 3], "color": GREY}
     label = {"type": "text", "y": -7, "fontWeight": "bold"}
     return _panels(
         rows,
@@ -58,7 +59,7 @@ def set_sizes(splits: Rows) -> Spec:
 def score_spread(spread: Rows) -> Spec:
     names = {"true": "The true class", "best_other": "The best other class"}
     rows = _only(spread, "class", "score", "p05", "p25", "median", "p75", "p95")
-    shared = {"y": _classes("class", "True class"), "color": _colour("score", list(names.values()), [_BLUE, _ORANGE])}
+    shared = {"y": _classes("class", "True class"), "color": _colour("score", list(names.values()), [BLUE, ORANGE])}
     shared["y"] |= {"axis": {"grid": True, "tickBand": "extent"}, "scale": {"paddingInner": 0.3, "paddingOuter": 0.15}}
     shared["yOffset"] = {"field": "score", "sort": "descending"}
     x = {"type": "quantitative", "title": "Score", "scale": {"domain": [0, 1]}, "axis": {"tickCount": 5}}
@@ -97,12 +98,12 @@ def membership(panels: dict[str, Rows]) -> Spec:
         ]
         y = {"field": "row", "type": "ordinal", "axis": None}
         x = _classes("class", None) | {"axis": {"labelAngle": -60, "grid": True}}
-        link = {"type": "line", "color": _BLUE, "strokeWidth": 1.2, "point": {"color": _BLUE, "size": 55}}
+        link = {"type": "line", "color": BLUE, "strokeWidth": 1.2, "point": {"color": BLUE, "size": 55}}
         dots = {"mark": link, "encoding": {"x": x, "y": y, "detail": {"field": "row"}}}
         total = {"field": "subjects", "aggregate": "max", "type": "quantitative"}
         count = {"y": y, "x": total | {"axis": None}}
         bars = [
-            {"mark": {"type": "bar", "color": _BLUE}, "encoding": count},
+            {"mark": {"type": "bar", "color": BLUE}, "encoding": count},
             {"mark": {"type": "text", "align": "left", "dx": 3}, "encoding": count | {"text": total}},
         ]
         height = {"height": 15 * len(members)}
@@ -116,8 +117,8 @@ def membership(panels: dict[str, Rows]) -> Spec:
 def _heat_map(rows: Rows, x: Spec, y: Spec, number: str, top: float) -> Spec:
     place = {"x": x | {"axis": _SLANTED}, "y": y}
     shade: Spec = {"field": "value", "type": "quantitative", "legend": None}
-    shade["scale"] = {"domain": [0, top], "range": ["#f4f7fb", _BLUE], "interpolate": "rgb"}
-    ink = {"condition": {"test": {"field": "value", "gt": top * 0.55}, "value": "white"}, "value": _INK}
+    shade["scale"] = {"domain": [0, top], "range": SHADES, "interpolate": "rgb"}
+    ink = {"condition": {"test": {"field": "value", "gt": top * 0.55}, "value": "white"}, "value": INK}
     text = {"text": {"field": "value", "type": "quantitative", "format": number}, "color": ink}
     return _panels(
         rows,
