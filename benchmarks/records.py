@@ -11,7 +11,8 @@ from measure import show, usage
 
 SUBJECTS, ROWS_EACH, CODES, ROUNDS = 100_000, 100, 2000, 5
 PEER = "import sys, polars as pl; pl.{}.sort('subject_id', 'time')"
-READERS = {"parquet": "read_parquet(sys.argv[1])", "csv": "read_csv(sys.argv[1], try_parse_dates=True)"}
+READERS = dict.fromkeys(["events.parquet", "sorted.parquet"], "read_parquet(sys.argv[1])")
+READERS["events.csv"] = "read_csv(sys.argv[1], try_parse_dates=True)"
 
 
 def write_events(folder):
@@ -42,21 +43,22 @@ def write_events(folder):
     events = pl.concat([labs, *(pl.DataFrame({"subject_id": everyone, **m}) for m in milestones)], how="diagonal")
     events = events.with_columns((pl.col("time", "available_time") * 60_000_000).cast(pl.Datetime("us")))
     events.write_parquet(Path(folder, "events.parquet"))
+    events.sort("subject_id", "time").write_parquet(Path(folder, "sorted.parquet"))
     events.write_csv(Path(folder, "events.csv"), datetime_format="%Y-%m-%d %H:%M:%S")
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         write_events(folder)
-        for kind, reader in READERS.items():
-            path = f"{folder}/events.{kind}"
+        for name, reader in READERS.items():
+            path = f"{folder}/{name}"
             prepare = ["-m", "harness", "prepare", "task=os_breast", f"data={path}", f"out={folder}/run"]
             rounds = [
                 (*usage(sys.executable, *prepare), *usage(sys.executable, "-c", PEER.format(reader), path))
                 for _ in range(ROUNDS)
             ]
             wall, cpu, memory, peer_wall, peer_cpu, peer_memory = map(statistics.median, zip(*rounds, strict=True))
-            show(f"Preparing from {kind}", wall, "polars", peer_wall, at_most=4)
+            show(f"Preparing from {name}", wall, "polars", peer_wall, at_most=4)
             show("  in CPU time", cpu, "polars", peer_cpu, at_most=4)
             memory, peer_memory = (megabytes * 2**20 / 1e9 for megabytes in (memory, peer_memory))
             verdict = "" if memory < 4 else "  MISSED"

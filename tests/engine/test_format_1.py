@@ -1,4 +1,7 @@
-"""`tests/format_1` is a run folder of invented patients, as release 0.1.0 wrote it but for relative paths."""
+"""`tests/format_1` holds run folders of invented patients, as released but for relative paths and without reports.
+
+Release 0.1.0 wrote `run`. 0.2.0 wrote `class_run` (folds, prediction sets, a permutation) and `ordinal_run` (shares).
+"""
 
 import json
 import shutil
@@ -37,6 +40,15 @@ def test_its_stages_run_under_the_task_as_it_is_today():
 
 def test_it_is_scored_whole(released):
     assert_holds(harness.score(out="run"), released, ["scores", "comparisons", "execution", "failures"])
+
+
+@pytest.mark.parametrize("out", ["class_run", "ordinal_run"])
+def test_class_and_ordinal_folders_are_reported_and_scored_whole(out):
+    released = json.loads(Path(out, "results.json").read_text())
+    tables = {path: path.read_text() for path in Path(out).glob("*.csv")}
+    assert "<svg" in harness.report(out=out).read_text()
+    assert_holds(harness.score(out=out), released, ["scores", "comparisons", "execution", "permutations"])
+    assert {path: path.read_text() for path in tables} == tables
 
 
 def test_running_it_again_asks_and_pays_for_nothing(released, monkeypatch):
