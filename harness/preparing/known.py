@@ -1,6 +1,5 @@
 """Passes an event table through the gate, and puts what is left in order."""
 
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -29,17 +28,14 @@ def known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes
     # Most tables have no files, and a column of no type takes no memory.
     path = pl.col("path") if events["path"].count() else pl.lit(None).alias("path")
     block = pl.col("rank") // max(1, min(subjects.height, subjects.height * BLOCK_ROWS // events.height))
-    blocks: dict[tuple[int], list[pl.DataFrame]] = defaultdict(list)
+    blocks: dict[tuple[int], list[pl.DataFrame]] = {}
 
     def keep(rows: pl.DataFrame) -> None:
         for key, part in rows.partition_by("block", as_dict=True).items():
-            blocks[key].append(part.drop("block"))
+            blocks.setdefault(key, []).append(part.drop("block"))
 
-    def in_order(key: tuple[int]) -> pl.DataFrame:
-        return pl.concat(blocks.pop(key), rechunk=True).sort(_ORDER).drop("time", "signed")
-
-    on_age = []
-    for rows in events.select(pl.nth(range(8))).iter_slices(SLICE_ROWS):
+    def read(rows: pl.DataFrame) -> pl.DataFrame:
+        """Keep what passes the gate, and return those of its rows that tell an age."""
         known = (
             rows.lazy()
             .cast(types)
@@ -50,10 +46,15 @@ def known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes
             .collect()
         )
         keep(known)
-        on_age.append(known.filter(gives_age))
-    keep(_ages(pl.concat(on_age), landmarks, codes))
+        return known.filter(gives_age)
+
+    def in_order(key: tuple[int]) -> pl.DataFrame:
+        return pl.concat(blocks.pop(key), rechunk=True).sort(_ORDER).drop("time", "signed")
+
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return pl.concat([known.clear().drop("block", "time", "signed"), *pool.map(in_order, sorted(blocks))])
+        on_age = pl.concat(pool.map(read, events.select(pl.nth(range(8))).iter_slices(SLICE_ROWS)))
+        keep(_ages(on_age, landmarks, codes))
+        return pl.concat([on_age.clear().drop("block", "time", "signed"), *pool.map(in_order, sorted(blocks))])
 
 
 def _ages(known: pl.DataFrame, landmarks: pl.DataFrame, codes: Codes) -> pl.DataFrame:

@@ -102,7 +102,8 @@ def _write_evidence(cohort: Cohort, people: pl.DataFrame, images: CohortImages, 
     whole = hashlib.sha256((splits.write_csv() + ",".join(cohort.kind.classes)).encode())
     for condition, rows in cohort.evidence.items():
         members = cohort.members[condition]
-        lengths = np.bincount(rows["position"].to_numpy(), minlength=people.height)[members.to_numpy()]
+        starts = rows["position"].rechunk().search_sorted(members).to_numpy().astype(np.int64)
+        lengths = np.diff(starts, append=rows.height)
         events = rows.select(*SCHEMA)
         hashes = digests(events, lengths)
         if shown := images.by_condition[condition]:

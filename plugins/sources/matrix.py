@@ -5,6 +5,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from harness import tables
 from . import headers
 
 MAX_CELLS = 100_000_000
+BLOCK_CELLS = 2**16
 MIN_GENES = 50
 """A table with fewer rows and fewer columns is not taken for a matrix by its path alone."""
 
@@ -140,15 +142,14 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
         width = row.count(_JOINT) + 1
         if width < len(names) or "".join(row.rsplit(_JOINT, width - len(names))[1:]).strip():
             raise harness.InputError(f"{path}, row {line}: {width:,} cells under {len(names):,} column names")
-        rows.append(row)
+        rows.append(row.rsplit(_JOINT, width - len(names))[0])
         lines.append(line)
         if len(lines) * len(kept) > MAX_CELLS:
             raise harness.InputError(f"{path}: a matrix may hold at most {MAX_CELLS:,} values; split it by sample")
     if not lines:
         raise harness.InputError(f"{path}: there are no rows below the header")
-    cells = pl.LazyFrame({"cell": rows}).select(pl.col("cell").str.split(_JOINT).list.gather(kept).explode())
-    columns = [names[at] for at in kept]
-    return [row[: row.index(_JOINT)].strip() for row in rows], columns, _numbers(path, cells, lines, columns)
+    values = _numbers(path, rows, lines, names, kept)
+    return [row[: row.index(_JOINT)].strip() for row in rows], [names[at] for at in kept], values
 
 
 def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, str]]:
@@ -163,17 +164,27 @@ def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, str]]:
                 yield number, row
 
 
-def _numbers(path: Path, cells: pl.LazyFrame, lines: list[int], columns: list[str]) -> NDArray[np.float64]:
-    """The cells as one column, so that the whole file tells what a comma in a number means."""
-    values = cells.cast(pl.Float64, strict=False).collect().to_series()
-    if values.has_nulls():
-        texts = cells.select(pl.col("cell").str.strip_chars().replace("", None)).collect()
-        rows = pl.Series(np.repeat(np.array(lines, np.uint32), len(columns)))
-        values = tables.numbers(tables.Table(str(path), texts, rows), "cell", lenient=True)
+def _numbers(path: Path, rows: list[str], lines: list[int], names: list[str], kept: list[int]) -> NDArray[np.float64]:
+    """The cells are read as one column, so that the whole file tells what a comma in a number means."""
+    step = min(len(rows), BLOCK_CELLS // len(names) + 1)
+    places = pl.Series(np.add.outer(np.arange(step) * len(names), kept).ravel(), dtype=pl.UInt32)
+
+    def cells(dtype: type[pl.DataType]) -> pl.Series:
+        def from_row(start: int) -> pl.Series:
+            block = pl.Series("cell", rows[start : start + step])
+            return block.str.split(_JOINT).explode().cast(dtype, strict=False).gather(places[: len(block) * len(kept)])
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            return pl.concat(pool.map(from_row, range(0, len(rows), step)))
+
+    if (values := cells(pl.Float64)).has_nulls():
+        texts = cells(pl.String).str.strip_chars().replace("", None).to_frame()
+        table = tables.Table(str(path), texts, pl.Series(np.repeat(np.array(lines, np.uint32), len(kept))))
+        values = tables.numbers(table, "cell", lenient=True)
     else:
         values = values.fill_nan(None)
     if (bad := (~values.is_finite()).arg_true()).len():
-        row, column = divmod(bad[0], len(columns))
-        place = f"{path}, row {lines[row]}, column {columns[column]}"
+        row, column = divmod(bad[0], len(kept))
+        place = f"{path}, row {lines[row]}, column {names[kept[column]]}"
         raise harness.InputError(f"{place}: the cell is not a number; only the header and the first column hold names")
-    return values.to_numpy().reshape(len(lines), len(columns))
+    return values.to_numpy().reshape(len(lines), len(kept))

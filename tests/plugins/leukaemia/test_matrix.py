@@ -105,3 +105,12 @@ def test_other_tables_are_left_to_their_sources():
     for name in ("e.csv", "breast.csv", "numbers.csv"):
         assert not Expression.claims(Path(name))
         assert not ScoreTable.claims(Path(name))
+
+
+@pytest.mark.parametrize("cells", [1, 8, 13])
+def test_blocks_of_any_size_give_the_same_matrix_and_name_the_same_row(monkeypatch, cells):
+    monkeypatch.setattr(matrix, "BLOCK_CELLS", cells)
+    text = "id,a,symbol,b\n" + "".join(f"ENSG{n:011},{n},x,{-n}{',' * (n % 2)}\n" for n in range(7))
+    np.testing.assert_array_equal(read_matrix(Path(write("m.csv", text))).values, [range(7), range(0, -7, -1)])
+    with pytest.raises(harness.InputError, match="row 8, column b"):
+        read_matrix(Path(write("m.csv", text.replace("-6", "low"))))
