@@ -140,9 +140,10 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
     rows, lines = [], []
     for line, row in _rows(path, separator, skip + 1):
         width = row.count(_JOINT) + 1
-        if width < len(names) or "".join(row.rsplit(_JOINT, width - len(names))[1:]).strip():
+        named, *surplus = row.rsplit(_JOINT, max(0, width - len(names)))
+        if width < len(names) or "".join(surplus).strip():
             raise harness.InputError(f"{path}, row {line}: {width:,} cells under {len(names):,} column names")
-        rows.append(row.rsplit(_JOINT, width - len(names))[0])
+        rows.append(named)
         lines.append(line)
         if len(lines) * len(kept) > MAX_CELLS:
             raise harness.InputError(f"{path}: a matrix may hold at most {MAX_CELLS:,} values; split it by sample")
