@@ -16,7 +16,7 @@ from sklearn import metrics
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
-from harness.scoring.resampling import count_blocks
+from harness.stages.score.resampling import count_blocks
 from harness_plugins.ordinal.network import Network
 from harness_scorers import classes, ordinal
 

@@ -14,7 +14,7 @@ import numpy as np
 from measure import command, show, usage
 from sklearn.linear_model import LogisticRegressionCV
 
-from harness.evidence import TaskEvidence
+from harness.store.evidence import TaskEvidence
 from harness_plugins.baselines.heads import RidgeLogistic
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -14,8 +14,8 @@ import polars as pl
 from measure import command, median_seconds, show
 
 import harness
-from harness.scoring.intervals import interval
-from harness.scoring.resampling import count_blocks
+from harness.stages.score.intervals import interval
+from harness.stages.score.resampling import count_blocks
 from harness_scorers.concordance import UnoC
 
 RESAMPLES, HORIZON = 1000, 1826

@@ -10,7 +10,7 @@ import PIL.Image
 from measure import seconds, show
 
 import harness
-from harness.preparing.rendering import render
+from harness.stages.prepare.rendering import render
 from harness_plugins.imaging.formats import Slides
 from harness_plugins.sources.simulated_images import TILE, jpeg_tiles, write_pyramid
 

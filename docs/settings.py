@@ -11,9 +11,10 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from harness.registry import Registry
-from harness.study import DataSpec, ModelSpec, Study
-from harness.task import Task
+from harness.config.plugin_specs import DataSpec, ModelSpec
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.plugin.registry import Registry
 
 PAGE = Path(__file__).with_suffix(".md")
 INTRODUCTION = """# Settings

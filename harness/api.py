@@ -1,4 +1,7 @@
-"""The Python API. Each function takes an optional study file, and the study's settings as keywords."""
+"""The Python API. Each function takes an optional study file, and the study's settings as keywords.
+
+The functions import their work when they are called, so that each loads only what it needs.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,32 +9,57 @@ from typing import Any
 
 import polars as pl
 
-from . import workflow
-from .folder import REPORT
-from .inputs.yaml_files import merge
-from .progress import Progress
-from .results import Results
-from .study import gather
+from harness.config.study_file import Settings, gather
+from harness.errors import InputError
+from harness.inputs.yaml_files import merge
+from harness.pipeline.locate import locate, trusted_registry
+from harness.pipeline.ordinary import Pipeline
+from harness.progress import Progress
+from harness.store.folder import FROZEN, REPORT, RunFolder
+from harness.store.results import Results
+
+File = str | Path | None
 
 
-def run(file: str | Path | None = None, /, **study: Any) -> Results:
+def pipeline_for(given: Settings, progress: Progress) -> Pipeline:
+    """The blind pipeline if the study's folder is frozen, else the ordinary one. The command line uses this too."""
+    folder = _frozen_folder(given)
+    if folder is None:
+        return Pipeline(given, progress)
+    from harness.blind.pipeline import BlindPipeline
+
+    return BlindPipeline(given, progress, folder)
+
+
+def _frozen_folder(given: Settings) -> RunFolder | None:
+    """This is settled before any untrusted plugin file is imported."""
+    if not given.get("out") and not any(Path("runs").glob(f"*/{FROZEN}")):
+        return None
+    try:
+        folder = locate({"out": given["out"]} if given.get("out") else given, trusted_registry)
+    except InputError:  # the ordinary pipeline will say what is wrong
+        return None
+    return folder if folder.is_frozen() else None
+
+
+def run(file: File = None, /, **study: Any) -> Results:
     """Prepare, predict, score and report. The same call resumes an interrupted run."""
-    return workflow.run(gather(file, study), Progress())
+    return pipeline_for(gather(file, study), Progress()).run()
 
 
-def plan(file: str | Path | None = None, /, **study: Any) -> dict[str, Any]:
+def plan(file: File = None, /, **study: Any) -> dict[str, Any]:
     """The `cohorts`, the `work` with its likely cost, and the `spend` so far. Nothing is sent."""
-    return workflow.plan(gather(file, study), Progress())
+    return pipeline_for(gather(file, study), Progress()).plan()
 
 
-def prepare(file: str | Path | None = None, /, **study: Any) -> Path:
+def prepare(file: File = None, /, **study: Any) -> Path:
     """Write the evidence and the answers, and return the run folder."""
-    return workflow.prepare(gather(file, study), Progress())[0]
+    return pipeline_for(gather(file, study), Progress()).prepare().folder
 
 
-def predict(file: str | Path | None = None, /, **study: Any) -> Path:
+def predict(file: File = None, /, **study: Any) -> Path:
     """Make the predictions that a prepared folder still lacks."""
-    return workflow.predict(gather(file, study), Progress())
+    return pipeline_for(gather(file, study), Progress()).predict().folder
 
 
 def score(labels: Any = None, predictions: Any = None, **scoring: Any) -> Results:
@@ -40,75 +68,78 @@ def score(labels: Any = None, predictions: Any = None, **scoring: Any) -> Result
     Keywords are the `scoring` settings, and `baseline`, `seed`, `plugin` and `out`. For a frozen study, `seal` is the
     one that the host reported.
     """
+    from harness.pipeline.score_files import SETTINGS_FOR_FILES, score_files
+
     seal = scoring.pop("seal", None)
-    outer: dict[str, Any] = {
-        key: scoring.pop(key) for key in ("scoring", "baseline", "seed", "plugin", "out") if key in scoring
-    }
-    given = merge(outer, {"scoring": scoring}) if scoring else outer
+    given = {key: scoring.pop(key) for key in SETTINGS_FOR_FILES if key in scoring}
+    if scoring:
+        given = merge(given, {"scoring": scoring})
     if labels is None and predictions is None:
-        return workflow.score(given, Progress(), seal)
-    return workflow.score_files(labels, predictions, given, Progress())
+        return pipeline_for(given, Progress()).score(seal)
+    return score_files(labels, predictions, given, Progress())
 
 
-def report(file: str | Path | None = None, /, **study: Any) -> Path:
+def report(file: File = None, /, **study: Any) -> Path:
     """Write the report of a scored folder, and return its path."""
-    return workflow.report(gather(file, study), Progress()) / REPORT
+    return pipeline_for(gather(file, study), Progress()).report().folder / REPORT
 
 
 def calibrate(**choice: Any) -> dict[str, Any]:
     """Save one model's thresholds from the scored folder `out` in the file `to`, and return what it holds."""
-    from .calibrations import saving
+    from harness.calibration.calibrate import save_calibration
 
-    return saving.calibrate(choice).model_dump()
+    return save_calibration(choice).model_dump()
 
 
 def apply(file: str | Path, /, **settings: Any) -> pl.DataFrame:
     """Give each sample of `data` its set under a saved calibration. The sets are also written `to` a CSV file."""
-    from .calibrations import applying
+    from harness.calibration.apply import apply_calibration
 
-    return applying.apply(file, settings, Progress())
+    return apply_calibration(file, settings, Progress())
 
 
-def kit(file: str | Path | None = None, /, *, to: str | Path | None = None, **study: Any) -> Path:
+def kit(file: File = None, /, *, to: File = None, **study: Any) -> Path:
     """Write the development split and its labels for a builder, and return that folder."""
-    from .blind import steps
+    from harness.blind import commands
 
-    return steps.kit(gather(file, study), to, Progress())[0]
+    folder, _ = commands.kit(gather(file, study), to, Progress())
+    return folder
 
 
-def freeze(file: str | Path | None = None, /, **study: Any) -> str:
+def freeze(file: File = None, /, **study: Any) -> str:
     """Prepare a blind study and fix its rules. Returns the digest to publish."""
-    from .blind import steps
+    from harness.blind import commands
 
-    return steps.freeze(gather(file, study), Progress()).digest
+    return commands.freeze(gather(file, study), Progress()).digest
 
 
-def amend(file: str | Path | None = None, /, *, reason: str = "", **study: Any) -> str:
+def amend(file: File = None, /, *, reason: str = "", **study: Any) -> str:
     """Replace a frozen study with this one, on the record. Returns the new digest to publish."""
-    from .blind import steps
+    from harness.blind import commands
 
-    return steps.amend(gather(file, study), reason, Progress()).digest
+    return commands.amend(gather(file, study), reason, Progress()).digest
 
 
-def export(file: str | Path | None = None, /, *, to: str | Path | None = None, **study: Any) -> Path:
+def export(file: File = None, /, *, to: File = None, **study: Any) -> Path:
     """Write what `predict` needs of a frozen study, and return that folder."""
-    from .blind import steps
+    from harness.blind import commands
 
-    return steps.export(gather(file, study), to)
+    return commands.export(gather(file, study), to)
 
 
-def verify(file: str | Path | None = None, /, *, digest: str | Sequence[str] = (), **study: Any) -> dict[str, Any]:
+def verify(file: File = None, /, *, digest: str | Sequence[str] = (), **study: Any) -> dict[str, Any]:
     """Check a frozen folder against the published digests, or raise an `InputError` that names what was altered.
 
     Returns the protocol's `digest`, the journal's `seal`, whether it was `scored`, and in words what was `checked`.
     """
-    from .blind import steps
+    from harness.blind import commands
 
-    return steps.verify(gather(file, study), [digest] if isinstance(digest, str) else list(digest), Progress())
+    digests = [digest] if isinstance(digest, str) else list(digest)
+    return commands.verify(gather(file, study), digests, Progress())
 
 
-def release(file: str | Path | None = None, /, *, to: str | Path | None = None, **study: Any) -> Path:
+def release(file: File = None, /, *, to: File = None, **study: Any) -> Path:
     """Write a report of aggregates only, and return its folder. Takes `alias`, `withdraw`, `hide` and `disclose`."""
-    from .blind import steps
+    from harness.blind import commands
 
-    return steps.release(gather(file, study), to, Progress())
+    return commands.release(gather(file, study), to, Progress())

@@ -13,8 +13,8 @@ class Stopped(Exception):
     """The run ended early through no fault of a model. Unfinished cases stay pending (exit 3)."""
 
 
-class Halt(Stopped):
-    """A stop in the engine's own words, which hold no key or patient text."""
+class SafeStop(Stopped):
+    """A `Stopped` whose message the engine wrote. It holds no key or patient text, so it is shown as it is."""
 
 
 class Inestimable(Exception):
@@ -30,7 +30,7 @@ class Failure(Exception):
     """
 
     suspicion = 0
-    """How strongly it points at the server and not the case. Set for a language model's faults."""
+    """How strongly the failure suggests an outage of the server, and not a fault of this case. 0: not at all."""
 
     def __init__(
         self,
@@ -49,20 +49,32 @@ class Failure(Exception):
         super().__init__(message or kind)
         self.kind = kind
         self.transient = transient or wait is not None or patience > 0
-        self.wait, self.final, self.patience = wait, final, patience
+        self.wait = wait
+        self.final = final
+        self.patience = patience
 
     def reworded(self, message: str) -> "Failure":
+        """A copy with another message."""
         failure = Failure(self.kind, message)
         vars(failure).update(vars(self))
         return failure
 
 
-def unknown(what: str, name: str, known: Iterable[str]) -> str:
+def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is unknown, and suggest the nearest known one."""
     choices = sorted(known)
     spelt = {choice.lower(): choice for choice in choices}
-    if nearest := get_close_matches(name.lower(), spelt, n=1, cutoff=0.5):
+    nearest = get_close_matches(name.lower(), spelt, n=1, cutoff=0.5)
+    if nearest:
         return f"unknown {what} {name!r}; did you mean {spelt[nearest[0]]!r}?"
     if len(choices) > 40:
         choices[40:] = [f"and {len(choices) - 40:,} more"]
     return f"unknown {what} {name!r}; " + (f"choose from {', '.join(choices)}" if choices else "there are none")
+
+
+class SafeFailure(Failure):
+    """A `Failure` whose message the engine wrote. It holds no key or patient text, so it is shown as it is."""
+
+
+class SetupError(InputError):
+    """This machine cannot run a predictor, as when its program is missing. The run stops, and no case is failed."""

@@ -1,4 +1,4 @@
-"""How a stage tells whoever is watching how far it is."""
+"""How a stage reports its progress, and asks before it spends money."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Progress:
-    """Shows nothing. The command line has its own."""
+    """Shows nothing and agrees to nothing. The command line has a subclass that prints and asks."""
 
     @contextmanager
     def step(self, title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:

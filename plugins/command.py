@@ -16,6 +16,8 @@ _SCRIPT = re.compile(r"[^-\s]\S*\.(py|R|r|sh|jl)")
 class Submitted(harness.Command):
     """Any program that speaks the JSON Lines protocol. Needs run: [PROGRAM, ARGUMENT, ...]."""
 
+    answers_version = 1
+
     class Options(harness.Command.Options):
         run: list[str] = Field(min_length=1)
         """The program and its arguments. An argument that names a file counts by its contents."""
@@ -42,7 +44,8 @@ class Submitted(harness.Command):
         @field_validator("files", mode="before")
         @classmethod
         def _present(cls, given: Any) -> Any:
-            for path in (files := given if isinstance(given, list) else [given]):
+            files = given if isinstance(given, list) else [given]
+            for path in files:
                 if isinstance(path, Path) and not path.exists():
                     raise ValueError(f"{path} does not exist")
             return files

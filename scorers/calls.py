@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 import harness
 
-from .leaderboard import leaderboard
-
 if TYPE_CHECKING:
     from .tallies import Tally
 
 Record = dict[str, Any]
 Records = Mapping[str, list[Record]]
+
+
 Members = tuple[tuple[NDArray[np.intp], ...], tuple[int, ...]]
 """Who is in which cell of a table, as subjects and then an index for each axis; and the table's shape."""
 
@@ -47,7 +47,8 @@ def headline(sample: harness.Sample) -> NDArray[np.bool_]:
 def rankable(sample: harness.Sample, rows: NDArray[np.bool_] | None = None) -> list[int]:
     """The judged classes that some of these labelled subjects have, and some lack."""
     truth = sample.truth if rows is None else sample.truth[rows]
-    members, labelled = truth.sum(axis=0), truth.any(axis=1).sum()
+    members = truth.sum(axis=0)
+    labelled = truth.any(axis=1).sum()
     return [column for column in judged(sample) if 0 < members[column] < labelled]
 
 
@@ -56,7 +57,8 @@ def leaders(records: Records, table: str, metric: str, most: int) -> tuple[dict[
     models: dict[str, list[Record]] = {}
     for record in records.get(table, []):
         models.setdefault(record["model"], []).append(record)
-    values = {score["model"]: score["value"] for score in leaderboard(records, metric) if score["value"] is not None}
+    scores = [score for score in records.get("scores", []) if harness.on_leaderboard(score, metric)]
+    values = {score["model"]: score["value"] for score in scores if score["value"] is not None}
     shown = sorted(models, key=lambda model: -values.get(model, -1))[:most]
     which = "best" if values else "first"
     note = f" These are the {which} {most} of {len(models)} models; results.json has all." * (len(models) > most)
@@ -78,4 +80,4 @@ class Counting(ClassScorer):
     def tally(self) -> "Tally":
         from .tallies import Tally
 
-        return Tally(self.members(), self.sample.weights)
+        return Tally(*self.members(), self.sample.weights)

@@ -20,7 +20,9 @@ def curve_tables(repeats: Sequence[harness.Sample]) -> dict[str, list[Record]]:
     curves = []
     for sample in repeats:
         known = headline(sample)
-        scores, truth, weights = worst_scores(sample)[known], sample.truth[known], sample.weights[known]
+        scores = worst_scores(sample)[known]
+        truth = sample.truth[known]
+        weights = sample.weights[known]
         curves += [_curves(scores[:, column], truth[:, column], weights) for column in rankable(sample, known)]
     if not curves:
         return {}

@@ -9,7 +9,9 @@ import harness
 from .calls import Record, Records, failed, headline, leaders, worst_calls
 from .colours import INK, SHADES
 
-SEVERAL, NO_CALL, FAILED = "(several)", "(no call)", "(failed)"
+SEVERAL = "(several)"
+NO_CALL = "(no call)"
+FAILED = "(failed)"
 MAX_CELLS = 2500
 """A confusion figure has as many models as fit in this many cells, and at least one."""
 MAX_MODELS = 6
@@ -65,7 +67,8 @@ class Confusion(harness.Scorer):
 
 def _position(chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
     """The one class of each row, or else the place of `SEVERAL` or `NO_CALL` after the classes."""
-    number, classes = chosen.sum(axis=1), chosen.shape[1]
+    number = chosen.sum(axis=1)
+    classes = chosen.shape[1]
     return np.asarray(np.where(number == 1, chosen.argmax(axis=1), classes + (number == 0)))
 
 
@@ -75,7 +78,8 @@ def _count(mean: float) -> str:
 
 def _heatmaps(cells: list[Record], rows: list[str], columns: list[str], models: list[str]) -> Record:
     side = max(40 if len(columns) <= 8 else 24, 7 * max(len(cell["text"]) for cell in cells))
-    if (name := 7 * max(map(len, columns))) * len(columns) <= 200:
+    name = 7 * max(map(len, columns))
+    if name * len(columns) <= 200:
         side = max(side, name)
     angle = 0 if name <= side else -90
     x = {"field": "call", "title": "Called", "scale": {"domain": columns}, "axis": {"labelAngle": angle}}
@@ -140,10 +144,12 @@ class Errors(harness.Scorer):
 
 
 def _marks(sample: harness.Sample) -> pl.DataFrame:
-    truth, calls = sample.truth, worst_calls(sample)
+    truth = sample.truth
+    calls = worst_calls(sample)
     marks = {"subjects": np.ones(len(truth)), "wrong": (calls != truth).any(axis=1)}
     if len(sample.classes) == 2:
-        positive, called = truth[:, 1], calls[:, 1]
+        positive = truth[:, 1]
+        called = calls[:, 1]
         marks |= {"positives": positive, "false_negatives": positive & ~called, "false_positives": ~positive & called}
     return pl.DataFrame(marks)
 

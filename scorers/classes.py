@@ -71,7 +71,8 @@ class Auc(ClassScorer):
     def _rankings(self) -> "list[Ranking]":
         from .tallies import Ranking
 
-        truth, scores = self.sample.truth, worst_scores(self.sample)
+        truth = self.sample.truth
+        scores = worst_scores(self.sample)
         weights = np.asarray(self.sample.weights, dtype=np.float64)
         return [Ranking(scores[:, column], truth[:, column], weights) for column in rankable(self.sample)]
 
@@ -87,7 +88,8 @@ class Rate(Counting):
 
     def members(self) -> Members:
         columns = judged(self.sample)
-        truth, calls = self.sample.truth[:, columns], worst_calls(self.sample)[:, columns]
+        truth = self.sample.truth[:, columns]
+        calls = worst_calls(self.sample)[:, columns]
         # True negatives are most of a table with many classes, so they are found by subtraction.
         everyone = np.zeros_like(truth)
         everyone[:, 0] = True

@@ -51,7 +51,8 @@ class Concordance(harness.Scorer):
 
     @cached_property
     def _weights(self) -> NDArray[np.float64]:
-        weights, counted = np.zeros(self.sample.labels.height), self.counted()
+        weights = np.zeros(self.sample.labels.height)
+        counted = self.counted()
         weights[counted] = self.weigh(self.sample.labels["days"].to_numpy()[counted])
         return weights
 

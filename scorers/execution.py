@@ -17,17 +17,31 @@ class Execution(harness.Scorer):
 
     kinds = ("time_to_event", "class", "ordinal")
     views = ()
+    needs_answers = False
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:
+        return {"execution": [self._record()]}
+
+    def cost(self) -> harness.Cost:
+        record = self._record()
+        return harness.Cost(record["cost_per_prediction_usd"], record["median_seconds"])
+
+    def _record(self) -> dict[str, Any]:
         sample = self.sample
-        rows, rate = sample.repetitions, sample.hourly_rate_usd / 3600
+        rows = sample.repetitions
+        rate = sample.hourly_rate_usd / 3600
         answered = rows.group_by("repeat", "subject_id").agg((pl.col("status") == "accepted").any())["status"]
-        machine_seconds, api_cost = _total(rows["machine_seconds"]), _total(rows["api_cost_usd"])
+        machine_seconds = _total(rows["machine_seconds"])
+        api_cost = _total(rows["api_cost_usd"])
         calls = _calls(rows, paid=not rate) if "calls" in rows.columns and rows["calls"].sum() else {}
         timed = rows.filter(pl.col("status") != "fit_error")
         seconds = timed["seconds"]
-        # A local predictor is all model. Of predictions made elsewhere, only the whole time is known.
-        model_seconds = timed["call_seconds"] if calls else seconds if "calls" in rows.columns else seconds.clear()
+        if calls:
+            model_seconds = timed["call_seconds"]
+        elif "calls" in rows.columns:  # a local predictor in a run folder: all its time is the model's
+            model_seconds = seconds
+        else:  # of predictions made elsewhere, only the whole time is known
+            model_seconds = seconds.clear()
 
         # With calls of unknown cost, the total is that of the others. With nothing else, there is none.
         cost = None
@@ -52,7 +66,7 @@ class Execution(harness.Scorer):
             "fit_seconds": sample.fit_seconds,
             "fit_cost_usd": None if sample.fit_seconds is None else sample.fit_seconds * rate,
         }
-        return {"execution": [record | calls]}
+        return record | calls
 
 
 def _calls(rows: pl.DataFrame, *, paid: bool) -> dict[str, Any]:

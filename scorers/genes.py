@@ -15,7 +15,11 @@ from .colours import BLUE, ORANGE
 Records = list[dict[str, Any]]
 
 GENE = "GENE//"
-MOST_GENES, MOST_MODELS, TOP_GENES, BINS, BLOCK = 20, 12, 9, 16, 500
+MOST_GENES = 20
+MOST_MODELS = 12
+TOP_GENES = 9
+BINS = 16
+BLOCK = 500
 
 
 class _Tables(harness.Scorer):
@@ -32,7 +36,8 @@ class Thresholds(_Tables):
 
     @classmethod
     def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
-        if not (rows := records.get("thresholds")):
+        rows = records.get("thresholds")
+        if not rows:
             return []
         table = [
             {"Model": model, "Fits": str(len(own))}
@@ -70,7 +75,8 @@ class GeneStability(_Tables):
 
     @classmethod
     def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
-        if not (summaries := records.get("gene_stability")):
+        summaries = records.get("gene_stability")
+        if not summaries:
             return []
         table = [
             {
@@ -150,7 +156,8 @@ class Missed(_Tables):
 
     @classmethod
     def figures(cls, records: Mapping[str, Records]) -> list[harness.Figure]:
-        if not (bins := records.get("missed_on_genes")):
+        bins = records.get("missed_on_genes")
+        if not bins:
             return []
         summary = records["missed_patients"]
         sizes = {row["class"]: row["subjects"] for row in summary}

@@ -16,7 +16,8 @@ class Distance(Counting):
 
     def members(self) -> Members:
         """The confusion matrix, with a last column for failures."""
-        calls, classes = self.sample.calls, len(self.sample.classes)
+        calls = self.sample.calls
+        classes = len(self.sample.classes)
         called = np.where(failed(self.sample) | (calls.sum(axis=1) != 1), classes, calls.argmax(axis=1))
         return (np.arange(len(calls)), self.sample.truth.argmax(axis=1), called), (classes, classes + 1)
 
@@ -34,7 +35,8 @@ class ClassMae(Distance):
     higher_is_better = False
 
     def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
-        table, distances = self.tally.run(counts), self.distances
+        table = self.tally.run(counts)
+        distances = self.distances
         costs = np.column_stack([distances, distances.max(axis=1)])
         return np.asarray(np.tensordot(costs, table) / table.sum(axis=(0, 1)))
 
@@ -53,10 +55,14 @@ class QuadraticKappa(Distance):
     def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         if self.sample.truth.any(axis=0).sum() < 2:
             raise harness.Inestimable("every subject has the same class")
-        table, costs = self.tally.run(counts), self.distances**2
-        calls, failures, truths = table[:, :-1], table[:, -1], table.sum(axis=1)
+        table = self.tally.run(counts)
+        costs = self.distances**2
+        calls = table[:, :-1]
+        failures = table[:, -1]
+        truths = table.sum(axis=1)
         by_chance = costs @ (truths / truths.sum(axis=0))
-        observed, expected = np.tensordot(costs, calls), (by_chance * calls.sum(axis=0)).sum(axis=0)
+        observed = np.tensordot(costs, calls)
+        expected = (by_chance * calls.sum(axis=0)).sum(axis=0)
         if not failures.any():
             return np.asarray(1 - (observed / expected).round(12))  # so that a constant call scores exactly 0
 
@@ -65,7 +71,8 @@ class QuadraticKappa(Distance):
         ratio = np.zeros(len(counts))
         while True:
             worst = (costs[:, :, None] - ratio * by_chance).argmax(axis=1)
-            cost, chance = np.take_along_axis(costs, worst, 1), np.take_along_axis(by_chance, worst, 0)
+            cost = np.take_along_axis(costs, worst, 1)
+            chance = np.take_along_axis(by_chance, worst, 0)
             reached = (observed + (failures * cost).sum(axis=0)) / (expected + (failures * chance).sum(axis=0))
             if not (reached > ratio + 1e-12).any():
                 return np.asarray(1 - np.maximum(ratio, reached))

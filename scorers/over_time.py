@@ -52,11 +52,15 @@ class TimeAuc(Concordance):
 
         # In order of prediction, where a run of ties is one rank. Failures come last, and earn nothing.
         order = np.argsort(self.sample.predictions)
-        predictions, days, event = self.sample.predictions[order], self._days[order], super().counted()[order]
-        rank, answered = np.cumsum(np.diff(predictions, prepend=-np.inf) > TIE), ~np.isnan(predictions)
+        predictions = self.sample.predictions[order]
+        days = self._days[order]
+        event = super().counted()[order]
+        rank = np.cumsum(np.diff(predictions, prepend=-np.inf) > TIE)
+        answered = ~np.isnan(predictions)
         records = []
         for day in _grid(self.sample, AUC_DAYS)[1:]:
-            cases, controls = np.flatnonzero(event & (days <= day)), days > day
+            cases = np.flatnonzero(event & (days <= day))
+            controls = days > day
             if min(len(cases), controls.sum()) < FEWEST:
                 continue
             try:

@@ -7,7 +7,6 @@ from typing import Any
 import harness
 
 from .colours import BLUE, GREY, ORANGE
-from .leaderboard import leaderboard
 
 Records = list[dict[str, Any]]
 
@@ -42,7 +41,7 @@ def auc_figure(records: Mapping[str, Records]) -> harness.Figure:
     table = [
         {"Model": s["model"], f"AUC on day {s['horizon_days']:,.0f}": f"{s['value']:.3f}"}
         | {_interval(records): "none" if s["low"] is None else f"{s['low']:.3f} to {s['high']:.3f}"}
-        for s in sorted(leaderboard(records, "time_auc"), key=lambda score: -(score["value"] or 0))
+        for s in sorted(_leaderboard(records, "time_auc"), key=lambda score: -(score["value"] or 0))
         if s["value"] is not None
     ]
     caption = (
@@ -99,9 +98,10 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
 
 def _leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str]:
     """The best models that have this table, and a note on what the figure leaves out."""
-    task, having = records["tasks"][0], {record["model"] for record in records[table]}
+    task = records["tasks"][0]
+    having = {record["model"] for record in records[table]}
     sign = next(-1 if m["higher_is_better"] else 1 for m in records["metrics"] if m["metric"] == task["ranking"])
-    scores = [score for score in leaderboard(records, task["ranking"]) if score["model"] in having]
+    scores = [score for score in _leaderboard(records, task["ranking"]) if score["model"] in having]
     scores.sort(key=lambda score: (score["value"] is None, sign * (score["value"] or 0)))
     note = f" The {MOST_MODELS} best models are drawn." if len(scores) > MOST_MODELS else ""
     note += " The curves pool the folds of the first repeat." if task["cross_validated"] else ""
@@ -111,3 +111,7 @@ def _leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str
 def _interval(records: Mapping[str, Records]) -> str:
     task = records["tasks"][0]
     return "Conditional 95% interval" if task["cross_validated"] and task.get("fitted", True) else "95% interval"
+
+
+def _leaderboard(records: Mapping[str, Records], metric: str) -> Records:
+    return [score for score in records.get("scores", []) if harness.on_leaderboard(score, metric)]

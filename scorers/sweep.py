@@ -31,7 +31,8 @@ class Sweep:
         who = np.concatenate([np.arange(len(days)), subjects])
         phase = np.concatenate([2 * event, np.ones(len(subjects), dtype=np.int64)])
         order = np.lexsort((phase, -days[who]))
-        self._who, self._compares = who[order], phase[order] == 1
+        self._who = who[order]
+        self._compares = phase[order] == 1
 
         # Each event cuts the predictions in three: longer, tied and shorter. Only those cuts need a slot.
         answered = ~np.isnan(predictions)
@@ -84,7 +85,8 @@ def _sweep(
             continue
 
         # Twice the credit is (those given more time) + (those given more time or the same).
-        longer, through_ties = slots[subject, 1], slots[subject, 2]
+        longer = slots[subject, 1]
+        through_ties = slots[subject, 2]
         for k in range(width):
             halves[k] = 0
         while through_ties > 0 or longer > 0:

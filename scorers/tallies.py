@@ -6,15 +6,18 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from .calls import Members
-
 
 class Tally:
     """The weight in each cell of a table, in each resample."""
 
-    def __init__(self, members: Members, weights: NDArray[np.float64]) -> None:
-        (who, *places), self._shape = members
-        self._who, self._cells = np.ascontiguousarray(who), np.ravel_multi_index(places, self._shape)
+    def __init__(
+        self, indices: tuple[NDArray[np.intp], ...], shape: tuple[int, ...], weights: NDArray[np.float64]
+    ) -> None:
+        """`indices` has the subjects, and then each one's index on every axis of the table."""
+        who, *places = indices
+        self._shape = shape
+        self._who = np.ascontiguousarray(who)
+        self._cells = np.ravel_multi_index(places, self._shape)
         self._weights = np.asarray(weights[who], dtype=np.float64)
 
     def run(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
@@ -29,7 +32,8 @@ class Ranking:
 
     def __init__(self, scores: NDArray[np.float64], positive: NDArray[np.bool_], weights: NDArray[np.float64]) -> None:
         self._who = np.argsort(scores)
-        self._positive, self._weights = positive[self._who], weights[self._who]
+        self._positive = positive[self._who]
+        self._weights = weights[self._who]
         # Neighbouring ties that hold only positives, or only negatives, earn the same as one tie, in fewer steps.
         starts = np.flatnonzero(np.diff(scores[self._who], prepend=-np.inf) > 0)
         some, every = (each.reduceat(self._positive, starts) for each in (np.logical_or, np.logical_and))
@@ -52,7 +56,9 @@ def by_subject(counts: NDArray[np.int32]) -> NDArray[np.int32]:
 @njit(cache=True, nogil=True)
 def _tally(who: Any, cells: Any, weights: Any, counts: Any, sums: Any) -> None:
     for entry in range(len(who)):
-        drawn, total, weight = counts[who[entry]], sums[cells[entry]], weights[entry]
+        drawn = counts[who[entry]]
+        total = sums[cells[entry]]
+        weight = weights[entry]
         for r in range(len(total)):
             total[r] += weight * drawn[r]
 
@@ -72,7 +78,8 @@ def _rank(
 ) -> None:
     """From the lowest score up. A positive earns the negatives below it, and half of those tied with it."""
     for entry in range(len(who)):
-        drawn, weight = counts[who[entry]], weights[entry]
+        drawn = counts[who[entry]]
+        weight = weights[entry]
         tied = tied_positives if positive[entry] else tied_negatives
         for r in range(len(tied)):
             tied[r] += weight * drawn[r]

@@ -37,19 +37,22 @@ class Embedded(harness.Source):
 class Rotterdam(Embedded):
     """891 breast cancer patients of the Rotterdam tumour bank who had chemotherapy or hormone therapy."""
 
-    file, cancer = "rotterdam.csv", "breast"
+    file = "rotterdam.csv"
+    cancer = "breast"
     notes = ("The Rotterdam data do not date therapy, so the clock starts at surgery, not at first-line therapy.",)
 
 
 class Ncctg(Embedded):
     """228 patients with advanced lung cancer, from the North Central Cancer Treatment Group."""
 
-    file, cancer = "ncctg.csv", "lung"
+    file = "ncctg.csv"
+    cancer = "lung"
     notes = ("The NCCTG data do not date therapy, so the clock starts at study entry, not at first-line therapy.",)
 
 
 class Ova(Embedded):
     """358 patients with advanced ovarian cancer, from two Dutch chemotherapy trials of around 1980."""
 
-    file, cancer = "ova.csv", "ovary"
+    file = "ova.csv"
+    cancer = "ovary"
     notes = ("The ova data do not date diagnosis or therapy, so the clock starts when the trial's follow-up did.",)

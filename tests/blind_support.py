@@ -15,7 +15,7 @@ from support import plugin, study
 
 import harness
 from harness.cli import main
-from harness.outside.sandbox import why_unavailable
+from harness.process.sandbox import why_unavailable
 
 OPEN = {"waive_isolation": True}
 needs_bubblewrap = pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))

@@ -8,7 +8,7 @@ import pytest
 from support import ROOT
 
 import harness
-from harness.evidence import TaskEvidence
+from harness.store.evidence import TaskEvidence
 
 MAPPINGS = ROOT / "examples/mappings"
 

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, patients, row, table
 
 import harness
-from harness.evidence import TaskEvidence
+from harness.store.evidence import TaskEvidence
 
 SHARED = ROOT.parent / "shared/data/imaging"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real files in ../shared/data/imaging")

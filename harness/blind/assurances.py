@@ -1,21 +1,23 @@
 """What the report says was, and was not, enforced in a frozen study."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from ..reporting import words
-from .chain import Link
-from .frozen import Frozen
-from .record import Record
-from .settings import Blind
-from .terms import Change, amended
+from harness.blind.chain import Link
+from harness.blind.frozen import FrozenStudy
+from harness.blind.record import CustodianRecord
+from harness.blind.terms import Change, amended
+from harness.config.blind import Blind
+from harness.stages.report import words
+from harness.store.records import Assurance
 
 Naming = Callable[[str], str | None]
 """For a release: how a model is shown, or `None` if it is not."""
 Line = tuple[str, str, bool]
 
 
-def assurances(frozen: Frozen, record: Record, scoring: Link, naming: Naming | None = None) -> list[dict[str, Any]]:
+def assurances(
+    frozen: FrozenStudy, record: CustodianRecord, scoring: Link, naming: Naming | None = None
+) -> list[Assurance]:
     """As of one scoring. With `naming`, no model's name, settings, files or endpoint is given away."""
     lines = [
         *_protocol(frozen.chain.links, detailed=naming is None),
@@ -32,14 +34,16 @@ def _protocol(links: list[Link], *, detailed: bool) -> Iterator[Line]:
     yield "Pre-registration", f"{fixed} on {links[0]['at']} under the digest {links[0].digest}{later}.", True
     for number, link in enumerate(links[1:], 1):
         amendment = link["amendment"]
-        said = "; ".join(dict.fromkeys(map(str if detailed else _vaguely, amended(link))))
-        seen = amendment["runs_before"]
-        when = f"AFTER {words.plural(seen, 'run')} had been scored" if seen else "before any scoring"
-        statement = f"On {link['at']}, {when}: {said}. The reason given: “{amendment['reason']}” Digest {link.digest}."
-        yield f"Amendment {number}", statement, not seen
+        changes = "; ".join(dict.fromkeys(map(str if detailed else _without_names, amended(link))))
+        runs_before = amendment["runs_before"]
+        when = f"AFTER {words.plural(runs_before, 'run')} had been scored" if runs_before else "before any scoring"
+        statement = (
+            f"On {link['at']}, {when}: {changes}. The reason given: “{amendment['reason']}” Digest {link.digest}."
+        )
+        yield f"Amendment {number}", statement, not runs_before
 
 
-def _vaguely(change: Change) -> str:
+def _without_names(change: Change) -> str:
     if change.path[0] in ("models", "plugins", "scorers"):
         return f"a {change.path[0][:-1]} {change.how if len(change.path) == 2 else 'changed'}"
     names = change.path[0] == "baseline" or change.path[-1] in ("waive_isolation", "trusted", "readable")
@@ -60,15 +64,17 @@ def _separation(scoring: Link) -> Line:
     return "Separation", f"{exported}, on another machine than the scoring, to judge by its host name.", True
 
 
-def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Line]:
+def _models(frozen: FrozenStudy, scoring: Link, naming: Naming | None) -> Iterator[Line]:
     """A model counts as isolated only if every protocol under which the journal was written required it."""
     under = {sitting["protocol"] for sitting in scoring["sittings"]}
     rules = [Blind(**link["protocol"]["study"]["blind"]) for link in frozen.chain.links if link.digest in under]
     isolated, waived, calling = (list[str]() for _ in range(3))
     for label, by_task in frozen.fixed["models"].items():
-        if (name := naming(label) if naming else label) is None:
+        name = naming(label) if naming else label
+        if name is None:
             continue
-        if endpoint := next(iter(by_task.values())).get("endpoint"):
+        endpoint = next(iter(by_task.values())).get("endpoint")
+        if endpoint:
             calling.append(name if naming else f"{name} ({endpoint})")
         else:
             (waived if any(rule.waives(label) for rule in rules) else isolated).append(name)
@@ -93,7 +99,7 @@ def _models(frozen: Frozen, scoring: Link, naming: Naming | None) -> Iterator[Li
         yield "API endpoints", statement, True
 
 
-def _scorings(frozen: Frozen, record: Record, scoring: Link) -> Iterator[Line]:
+def _scorings(frozen: FrozenStudy, record: CustodianRecord, scoring: Link) -> Iterator[Line]:
     so_far = [link for link in record.links[: record.links.index(scoring) + 1] if link["event"] == "scoring"]
     runs = list(dict.fromkeys(link["seal"] for link in so_far))
     permitted = frozen.fixed["protocol"]["study"]["blind"]["runs"]

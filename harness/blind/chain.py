@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..folder import FORMAT, OUTPUTS, RunFolder, replacing
-from .hashes import sha256
+from harness.blind.hashes import sha256
+from harness.errors import InputError
+from harness.files import writing_atomically
+from harness.store.folder import FORMAT, OUTPUTS, RunFolder
 
 MOST_NAMED = 50
 
@@ -46,13 +47,16 @@ class Chain:
     def __init__(self, folder: RunFolder, name: str) -> None:
         self._path = folder / name
         self.links: list[Link] = []
-        previous, faults = None, []
+        previous = None
+        faults = []
         for path in sorted(self._path.glob("[0-9]*.json")):
-            content, named = path.read_bytes(), path.stem.partition("-")[2]
+            content = path.read_bytes()
+            named = path.stem.partition("-")[2]
             if sha256(content) != named:
                 faults.append(f"{name}/{path.name} was altered")
             else:
-                self.links.append(link := Link(path, named, folder.read(f"{name}/{path.name}")))
+                link = Link(path, named, folder.read(f"{name}/{path.name}"))
+                self.links.append(link)
                 if link.document.get("previous") != previous:
                     faults.append(f"{name}/ lacks the entry that came before {path.name}")
             previous = named
@@ -64,7 +68,8 @@ class Chain:
         document = {"format": FORMAT, "previous": previous, "at": now(), **entry}
         content = json.dumps(document, indent=1, allow_nan=False, default=str).encode() + b"\n"
         digest = sha256(content)
-        with replacing(path := self._path / f"{len(self.links):06}-{digest}.json") as draft:
+        path = self._path / f"{len(self.links):06}-{digest}.json"
+        with writing_atomically(path) as draft:
             draft.write_bytes(content)
         self.links.append(Link(path, digest, json.loads(content)))
         return self.links[-1]

@@ -7,18 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RECORD, SETTINGS, RunFolder
-from ..inputs.settings import validate
-from ..outside.isolation import Isolation
-from ..protocol import plugin_files, public_spec, resolve_tasks, take_up
-from ..registry import Registry
-from ..study import ModelSpec, Study
-from ..task import Task
-from . import terms
-from .chain import Altered, Chain, Link
-from .hashes import SALT, faults, hashes_of, private_hashes, read_listing, sha256
-from .record import Record
+from harness.blind import terms
+from harness.blind.chain import Altered, Chain, Link
+from harness.blind.hashes import SALT, faults, hashes_of, private_hashes, read_listing, sha256
+from harness.blind.record import CustodianRecord
+from harness.config.plugin_specs import ModelSpec
+from harness.config.study import Study, plugin_files
+from harness.config.task import Task
+from harness.errors import InputError
+from harness.inputs.settings import validate
+from harness.pipeline.locate import resolve_tasks
+from harness.plugin.registry import Registry
+from harness.process.isolation import Isolation
+from harness.store.folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RECORD, SETTINGS, RunFolder
+from harness.store.protocol import public_spec, read_saved_study
 
 LISTING = f"{FROZEN}/evidence.sha256"
 
@@ -29,22 +31,23 @@ def isolation_of(study: Study, folder: RunFolder, sources: list[Path]) -> Isolat
     return Isolation(study.blind, plugin_files(study), tuple(dict.fromkeys(hidden)))
 
 
-def _rehomed(specs: list[ModelSpec], home: Path) -> list[ModelSpec]:
+def _relative_to_existing_folder(specs: list[ModelSpec], home: Path) -> list[ModelSpec]:
     """The study's folder may have moved since the freeze."""
     return [spec if spec.relative_to.is_dir() else spec.model_copy(update={"relative_to": home}) for spec in specs]
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedStudy:
     study: Study
     tasks: list[Task]
     isolation: Isolation
     registry: Registry
 
 
-class Frozen:
+class FrozenStudy:
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.chain = folder, Chain(folder, FROZEN)
+        self.folder = folder
+        self.chain = Chain(folder, FROZEN)
         if not self.chain.links:
             if folder.is_frozen():
                 raise Altered(folder, [f"{FROZEN}/ is missing"])
@@ -79,7 +82,7 @@ class Frozen:
         return not any((self.folder / name).exists() for name in (ANSWERS, SETTINGS, RECORD))
 
     def shared_faults(self) -> list[str]:
-        """Of what the host has too. No answer is read."""
+        """What is altered or missing among the files that the host has too. No answer is read."""
         try:
             protocol = self.folder.read(PROTOCOL)
             same = (protocol if self.exported else terms.for_host(protocol)) == self.fixed["protocol"]
@@ -95,28 +98,32 @@ class Frozen:
         found = faults(self.fixed["private"], private_hashes(self.folder))
         return [fault for fault in found if fault.startswith(SALT)] or found  # under another salt, all would differ
 
-    def intact_record(self) -> Record:
+    def intact_record(self) -> CustodianRecord:
         """For a step of the custodian's: the record, once every frozen file has been checked."""
         if self.exported:
             raise InputError(f"{self.folder.path} has no answers; this step belongs in the custodian's folder")
-        if found := self.shared_faults() + self.private_faults():
+        found = self.shared_faults() + self.private_faults()
+        if found:
             raise Altered(self.folder, found)
-        return Record.of_frozen(self.folder, self.chain.links)
+        return CustodianRecord.of_frozen(self.folder, self.chain.links)
 
-    def open(self, given: Mapping[str, Any], *, predicting: bool) -> Opened:
+    def open(self, given: Mapping[str, Any], *, predicting: bool) -> OpenedStudy:
         """The study as it was frozen, with this machine's paths. Anything else in `given` that differs is refused.
 
         Only to predict are the models' files needed. No plugin is loaded before its hash has been checked.
         """
-        then, study, tasks = take_up(self.folder, given)
+        then, study, tasks = read_saved_study(self.folder, given)
         home = next((spec.relative_to for spec in study.model if spec.relative_to.is_dir()), Path.cwd())
-        then, study = (one.model_copy(update={"model": _rehomed(one.model, home)}) for one in (then, study))
-        tasks = [task.model_copy(update={"models": _rehomed(task.models, home)}) for task in tasks]
+        then, study = (
+            one.model_copy(update={"model": _relative_to_existing_folder(one.model, home)}) for one in (then, study)
+        )
+        tasks = [task.model_copy(update={"models": _relative_to_existing_folder(task.models, home)}) for task in tasks]
         fixed = self.fixed["plugins"]
         needed = [name for name in fixed if predicting or name in then.blind.trusted]
         named = plugin_files(study) if "plugin" in given else ()
         here = {file.name: file for file in (*map(Path, needed), *plugin_files(then), *named) if file.exists()}
-        if absent := [name for name in needed if name not in here]:
+        absent = [name for name in needed if name not in here]
+        if absent:
             raise InputError(f"the protocol needs the plugin file {absent[0]}; give its path, as in plugin={absent[0]}")
         checked = [*needed, *(file.name for file in named if file.name in here)]
         found = terms.plugins_of(here[name].resolve() for name in checked)
@@ -128,17 +135,18 @@ class Frozen:
         isolation = isolation_of(study, self.folder, list(map(Path, saved.get("sources", []))))
         registry = isolation.registry()
         asked = resolve_tasks(study, registry) if given.get("task") else tasks
-        # Both sides pass through today's models, since a folder of an earlier release lacks the newer settings.
+        # Both are parsed with the current pydantic classes, since a folder of an earlier release lacks newer settings.
         self.refuse(self._settings(*self.as_written()), self._settings(study, asked))
         if predicting:
             self.require(models=terms.models_of(study, tasks, registry))
         else:
             self.refuse(*({"models": {m.label: {"": public_spec(m)} for m in s.model}} for s in (then, study)))
-        return Opened(study, tasks, isolation, registry)
+        return OpenedStudy(study, tasks, isolation, registry)
 
     def as_written(self) -> tuple[Study, list[Task]]:
         """The study and its tasks by `protocol.json` alone, so that they are the same on every machine."""
-        protocol, nowhere = self.folder.read(PROTOCOL), {"relative_to": Path(os.devnull)}
+        protocol = self.folder.read(PROTOCOL)
+        nowhere = {"relative_to": Path(os.devnull)}
         study = protocol["study"] | {"model": [model | nowhere for model in protocol["study"]["model"]]}
         tasks = [task | {"models": [model | nowhere for model in task["models"]]} for task in protocol["tasks"]]
         return validate(Study, study, PROTOCOL), [validate(Task, task, PROTOCOL) for task in tasks]
@@ -154,7 +162,7 @@ class Frozen:
         self.refuse({key: self.fixed[key] for key in now}, now)
 
     def _settings(self, study: Study, tasks: list[Task]) -> terms.Terms:
-        return terms.settings_of(self._seen(terms.described(study, tasks)))
+        return terms.settings_of(self._as_visible_here(terms.described(study, tasks)))
 
-    def _seen(self, protocol: terms.Terms) -> terms.Terms:
+    def _as_visible_here(self, protocol: terms.Terms) -> terms.Terms:
         return terms.for_host(protocol) if self.exported else protocol

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..code_hash import file_hash
-from ..folder import ANSWERS, PROTOCOL, SETTINGS, RunFolder
+from harness.hashing import file_hash
+from harness.store.folder import ANSWERS, PROTOCOL, SETTINGS, RunFolder
 
 SALT = f"{ANSWERS}/salt"
 _THREADS = 4

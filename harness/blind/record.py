@@ -2,21 +2,22 @@
 
 from typing import Any, Self
 
-from ..folder import FROZEN, OUTPUTS, RECORD, RunFolder
-from .chain import Altered, Chain, Link
-from .hashes import faults, hashes_of
+from harness.blind.chain import Altered, Chain, Link
+from harness.blind.hashes import faults, hashes_of
+from harness.store.folder import FROZEN, OUTPUTS, RECORD, RunFolder
 
 
-class Record(Chain):
+class CustodianRecord(Chain):
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder, RECORD)
         self._folder = folder
 
     @classmethod
     def of_frozen(cls, folder: RunFolder, protocols: list[Link]) -> Self:
-        """Each chain vouches for the other, so that neither can be dropped unnoticed."""
+        """The record, checked against the frozen protocols. Each lists the other, so a deleted entry is noticed."""
         record = cls(folder)
-        noted, present = [link["protocol"] for link in record.of("frozen")], [link.digest for link in protocols]
+        noted = [link["protocol"] for link in record.of("frozen")]
+        present = [link.digest for link in protocols]
         if noted != present:
             raise Altered(folder, [f"{FROZEN if set(noted) - set(present) else RECORD}/ lacks entries"])
         return record
@@ -33,7 +34,7 @@ class Record(Chain):
         return list(dict.fromkeys(link["seal"] for link in self.of("scoring")))
 
     def scoring(self) -> Link | None:
-        """The one that the folder's results came from."""
+        """The scoring that the folder's results came from."""
         digest = self._last_outputs().get("scoring")
         return next((link for link in self.links if link.digest == digest), None)
 

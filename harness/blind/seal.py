@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..folder import ANSWERS, JOURNAL, RunFolder
-from ..protocol import versions
-from .chain import Altered, now
-from .hashes import sha256
+from harness.blind.chain import Altered, now
+from harness.blind.hashes import sha256
+from harness.store.folder import ANSWERS, JOURNAL, RunFolder
+from harness.store.protocol import versions
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,20 @@ class Seal:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """What a journal says of itself."""
+class SealState:
+    """Whether the journal is sealed, and where and under which protocols it was written."""
 
     seal: Seal | None
     sittings: list[dict[str, Any]]
     """For each time that `predict` worked on it: the `protocol`, the `machine`, and whether it was `beside_answers`."""
     used: bool
+    """Whether it holds any attempt or call."""
 
 
-def standing_of(folder: RunFolder) -> Standing:
+def seal_state(folder: RunFolder) -> SealState:
     """Raises `Altered` if the journal has changed since it was sealed."""
     if not (folder / JOURNAL).exists():
-        return Standing(None, [], used=False)
+        return SealState(None, [], used=False)
     try:
         with _opened(folder) as db:
             tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
@@ -52,13 +53,13 @@ def standing_of(folder: RunFolder) -> Standing:
             seal = Seal.of(seals[0]) if seals else None
             if seal and (seals[1:] or seal.contents != _contents(db)):
                 raise Altered(folder, [f"{JOURNAL} was altered after it was sealed"])
-            return Standing(seal, list(map(json.loads, sittings)), used)
+            return SealState(seal, list(map(json.loads, sittings)), used)
     except (sqlite3.DatabaseError, ValueError, AttributeError, TypeError):
         raise Altered(folder, [f"{JOURNAL} is damaged"]) from None
 
 
 def machine(origin: str) -> str:
-    """Tells two machines apart within one study, and names neither."""
+    """A hash that tells two machines apart within one study, without naming either."""
     return sha256(f"{origin}:{platform.node()}".encode())[:16]
 
 
@@ -77,17 +78,13 @@ def note_sitting(folder: RunFolder, origin: str, protocol: str) -> None:
 
 
 def put_seal(folder: RunFolder, protocol: str) -> Seal:
+    """Seal the journal as it is now."""
     with _opened(folder) as db:
         db.execute("CREATE TABLE seal (document TEXT NOT NULL)")
         document = {"protocol": protocol, "at": now(), "contents": _contents(db)}
-        db.execute("INSERT INTO seal VALUES (?)", [text := json.dumps(document)])
+        text = json.dumps(document)
+        db.execute("INSERT INTO seal VALUES (?)", [text])
     return Seal.of(text)
-
-
-def seal_of(folder: RunFolder) -> Seal:
-    """Unchecked: for showing the seal that has just been put."""
-    with _opened(folder) as db:
-        return Seal.of(db.execute("SELECT document FROM seal").fetchone()[0])
 
 
 def _contents(db: sqlite3.Connection) -> str:

@@ -1,43 +1,28 @@
-"""The part of the results that may leave the custodian: listed aggregates, about no small group of patients."""
+"""What a release may show of the results: the fields marked in `store/records.py`, about no small group of patients."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import takewhile
 from typing import Any
 
-from ..errors import InputError
-from ..language.messages import Usage
-from ..study import REFERENCES
+from harness.config.study import REFERENCES
+from harness.errors import InputError
+from harness.store.records import Mark, ResultsFile, marked, record_types, variant_of
 
-Record = dict[str, Any]
+Fields = dict[str, Any]
 POOLED = "small groups together"
 
-_TAGS = "task model evidence simulated"
-_SCORE = f"{_TAGS} metric view group share horizon_days value low high inestimable eligible evaluated events reason"
-_FIELDS = {
-    "cohorts": """task simulated subjects excluded eligible events event_types classes groups subgroups split
-        development calibration test test_events unused notes cuts_days preparation_seconds""",
-    "scores": _SCORE,
-    "repetitions": f"{_SCORE} repetitions cost_per_prediction_usd difference difference_low difference_high",
-    "execution": f"""{_TAGS} predictions failed attempts cost_usd cost_per_prediction_usd median_seconds p95_seconds
-        machine_seconds predictions_per_second hourly_rate_usd fit_seconds fit_cost_usd calls split_predictions
-        median_model_seconds p95_model_seconds
-        model_asked models_replied paid uncached_cost_usd unknown_cost_calls unknown_cost_limit_usd
-        {" ".join(Usage._fields)}""",
-}
-"""Scorers can add to these lists, so their fields are named too."""
-_ENGINES_OWN = ("tasks", "metrics", "comparisons", "permutations", "summaries", "frontier")
 _FAILURES = ("crash", "fit_error", "invalid", "missing", "refusal", "timeout")
 
 
-def aggregates(results: Mapping[str, Any], smallest: int) -> Record:
-    kept: Record = {name: [dict(record) for record in results[name]] for name in _ENGINES_OWN if name in results}
-    for name, fields in _FIELDS.items():
-        kept[name] = [_listed(record, fields.split()) for record in results.get(name, ())]
+def aggregates(results: Mapping[str, Any], smallest: int) -> Fields:
+    kept: Fields = {}
+    for name in marked(ResultsFile, Mark.RELEASED):
+        released = set(marked(record_types()[name], Mark.RELEASED))
+        kept[name] = [_only(record, released) for record in results.get(name, ())]
     kept["cohorts"] = [_cohort(cohort, smallest) for cohort in kept["cohorts"]]
     kept["execution"] = list({_entry(r): r for r in reversed(kept["execution"]) if "predictions" in r}.values())
-    kept["failures"] = _failures(results["failures"])
+    kept["failures"] = _failures(kept["failures"])
 
     hidden = _small_groups(kept["scores"], smallest)
     for summary in kept.get("summaries", ()):  # a part could be worked out from the whole
@@ -61,13 +46,13 @@ def aggregates(results: Mapping[str, Any], smallest: int) -> Record:
     return kept | {"scoring": scoring, "packages": results["packages"], "spend": None}
 
 
-def _listed(record: Record, fields: list[str]) -> Record:
-    """Also the settings of a metric's variant, such as `alpha`, which come before a score's `view`."""
-    variant = takewhile(lambda key: key != "view", record) if "view" in fields else ()
-    return {key: record[key] for key in (*variant, *fields) if key in record}
+def _only(record: Fields, fields: set[str]) -> Fields:
+    """These fields of a record, and the settings of its metric's variant, such as `alpha`."""
+    variant = variant_of(record)
+    return {key: value for key, value in record.items() if key in fields or key in variant}
 
 
-def pooled(counts: Mapping[str, int], smallest: int) -> list[str]:
+def groups_to_pool(counts: Mapping[str, int], smallest: int) -> list[str]:
     """The small groups; and as many of the next smallest as keep them from being worked out from the total."""
     names: list[str] = []
     for name in sorted(counts, key=lambda name: (counts[name], name)):
@@ -76,10 +61,11 @@ def pooled(counts: Mapping[str, int], smallest: int) -> list[str]:
     return names
 
 
-def _cohort(cohort: Record, smallest: int) -> Record:
+def _cohort(cohort: Fields, smallest: int) -> Fields:
     for key in ("excluded", "event_types", "classes", "groups"):
-        if counts := cohort.get(key):
-            names = pooled({name: count for name, count in counts.items() if count}, smallest)
+        counts = cohort.get(key)
+        if counts:
+            names = groups_to_pool({name: count for name, count in counts.items() if count}, smallest)
             together = sum(counts[name] for name in names)
             cohort[key] = {name: count for name, count in counts.items() if name not in names}
             cohort[key] |= {POOLED: together} if together >= smallest else {}
@@ -94,7 +80,7 @@ def _cohort(cohort: Record, smallest: int) -> Record:
     return cohort | {"data": "the custodian's data", "notes": [n for n in cohort["notes"] if not counts_few(n)]}
 
 
-def _small_groups(scores: list[Record], smallest: int) -> set[tuple[str, ...]]:
+def _small_groups(scores: list[Fields], smallest: int) -> set[tuple[str, ...]]:
     """A subgroup is named `COLUMN: VALUE`. One column's, and the patients without a value, add up to `all`."""
     sizes: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
     for record in scores:
@@ -106,42 +92,42 @@ def _small_groups(scores: list[Record], smallest: int) -> set[tuple[str, ...]]:
         whole = sizes.get((task, evidence, "all"), {}).get("all", 0)
         if name not in column and (rest := whole - sum(column.values())) > 0:
             column[f"{name}: "] = rest
-    return {(*key[:2], group) for key, counts in sizes.items() for group in pooled(counts, smallest)}
+    return {(*key[:2], group) for key, counts in sizes.items() for group in groups_to_pool(counts, smallest)}
 
 
-def _score(record: Record, smallest: int) -> Record:
+def _score(record: Fields, smallest: int) -> Fields:
     if _accepts_few(record, smallest):
         record |= {"value": None, "low": None, "high": None, "reason": "too few cases to be released"}
     return _without_few_events(record, smallest) | {"pairs": None}
 
 
-def _accepts_few(record: Record, smallest: int) -> bool:
+def _accepts_few(record: Fields, smallest: int) -> bool:
     return bool(record["view"] == "accepted" and record["evaluated"] < smallest)
 
 
-def _without_few_events(record: Record, smallest: int) -> Record:
+def _without_few_events(record: Fields, smallest: int) -> Fields:
     """The events among accepted cases would give those among the failed ones, which may be a single patient."""
     many = smallest <= (record.get("events") or 0) <= (record.get("eligible") or 0) - smallest
     return record if record["view"] != "accepted" and (many or record["group"] == "all") else record | {"events": None}
 
 
-def _scored(record: Record) -> tuple[Any, ...]:
+def _scored(record: Fields) -> tuple[Any, ...]:
     return *_entry(record), record["view"], record["group"], record["share"]
 
 
-def _failures(failures: list[Record]) -> list[Record]:
+def _failures(failures: list[Fields]) -> list[Fields]:
     """A predictor words its own errors and names their kinds, so either could carry a patient's record."""
-    merged: dict[tuple[str, ...], Record] = {}
+    merged: dict[tuple[str, ...], Fields] = {}
     for record in failures:
         kind = record["kind"] if record["kind"] in _FAILURES else "error"
-        empty = {key: record[key] for key in _TAGS.split()} | {"kind": kind, "repetitions": 0, "first_error": None}
+        empty = record | {"kind": kind, "repetitions": 0, "first_error": None}
         merged.setdefault((*_entry(record), kind), empty)["repetitions"] += record["repetitions"]
     return list(merged.values())
 
 
-def _entry(record: Record) -> tuple[str, str, str]:
+def _entry(record: Fields) -> tuple[str, str, str]:
     return record["task"], record["model"], record["evidence"]
 
 
-def _group(record: Record) -> tuple[str, str, str]:
+def _group(record: Fields) -> tuple[str, str, str]:
     return record["task"], record["evidence"], record.get("group", "all")

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from ..code_hash import code_hash
-from ..errors import InputError
-from ..outside.reading import content_hash, paths_in
-from ..predicting.models import Model, by_content, resolve_models
-from ..privacy import without_secrets
-from ..protocol import fingerprint, public_study, public_task
-from ..registry import Registry
-from ..study import Study
-from ..task import Task
-from .chain import Link, listing
+from harness.api_keys import without_secrets
+from harness.blind.chain import Link, listing
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.errors import InputError
+from harness.hashing import fingerprint
+from harness.inputs.settings import paths_in
+from harness.plugin.models import Model, by_content, resolve_models
+from harness.plugin.registry import Registry
+from harness.plugin.source_hash import code_hash, content_hash
+from harness.store.protocol import public_study, public_task
 
 Terms = dict[str, Any]
 _LONGEST_SHOWN = 30
@@ -57,20 +58,21 @@ def amended(protocol: Link) -> list[Change]:
 
 
 def refuse(found: Iterable[Change], folder: Path) -> None:
-    if lines := list(dict.fromkeys(map(str, found))):
+    lines = list(dict.fromkeys(map(str, found)))
+    if lines:
         raise InputError(
             f"{folder} is frozen, and this differs from its protocol:{listing(lines)}\n"
             "Undo that, or have the custodian record it: harness amend STUDY.yaml reason=WHY"
         )
 
 
-def plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
 def described(study: Study, tasks: list[Task]) -> Terms:
     """A study in the form that `protocol.json` has."""
-    return {"study": plain(public_study(study, tasks)), "tasks": plain(list(map(public_task, tasks)))}
+    return {"study": as_json(public_study(study, tasks)), "tasks": as_json(list(map(public_task, tasks)))}
 
 
 def settings_of(protocol: Mapping[str, Any]) -> Terms:
@@ -92,16 +94,18 @@ def for_host(protocol: Mapping[str, Any]) -> Terms:
 
 @cache
 def engine() -> str:
+    """A hash of the engine's own code."""
     return content_hash(Path(__file__).parent.parent)
 
 
 def plugins_of(files: Iterable[Path]) -> Terms:
-    """By name, without importing any."""
+    """Each plugin file's hash, by its name. None is imported."""
     hashes: Terms = {}
     for file in files:
         if not file.is_file():
             raise InputError(f"plugin: {file} is not a file")
-        if hashes.setdefault(file.name, hash := content_hash(file)) != hash:
+        contents = content_hash(file)
+        if hashes.setdefault(file.name, contents) != contents:
             raise InputError(f"plugin: two files are named {file.name}; in a frozen study each needs its own name")
     return hashes
 
@@ -116,24 +120,25 @@ def scorers_of(tasks: list[Task], registry: Registry) -> Terms:
 
 
 def models_of(study: Study, tasks: list[Task], registry: Registry) -> Terms:
-    """By label and task."""
+    """What is fixed of each model, by its label and then by task."""
     found: Terms = {}
     for task in tasks:
         for model in resolve_models(study, task, registry):
-            found.setdefault(model.spec.label, {})[task.name] = plain(_about(model))
+            found.setdefault(model.spec.label, {})[task.name] = as_json(_model_terms(model))
     return found
 
 
-def _about(model: Model) -> Terms:
+def _model_terms(model: Model) -> Terms:
     """A language model's prompts are here in full. Of a file, only a hash of the contents is."""
     unkeyed = [name for name, field in type(model.options).model_fields.items() if field.exclude]
-    others = {name: value for name in unkeyed if (value := getattr(model.options, name)) and not any(paths_in(value))}
+    values = {name: getattr(model.options, name) for name in unkeyed}
+    others = {name: value for name, value in values.items() if value and not any(paths_in(value))}
     options = by_content(to_jsonable_python(others, fallback=str) | model.options.model_dump())
-    about = {"use": model.spec.use, "code": model.code, "hourly_rate_usd": model.spec.hourly_rate_usd}
+    about = {"use": model.spec.use, "code": model.source_hash, "hourly_rate_usd": model.spec.hourly_rate_usd}
     if "version" in model.identity:
-        about["version"] = _without_paths(plain(model.identity["version"]))
-    if model.language:
-        about["endpoint"] = without_secrets(model.describe().endpoint) or "the provider's own"
+        about["version"] = _without_paths(as_json(model.identity["version"]))
+    if model.api.endpoint is not None:
+        about["endpoint"] = without_secrets(model.api.endpoint) or "the provider's own"
     return about | {"options": _without_paths(options)}
 
 
@@ -142,20 +147,17 @@ def portable(model: Model) -> dict[str, Any]:
 
     A prompt is written out. Of a file that only `prepare` reads, or one outside the study's folder, the name is kept.
     """
-    spec, fields = model.spec, type(model.options).model_fields
-    values = spec.model_dump(exclude={"relative_to"}, exclude_defaults=True)
-    for key, value in spec.options.items():
+    spec = model.spec
+    fields = type(model.options).model_fields
+    values = spec.model_dump(exclude={"relative_to", *spec.options}, exclude_defaults=True)
+    for key, value in model.predictor.portable_options(spec.options, model.options).items():
         name = key if key in fields else key.lower()
-        if model.language and name == "prompt_file":
-            values["prompt"] = vars(model.options)["prompt"]
-            del values[key]
-        elif (
-            isinstance(path := getattr(model.options, name, None), Path) and fields[name].exclude and not path.is_dir()
-        ):
+        path = getattr(model.options, name, None)
+        if isinstance(path, Path) and fields[name].exclude and not path.is_dir():
             values[key] = path.name
         else:
             values[key] = _portable(value, spec.relative_to)
-    return dict(plain(values))
+    return dict(as_json(values))
 
 
 def _portable(value: Any, folder: Path) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ..errors import InputError
-from .tables import Table
+from harness.errors import InputError
+from harness.inputs.tables import Table
 
 MISSING = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "."]
 
@@ -87,7 +87,8 @@ def among(table: Table, column: str, wanted: Sequence[str]) -> pl.Series:
     words = pl.Series(wanted, dtype=pl.String).str.normalize("NFKC")
     fitting = list(filter(wildcard(words.to_list()).fullmatch, cells.filter(cells.is_not_null()).unique()))
     found = cells.is_in(fitting)
-    if figures := words.cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_list():
+    figures = words.cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_list()
+    if figures:
         found |= numbers(table, column, lenient=True).is_in(figures)
     return found.fill_null(False)
 

@@ -5,8 +5,8 @@ from datetime import datetime
 
 import polars as pl
 
-from .cells import is_missing, numbers, text
-from .tables import Table
+from harness.inputs.cells import is_missing, numbers, text
+from harness.inputs.tables import Table
 
 DAY_ZERO = datetime(2000, 1, 1)
 """The arbitrary date from which data without a calendar count their days."""
@@ -79,7 +79,8 @@ def after(days: pl.Series, start: pl.Series | None = None) -> pl.Series:
 def _refuse_half_converted(table: Table, name: str, written: pl.Series, parsed: pl.Series) -> None:
     """A spreadsheet in another locale swaps day and month where it can, and leaves the other dates as text."""
     converted = written.str.contains(r"^\d{4}-\d\d-\d\d 00:00:00$").fill_null(False)
-    as_text, day = written.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d{4}").fill_null(False), parsed.dt.day()
+    as_text = written.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d{4}").fill_null(False)
+    day = parsed.dt.day()
     if as_text.any() and (day.filter(as_text) > 12).all() and (day.filter(converted) <= 12).all():
         cause = (
             "is a date cell among dates left as text, so its day and month may be swapped; import the column as text"
@@ -103,7 +104,8 @@ def _parse(cells: pl.Series, day_first: bool | None) -> pl.DataFrame:
     days = _parse_days(parts["date"].unique(), day_first)
     parts = parts.with_columns(cells).join(days, on="date", how="left")
 
-    hour, half = pl.col("hour").cast(pl.Int64, strict=False), pl.col("half")
+    hour = pl.col("hour").cast(pl.Int64, strict=False)
+    half = pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     minute = pl.col("minute").cast(pl.Float64, strict=False)
     seconds = (hour * 3600 + minute * 60).fill_null(0) + pl.col("second").cast(pl.Float64).fill_null(0)
@@ -125,7 +127,8 @@ def _parse_days(dates: pl.Series, stated_day_first: bool | None) -> pl.DataFrame
     a, b = (last.struct[name].cast(pl.Int32, strict=False) for name in "ab")
     day_first, month_first = dates.to_frame().select(a=(a > 12).any(), b=(b > 12).any()).row(0)
     if stated_day_first is not None:
-        day_first, month_first = stated_day_first, not stated_day_first
+        day_first = stated_day_first
+        month_first = not stated_day_first
     order = (b, a) if day_first else (a, b)
 
     months = {name: str(number) for number, name in enumerate(_MONTHS.split("|"), 1)}

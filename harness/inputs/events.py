@@ -4,9 +4,9 @@ from typing import Any, Literal, get_args
 
 import polars as pl
 
-from . import cells
-from .dates import times
-from .tables import Table, read_table
+from harness.inputs import cells
+from harness.inputs.dates import times
+from harness.inputs.tables import Table, read_table
 
 Modality = Literal["ehr", "pathology", "radiology", "expression"]
 MODALITIES = get_args(Modality)

@@ -1,15 +1,15 @@
 """The base of every validated setting, and pydantic's errors in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from ..errors import InputError, unknown
+from harness.errors import InputError, unknown_name
 
 T = TypeVar("T")
-Model = TypeVar("Model", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 def _listed(value: object) -> object:
@@ -50,20 +50,21 @@ class Options(BaseModel):
         for key, value in values.items():
             name = key if key in cls.model_fields else str(key).lower()
             if name not in cls.model_fields:
-                raise ValueError(unknown("key", str(key), cls.model_fields))
+                raise ValueError(unknown_name("key", str(key), cls.model_fields))
             if name in checked:
                 raise ValueError(f"the key {name!r} is given twice")
             checked[name] = value
         return checked
 
 
-def validate(model: type[Model], values: object, where: str) -> Model:
+def validate(model: type[ModelT], values: object, where: str) -> ModelT:
     """Validate `values`, or raise an `InputError` that names `where`, the key and the cause."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
         first, *others = error.errors()
-        key, cause = _key(first["loc"]), first["msg"].removeprefix("Value error, ")
+        key = _key(first["loc"])
+        cause = first["msg"].removeprefix("Value error, ")
         if first["type"] == "missing" and (more := [_key(e["loc"]) for e in others if e["type"] == "missing"]):
             cause += f"; also missing: {', '.join(more[:10])}"
         if first["type"] == "model_type":
@@ -75,7 +76,7 @@ def _key(place: tuple[int | str, ...]) -> str:
     return ".".join(str(part + 1 if isinstance(part, int) else part) for part in place)
 
 
-def validate_options(model: type[Model], values: Mapping[str, Any], folder: Path, where: str) -> Model:
+def validate_options(model: type[ModelT], values: Mapping[str, Any], folder: Path, where: str) -> ModelT:
     """Validate a plugin's options, reading those typed as `Path` relative to `folder`. So is a default of `Path()`."""
 
     def rebase(value: Any) -> Any:
@@ -91,3 +92,11 @@ def validate_options(model: type[Model], values: Mapping[str, Any], folder: Path
 
 def mentions_path(annotation: object) -> bool:
     return annotation is Path or any(map(mentions_path, get_args(annotation)))
+
+
+def paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, dict | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from paths_in(item)

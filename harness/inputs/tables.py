@@ -13,13 +13,15 @@ from typing import Any, NoReturn, TypeVar
 
 import polars as pl
 
-from ..errors import InputError
-from .workbooks import read_sheets
+from harness.errors import InputError
+from harness.inputs.workbooks import read_sheets
 
 MAX_BYTES = 16 * 2**30
 MAX_TITLE_LINES = 50
 
-TEXT, PARQUET, EXCEL = (".csv", ".tsv", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
+TEXT = (".csv", ".tsv", ".txt")
+PARQUET = (".parquet", ".pq")
+EXCEL = (".xlsx", ".xlsm", ".xls")
 SUFFIXES = (*TEXT, *PARQUET, *EXCEL)
 
 _NOT_TEXT = (".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".h5", ".h5ad", ".pt", ".pkl", ".rds", ".feather")
@@ -84,9 +86,11 @@ def read_table(
     source: Any, required: Sequence[str], optional: Sequence[str] = (), *, what: str, layout: Layout | None = None
 ) -> Table:
     """Read a path, or a polars or pandas frame. Names match in any case; empty rows are dropped."""
-    first_row, layout = 1, layout or Layout()
+    first_row = 1
+    layout = layout or Layout()
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        name, frame = f"the {what} data frame", source.lazy().collect()
+        name = f"the {what} data frame"
+        frame = source.lazy().collect()
     elif hasattr(source, "to_csv"):
         name = f"the {what} data frame"
         text = source.to_csv(index=any(source.index.names))
@@ -98,7 +102,8 @@ def read_table(
         raise InputError(f"{what}: expected a path or a data frame, but got {type(source).__name__}")
 
     frame = frame.rename(_standard_names(frame.columns, required, optional, name))
-    frame, first_row = frame.slice(layout.extra_header_rows), first_row + layout.extra_header_rows
+    frame = frame.slice(layout.extra_header_rows)
+    first_row = first_row + layout.extra_header_rows
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
     frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     if layout.missing:
@@ -132,7 +137,8 @@ def _standard_names(
             raise InputError(f"{name}: the names {column!r} and {wanted[column_key(column)]!r} cannot be told apart")
     found: dict[str, str] = {}
     for column in columns:
-        if standard := wanted.get(column_key(re.sub(r"_duplicated_\d+$", "", column))):
+        standard = wanted.get(column_key(re.sub(r"_duplicated_\d+$", "", column)))
+        if standard:
             if standard in found.values():
                 raise InputError(f"{name}: the column {standard} appears twice")
             found[column] = standard
@@ -141,7 +147,8 @@ def _standard_names(
         if standard in found.values():
             continue
         # A misspelt optional column would otherwise be ignored, and `available_time` guards against leaks.
-        if near := get_close_matches(key, others, n=1, cutoff=0.8 if len(key) > 10 else 0.85):
+        near = get_close_matches(key, others, n=1, cutoff=0.8 if len(key) > 10 else 0.85)
+        if near:
             raise InputError(f"{name}: the column {others[near[0]]!r} looks like {standard!r}; rename it")
         if standard in required:
             raise InputError(f"{name}: no column named {standard}; needed are {', '.join(required)}")
@@ -176,7 +183,8 @@ def _read_workbook(path: Path, required: Sequence[str], sheet: str | None) -> tu
         for number, row in enumerate(cells.head(MAX_TITLE_LINES + 1).fill_null("").iter_rows())
     }
     name, skip = best = _best_header(path, matches, required)
-    if others := [other for (other, _), count in matches.items() if count == matches[best] and other != name]:
+    others = [other for (other, _), count in matches.items() if count == matches[best] and other != name]
+    if others:
         raise InputError(f"{path}: the sheets {name!r} and {others[0]!r} both fit; keep one, or name one in a mapping")
     return pl.read_csv(sheets[name].slice(skip).write_csv(include_header=False).encode(), infer_schema=False), skip + 2
 
@@ -203,7 +211,8 @@ def _refuse_swallowed_rows(path: Path, frame: pl.DataFrame, separator: str, firs
         rows = column.str.contains("\n", literal=True).arg_true()
         cells = column.gather(rows).str.replace_all(f"{separator} ", "", literal=True)
         lines, separators = (cells.str.count_matches(mark, literal=True) for mark in ("\n", separator))
-        if (swallowing := rows.filter(separators == lines * (frame.width - 1))).len():
+        swallowing = rows.filter(separators == lines * (frame.width - 1))
+        if swallowing.len():
             place = f"{path}, row {swallowing[0] + first_row}, column {column.name}"
             raise InputError(f"{place}: a stray quote mark joins the rows below to this cell; remove or double it")
 
@@ -237,7 +246,9 @@ def _tidy(path: Path, encoding: str, skip: int, separator: str) -> bytes:
     def refuse(cause: str) -> NoReturn:
         raise InputError(f"{path}, row {skip + done + 1}: {cause}") from None
 
-    tidy, done, width = io.StringIO(), 0, 0
+    tidy = io.StringIO()
+    done = 0
+    width = 0
     writer = csv.writer(tidy)
     with path.open(encoding=encoding, newline="") as file:
         lines = islice(file, skip, None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ..errors import InputError, unknown
+from harness.errors import InputError, unknown_name
 
 MAX_BYTES = 2**30
 
@@ -20,7 +20,7 @@ def read_sheets(path: Path, only: str | None) -> dict[str, pl.DataFrame]:
         book = fastexcel.read_excel(path)
         names = [name for name in book.sheet_names if only is None or name.casefold() == only.casefold()]
         if only is not None and not names:
-            raise InputError(f"{path}: {unknown('sheet', only, book.sheet_names)}")
+            raise InputError(f"{path}: {unknown_name('sheet', only, book.sheet_names)}")
         return {
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars() for name in names
         }

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ..errors import InputError
+from harness.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -32,7 +32,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _whole_number)
 _Loader.add_constructor("tag:yaml.org,2002:bool", _truth)
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     """Read a YAML file of keys and values."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -84,7 +84,8 @@ def merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
 def _parse(text: str | bytes, where: str) -> Any:
     try:
         loader = _Loader(text)
-        if (node := loader.get_single_node()) is None:
+        node = loader.get_single_node()
+        if node is None:
             return None
         _check(node, where)
         return loader.construct_document(node)

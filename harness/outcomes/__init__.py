@@ -1,15 +1,4 @@
-"""Outcome kinds: what an answer looks like, when it is valid, and how repetitions combine."""
+"""Label types (what happened to a patient) and answer types (what a predictor says about it).
 
-from collections.abc import Sequence
-
-from .classes import Classes, Ordinal
-from .kind import OutcomeKind
-from .times import TimeToEvent
-
-__all__ = ["OutcomeKind", "kind_of"]
-
-_KINDS = {kind.name: kind for kind in (TimeToEvent, Classes, Ordinal)}
-
-
-def kind_of(name: str, classes: Sequence[str] = ()) -> OutcomeKind:
-    return _KINDS[name](classes)
+This is the only package that knows which kinds of outcome there are. The others ask a `LabelType`.
+"""

@@ -39,7 +39,8 @@ class Features:
         if self._columns.is_empty():
             raise harness.Failure("fit_error", "no code, number or category differs between development cases")
         matrix = self._matrix(facts, len(cases))
-        self._mean, self._scale = matrix.mean(axis=0), np.maximum(matrix.std(axis=0), 1e-12)
+        self._mean = matrix.mean(axis=0)
+        self._scale = np.maximum(matrix.std(axis=0), 1e-12)
         return np.asarray((matrix - self._mean) / self._scale)
 
     def transform(self, cases: harness.Cases) -> NDArray[np.float64]:
@@ -62,7 +63,9 @@ def _facts(cases: harness.Cases) -> pl.DataFrame:
         .group_by("case", "code")
         .agg(pl.col("numeric_value", "text_value").last(ignore_nulls=True))
     )
-    text, none, one = pl.col("text_value"), pl.lit(""), pl.lit(1.0)
+    text = pl.col("text_value")
+    none = pl.lit("")
+    one = pl.lit(1.0)
     kinds = {
         "present": (latest, none, one),
         "number": (latest.drop_nulls("numeric_value"), none, pl.col("numeric_value")),

@@ -12,7 +12,8 @@ class BinnedForest:
     """A tree's work and memory grow with its sample times its distinct times, so both are capped."""
 
     def __init__(self, trees: int, min_leaf: int, time_bins: int, max_samples: int, seed: int) -> None:
-        self._bins, self._max_samples = time_bins, max_samples
+        self._bins = time_bins
+        self._max_samples = max_samples
         self.forest = RandomSurvivalForest(trees, min_samples_leaf=min_leaf, random_state=seed)
 
     def fit(self, features: Floats, days: Floats, event: NDArray[np.bool_], horizon_days: float | None) -> None:

@@ -29,7 +29,8 @@ class _Ridge:
         """The coefficients, the unpenalised parameters, and the mean row's score, which those take as zero."""
         weights = np.ones(features.shape[0]) if weights is None else np.asarray(weights, dtype=np.float64)
         fit = fit_ridge(features, likelihood, weights, self._given, self._seed)
-        self.alpha, self.held_out_loss = fit.alpha, fit.held_out_loss
+        self.alpha = fit.alpha
+        self.held_out_loss = fit.held_out_loss
         return fit.coefficients, fit.own, fit.mean @ fit.coefficients
 
 
@@ -43,7 +44,8 @@ class RidgeCox(_Ridge):
         times, hazard = Breslow(days, event).baseline(log_risk - self._offset)
         steps = max(1, int(np.searchsorted(times, horizon_days or np.inf)))
         keep = np.unique(np.linspace(0, steps - 1, MAX_CURVE_STEPS).round().astype(int))
-        self._times, self._hazard = times[keep], hazard[keep]
+        self._times = times[keep]
+        self._hazard = hazard[keep]
 
     def curves(self, features: Any) -> tuple[Floats, Floats]:
         """The times, and each row's survival from each of them on."""
@@ -62,8 +64,10 @@ class RidgeLogistic(_Ridge):
         self._seen = _seen(truth, weights)
         truth = truth[:, self._seen]
         exclusive = bool(np.all(truth.sum(axis=1) == 1))
-        self._binary, self._multinomial = exclusive and truth.shape[1] == 2, exclusive and truth.shape[1] > 2
-        truth, likelihood = truth[:, 1:] if self._binary else truth, Multinomial if self._multinomial else Binomial
+        self._binary = exclusive and truth.shape[1] == 2
+        self._multinomial = exclusive and truth.shape[1] > 2
+        truth = truth[:, 1:] if self._binary else truth
+        likelihood = Multinomial if self._multinomial else Binomial
         self.coefficients, intercepts, centre = self._fit(features, lambda rows: likelihood(truth[rows]), weights)
         self.intercepts = intercepts - centre
 
@@ -84,7 +88,8 @@ class RidgeOrdinal(_Ridge):
         self._seen = _seen(truth, weights)
         truth = truth[:, self._seen]  # a row that this leaves without a class has no weight
         coefficients, own, centre = self._fit(features, lambda rows: ProportionalOdds(truth[rows]), weights)
-        self.coefficients, self.thresholds = coefficients[:, 0], ProportionalOdds.thresholds(own) + centre
+        self.coefficients = coefficients[:, 0]
+        self.thresholds = ProportionalOdds.thresholds(own) + centre
 
     def probabilities(self, features: Any) -> Floats:
         """Rows × classes. A class that `fit` did not see gets 0."""

@@ -12,10 +12,13 @@ Bools = NDArray[np.bool_]
 class Breslow:
     """Cox's partial likelihood, with Breslow's ties."""
 
-    outputs, start = 1, np.zeros(0)
+    outputs = 1
+    start = np.zeros(0)
 
     def __init__(self, days: Floats, event: Bools) -> None:
-        self._event, self.strata, self.curvature = event[:, None], event.astype(np.intp), max(event.mean(), 1e-3)
+        self._event = event[:, None]
+        self.strata = event.astype(np.intp)
+        self.curvature = max(event.mean(), 1e-3)
         self._times, self._position = np.unique(days, return_inverse=True)
         self.informative = int(event.sum())
 
@@ -27,14 +30,17 @@ class Breslow:
 
     def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
         log_risk = scores[:, :, 0] - scores.max()
-        risk, events = weights * np.exp(log_risk), weights * self._event
-        at_risk, deaths = self._at_risk(risk), self._by_time(events)
+        risk = weights * np.exp(log_risk)
+        events = weights * self._event
+        at_risk = self._at_risk(risk)
+        deaths = self._by_time(events)
         expected = risk * np.cumsum(deaths / at_risk, axis=0)[self._position]
         return float(np.vdot(deaths, np.log(at_risk)) - np.vdot(events, log_risk)), expected - events, own
 
     def baseline(self, log_risk: Floats) -> tuple[Floats, Floats]:
         """The event times, and the cumulative hazard at each for a log risk of zero."""
-        deaths, at_risk = self._by_time(self._event.astype(float))[:, 0], self._at_risk(np.exp(log_risk)[:, None])[:, 0]
+        deaths = self._by_time(self._event.astype(float))[:, 0]
+        at_risk = self._at_risk(np.exp(log_risk)[:, None])[:, 0]
         return self._times[deaths > 0], np.cumsum(deaths / at_risk)[deaths > 0]
 
 
@@ -43,13 +49,16 @@ class Binomial:
 
     def __init__(self, truth: Bools) -> None:
         share = (truth.sum(axis=0) + 0.5) / (len(truth) + 1)
-        self._truth, self.outputs = truth[:, None].astype(np.float64), truth.shape[1]
-        self.start, self.curvature = logit(share), float(np.mean(share * (1 - share)))
+        self._truth = truth[:, None].astype(np.float64)
+        self.outputs = truth.shape[1]
+        self.start = logit(share)
+        self.curvature = float(np.mean(share * (1 - share)))
         self.strata = np.where(truth.any(axis=1), 1 + np.argmax(truth / share, axis=1), 0)  # by the rarest label
         self.informative = len(truth) - int(np.bincount(self.strata).max())
 
     def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        logits, weights = scores + own.T, weights[:, :, None]
+        logits = scores + own.T
+        weights = weights[:, :, None]
         softplus = _softplus(logits)
         gradient = weights * (np.exp(logits - softplus) - self._truth)
         return float(np.sum(weights * (softplus - logits * self._truth))), gradient, gradient.sum(axis=0).T
@@ -63,7 +72,8 @@ class Multinomial(Binomial):
         self.start = np.log(truth.sum(axis=0) + 0.5)
 
     def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        logits, weights = scores + own.T, weights[:, :, None]
+        logits = scores + own.T
+        weights = weights[:, :, None]
         logits -= logits.max(axis=2, keepdims=True)
         odds = np.exp(logits)
         total = odds.sum(axis=2, keepdims=True)
@@ -74,10 +84,12 @@ class Multinomial(Binomial):
 class ProportionalOdds:
     """P(class ≤ k) = expit(threshold k − score). `own` are the first threshold and the logs of the later steps."""
 
-    outputs, curvature = 1, 0.3
+    outputs = 1
+    curvature = 0.3
 
     def __init__(self, truth: Bools) -> None:
-        self.strata, self._truth = truth.argmax(axis=1), truth.astype(np.float64)
+        self.strata = truth.argmax(axis=1)
+        self._truth = truth.astype(np.float64)
         counts = truth.sum(axis=0) + 0.5
         self.informative = len(truth) - int(counts.max())
         thresholds = logit(np.cumsum(counts)[:-1] / counts.sum())
@@ -89,13 +101,18 @@ class ProportionalOdds:
 
     def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
         # A class's probability is expit(upper − score) × expit(score − lower) × (1 − exp(lower − upper)).
-        steps, far = np.exp(own[1:]), np.full_like(own[:1], 1e30)
+        steps = np.exp(own[1:])
+        far = np.full_like(own[:1], 1e30)
         bounds = np.concatenate([-far, self.thresholds(own), far])
-        over, under = scores[:, :, 0] - bounds[self.strata + 1], bounds[self.strata] - scores[:, :, 0]
-        soft_over, soft_under, widths = _softplus(over), _softplus(under), -np.expm1(-steps)
+        over = scores[:, :, 0] - bounds[self.strata + 1]
+        under = bounds[self.strata] - scores[:, :, 0]
+        soft_over = _softplus(over)
+        soft_under = _softplus(under)
+        widths = -np.expm1(-steps)
         inner = self._truth[:, 1:-1].T @ weights
         loss = np.vdot(weights, soft_over + soft_under) - np.vdot(inner, np.log(widths))
-        by_over, by_under = weights * np.exp(over - soft_over), weights * np.exp(under - soft_under)
+        by_over = weights * np.exp(over - soft_over)
+        by_under = weights * np.exp(under - soft_under)
         by_threshold = self._truth[:, 1:].T @ by_under - self._truth[:, :-1].T @ by_over
         by_own = np.cumsum(by_threshold[::-1], axis=0)[::-1]
         by_own[1:] = steps * (by_own[1:] - inner * np.exp(-steps) / widths)

@@ -15,6 +15,7 @@ from .probe import LinearProbe, SurvivalModel
 class Cox(LinearProbe):
     """Ridge Cox regression on each code's latest value."""
 
+    answers_version = 1
     kinds = ("time_to_event",)
 
     def __init__(self) -> None:
@@ -23,6 +24,8 @@ class Cox(LinearProbe):
 
 class TextProbe(LinearProbe):
     """TF-IDF of the case text under a linear head."""
+
+    answers_version = 1
 
     class Options(LinearProbe.Options):
         max_terms: int = Field(default=20_000, ge=1)
@@ -37,6 +40,8 @@ class TextProbe(LinearProbe):
 class Forest(SurvivalModel):
     """A random survival forest on each code's latest value."""
 
+    answers_version = 1
+
     class Options(harness.Predictor.Options):
         trees: int = Field(default=100, ge=1, le=10_000)
         """How many trees are grown."""
@@ -50,12 +55,14 @@ class Forest(SurvivalModel):
     def __init__(self) -> None:
         from .forest import BinnedForest
 
-        self.encoder, self.model = Features(), BinnedForest(seed=self.seed, **self.options.model_dump())
+        self.encoder = Features()
+        self.model = BinnedForest(seed=self.seed, **self.options.model_dump())
 
 
 class Random(harness.Predictor):
     """Guesses. Any model worth using beats it."""
 
+    answers_version = 1
     kinds = LinearProbe.kinds
     batch_size = 4096
 

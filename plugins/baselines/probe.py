@@ -80,6 +80,7 @@ class LinearProbe(SurvivalModel):
 class Probe(LinearProbe):
     """Frozen embeddings under the linear head. Define `embed`; the caching, scaling and fitting are done here."""
 
+    answers_version = 1
     batch_size = 64
     caches: ClassVar[bool] = True
     """Whether a case's vector is kept for other tasks, splits and runs, under the seed and its evidence's hash."""
@@ -94,13 +95,16 @@ class Probe(LinearProbe):
 
     def _head(self, features: Any, outcomes: tuple[Any, ...]) -> Any:
         """Weighs each block in turn by held-out likelihood, since under one penalty a noisy block drowns the rest."""
-        best, weights = super()._head(features, outcomes), np.ones(features.shape[1])
+        best = super()._head(features, outcomes)
+        weights = np.ones(features.shape[1])
         blocks = {name: columns for name, columns in self.blocks().items() if features[:, columns].any()}
         for columns in blocks.values() if np.isfinite(best.held_out_loss) else ():
             for weight in BLOCK_WEIGHTS:
                 (tried := weights.copy())[columns] = weight
-                if (head := super()._head(features * tried, outcomes)).held_out_loss < best.held_out_loss:
-                    best, weights = head, tried
+                head = super()._head(features * tried, outcomes)
+                if head.held_out_loss < best.held_out_loss:
+                    best = head
+                    weights = tried
         self.encoder.weights = weights
         self._block_weights = {name: weights[columns][0] for name, columns in blocks.items()}
         return best

@@ -77,7 +77,9 @@ class _Design:
         self.width = width if sparse.issparse(features) else max(1, int(features.any(axis=0).sum()))
         """Without the columns of zeros, so that adding some changes no penalty."""
         self.mean = np.asarray(features.mean(axis=0, dtype=np.float64))
-        self._features, self._axes, self._rotated = features, sparse.eye_array(width, format="csr"), None
+        self._features = features
+        self._axes = sparse.eye_array(width, format="csr")
+        self._rotated = None
         if sparse.issparse(features):
             self._features = sparse.csr_array(features)
             self.variances = np.maximum((self._features * self._features).mean(axis=0) - self.mean**2, 0)
@@ -91,7 +93,8 @@ class _Design:
             self._features = features - self.mean
             squares, axes = np.linalg.eigh(self._features @ self._features.T)
             real = squares > squares[-1] * 1e-13
-            self._rotated, self.variances = axes[:, real] * np.sqrt(squares[real]), squares[real] / size
+            self._rotated = axes[:, real] * np.sqrt(squares[real])
+            self.variances = squares[real] / size
 
     def rows(self, rows: Rows | slice) -> Any:
         if self._rotated is not None:
@@ -112,7 +115,10 @@ class _Problem:
     """One fit for each column of `weights`. Each solution is the start of the next."""
 
     def __init__(self, matrix: Any, variances: Floats, likelihood: Likelihood, weights: Floats) -> None:
-        self._matrix, self._variances, self._likelihood, self._weights = matrix, variances, likelihood, weights
+        self._matrix = matrix
+        self._variances = variances
+        self._likelihood = likelihood
+        self._weights = weights
         self.coefficients = np.zeros((len(variances), weights.shape[1] * likelihood.outputs))
         self.own = np.tile(likelihood.start[:, None], weights.shape[1])
 
@@ -122,8 +128,10 @@ class _Problem:
 
     def solve(self, alpha: float, tolerance: float) -> None:
         information = self._likelihood.curvature * self._weights.sum(axis=0).mean()
-        scale, own_scale = (information * self._variances[:, None] + alpha) ** -0.5, information**-0.5
-        split, transposed = self.coefficients.size, self._matrix.T
+        scale = (information * self._variances[:, None] + alpha) ** -0.5
+        own_scale = information**-0.5
+        split = self.coefficients.size
+        transposed = self._matrix.T
 
         def move(point: Floats) -> None:
             self.coefficients = point[:split].reshape(self.coefficients.shape) * scale
@@ -150,7 +158,8 @@ def _tune(
     chosen = chosen[np.argsort(strata[chosen], kind="stable")]  # dealt out in turn, each stratum spreads evenly
     penalties = _penalties(design, len(chosen)) * weights.mean()
     counts = np.bincount(strata[chosen])
-    if (subset := likelihood(chosen)).informative < FOLDS:
+    subset = likelihood(chosen)
+    if subset.informative < FOLDS:
         return float(penalties[len(penalties) // 2]), np.inf
     held_out = np.arange(len(chosen))[:, None] % FOLDS == np.arange(FOLDS)
     held_out[counts[strata[chosen]] == 1] = False  # no fit could have heard of its class

@@ -12,7 +12,8 @@ import harness
 def locate(name: str, revision: str | None, folder: Path) -> tuple[str, str]:
     """Where to load it from, and what pins it. A folder wins over a name on the hub."""
     harness.require_extra("foundation", "torch", "transformers", what="a probe")
-    if (local := (folder / Path(name).expanduser()).absolute()).is_dir():
+    local = (folder / Path(name).expanduser()).absolute()
+    if local.is_dir():
         if revision:
             raise harness.InputError(f"{name} is a folder, so it has no revision {revision!r}")
         if not (local / "config.json").is_file():
@@ -27,7 +28,8 @@ def locate(name: str, revision: str | None, folder: Path) -> tuple[str, str]:
 
 def stored_in(source: str) -> list[Path]:
     """Where a located model's files are: its folder and what that links to, or its part of the hub's cache."""
-    if (folder := Path(source)).is_absolute():
+    folder = Path(source)
+    if folder.is_absolute():
         return [folder, *(file.resolve() for file in folder.rglob("*") if file.is_symlink())]
     from huggingface_hub.constants import HF_HUB_CACHE
 

@@ -30,8 +30,10 @@ class Checkpoint:
 
     def settings(self, name: str) -> Any:
         """The contents of one of its JSON files, or nothing if it has no such file."""
-        optional = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
-        file = transformers.utils.cached_file(self.source, name, revision=self._commit, **optional)
+        try:
+            file = transformers.utils.cached_file(self.source, name, revision=self._commit)
+        except OSError:
+            return {}
         return json.loads(Path(file).read_bytes()) if file else {}
 
     @property
@@ -53,7 +55,7 @@ class Frozen:
         self.lacking = sorted(report["missing_keys"])
         self.device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         self.model = model.eval().to(self.device)
-        if self.device.type == "cpu" and dtype == "float32" and _onednn_agrees():
+        if self.device.type == "cpu" and dtype == "float32":
             for layer in model.modules():
                 if type(layer) is torch.nn.Linear:
                     layer.forward = partial(_linear, layer)
@@ -65,7 +67,8 @@ class Frozen:
 
     def refuse_gaps(self, *unused: str) -> None:
         """transformers fills missing weights with random numbers."""
-        if gaps := [name for name in self.lacking if not any(part in name for part in unused)]:
+        gaps = [name for name in self.lacking if not any(part in name for part in unused)]
+        if gaps:
             raise ValueError(f"it lacks {len(gaps)} of the weights of {type(self.model).__name__}, such as {gaps[0]}")
 
     def run(self, forward: Callable[[Any], Any], batch: Sequence[Any]) -> Vectors:
@@ -85,23 +88,14 @@ class Frozen:
 
 
 def _linear(layer: Any, input: Any) -> Any:
-    """A linear layer through oneDNN. torch's default for 32-bit numbers, MKL, is half as fast on AMD processors."""
-    weight, bias = layer.weight, layer.bias  # read at each call, because a hook may replace them
-    plain = type(weight) is torch.nn.Parameter and weight.dtype == input.dtype == torch.float32
-    if not plain or torch.is_autocast_enabled("cpu"):
-        return torch.nn.functional.linear(input, weight, bias)
-    bias = bias if bias is None else bias.contiguous()  # the operator ignores its strides
-    return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")  # what torch.compile calls
+    """A linear layer as a 1 × 1 convolution, which torch runs through oneDNN.
 
-
-def _onednn_agrees() -> bool:
-    """The operator is private, so a version of torch, or a processor, may lack it or mean something else by it."""
-    rows = torch.arange(2 * 3 * 64.0).sin().reshape(3, 2, 64).transpose(0, 1)
-    layers = torch.nn.Linear(64, 48), torch.nn.Linear(64, 48, bias=False)
-    try:
-        with torch.inference_mode():
-            for layer in layers:
-                torch.testing.assert_close(_linear(layer, rows), layer(rows))
-    except Exception:
-        return False
-    return True
+    For 32-bit numbers its linear layers use MKL, which is half as fast on AMD processors.
+    """
+    weight = layer.weight  # read at each call, because a hook may replace it
+    is_plain = type(weight) is torch.nn.Parameter and weight.dtype == input.dtype == torch.float32
+    if not is_plain or torch.is_autocast_enabled("cpu") or not input.numel():
+        return torch.nn.functional.linear(input, weight, layer.bias)
+    as_image = input.reshape(1, -1, 1, input.shape[-1]).permute(0, 3, 1, 2)  # channels last, so nothing is copied
+    output = torch.nn.functional.conv2d(as_image, weight[:, :, None, None], layer.bias)
+    return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)

@@ -22,6 +22,8 @@ _INDEX = re.compile(r"|index|level_0|unnamed: [\d.]+|\.\.\.\d+|__index_level_\d+
 class Precomputed(Probe):
     """Embeddings from a file, under a linear head."""
 
+    answers_version = 1
+
     class Options(Probe.Options):
         file: Path | None = Field(default=None, exclude=True)
         """A table of `subject_id` and numbers."""
@@ -96,6 +98,7 @@ def _numbers(table: tables.Table, name: str) -> NDArray[np.float32]:
         if values.dtype != pl.Float32 or values.has_nulls():  # such as decimal commas
             values = tables.numbers(table, name).cast(pl.Float32)
     matrix: NDArray[np.float32] = values.to_numpy().reshape(len(cells), -1)
-    if not (finite := np.isfinite(matrix)).all():
+    finite = np.isfinite(matrix)
+    if not finite.all():
         table.refuse(pl.Series(np.sum(~finite, axis=1) > 0), name, "is empty or not finite")
     return matrix

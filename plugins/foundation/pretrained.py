@@ -30,6 +30,8 @@ _KEPT: dict[type, dict[tuple[Any, ...], object]] = {}
 class Pretrained(Probe):
     """A frozen Hugging Face model, by name or folder, under a linear head."""
 
+    answers_version = 1
+
     class Options(Probe.Options):
         revision: str | None = None
         """A branch, tag or commit on the hub."""
@@ -124,7 +126,8 @@ class Pretrained(Probe):
         shown = [(row, image) for row, case in enumerate(cases) for image in case.images if image.modality == modality]
         means = np.full((len(cases), vision.width), np.nan, dtype=np.float32)
         if shown:
-            owners, keys = [cases[row] for row, _ in shown], [f"image:{image.digest}" for _, image in shown]
+            owners = [cases[row] for row, _ in shown]
+            keys = [f"image:{image.digest}" for _, image in shown]
             vectors = self.cached(owners, keys, lambda new: vision.embed([shown[at][1].file for at in new]))
             rows, starts, counts = np.unique([row for row, _ in shown], return_index=True, return_counts=True)
             means[rows] = np.add.reduceat(vectors, starts) / counts[:, None]
@@ -145,7 +148,8 @@ def _located(use: str, options: Any) -> dict[str, tuple[str, str]]:
 
 def _loaded(encoder: type[Encoder], *settings: Any) -> Encoder:
     """The next fold or task finds it loaded. Another model of its kind first frees its memory."""
-    if settings not in (kept := _KEPT.setdefault(encoder, {})):
+    kept = _KEPT.setdefault(encoder, {})
+    if settings not in kept:
         kept.clear()
         gc.collect()
         kept[settings] = encoder(*settings)

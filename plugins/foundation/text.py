@@ -11,7 +11,8 @@ import transformers
 from .loading import Checkpoint, Frozen, Vectors
 
 DEFAULT_WINDOW = 4096
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 1024, 32_768
+CPU_BATCH_TOKENS = 1024
+GPU_BATCH_TOKENS = 32_768
 _SAVED_POOLING = {"cls": "first", "cls_token": "first", "lasttoken": "last", "mean": "mean", "mean_tokens": "mean"}
 
 
@@ -42,10 +43,12 @@ class TextEncoder(Frozen):
             raise ValueError("its tokenizer's files are missing")
         marked = self._tokenizer("a", return_special_tokens_mask=True)
         plain = np.flatnonzero(np.equal(marked["special_tokens_mask"], 0))
-        self._before, self._after = marked["input_ids"][: plain[0]], marked["input_ids"][plain[-1] + 1 :]
+        self._before = marked["input_ids"][: plain[0]]
+        self._after = marked["input_ids"][plain[-1] + 1 :]
 
         modules = {module["type"].rpartition(".")[2]: module["path"] for module in checkpoint.settings("modules.json")}
-        self._normalise, self._cut = "Normalize" in modules, cut
+        self._normalise = "Normalize" in modules
+        self._cut = cut
         saved = checkpoint.settings(f"{modules['Pooling']}/config.json") if "Pooling" in modules else {}
         self.pooling = pooling or _saved_pooling(saved) or ("last" if self._is_causal() else "mean")
         trained = checkpoint.settings("sentence_bert_config.json").get("max_seq_length") if modules else None
@@ -63,7 +66,8 @@ class TextEncoder(Frozen):
     def _window(self, asked: int | None, trained: int | None) -> int:
         positions = getattr(self.config.get_text_config(), "max_position_embeddings", -1)
         table = getattr(getattr(self.model, "embeddings", None), "position_embeddings", None)
-        if (padding := getattr(table, "padding_idx", None)) is not None:
+        padding = getattr(table, "padding_idx", None)
+        if padding is not None:
             positions -= padding + 1  # RoBERTa counts positions from there
         most = int(positions if positions > 0 else self._tokenizer.model_max_length)
         if asked and asked > most:
@@ -101,14 +105,17 @@ class TextEncoder(Frozen):
         return np.asarray(means, dtype=np.float32)
 
     def _batches(self, longest_first: list[list[int]]) -> Iterator[list[list[int]]]:
-        budget, start = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS, 0
+        budget = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
+        start = 0
         while start < len(longest_first):
-            yield (batch := longest_first[start : start + max(1, budget // len(longest_first[start]))])
+            batch = longest_first[start : start + max(1, budget // len(longest_first[start]))]
+            yield batch
             start += len(batch)
 
     def _pooled(self, batch: list[list[int]]) -> Any:
         """Padding goes on the right, where it moves no position."""
-        width, padding = len(batch[0]), self._tokenizer.pad_token_id or 0
+        width = len(batch[0])
+        padding = self._tokenizer.pad_token_id or 0
         tokens = torch.tensor([row + [padding] * (width - len(row)) for row in batch], device=self.device)
         lengths = torch.tensor([[len(row)] for row in batch], device=self.device)
         mask = torch.arange(width, device=self.device) < lengths

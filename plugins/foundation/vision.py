@@ -10,7 +10,8 @@ import transformers
 
 from .loading import Checkpoint, Frozen, Vectors
 
-CPU_BATCH, GPU_BATCH = 4, 64
+CPU_BATCH = 4
+GPU_BATCH = 64
 
 
 class ImageEncoder(Frozen):

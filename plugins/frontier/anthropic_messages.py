@@ -6,7 +6,7 @@ import harness
 
 from .shared import client_settings, credentials_fault, deployment_of, dig, encoded, from_environment
 
-_OUTCOMES: dict[str, harness.Outcome] = {
+_FINISH_REASONS: dict[str, harness.FinishReason] = {
     "end_turn": "complete",
     "schema_enforcement_failed": "complete",
     "max_tokens": "truncated",
@@ -24,6 +24,8 @@ _CLOUDS = {
 
 class Anthropic(harness.LanguageModel):
     """Anthropic's models, such as anthropic/claude-opus-5. Needs ANTHROPIC_API_KEY."""
+
+    answers_version = 1
 
     class Options(harness.LanguageModel.Options):
         cloud: Literal["azure", "bedrock", "vertex"] | None = None
@@ -114,7 +116,8 @@ def _block(part: str | harness.Image) -> dict[str, Any]:
 
 
 def _reply(body: Any) -> harness.Reply:
-    counts, stop = dig(body, "usage"), str(dig(body, "stop_reason"))
+    counts = dig(body, "usage")
+    stop = str(dig(body, "stop_reason"))
     fresh, read, write = (dig(counts, f"{name}input_tokens") for name in ("", "cache_read_", "cache_creation_"))
     usage = harness.Usage.reported(
         input=None if fresh is None else fresh + (read or 0) + (write or 0),
@@ -125,4 +128,4 @@ def _reply(body: Any) -> harness.Reply:
     )
     blocks = [] if stop == "schema_enforcement_failed" else dig(body, "content") or []  # unusable, so repaired
     text = "".join(str(dig(block, "text") or "") for block in blocks if dig(block, "type") == "text")
-    return harness.Reply(text, _OUTCOMES.get(stop, "api_error"), usage, dig(body, "model"))
+    return harness.Reply(text, _FINISH_REASONS.get(stop, "api_error"), usage, dig(body, "model"))

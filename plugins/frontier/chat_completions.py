@@ -12,12 +12,14 @@ import harness
 from .openai_responses import OpenAIClient, read_usage
 from .shared import client_settings, data_url, dig
 
-_OUTCOMES: dict[str, harness.Outcome] = {"length": "truncated", "content_filter": "refusal"}
-_OUTCOMES |= dict.fromkeys(["None", "error", "abort"], "api_error")  # servers have many words for a normal end
+_FINISH_REASONS: dict[str, harness.FinishReason] = {"length": "truncated", "content_filter": "refusal"}
+_FINISH_REASONS |= dict.fromkeys(["None", "error", "abort"], "api_error")  # servers have many words for a normal end
 
 
 class Chat(OpenAIClient):
     """Any OpenAI-compatible server, such as vLLM, Ollama or llama.cpp. Needs base_url."""
+
+    answers_version = 1
 
     class Options(harness.LanguageModel.Options):
         base_url: str
@@ -54,9 +56,10 @@ class Chat(OpenAIClient):
             extra_body={name: value for name, value in more.items() if value is not None},
         )
         body = response.http_response.json()
-        choice, usage = dig(body, "choices", 0), read_usage(body, "prompt_tokens", "completion_tokens")
+        choice = dig(body, "choices", 0)
+        usage = read_usage(body, "prompt_tokens", "completion_tokens")
         refusal = dig(choice, "message", "refusal")
-        outcome = "refusal" if refusal else _OUTCOMES.get(str(dig(choice, "finish_reason")), "complete")
+        outcome = "refusal" if refusal else _FINISH_REASONS.get(str(dig(choice, "finish_reason")), "complete")
         if usage and not self.options.max_input_tokens and _was_cut(request, usage.input_tokens):
             outcome = "overflow"
         return harness.Reply(

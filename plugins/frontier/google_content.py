@@ -9,11 +9,17 @@ import harness
 from .shared import credentials_fault, from_environment, http_client
 
 _BLOCKED = re.compile(r"SAFETY|SPII|RECITATION|PROHIBITED|BLOCKLIST|LANGUAGE|MODEL_ARMOR|ESCALATION")
-_OUTCOMES: dict[str, harness.Outcome] = {"STOP": "complete", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
+_FINISH_REASONS: dict[str, harness.FinishReason] = {
+    "STOP": "complete",
+    "MAX_TOKENS": "truncated",
+    "CONTINUATION": "truncated",
+}
 
 
 class Google(harness.LanguageModel):
     """Google's models, such as google/gemini-3.8-flash. Needs GEMINI_API_KEY."""
+
+    answers_version = 1
 
     class Options(harness.LanguageModel.Options):
         cloud: Literal["vertex"] | None = None
@@ -43,7 +49,8 @@ class Google(harness.LanguageModel):
         from google import genai
         from google.oauth2.credentials import Credentials
 
-        options, self._http = self.options, http_client()
+        options = self.options
+        self._http = http_client()
         # With aiohttp the SDK would resend after a dropped connection, whatever its retry options say.
         http: Any = {"base_url": options.base_url, "retry_options": {"attempts": 1}, "httpx_async_client": self._http}
         if options.cloud:
@@ -102,7 +109,8 @@ def _part(part: str | harness.Image) -> dict[str, Any]:
 
 def _reply(response: Any) -> harness.Reply:
     usage = None
-    if (counts := response.usage_metadata) and counts.prompt_token_count:
+    counts = response.usage_metadata
+    if counts and counts.prompt_token_count:
         usage = harness.Usage.reported(
             input=counts.prompt_token_count + (counts.tool_use_prompt_token_count or 0),
             read=counts.cached_content_token_count,
@@ -116,5 +124,5 @@ def _reply(response: Any) -> harness.Reply:
     text = "".join(part.text or "" for part in parts if not part.thought)
     if text and usage and not counts.candidates_token_count:
         usage = None
-    outcome = "refusal" if blocked else _OUTCOMES.get(finish, "api_error")
+    outcome = "refusal" if blocked else _FINISH_REASONS.get(finish, "api_error")
     return harness.Reply(text, outcome, usage, response.model_version)

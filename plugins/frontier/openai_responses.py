@@ -22,7 +22,8 @@ class OpenAIClient(harness.LanguageModel):
 
         if not isinstance(error, APIStatusError):
             return credentials_fault(error)
-        code, message = f"{error.type} {error.code}", str(dig(error.body, "message") or error.message)
+        code = f"{error.type} {error.code}"
+        message = str(dig(error.body, "message") or error.message)
         answer = harness.ApiError(message, error.status_code, error.response.headers)
         if _QUOTA.search(code):
             answer.cause = "quota"
@@ -42,6 +43,8 @@ class OpenAIClient(harness.LanguageModel):
 
 class OpenAI(OpenAIClient):
     """OpenAI's models, such as openai/gpt-5.6-sol. Needs OPENAI_API_KEY."""
+
+    answers_version = 1
 
     class Options(harness.LanguageModel.Options):
         cloud: Literal["azure", "bedrock"] | None = None
@@ -78,7 +81,8 @@ class OpenAI(OpenAIClient):
     def connect(self) -> None:
         import openai
 
-        options, settings = self.options, client_settings()
+        options = self.options
+        settings = client_settings()
         if options.cloud == "azure":
             key = self.key("AZURE_OPENAI_API_KEY", required=not from_environment("AZURE_OPENAI_AD_TOKEN"))
             settings |= {"azure_endpoint": options.base_url, "api_version": options.api_version}
@@ -143,7 +147,7 @@ def _reply(body: Any) -> harness.Reply:
     if usage is None and (_QUOTA.search(reason) or "rate_limit" in reason):  # the account's fault, inside a 200
         cause: Any = "quota" if _QUOTA.search(reason) else "rate_limit"
         raise harness.ApiError(str(dig(body, "error", "message") or cause), cause=cause)
-    outcome: harness.Outcome = "complete" if dig(body, "status") == "completed" else "api_error"
+    outcome: harness.FinishReason = "complete" if dig(body, "status") == "completed" else "api_error"
     if _POLICY.search(reason) or any(dig(block, "type") == "refusal" for block in blocks):
         outcome = "refusal"
     elif "max_output_tokens" in reason:

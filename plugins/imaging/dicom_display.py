@@ -20,19 +20,23 @@ class Frame:
     """One frame of a file. In an enhanced file its attributes are in the functional groups."""
 
     def __init__(self, path: Path, header: Dataset, index: int) -> None:
-        self.path, self.header, self.index = path, header, index
+        self.path = path
+        self.header = header
+        self.index = index
 
     def group(self, name: str) -> Dataset:
         """The item of the sequence `name` that applies to this frame, else the header itself."""
         for groups, index in (("PerFrameFunctionalGroupsSequence", self.index), ("SharedFunctionalGroupsSequence", 0)):
-            if (items := self.header.get(groups)) and (found := items[index].get(name)):
+            items = self.header.get(groups)
+            if items and (found := items[index].get(name)):
                 item: Dataset = found[0]
                 return item
         return self.header
 
     def shown(self, default_range: Callable[[], tuple[float, float]]) -> Pixels:
         """`default_range` gives the values for black and white if the file has no window."""
-        stored, header = decode(self.path, self.header, self.index), self.header
+        stored = decode(self.path, self.header, self.index)
+        header = self.header
         if header.PhotometricInterpretation == "PALETTE COLOR":
             colours = apply_color_lut(stored, header)[..., :3]
             pixels = eight_bits(colours / (255 if colours.max() < 256 else 65535))
@@ -52,21 +56,27 @@ class Frame:
 
     def _rescaled(self, stored: NDArray[Any]) -> Values:
         rule = self.group("PixelValueTransformationSequence")
-        if tables := rule.get("ModalityLUTSequence"):
+        tables = rule.get("ModalityLUTSequence")
+        if tables:
             return self._look_up(stored, tables[0])
-        slope, intercept = _numbers(rule, "RescaleSlope") or [1], _numbers(rule, "RescaleIntercept") or [0]
+        slope = _numbers(rule, "RescaleSlope") or [1]
+        intercept = _numbers(rule, "RescaleIntercept") or [0]
         return stored.astype(np.float64) * slope[0] + intercept[0]
 
     def _windowed(self, values: Values, default_range: Callable[[], tuple[float, float]]) -> Values:
         """Shades from 0 to 1, by the file's first lookup table or window."""
         rule = self.group("FrameVOILUTSequence")
-        if tables := rule.get("VOILUTSequence"):
+        tables = rule.get("VOILUTSequence")
+        if tables:
             entries = self._entries(tables[0])
             return stretch(self._look_up(values, tables[0]), entries.min(), entries.max())
-        centres, widths = _numbers(rule, "WindowCenter"), _numbers(rule, "WindowWidth")
+        centres = _numbers(rule, "WindowCenter")
+        widths = _numbers(rule, "WindowWidth")
         if not (centres and widths and widths[0] > 0):
             return stretch(values, *default_range())
-        centre, width, function = centres[0], widths[0], rule.get("VOILUTFunction")
+        centre = centres[0]
+        width = widths[0]
+        function = rule.get("VOILUTFunction")
         if function == "SIGMOID":
             return np.asarray((1 + np.tanh(2 * (values - centre) / width)) / 2)
         exact = function == "LINEAR_EXACT" or width < 1
@@ -84,7 +94,8 @@ class Frame:
         return np.array(data, dtype=np.float64, ndmin=1)
 
     def _padding(self, stored: NDArray[Any]) -> NDArray[np.bool_]:
-        if not (ends := _numbers(self.header, "PixelPaddingValue")):
+        ends = _numbers(self.header, "PixelPaddingValue")
+        if not ends:
             return np.zeros(stored.shape, dtype=np.bool_)
         ends += _numbers(self.header, "PixelPaddingRangeLimit")
         typed = np.array(ends, dtype=np.int64).astype(stored.dtype)  # a signed value is often written unsigned

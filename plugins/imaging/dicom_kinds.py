@@ -40,7 +40,8 @@ def kind_of(header: Dataset) -> str | None:
 def reason_to_leave_out(header: Dataset, *, allow_text: bool) -> str | None:
     if header.file_meta.get("MediaStorageSOPClassUID") in _KINDS and "Rows" not in header:
         raise EOFError("the header is cut off")
-    if (kind := kind_of(header)) is None:
+    kind = kind_of(header)
+    if kind is None:
         return "DICOM object of a kind that is not shown"
     stated = header.get("ImageType") or []
     types = [str(word).strip().upper() for word in (stated if isinstance(stated, MultiValue | list) else [stated])]

@@ -37,20 +37,24 @@ def find_series(rows: Mapping[Path, Sequence[Path]], settings: harness.ImageSett
     """`rows` gives the files behind each row's path. One series may be listed a file to a row."""
     series: dict[tuple[int, str, str], dict[object, _Slice]] = defaultdict(dict)
     for path, files in rows.items():
-        occasions, any_dicom = set(), False
+        occasions = set()
+        any_dicom = False
         for file in files:
             with harness.reading_image(file, _DAMAGED):
                 if file != path and file.suffix.lower() != ".dcm" and not is_dicom(file):
                     yield "file in a DICOM folder that is not DICOM"
                     continue
-                header, any_dicom = dcmread(file, stop_before_pixels=True, force=True), True
-                if reason := reason_to_leave_out(header, allow_text=settings.allow_burned_in_text):
+                header = dcmread(file, stop_before_pixels=True, force=True)
+                any_dicom = True
+                reason = reason_to_leave_out(header, allow_text=settings.allow_burned_in_text)
+                if reason:
                     yield reason
                     continue
                 occasions.add(Occasion.of(header))
                 key = _whole(header, "SeriesNumber"), str(header.get("SeriesInstanceUID")), str(kind_of(header))
                 series[key] |= {found[:-1]: found for found in _slices(file, header)}  # a copy counts once
-            if mixed := reason_to_refuse(occasions):
+            mixed = reason_to_refuse(occasions)
+            if mixed:
                 raise harness.InputError(
                     f"{path} holds {mixed}, and the gate knows only its row's date; "
                     "give each study, or each day of a study, its own row"
@@ -65,7 +69,9 @@ class Scan(harness.Series):
     """One series, in order along the slice normal. One that is no single stack keeps its instance order."""
 
     def __init__(self, kind: str, slices: list[_Slice]) -> None:
-        self.kind, self.size, self._is_ct = f"{kind} series", len(slices), kind == "CT"
+        self.kind = f"{kind} series"
+        self.size = len(slices)
+        self._is_ct = kind == "CT"
         slices.sort(key=lambda found: found[:3])
         places = [found.place for found in slices if found.place]
         distances = np.arange(len(slices), dtype=np.float64)
@@ -73,7 +79,8 @@ class Scan(harness.Series):
             measured = np.array([distance for _, distance in places])
             distances = measured if np.ptp(measured) > 0.01 else distances
         order = np.argsort(distances, kind="stable")
-        self._slices, self._distances = [slices[index] for index in order], distances[order]
+        self._slices = [slices[index] for index in order]
+        self._distances = distances[order]
 
     def render(self, count: int) -> Iterator[Pixels]:
         default_range = cache(self._default_range)
@@ -101,9 +108,11 @@ class Scan(harness.Series):
 
 def _slices(path: Path, header: Dataset) -> Iterator[_Slice]:
     check_size(path, header.Columns, header.Rows)
-    if (frames := _whole(header, "NumberOfFrames") or 1) not in range(MAX_FRAMES + 1):
+    frames = _whole(header, "NumberOfFrames") or 1
+    if frames not in range(MAX_FRAMES + 1):
         raise harness.InputError(f"{path}: {frames:,} frames is outside the limit of {MAX_FRAMES:,}")
-    number, instance = _whole(header, "InstanceNumber"), str(header.get("SOPInstanceUID", path))
+    number = _whole(header, "InstanceNumber")
+    instance = str(header.get("SOPInstanceUID", path))
     return (_Slice(number, instance, index, Frame(path, header, index).place(), path) for index in range(frames))
 
 

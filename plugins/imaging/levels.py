@@ -13,7 +13,10 @@ from .spread import spread
 Reader = Callable[[tuple[int, int], tuple[int, int], float], PIL.Image.Image]
 """From a corner, an extent and a downsampling to that region of the levels that are known to be true."""
 
-_BLOCK, _PATCH, _COMPARED, _PROBES = 256, 32, (8, 8), 11
+_BLOCK = 256
+_PATCH = 32
+_COMPARED = (8, 8)
+_PROBES = 11
 
 
 class _Patch(NamedTuple):
@@ -28,7 +31,8 @@ def is_true_level(slide: openslide.OpenSlide, level: int, read_above: Reader) ->
 
     A white label and a slide that is mostly glass agree nearly everywhere, except at the writing.
     """
-    (width, height), (w, h) = slide.dimensions, slide.level_dimensions[level]
+    (width, height) = slide.dimensions
+    (w, h) = slide.level_dimensions[level]
     if abs(w * height / width - h) > 2 + 2 * height / width:
         return False
     factor = slide.level_downsamples[level]
@@ -48,17 +52,20 @@ def is_true_level(slide: openslide.OpenSlide, level: int, read_above: Reader) ->
 
 def _patches(slide: openslide.OpenSlide, level: int) -> Iterator[_Patch]:
     """The patch of most contrast in each block of a small level, or in a sample of the blocks of a large one."""
-    size, factor = slide.level_dimensions[level], slide.level_downsamples[level]
+    size = slide.level_dimensions[level]
+    factor = slide.level_downsamples[level]
     most = 8 if max(size) <= 4096 else 4
     starts = [range(0, max(1, length - _PATCH + 1), _BLOCK) for length in size]
     lefts, tops = ([along[index] for index in spread(along, min(most, len(along)))] for along in starts)
     wide, high = (min(_PATCH, length) for length in size)
     for top in tops:
         for left in lefts:
-            columns, rows = min(_BLOCK, size[0] - left) // wide, min(_BLOCK, size[1] - top) // high
+            columns = min(_BLOCK, size[0] - left) // wide
+            rows = min(_BLOCK, size[1] - top) // high
             place = round(left * factor), round(top * factor)
             block = on_white(slide.read_region(place, level, (columns * wide, rows * high)))
             contrast = np.asarray(block.convert("L"), np.float32).reshape(rows, high, columns, wide).std(axis=(1, 3))
             row, column = divmod(int(contrast.argmax()), columns)
-            x, y = column * wide, row * high
+            x = column * wide
+            y = row * high
             yield _Patch(left + x, top + y, block.crop((x, y, x + wide, y + high)), float(contrast.max()))

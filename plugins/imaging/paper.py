@@ -13,7 +13,9 @@ from .tissue import Mask, grow
 
 FLAT = 0.04
 """Paper varies by less than this share of its depth of colour. Fading leaves the share of tissue as it was."""
-_WINDOW, _MARGIN, _PROBES = 5, 4, 24
+_WINDOW = 5
+_MARGIN = 4
+_PROBES = 24
 
 _Box = tuple[slice, ...]
 
@@ -27,7 +29,8 @@ def find_paper(view: Pixels, stained: Mask, close_up: Callable[[int, int], Pixel
     paper = np.zeros_like(stained)
     flat = _flat(view) & ~grow(~stained, _WINDOW // 2)
     for box, region in _parts(grow(flat, _MARGIN), flat, least):
-        outline, ground = _hull(region), region & flat[box]
+        outline = _hull(region)
+        ground = region & flat[box]
         if not _is_plain(view[box], ground, outline) or _has_nuclei(view[box], ground, outline):
             continue
         # From afar a uniform organ is as flat as paper. Paper has fibres too, so a rectangle is never spared.
@@ -41,7 +44,8 @@ def find_paper(view: Pixels, stained: Mask, close_up: Callable[[int, int], Pixel
     # A white label in a coloured frame would pass for a hole in the tissue.
     holes = ndimage.binary_fill_holes(grow(stained, 1)) & ~grow(stained, 1)
     red, green, blue = np.moveaxis(view, 2, 0)
-    lightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    lightest = np.maximum(np.maximum(red, green), blue)
+    darkest = np.minimum(np.minimum(red, green), blue)
     writing = (lightest < 160) & (lightest - darkest < 20)
     for box, hole in _parts(holes, holes & writing, least // 20):
         if hole.sum() > max(4 * least, 0.85 * (outline := _hull(hole)).sum()):
@@ -106,7 +110,8 @@ def _has_nuclei(view: Pixels, ground: Mask, outline: Mask) -> bool:
     if not count:
         return False
     sides = np.array([[part.stop - part.start for part in box] for box in ndimage.find_objects(marks)])
-    numbers, values = marks[marks > 0] - 1, view[marks > 0]
+    numbers = marks[marks > 0] - 1
+    values = view[marks > 0]
     areas = np.bincount(numbers)
     coloured = np.bincount(numbers, np.ptp(values, axis=1)) / areas > np.ptp(colour)  # black print only dulls paper
     nuclei = coloured & (areas > 0.65 * sides.prod(axis=1)) & (sides.max(axis=1) < 2 * sides.min(axis=1))

@@ -17,10 +17,12 @@ from .spread import spread
 class PictureSet(harness.Series):
     """One day's pictures, in the order of their paths."""
 
-    kind, unit = "set", "picture"
+    kind = "set"
+    unit = "picture"
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths, self.size = paths, len(paths)
+        self._paths = paths
+        self.size = len(paths)
         for path in paths:
             with _opened(path) as picture:
                 check_size(path, *picture.size)

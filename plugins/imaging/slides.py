@@ -23,21 +23,25 @@ from .spread import spread
 from .tissue import Mask, find_tissue, surroundings
 
 MAX_SCANNED_MEGAPIXELS = 500
-MOSTLY_TISSUE, SOME_TISSUE = 0.5, 0.1
-_VIEW, _BLOCK = 2048, 2048
+MOSTLY_TISSUE = 0.5
+SOME_TISSUE = 0.1
+_VIEW = 2048
+_BLOCK = 2048
 
 
 class Slide(harness.Series):
     """The squares of a grid that hold tissue."""
 
-    kind, unit = "slide", "tile"
+    kind = "slide"
+    unit = "tile"
 
     def __init__(self, path: Path, settings: harness.ImageSettings) -> None:
         self._path = path
         with self._opened() as slide:
             bounds = zip(("x", "y", "width", "height"), (0, 0, *slide.dimensions), strict=True)
             box = [int(slide.properties.get(f"openslide.bounds-{name}", default)) for name, default in bounds]
-            self._origin, extent = (box[0], box[1]), (box[2], box[3])
+            self._origin = (box[0], box[1])
+            extent = (box[2], box[3])
             microns = microns_per_pixel(slide.properties)
             shrink = max(1, settings.microns_per_pixel / microns) if microns else 1
             view_shrink = max(0.5, max(extent) / _VIEW)
@@ -48,11 +52,13 @@ class Slide(harness.Series):
                     self._levels[level] = factor
             view = self._read(slide, self._origin, extent, view_shrink, slack=2)
             small = np.asarray(view.reduce(2) if max(view.size) > _VIEW / 2 else view)
-            stained, scale = find_tissue(small), max(extent) / max(small.shape[:2])
+            stained = find_tissue(small)
+            scale = max(extent) / max(small.shape[:2])
             paper = find_paper(small, stained, partial(self._close_up, slide, scale) if scale >= 8 else None)
 
         shrink = next((level for level in self._levels.values() if abs(level / shrink - 1) < 0.05), shrink)
-        self._shrink, self._side = shrink, min(round(settings.tile_pixels * shrink), *extent)
+        self._shrink = shrink
+        self._side = min(round(settings.tile_pixels * shrink), *extent)
         self._pixels = min(settings.tile_pixels, math.ceil(self._side / shrink))
         self.detail = f"{microns * self._side:.0f} microns across" if microns else "scale unknown"
 

@@ -11,6 +11,7 @@ def spread(places: ArrayLike, count: int) -> list[int]:
     edges = np.linspace(free[0] - margin, free[-1] + margin, count + 1)
     chosen = []
     for middle in (edges[:-1] + edges[1:]) / 2:
-        chosen.append(nearest := int(np.abs(free - middle).argmin()))
+        nearest = int(np.abs(free - middle).argmin())
+        chosen.append(nearest)
         free[nearest] = np.inf
     return sorted(chosen)

@@ -15,7 +15,8 @@ def find_tissue(view: Pixels) -> Mask:
     The thresholds are fixed. One fitted to the slide, such as Otsu's, loses pale tissue beside dark tissue or ink.
     """
     red, green, blue = (view[..., channel] * np.float32(255 / white) for channel, white in enumerate(_glass(view)))
-    lightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    lightest = np.maximum(np.maximum(red, green), blue)
+    darkest = np.minimum(np.minimum(red, green), blue)
     colour = lightest - darkest
     stained = colour > np.maximum(8, 0.15 * (255 - darkest))  # glass edges, dust and shadows are grey
     ink = (

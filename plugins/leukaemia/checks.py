@@ -72,9 +72,11 @@ def check_genes(tool: str, genes: Genes, wanted: Sequence[str], max_missing: flo
             f"the matrix lacks {len(missing):,} of the {len(set(wanted)):,} genes that {tool} uses, such as "
             f"{', '.join(missing[:3])}; {limit}. Give it unfiltered, with the annotation that {tool} expects{turned}"
         )
-    if (twice := genes.names.filter(genes.names.is_duplicated())).len():
+    twice = genes.names.filter(genes.names.is_duplicated())
+    if twice.len():
         raise harness.InputError(f"the matrix has several versions of the gene {twice[0]}; {tool} needs one")
-    if (gaps := genes.names.filter(~genes.complete)).len():
+    gaps = genes.names.filter(~genes.complete)
+    if gaps.len():
         raise harness.InputError(f"the matrix has empty cells, as for {gaps[0]}; {tool} takes none")
 
 

@@ -34,7 +34,8 @@ class Classifier(harness.Command):
             raise NotImplementedError
 
     kinds: ClassVar[Any] = ("class",)
-    deterministic, uses_seed = True, False
+    deterministic = True
+    uses_seed = False
 
     tool: ClassVar[str]
     identifiers: ClassVar[tuple[Identifiers, ...]]
@@ -142,6 +143,7 @@ def locate(folder: Path, program: str, *arguments: str) -> Path | None:
 @cache  # keeps no failure: the package may be installed before this process runs the study again
 def _locate(folder: Path, program: str, *arguments: str) -> Path:
     done = subprocess.run([program, *arguments], input="", capture_output=True, text=True, cwd=folder, check=False)
-    if not ((path := Path(done.stdout.strip().rpartition("\n")[2])).is_absolute() and path.is_dir()):
+    path = Path(done.stdout.strip().rpartition("\n")[2])
+    if not (path.is_absolute() and path.is_dir()):
         raise FileNotFoundError
     return path

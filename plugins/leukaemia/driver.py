@@ -12,7 +12,8 @@ from typing import Any
 
 class Allium:
     def __init__(self, options: dict[str, str]) -> None:
-        checkout, self.version = Path(options["checkout"]), options["version"]
+        checkout = Path(options["checkout"])
+        self.version = options["version"]
         if not (checkout / "src" / "allium").is_dir():
             raise ImportError("the checkout has no folder src/allium")
         sys.path.insert(0, str(checkout / "src"))

@@ -27,9 +27,11 @@ class Expression(harness.Source):
         return looks_like_matrix(path) or looks_like_labels(path)
 
     def load(self) -> harness.Dataset:
-        file, labels_file = self.path or self.options.file, self.options.labels
+        file = self.path or self.options.file
+        labels_file = self.options.labels
         if self.path and not labels_file and looks_like_labels(self.path):
-            file, labels_file = None, self.path
+            file = None
+            labels_file = self.path
         labels = Labels.read(labels_file) if labels_file else None
         if labels and self.path and not file and len(labels.facts) >= MIN_GENES and looks_like_matrix(self.path):
             raise harness.InputError(

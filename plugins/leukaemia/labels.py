@@ -47,10 +47,12 @@ class Labels:
 
     def of(self, ids: pl.Series, names: Names) -> tuple[pl.DataFrame, list[str]]:
         """A row for each of `ids`, with its list of subtypes and its further facts; and notes on what did not match."""
-        used, labelled = self.ids.is_in(ids.implode()), ids.is_in(self.ids.implode())
+        used = self.ids.is_in(ids.implode())
+        labelled = ids.is_in(self.ids.implode())
         spare = {_loosely(id): id for id in self.ids.filter(~used)}
         for id in ids.filter(~labelled):
-            if (alike := spare.get(_loosely(id))) is not None:
+            alike = spare.get(_loosely(id))
+            if alike is not None:
                 raise harness.InputError(f"{self.table.name} has {alike!r} and the data have {id!r}; spell them alike")
         if not used.any():
             examples = f"it has ids such as {self.ids[0]!r}, and the data such as {ids[0]!r}"
@@ -59,9 +61,11 @@ class Labels:
         rows = pl.DataFrame([self.ids.filter(used), names.lists(table, self.column).alias(LABEL)])
         rows = rows.hstack([tables.text(table, name) for name in self.facts])
         notes = []
-        if absent := (~labelled).sum():
+        absent = (~labelled).sum()
+        if absent:
             notes.append(f"{absent:,} of the {len(ids):,} samples are not in the labels file, and count as unknown.")
-        if unused := (~used).sum():
+        unused = (~used).sum()
+        if unused:
             notes.append(f"{unused:,} of the {len(used):,} rows of the labels file match no sample.")
         return ids.to_frame("subject_id").join(rows, on="subject_id", how="left", maintain_order="left"), notes
 
@@ -73,7 +77,8 @@ def looks_like_labels(path: Path) -> bool:
         table = tables.read_table(path, [column], what="labels") if column else _without_header(path)
         if table is None:
             return False
-        names, cells = Names(), tables.text(table, column or "subtype").drop_nulls().unique()
+        names = Names()
+        cells = tables.text(table, column or "subtype").drop_nulls().unique()
         return any(cell in names and names.common(cell, "") for cell in cells)
     except harness.InputError:
         return False

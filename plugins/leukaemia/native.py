@@ -36,7 +36,8 @@ def _allsorts(table: tables.Table, names: Names) -> Scores:
 def _allcatchr(table: tables.Table, names: Names) -> Scores:
     """The mean of its two classifiers, which is what its own `Score` holds for the subtype that it calls."""
     linear, neighbours = (_scores(table, names, rf"{prefix}[\W_](.+)") for prefix in ("ML", "NN"))
-    if odd := sorted(linear.keys() ^ neighbours.keys()):
+    odd = sorted(linear.keys() ^ neighbours.keys())
+    if odd:
         raise harness.InputError(f"{table.name}: {odd[0]} needs both an ML_ and an NN_ column")
     # Rounding keeps ties: (0.1 + 0.2) / 2 and (0.3 + 0) / 2 differ in floating point.
     return {name: ((values + neighbours[name]) / 2).round(12) for name, values in linear.items()}
@@ -55,10 +56,12 @@ class Format:
         """One sheet for all the files."""
         sheets = [self._read(path, names) for path in paths]
         for path, sheet in zip(paths, sheets, strict=True):
-            if odd := sorted(set(sheet.columns) ^ set(sheets[0].columns)):
+            odd = sorted(set(sheet.columns) ^ set(sheets[0].columns))
+            if odd:
                 raise harness.InputError(f"{paths[0]} and {path} differ in their subtypes: only one has {odd[0]}")
         whole = pl.concat(sheets, how="diagonal")
-        if (twice := whole["subject_id"].filter(whole["subject_id"].is_duplicated())).len():
+        twice = whole["subject_id"].filter(whole["subject_id"].is_duplicated())
+        if twice.len():
             raise harness.InputError(f"the sample {twice[0]!r} is in more than one of {', '.join(map(str, paths))}")
         return whole
 

@@ -39,7 +39,8 @@ class ScoreTable(harness.Source):
         path = self.path or self.options.file
         if path is None:
             raise harness.InputError("data: give the score table's path, as in data=scores.csv")
-        if tool := _tool(path):
+        tool = _tool(path)
+        if tool:
             names = Names(self.options.names)
             sheet = FORMATS[tool].read([path], names)
             subjects = sheet.select("subject_id")
@@ -86,7 +87,8 @@ def read_score_table(
             raise harness.InputError(f"{path}: the column {column.partition('_duplicated_')[0]!r} {cause}")
     if 2 * sum(column in names for column in columns) <= len(columns) and not _has_subtypes(table, names):
         names = Names(added, own=columns.values())
-    if strange := [column for column in columns if column not in names and not names.is_family(column)]:
+    strange = [column for column in columns if column not in names and not names.is_family(column)]
+    if strange:
         names.common(strange[0], f"{path}, header", ". A column of other numbers goes in data.facts")
     scores = read_scores(table, columns, names)
     calls = names.lists(table, "predicted_class") if "predicted_class" in table else None
@@ -118,11 +120,13 @@ def as_dataset(
         facts |= {prefix + CALL: sheet[CALL]} if CALL in sheet else {}
     notes = [*notes, "The evidence is a classifier's scores and calls. A model that learns is fitted on those."]
     true = set(subjects[LABEL].explode().drop_nulls()) if LABEL in subjects else set()
-    if unscored := sorted(true - set(classes)):
+    unscored = sorted(true - set(classes))
+    if unscored:
         notes.append(f"Some samples are {' or '.join(unscored)}, for which there are no scores. These count as 0.")
     calls = [call.split(",") for sheet in sheets.values() if CALL in sheet for call in sheet[CALL]]
     known = {*classes, *true, NO_CALL}
-    if dropped := [name for call in calls for name in call if name not in known]:
+    dropped = [name for call in calls for name in call if name not in known]
+    if dropped:
         names = " or ".join(sorted(set(dropped)))
         notes.append(f"Calls of {names}, which no sample has and no column scores, are left out: {len(dropped):,}.")
     events = sample_events(subjects["subject_id"], DIAGNOSIS, list(columns), pl.DataFrame(columns).to_numpy(), facts)

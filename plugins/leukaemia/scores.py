@@ -15,8 +15,11 @@ _ANY_TOOL = r"(?:\w+//)??"
 class GivenScores(harness.Predictor):
     """The scores and calls of a score table."""
 
+    answers_version = 1
     kinds = ("class",)
-    deterministic, uses_seed, batch_size = True, False, 4096
+    deterministic = True
+    uses_seed = False
+    batch_size = 4096
 
     @classmethod
     def measured(cls, options: Any) -> bool:

@@ -10,7 +10,8 @@ from harness import tables
 
 from .subtypes import Names
 
-SCORE, CALL = "SCORE//", "CALL"
+SCORE = "SCORE//"
+CALL = "CALL"
 NO_CALL = "(no call)"
 """Keeps a tool that made no call apart from a table that records none."""
 MAX_CLASSES = 200

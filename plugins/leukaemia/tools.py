@@ -23,6 +23,8 @@ Program = Annotated[str, AfterValidator(os.path.expanduser)]
 class Allium(Classifier):
     """ALLIUM's gene expression classifier of leukaemia subtypes: your installation, or its output files."""
 
+    answers_version = 1
+
     class Options(Classifier.Options):
         checkout: Path | None = Field(default=None, exclude=True)
         """A copy of its repository, which holds the models."""
@@ -40,7 +42,8 @@ class Allium(Classifier):
             parts = ("src", "conf", "data/models", "data/signatures")
             return [self.checkout / part for part in parts] if self.checkout else []
 
-    tool, identifiers = "allium", ("Ensembl ids",)
+    tool = "allium"
+    identifiers = ("Ensembl ids",)
     how_to_run = "checkout: FOLDER, python: PATH"
 
     def arguments(self) -> Sequence[str | Path]:
@@ -56,6 +59,8 @@ class Allium(Classifier):
 class Allsorts(Classifier):
     """The ALLSorts classifier of leukaemia subtypes: your installation, or its probabilities.csv."""
 
+    answers_version = 1
+
     class Options(Classifier.Options):
         python: Program | None = Field(default=None, exclude=True)
         """The Python of its environment."""
@@ -70,7 +75,8 @@ class Allsorts(Classifier):
         def installation(self) -> Path | None:
             return locate(self.folder, self.python, "-c", _FIND_ALLSORTS) if self.python else None
 
-    tool, identifiers = "allsorts", ("gene symbols",)
+    tool = "allsorts"
+    identifiers = ("gene symbols",)
     how_to_run = "python: PATH"
     batch_size = 32
     """It takes over a second a sample, and a batch must fit the timeout."""
@@ -81,6 +87,8 @@ class Allsorts(Classifier):
 
 class Allcatchr(Classifier):
     """The ALLCatchR classifier of leukaemia subtypes: your installation, or its predictions.tsv."""
+
+    answers_version = 1
 
     class Options(Classifier.Options):
         rscript: Program | None = Field(default=None, exclude=True)
@@ -96,7 +104,8 @@ class Allcatchr(Classifier):
         def installation(self) -> Path | None:
             return locate(self.folder, self.rscript, "-e", "cat(find.package('ALLCatchR'))") if self.rscript else None
 
-    tool, identifiers = "allcatchr", ("gene symbols", "Ensembl ids", "Entrez ids")
+    tool = "allcatchr"
+    identifiers = ("gene symbols", "Ensembl ids", "Entrez ids")
     how_to_run = "rscript: Rscript"
     batch_size = 64
 

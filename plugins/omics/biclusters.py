@@ -51,8 +51,14 @@ class Biclusters(Supervised, TransformerMixin, BaseEstimator):  # type: ignore[m
         p: float = 1.0,
         tolerance: float | None = None,
     ) -> None:
-        self.iterations, self.lift, self.levels, self.patterns = iterations, lift, levels, patterns
-        self.min_rows, self.min_columns, self.p, self.tolerance = min_rows, min_columns, p, tolerance
+        self.iterations = iterations
+        self.lift = lift
+        self.levels = levels
+        self.patterns = patterns
+        self.min_rows = min_rows
+        self.min_columns = min_columns
+        self.p = p
+        self.tolerance = tolerance
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y, classes = self._training(X, y)
@@ -60,9 +66,11 @@ class Biclusters(Supervised, TransformerMixin, BaseEstimator):  # type: ignore[m
             raise ValueError("biclusters are mined from at most 5,000 features; select fewer with filter or rfe")
         if self.levels < 3:
             raise ValueError("levels must be at least 3")
-        self.mean_, self.scale_ = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
+        self.mean_ = X.mean(axis=0)
+        self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
         own, neighbour = discretise((X - self.mean_) / self.scale_, self.levels)
-        level, holds = _level(own, neighbour), self._holds(own, neighbour)
+        level = _level(own, neighbour)
+        holds = self._holds(own, neighbour)
         frequency = holds.sum(axis=2) / holds.sum(axis=(1, 2))[:, None]
         members = pack(y == np.arange(len(classes))[:, None])
         own[:, np.ptp(X, axis=0) == 0] = neighbour[:, np.ptp(X, axis=0) == 0] = NONE
@@ -74,10 +82,12 @@ class Biclusters(Supervised, TransformerMixin, BaseEstimator):  # type: ignore[m
             if not len(found.rows):
                 break
             kept = without_redundant(found)
-            rows, columns = unpack(found.rows[kept], len(X)), unpack(found.columns[kept], X.shape[1])
+            rows = unpack(found.rows[kept], len(X))
+            columns = unpack(found.columns[kept], X.shape[1])
             patterns += _described(rows, columns, level, frequency, y)
             masked = most_covered(rows, columns)
-            own, neighbour = np.where(masked, neighbour, own), np.where(masked, NONE, neighbour)
+            own = np.where(masked, neighbour, own)
+            neighbour = np.where(masked, NONE, neighbour)
         significant = [pattern for pattern in patterns if pattern.p <= self.p]
         self.patterns_ = sorted(significant, key=lambda pattern: (-pattern.lift, pattern.p))[: self.patterns]
         return self
@@ -105,7 +115,8 @@ class Biclusters(Supervised, TransformerMixin, BaseEstimator):  # type: ignore[m
 
     def _mine(self, holds: NDArray[np.bool_], members: NDArray[np.uint64]) -> Found:
         columns, levels, rows = holds.shape
-        items, column = pack(holds.reshape(-1, rows)), np.repeat(np.arange(columns), levels)
+        items = pack(holds.reshape(-1, rows))
+        column = np.repeat(np.arange(columns), levels)
         found = Found(items[:0], items[:0], True)
         for support in supports(rows, self.min_rows):
             lower = closed_itemsets(items, column, members, support, self.min_columns, self.lift)
@@ -135,9 +146,11 @@ def without_redundant(found: Found) -> list[int]:
     """From the largest down, a pattern drops those that share half the larger's columns and half its cells."""
     widths = count(found.columns)
     areas = count(found.rows) * widths
-    left, kept = np.argsort(-areas, kind="stable"), []
+    left = np.argsort(-areas, kind="stable")
+    kept = []
     while len(left):
-        first, left = left[0], left[1:]
+        first = left[0]
+        left = left[1:]
         kept.append(int(first))
         columns = count(found.columns[left] & found.columns[first])
         cells = columns * count(found.rows[left] & found.rows[first])
@@ -163,7 +176,8 @@ def _described(
     frequency: NDArray[np.float64],
     y: NDArray[np.intp],
 ) -> list[Pattern]:
-    support, weights = rows.sum(axis=1), rows.astype(np.float64)
+    support = rows.sum(axis=1)
+    weights = rows.astype(np.float64)
     levels = np.floor(weights @ level / support[:, None] + 0.5).astype(np.int64)
     chance = np.where(columns, frequency[np.arange(len(frequency)), levels], 1).prod(axis=1)
     p = stats.binom.sf(support - 1, len(y), chance)

@@ -39,14 +39,16 @@ class Classifier(harness.Predictor):
         random = np.random.RandomState(self._seed)
         drawn = some_rows(y, self.options.max_cases, random)
         used, examples = np.unique(rows[drawn], return_inverse=True)
-        self._matrix, self._cases = Matrix(), len(used)
+        self._matrix = Matrix()
+        self._cases = len(used)
         X = self._matrix.fit_transform(harness.Cases(cases[place] for place in used))[examples]
         if not X.size:
             raise harness.Failure("fit_error", "no code, number or category differs between training cases")
         self._steps = self._unfitted_steps()
         for step in self._steps.values():
             X = step.fit_transform(X, y[drawn])
-        self._scaler, self._model = StandardScaler(copy=False), self._tuned(X)
+        self._scaler = StandardScaler(copy=False)
+        self._model = self._tuned(X)
         spare = spare_rows(y, drawn, random) if self._model.threshold == "f1" else drawn[:0]
         if len(spare):  # they set the threshold, so it needs no inner folds
             self._model.set_params(threshold=0.5)
@@ -110,7 +112,8 @@ class Classifier(harness.Predictor):
         if not X.size:  # no pattern was found, which leaves the classes' shares
             return TunedClassifier(DummyClassifier(), threshold=0.5 if threshold == "f1" else threshold)
         model = TunedClassifier(self.estimator(len(X)), threshold=threshold, random_state=self._seed)
-        if tune := getattr(self.options, "tune", None):
+        tune = getattr(self.options, "tune", None)
+        if tune:
             model.set_params(space=type(self).space, **tune.model_dump())
         if self.options.smote:
             from .smote import SvmSmote

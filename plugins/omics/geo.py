@@ -44,18 +44,21 @@ class Geo(harness.Source):
         cells = pl.col(pl.String)
         facts = facts.with_columns(pl.when(~cells.str.to_lowercase().is_in(_MISSING)).then(cells).name.keep())
         facts, notes = _one_sample_each(self._chosen(path, facts))
-        rows, by_name = facts["row"].to_numpy(), np.argsort(series.genes)  # the two formats differ in order
+        rows = facts["row"].to_numpy()
+        by_name = np.argsort(series.genes)  # the two formats differ in order
         values = series.values[np.ix_(rows, by_name)]
         if unlogged(values) if self.options.log is None else self.options.log:
             values = log2p(values)
             notes.append("The expression values were not logarithms, so log2(1 + x) was taken.")
-        ids, genes = pl.Series(series.samples).gather(rows), [GENE + series.genes[gene] for gene in by_name]
+        ids = pl.Series(series.samples).gather(rows)
+        genes = [GENE + series.genes[gene] for gene in by_name]
         typed = _typed(facts.select(sorted(set(facts.columns) - {"row", "PLATFORM", SAMPLE})))
         events = sample_events(ids, DIAGNOSIS, genes, values, typed, compact=True)
         return harness.Dataset(events, notes=tuple(notes), checked=True, calendar=False, files=(path,))
 
     def _downloaded(self) -> tuple[Path, Series]:
-        if (accession := self.options.accession) is None:
+        accession = self.options.accession
+        if accession is None:
             raise harness.InputError("data: give a GEO file's path, or a series as in data.accession=GSE132348")
         name = f"{accession}_family.soft.gz"
         url = f"{self.options.base_url.rstrip('/')}/GSE{accession[3:-3]}nnn/{accession}/soft/{name}"
@@ -76,7 +79,8 @@ class Geo(harness.Source):
             facts = facts.filter(pl.col(code(key)).str.to_lowercase() == value.strip().lower())
             if facts.is_empty():
                 raise harness.InputError(f"{path}: data.where: no sample is left with {key}: {value}")
-        if len(platforms := facts.get_column("PLATFORM", default=pl.Series()).drop_nulls().unique().sort()) > 1:
+        platforms = facts.get_column("PLATFORM", default=pl.Series()).drop_nulls().unique().sort()
+        if len(platforms) > 1:
             choose = f"choose one, as in data.where.platform={platforms[0]}"
             raise harness.InputError(f"{path}: mixes the platforms {', '.join(platforms)}; {choose}")
         return facts

@@ -52,7 +52,8 @@ def read_series(path: Path) -> Series:
     if np.isnan(series.values).all():
         cause = "holds no expression values. GEO keeps those of sequencing studies in supplementary files"
         raise harness.InputError(f"{path}: {cause}; put them in an event table")
-    if (twice := pl.Series(series.samples).is_duplicated()).any():
+    twice = pl.Series(series.samples).is_duplicated()
+    if twice.any():
         raise harness.InputError(f"{path}: the sample {series.samples[twice.arg_true()[0]]} appears twice")
     return series
 
@@ -94,7 +95,9 @@ def _matrix(path: Path, text: bytes, start: re.Match[bytes]) -> Series:
 
 
 def _soft(path: Path, text: bytes) -> Series:
-    samples, facts, columns = [], [], []
+    samples = []
+    facts = []
+    columns = []
     genes = pl.Series(dtype=pl.String)
     for line, block in _sample_blocks(text):
         head, has_table, rest = block.partition(b"!sample_table_begin")
@@ -121,7 +124,8 @@ def _soft(path: Path, text: bytes) -> Series:
             places = ids.cast(pl.Enum(genes)).to_physical().cast(pl.UInt32).to_numpy()
         _check_size(path, len(samples), len(genes))
         columns.append((len(samples) - 1, places, _numbers(table, ["VALUE"])[0]))
-    if missing := set(re.findall(r"(?m)^!Series_sample_id *= *(\S+)", _header(text))) - set(samples):
+    missing = set(re.findall(r"(?m)^!Series_sample_id *= *(\S+)", _header(text))) - set(samples)
+    if missing:
         raise harness.InputError(f"{path}: is cut short: the series lists {min(missing)}, which is not in the file")
     values = np.full((len(samples), len(genes)), np.nan)
     for row, places, numbers in columns:
@@ -135,12 +139,14 @@ def _header(text: bytes) -> str:
 
 def _sample_blocks(text: bytes) -> Iterator[tuple[int, bytes]]:
     """Each sample's part of a SOFT file, and the number of its first line."""
-    line, start = 1, 0
+    line = 1
+    start = 0
     while start < len(text):
         end = text.find(b"\n^", start) + 1 or len(text)
         if text[start : start + 7].upper() == b"^SAMPLE":
             yield line, text[start:end]
-        line, start = line + text.count(b"\n", start, end), end
+        line = line + text.count(b"\n", start, end)
+        start = end
 
 
 def _lines(text: bytes) -> list[str]:
@@ -163,7 +169,8 @@ def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.
         cause = "is empty, or has a row with more cells than its header"
         raise harness.InputError(f"{path}, row {header_line}: the table that starts here {cause}") from None
     named = [name for name in frame.columns if name.strip() and not name.startswith("_duplicated_")]
-    cells, height = _end_to_end(frame, named).str.strip_chars(), frame.height
+    cells = _end_to_end(frame, named).str.strip_chars()
+    height = frame.height
     filled = cells.ne("").fill_null(False)
     cells = cells.set(~filled, None)
     frame = pl.DataFrame({name.strip(): cells.slice(at * height, height) for at, name in enumerate(named)})
@@ -178,7 +185,8 @@ def _end_to_end(frame: pl.DataFrame, columns: list[str]) -> pl.Series:
 
 def _numbers(table: tables.Table, columns: list[str]) -> NDArray[np.float64]:
     """A row for each of the columns. Only a column with more than plain numbers and GEO's `null` is read with care."""
-    cells, shape = _end_to_end(table.frame, columns), (len(columns), table.frame.height)
+    cells = _end_to_end(table.frame, columns)
+    shape = (len(columns), table.frame.height)
     values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True).reshape(shape)
     given = cells.ne("null").fill_null(False).to_numpy().reshape(shape)
     for place in np.flatnonzero((given & ~np.isfinite(values)).any(axis=1)):

@@ -21,11 +21,15 @@ class Information:
 
     def __init__(self, X: NDArray[np.float64], y: NDArray[np.intp], random: np.random.RandomState) -> None:
         shared = np.bincount(y)[y] > 1  # a class of one has no neighbour
-        values, y = X[shared].T, np.unique(y[shared], return_inverse=True)[1]
+        values = X[shared].T
+        y = np.unique(y[shared], return_inverse=True)[1]
         sizes = np.bincount(y)
-        self._random, self._y, self._ends = random, y, np.cumsum(sizes)
+        self._random = random
+        self._y = y
+        self._ends = np.cumsum(sizes)
         if not len(y):
-            self._sorted, self.observed = values, np.zeros(len(values))
+            self._sorted = values
+            self.observed = np.zeros(len(values))
             return
         values = values - values.mean(axis=1, keepdims=True)
         values = values / np.maximum(values.std(axis=1, keepdims=True), 1e-300)
@@ -49,8 +53,10 @@ class Information:
             # A feature's test ends once the remaining permutations cannot change the decision.
             undecided = np.flatnonzero((reached <= allowed) & (allowed < reached + permutations - done))
             for start in range(0, len(undecided), WIDTH):
-                block = features[places := undecided[start : start + WIDTH]]
-                x, labellings = self._sorted[block].T.copy(), shuffled[done : done + ROUND]
+                places = undecided[start : start + WIDTH]
+                block = features[places]
+                x = self._sorted[block].T.copy()
+                labellings = shuffled[done : done + ROUND]
                 reached[places] += _reached(x, self._crowding[block], labellings, self._ends, self._digamma)
         return features[reached <= allowed]
 
@@ -65,15 +71,19 @@ def _crowding(x: Any, positions: Any, ends: Any, table: Any) -> Any:
 
     The inner loops run over the columns and have no branch, so that the processor takes several at once.
     """
-    width, start = x.shape[1], 0
-    total, radius, nearer = np.zeros(width), np.empty(width), np.empty(width, dtype=np.uint64)
+    width = x.shape[1]
+    start = 0
+    total = np.zeros(width)
+    radius = np.empty(width)
+    nearer = np.empty(width, dtype=np.uint64)
     for end in ends:
         k = min(NEIGHBOURS, end - start - 1)
         for i in range(start, end):
             here = x[positions[i]]
             radius[:], nearer[:] = np.inf, 0
             for window in range(max(i - k, start), min(i + 1, end - k)):
-                low, high = x[positions[window]], x[positions[window + k]]
+                low = x[positions[window]]
+                high = x[positions[window + k]]
                 for j in range(width):
                     radius[j] = min(radius[j], max(here[j] - low[j], high[j] - here[j]))
             first = positions[i - k] + 1 if i - k >= start else 0

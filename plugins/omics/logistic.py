@@ -11,7 +11,8 @@ from .fitting import Scoring
 
 class RidgeLogistic(Scoring):
     def __init__(self, alpha: float | None = None, random_state: int = 0) -> None:
-        self.alpha, self.random_state = alpha, random_state
+        self.alpha = alpha
+        self.random_state = random_state
 
     def _fit(self, X: NDArray[np.float64], y: NDArray[np.intp]) -> None:
         self.head_ = heads.RidgeLogistic(self.alpha, self.random_state)

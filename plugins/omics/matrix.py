@@ -46,7 +46,8 @@ class Matrix:
         gaps = np.isnan(self._medians)
         self._medians[gaps] = np.nanmedian(numbers[:, gaps], axis=0)
 
-        word, count = pl.col("word"), pl.col("len")
+        word = pl.col("word")
+        count = pl.col("len")
         implied = (pl.len() == 2) & (count.sum() == len(cases)) & (word == word.min())  # as female is by not male
         shared = words.group_by("code", "word").len().filter(count.is_between(2, len(cases) - 1), ~implied.over("code"))
         self._words = shared.sort("len", "word", descending=[True, False]).head(MAX_CATEGORIES).with_row_index("column")
@@ -75,7 +76,8 @@ class Matrix:
 def _words(events: pl.DataFrame) -> pl.DataFrame:
     """Per case and code without a number: `CODE=text` for its latest text, or `CODE` if that is long or absent."""
     rows = events.filter(pl.col("numeric_value").is_null())
-    text, code = pl.col("text_value"), pl.col("code")
+    text = pl.col("text_value")
+    code = pl.col("code")
     latest = rows.group_by("case", code.cast(pl.String).str.to_uppercase()).agg(text.last(ignore_nulls=True))
     short = text.str.len_chars() <= MAX_CATEGORY_LENGTH
     return latest.select("case", "code", word=pl.when(short).then(code + "=" + text.str.to_lowercase()).otherwise(code))

@@ -87,7 +87,8 @@ def _search(
         rows |= classes[label]
     stack = [(rows.copy(), np.zeros(out_columns.shape[1], dtype=np.uint64), np.arange(len(items)))]
     places = [-1]  # the candidate to add next; -1 closes the empty itemset
-    frequent, inside = np.empty(len(items), dtype=np.int64), np.empty(len(items), dtype=np.int64)
+    frequent = np.empty(len(items), dtype=np.int64)
+    inside = np.empty(len(items), dtype=np.int64)
     found = 0
     while stack:
         parent_rows, parent_columns, candidates = stack[-1]
@@ -122,7 +123,8 @@ def _search(
         if seen:
             continue
 
-        columns, width = parent_columns.copy(), 0
+        columns = parent_columns.copy()
+        width = 0
         for item in inside[:held]:
             columns[column[item] >> 6] |= np.uint64(1) << np.uint64(column[item] & 63)
         for word in columns:

@@ -20,6 +20,8 @@ def _threads(rows: int) -> int:
 class Logistic(Classifier):
     """Ridge logistic regression on every gene and clinical field."""
 
+    answers_version = 1
+
     class Options(options.Steps):
         alpha: options.Positive | None = None
         """The ridge penalty. Default: chosen by cross-validation inside the training fold."""
@@ -33,6 +35,7 @@ class Logistic(Classifier):
 class Svm(Classifier):
     """A support vector machine."""
 
+    answers_version = 1
     space = spaces.svm
 
     class Options(options.TunableSteps):
@@ -52,6 +55,8 @@ class Svm(Classifier):
 class SvmRfe(Svm):
     """The in-fold pipeline: the permutation filter, SVM-RFE down to 14 features, and a linear SVM."""
 
+    answers_version = 1
+
     class Options(Svm.Options):
         filter: options.Filter | None = Field(default_factory=options.Filter)
         """The permutation filter's settings, or `false`."""
@@ -62,6 +67,7 @@ class SvmRfe(Svm):
 class Knn(Classifier):
     """A vote among the nearest training cases."""
 
+    answers_version = 1
     space = spaces.knn
 
     class Options(options.TunableSteps):
@@ -77,6 +83,7 @@ class Knn(Classifier):
 class Tree(Classifier):
     """A decision tree."""
 
+    answers_version = 1
     space = spaces.tree
 
     def estimator(self, rows: int) -> Any:
@@ -88,6 +95,7 @@ class Tree(Classifier):
 class Forest(Classifier):
     """A random forest on every gene and clinical field."""
 
+    answers_version = 1
     space = spaces.forest
 
     class Options(options.TunableSteps):
@@ -106,6 +114,7 @@ class Forest(Classifier):
 class Xgboost(Classifier):
     """Gradient-boosted trees."""
 
+    answers_version = 1
     space = spaces.xgboost
 
     class Options(Forest.Options):
@@ -122,6 +131,8 @@ class Xgboost(Classifier):
 
 class NaiveBayes(Classifier):
     """Gaussian naive Bayes."""
+
+    answers_version = 1
 
     class Options(options.Steps):
         max_cases: int | None = Field(default=2000, ge=20)

@@ -40,14 +40,19 @@ class PermutationFilter(_Selector):
     def __init__(
         self, p: float = 0.1, permutations: int = 500, alternative: str = "two-sided", random_state: Any = None
     ) -> None:
-        self.p, self.permutations, self.alternative, self.random_state = p, permutations, alternative, random_state
+        self.p = p
+        self.permutations = permutations
+        self.alternative = alternative
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y, _ = self._training(X, y)
         random = check_random_state(self.random_state)
-        self.pvalues_, self.information_ = np.ones(X.shape[1]), np.zeros(X.shape[1])
+        self.pvalues_ = np.ones(X.shape[1])
+        self.information_ = np.zeros(X.shape[1])
         self.support_ = np.zeros(X.shape[1], dtype=bool)
-        varying, width = np.flatnonzero(np.ptp(X, axis=0) > 0), 1 + BLOCK_CELLS // len(X)
+        varying = np.flatnonzero(np.ptp(X, axis=0) > 0)
+        width = 1 + BLOCK_CELLS // len(X)
         permuted = some_rows(y, MAX_PERMUTED_ROWS, random)
         for start in range(0, len(varying), width):
             block = varying[start : start + width]
@@ -74,7 +79,8 @@ class SvmRfe(_Selector):
     """
 
     def __init__(self, features: int = 14, C: float = 1.0) -> None:
-        self.features, self.C = features, C
+        self.features = features
+        self.C = C
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y, _ = self._training(X, y)
@@ -92,6 +98,7 @@ class SvmRfe(_Selector):
                 dropped = np.argsort(np.square(weights).sum(axis=0), kind="stable")[: len(kept) - left]
                 if kernel is not None:
                     kernel -= X[:, dropped] @ X[:, dropped].T
-                X, kept = np.delete(X, dropped, axis=1), np.delete(kept, dropped)
+                X = np.delete(X, dropped, axis=1)
+                kept = np.delete(kept, dropped)
         self.support_ = np.isin(np.arange(self.n_features_in_), kept)
         return self

@@ -15,10 +15,12 @@ class SvmSmote(BaseOverSampler):  # type: ignore[misc]
     """
 
     def __init__(self, sampling_strategy: Any = "auto", random_state: Any = None) -> None:
-        self.sampling_strategy, self.random_state = sampling_strategy, random_state
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
 
     def _fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        rows, labels = [X], [y]
+        rows = [X]
+        labels = [y]
         for label, more in self.sampling_strategy_.items():
             members = np.count_nonzero(y == label)
             if more and members > 1:

@@ -17,8 +17,10 @@ MAX_ITERATIONS = 1_000_000
 def pair_coefficients(kernel: NDArray[np.float64], y: NDArray[np.intp], C: float) -> NDArray[np.float64]:
     """Each row's dual coefficient in the machine of each pair of classes, up to that machine's sign."""
     svc = SVC(kernel="precomputed", C=C, max_iter=MAX_ITERATIONS, random_state=0).fit(kernel, y)
-    support, packed = svc.support_, svc.dual_coef_
-    owner, pairs = y[support], list(combinations(range(len(svc.classes_)), 2))
+    support = svc.support_
+    packed = svc.dual_coef_
+    owner = y[support]
+    pairs = list(combinations(range(len(svc.classes_)), 2))
     coefficients = np.zeros((len(pairs), len(y)))
     for pair, (a, b) in enumerate(pairs):
         coefficients[pair, support] = packed[b - 1] * (owner == a) + packed[a] * (owner == b)
@@ -31,7 +33,11 @@ class Svm(Scoring):
     def __init__(
         self, kernel: str = "linear", C: float = 1.0, gamma: str = "scale", coef0: float = 0.0, shrinking: bool = True
     ) -> None:
-        self.kernel, self.C, self.gamma, self.coef0, self.shrinking = kernel, C, gamma, coef0, shrinking
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
 
     def _fit(self, X: NDArray[np.float64], y: NDArray[np.intp]) -> None:
         self.svc_ = SVC(max_iter=MAX_ITERATIONS, random_state=0, **self.get_params()).fit(X, y)

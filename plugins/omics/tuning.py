@@ -10,7 +10,8 @@ from sklearn.utils import check_random_state
 
 from .fitting import Scoring, quickly, some_rows
 
-ENOUGH_TO_TUNE, ENOUGH_FOR_A_THRESHOLD = 2000, 200
+ENOUGH_TO_TUNE = 2000
+ENOUGH_FOR_A_THRESHOLD = 200
 
 Space = Callable[[Any, int], dict[str, Any]]
 """Draws parameters from an optuna trial. It is also told how many rows the smallest inner fit has."""
@@ -35,8 +36,14 @@ class TunedClassifier(Scoring):
         folds: int = 5,
         random_state: Any = None,
     ) -> None:
-        self.estimator, self.space, self.sampler, self.threshold = estimator, space, sampler, threshold
-        self.trials, self.patience, self.folds, self.random_state = trials, patience, folds, random_state
+        self.estimator = estimator
+        self.space = space
+        self.sampler = sampler
+        self.threshold = threshold
+        self.trials = trials
+        self.patience = patience
+        self.folds = folds
+        self.random_state = random_state
 
     def _fit(self, X: NDArray[np.float64], y: NDArray[np.intp]) -> None:
         random = check_random_state(self.random_state)
@@ -76,16 +83,21 @@ class TunedClassifier(Scoring):
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
         smallest = min(len(data[1]) for data, _, _ in folds)
         tried: dict[str, float] = {}
-        best, best_at = -1.0, 0
+        best = -1.0
+        best_at = 0
         while self.n_trials_ < min(self.trials, best_at + self.patience):
-            parameters = space(trial := study.ask(), smallest)
-            if (key := repr(parameters)) not in tried:
+            trial = study.ask()
+            parameters = space(trial, smallest)
+            key = repr(parameters)
+            if key not in tried:
                 calls = [(self._fitted(parameters, data).predict(rows), truth) for data, rows, truth in folds]
                 tried[key] = float(np.mean([_f1(call, truth, len(self.classes_)) for call, truth in calls]))
             study.tell(trial, tried[key])
             self.n_trials_ += 1
             if tried[key] > best:
-                best, best_at, self.best_params_ = tried[key], self.n_trials_, parameters
+                best = tried[key]
+                best_at = self.n_trials_
+                self.best_params_ = parameters
 
 
 def inner_folds(y: NDArray[np.intp], folds: int, random: np.random.RandomState, enough: int) -> list[NDArray[np.intp]]:
@@ -104,7 +116,8 @@ def inner_folds(y: NDArray[np.intp], folds: int, random: np.random.RandomState, 
 
 def spare_rows(y: NDArray[np.intp], drawn: NDArray[np.intp], random: np.random.RandomState) -> NDArray[np.intp]:
     """Rows outside `drawn` from which to take the threshold of two classes. None if inner folds would give more."""
-    rest, classes = np.delete(np.arange(len(y)), drawn), np.unique(y)
+    rest = np.delete(np.arange(len(y)), drawn)
+    classes = np.unique(y)
     rarer, rarer_drawn = (int((y[rows, None] == classes).sum(axis=0).min()) for rows in (rest, drawn))
     if len(classes) > 2 or rarer < min(rarer_drawn, ENOUGH_FOR_A_THRESHOLD):
         return rest[:0]

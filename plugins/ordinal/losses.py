@@ -13,7 +13,9 @@ import numpy as np
 from numba import njit
 
 LOSSES = ("cross_entropy", "scaled", "wrong_classes", "expected_cost")
-_SCALED, _WRONG_CLASSES, _EXPECTED_COST = 1, 2, 3
+_SCALED = 1
+_WRONG_CLASSES = 2
+_EXPECTED_COST = 3
 _LOWEST_LOGIT = -40.0
 """Below the top one. It keeps 1 − p above zero, and gradients clear of the slow subnormal numbers."""
 
@@ -22,9 +24,14 @@ _LOWEST_LOGIT = -40.0
 def to_slopes(logits: Any, truth: Any, weights: Any, loss: int) -> None:
     """Replace each row of `logits` by the gradient of the rows' weighted mean loss."""
     rows, classes = logits.shape
-    p, cost, slope = np.empty(classes), np.empty(classes), np.empty(classes)
+    p = np.empty(classes)
+    cost = np.empty(classes)
+    slope = np.empty(classes)
     for row in range(rows):
-        true, top, total, mean_cost = truth[row], 0, 0.0, 0.0
+        true = truth[row]
+        top = 0
+        total = 0.0
+        mean_cost = 0.0
         for k in range(classes):
             if logits[row, k] > logits[row, top]:
                 top = k

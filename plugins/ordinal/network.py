@@ -26,8 +26,12 @@ class Network:
     def __init__(
         self, loss: str, hidden: Sequence[int], epochs: int, batch: int, learning_rate: float, seed: int
     ) -> None:
-        self._loss, self._hidden, self._seed = LOSSES.index(loss), hidden, seed
-        self._epochs, self._batch, self._rate = epochs, batch, learning_rate
+        self._loss = LOSSES.index(loss)
+        self._hidden = hidden
+        self._seed = seed
+        self._epochs = epochs
+        self._batch = batch
+        self._rate = learning_rate
 
     def fit(self, features: NDArray[np.float64], truth: NDArray[np.bool_], weights: NDArray[np.float64]) -> None:
         """`truth` is rows × classes, from the lowest.
@@ -43,7 +47,8 @@ class Network:
             [random.uniform(-1, 1, (a + 1) * b) * np.sqrt(6 / (a + b)) for a, b in pairwise(self.sizes)],
             dtype=np.float32,
         )
-        moments, steps = np.zeros((2, len(self.parameters)), dtype=np.float32), 0
+        moments = np.zeros((2, len(self.parameters)), dtype=np.float32)
+        steps = 0
         data = np.ascontiguousarray(features, dtype=np.float32), truth.argmax(axis=1), weights / weights.mean()
         for _ in range(self._epochs):
             order = random.permutation(len(features))
@@ -63,7 +68,8 @@ def _layer(vector: Any, sizes: Any, layer: int) -> tuple[Any, Any]:
     start = 0
     for earlier in range(layer):
         start += (sizes[earlier] + 1) * sizes[earlier + 1]
-    inputs, outputs = sizes[layer], sizes[layer + 1]
+    inputs = sizes[layer]
+    outputs = sizes[layer + 1]
     end = start + inputs * outputs
     return vector[start:end].reshape(inputs, outputs), vector[end : end + outputs]
 
@@ -86,11 +92,13 @@ def forward(parameters: Any, sizes: Any, features: Any) -> list[Any]:
 @njit(cache=True, nogil=True)
 def gradient(parameters: Any, sizes: Any, features: Any, truth: Any, weights: Any, loss: int) -> Any:
     """Of the rows' weighted mean loss."""
-    values, result = forward(parameters, sizes, features), np.zeros_like(parameters)
+    values = forward(parameters, sizes, features)
+    result = np.zeros_like(parameters)
     slopes = values[-1]
     to_slopes(slopes, truth, weights, loss)
     for layer in range(len(sizes) - 2, -1, -1):
-        inputs, (by_matrix, by_biases) = values[layer], _layer(result, sizes, layer)
+        inputs = values[layer]
+        (by_matrix, by_biases) = _layer(result, sizes, layer)
         np.dot(inputs.T, slopes, by_matrix)
         for row in range(slopes.shape[0]):
             for unit in range(slopes.shape[1]):
@@ -106,9 +114,13 @@ def gradient(parameters: Any, sizes: Any, features: Any, truth: Any, weights: An
 @njit(cache=True, nogil=True, error_model="numpy")
 def _epoch(parameters: Any, sizes: Any, rows: Any, loss: int, batch: int, rate: float, moments: Any, steps: int) -> int:
     """Kingma and Ba's Adam, with their constants. Returns the steps taken so far."""
-    (features, truth, weights), mean, square, single = rows, moments[0], moments[1], np.float32
+    (features, truth, weights) = rows
+    mean = moments[0]
+    square = moments[1]
+    single = np.float32
     for start in range(0, len(truth), batch):
-        end, steps = start + batch, steps + 1
+        end = start + batch
+        steps = steps + 1
         slopes = gradient(parameters, sizes, features[start:end], truth[start:end], weights[start:end], loss)
         stride = single(rate * np.sqrt(1 - 0.999**steps) / (1 - 0.9**steps))
         for i in range(len(parameters)):

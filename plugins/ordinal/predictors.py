@@ -17,6 +17,8 @@ from ..baselines.probe import LinearProbe
 class Mlp(harness.Predictor):
     """A small neural network, under cross-entropy or a loss that grows with the distance between classes."""
 
+    answers_version = 1
+
     class Options(harness.Predictor.Options):
         loss: Literal["cross_entropy", "scaled", "wrong_classes", "expected_cost"] = "cross_entropy"
         """What training minimises. All but `cross_entropy` cost more for a class further from the truth."""
@@ -36,7 +38,8 @@ class Mlp(harness.Predictor):
     def __init__(self) -> None:
         from .network import Network
 
-        self.encoder, self.model = Features(), Network(seed=self.seed, **self.options.model_dump())
+        self.encoder = Features()
+        self.model = Network(seed=self.seed, **self.options.model_dump())
 
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
         self.model.fit(self.encoder.fit_transform(cases), self.task.indicators(labels), labels["weight"].to_numpy())
@@ -48,6 +51,7 @@ class Mlp(harness.Predictor):
 class ProportionalOdds(LinearProbe):
     """Ridge proportional-odds regression on each code's latest value."""
 
+    answers_version = 1
     kinds = ("ordinal",)
 
     def __init__(self) -> None:
@@ -57,8 +61,10 @@ class ProportionalOdds(LinearProbe):
 class Middle(harness.Predictor):
     """Always the middle class, or the lower of the two. Its class error is hard to beat."""
 
+    answers_version = 1
     kinds = ("ordinal",)
-    deterministic, uses_seed = True, False
+    deterministic = True
+    uses_seed = False
     batch_size = 4096
 
     def predict_many(self, cases: harness.Cases) -> list[str]:

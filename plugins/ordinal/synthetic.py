@@ -43,7 +43,8 @@ class SyntheticOrdinal(harness.Source):
             return self
 
     def load(self) -> harness.Dataset:
-        options, random = self.options, np.random.default_rng(self.options.seed)
+        options = self.options
+        random = np.random.default_rng(self.options.seed)
         values = random.normal(size=(options.subjects, options.features))
         if options.rank:
             factors = random.normal(size=(options.subjects, options.rank))

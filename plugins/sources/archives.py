@@ -23,7 +23,8 @@ def extract(archive: Path, wanted: Callable[[str], object], folder: Path) -> Non
     try:
         for count, (path, size, open_member) in enumerate(_members(archive), 1):
             name = PurePosixPath(path.replace("\\", "/")).name
-            total, extracted = total + size, extracted + size * bool(wanted(name))
+            total = total + size
+            extracted = extracted + size * bool(wanted(name))
             if count > MAX_MEMBERS or total > MAX_GB * 2**30 or extracted > MAX_EXTRACTED_GB * 2**30:
                 limits = (
                     f"{MAX_MEMBERS:,} files and {MAX_GB} GB unpacked, {MAX_EXTRACTED_GB} GB of it in tables to read"

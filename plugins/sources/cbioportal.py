@@ -14,7 +14,8 @@ from harness import tables
 
 from . import archives
 
-PATIENTS, SAMPLES = "data_clinical_patient.txt", "data_clinical_sample.txt"
+PATIENTS = "data_clinical_patient.txt"
+SAMPLES = "data_clinical_sample.txt"
 BASELINE = (
     *("AGE", "AGE_AT_DIAGNOSIS", "SEX", "GENDER", "RACE", "ETHNICITY", "MENOPAUSE_STATUS", "LATERALITY"),
     *("PATH_STAGE", "PATH_T_STAGE", "PATH_N_STAGE", "PATH_M_STAGE", "CLINICAL_STAGE", "STAGE_AT_DIAGNOSIS"),
@@ -70,7 +71,8 @@ class CBioPortal(harness.Source):
 
 class _Study:
     def __init__(self, folder: Path, options: Any) -> None:
-        self.folder, self.options = folder, options
+        self.folder = folder
+        self.options = options
         self.files = sorted(path for path in folder.iterdir() if _is_needed(path.name))
         self.notes = ["cBioPortal does not date patient attributes such as stage, so they count as known on day 0."]
         self.patients = self._read(folder / PATIENTS)
@@ -112,7 +114,8 @@ class _Study:
             raise harness.InputError(f"{self.folder}: no CANCER_TYPE column; name the cancer, as in data.cancer=breast")
         best = pl.concat(found).filter(pl.col("rank") == pl.col("rank").min().over("subject_id")).drop("rank").unique()
         single = best.filter(pl.col("subject_id").is_unique())
-        if several := best["subject_id"].n_unique() - single.height:
+        several = best["subject_id"].n_unique() - single.height
+        if several:
             self.notes.append(f"{several:,} patients have samples of several cancers, and are given no diagnosis.")
         return single
 
@@ -154,7 +157,8 @@ class _Study:
         parts = []
         for timeline in self.timelines:
             table = timeline.filter(tables.among(timeline, "EVENT_TYPE", ["treatment*"]))
-            agent, kind = _words(table, "AGENT", "THERAPEUTIC_AGENT"), _words(table, "TREATMENT_TYPE", "SUBTYPE")
+            agent = _words(table, "AGENT", "THERAPEUTIC_AGENT")
+            kind = _words(table, "TREATMENT_TYPE", "SUBTYPE")
             combined = kind.str.contains("chemo") & (agent != "")  # a named drug given with radiation
             systemic = ((agent != "") | kind.str.contains(_DRUG)) & ~kind.str.contains(_NOT_ANTICANCER_DRUG) | combined
             days = tables.offsets(table, "START_DATE")

@@ -14,7 +14,8 @@ import harness
 from harness import tables
 
 LINES = 60
-MAX_LINE, MAX_COLUMNS = 2**24, 5000
+MAX_LINE = 2**24
+MAX_COLUMNS = 5000
 _EVENTS = {"subjectid", "code"}
 
 

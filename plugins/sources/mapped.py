@@ -29,7 +29,8 @@ class MappedTables(harness.Source):
         folder = self.options.folder or self.path.parent
         files = []
         for spec in mapping.tables:
-            files += (alike := [_File(path, spec) for path in _find(folder, spec.file)])
+            alike = [_File(path, spec) for path in _find(folder, spec.file)]
+            files += alike
             check_filters(spec, [file.whole for file in alike], [file.table for file in alike])
         _check_subjects_agree(files)
         kept = [file.kept() for file in files if file.spec.keep]
@@ -50,14 +51,16 @@ def _find(folder: Path, file: Path) -> list[Path]:
     path = folder / file.expanduser()
     if "*" not in path.name:
         return [path]
-    if found := sorted(match for match in path.parent.glob(path.name.replace("**", "*")) if match.name[0] not in ".~"):
+    found = sorted(match for match in path.parent.glob(path.name.replace("**", "*")) if match.name[0] not in ".~")
+    if found:
         return found
     raise harness.InputError(f"{path}: no file has such a name")
 
 
 class _File:
     def __init__(self, path: Path, spec: MappedTable) -> None:
-        self.path, self.spec = path, spec
+        self.path = path
+        self.spec = spec
         layout = tables.Layout(spec.encoding, spec.sheet, spec.extra_header_rows, missing=spec.missing)
         self.whole = tables.read_table(path, spec.named_columns(), what="mapped", layout=layout)
         self.table = self.whole.filter(chosen(self.whole, spec))
@@ -86,7 +89,8 @@ class _File:
             path=self._fill(event.path) if event.path else pl.lit(None, pl.String),
         )
         rows = rows.with_columns(pl.col("code").fill_null(PLACEHOLDER.sub("unknown", code)))
-        text, has_number = pl.col("text_value"), pl.col("numeric_value").is_not_null()
+        text = pl.col("text_value")
+        has_number = pl.col("numeric_value").is_not_null()
         if event.text:
             rows = rows.with_columns(
                 text_value=pl.concat_str(text, tables.text(self.table, event.text), separator=" ", ignore_nulls=True)
@@ -139,7 +143,8 @@ def _check_subjects_agree(files: list[_File]) -> None:
     unmatched = pairs.group_by("key", "file", "file_right").agg(
         same=(pl.col("subject_id") == pl.col("subject_id_right")).any()
     )
-    if (clashes := unmatched.filter(~pl.col("same")).sort("file", "file_right")).height:
+    clashes = unmatched.filter(~pl.col("same")).sort("file", "file_right")
+    if clashes.height:
         raise harness.InputError(
             f"{clashes['file'][0]} and {clashes['file_right'][0]} have subject ids that differ only in leading zeros "
             "or letter case; write them alike"

@@ -77,11 +77,13 @@ def read_matrix(path: Path, samples: Orientation | None = None, known: Collectio
         raise harness.InputError(f"{path}: not a table of UTF-8 text; save it as 'CSV UTF-8'") from None
     if (samples or _orientation(path, rows, columns, set(known))) == "columns":
         rows, columns, values = columns, rows, values.T
-    ids, genes = pl.Series("subject_id", rows, pl.String), pl.Series(columns, dtype=pl.String)
+    ids = pl.Series("subject_id", rows, pl.String)
+    genes = pl.Series(columns, dtype=pl.String)
     for what, names in (("sample", ids), ("gene", genes)):
         if (names == "").any():
             raise harness.InputError(f"{path}: {what} number {(names == '').arg_true()[0] + 1} has no name")
-        if (twice := names.filter(names.is_duplicated())).len():
+        twice = names.filter(names.is_duplicated())
+        if twice.len():
             fix = "; a spreadsheet has turned gene names into dates" if re.fullmatch(r"\d+-\w{3}", twice[0]) else ""
             raise harness.InputError(f"{path}: the {what} {twice[0]!r} appears more than once{fix}")
     real_ids, real_genes = (np.array([not _COUNTER.fullmatch(name) for name in side]) for side in (rows, columns))
@@ -135,9 +137,11 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
             file.read(headers.MAX_LINE)  # raises the cause, if the file is not just empty
     head = head[(skip := _header_line(head)) :]
     names = _column_names(head[0], next(filter(any, head[1:]), [])) if head else []
-    if not (kept := _value_columns(names)):
+    kept = _value_columns(names)
+    if not kept:
         raise harness.InputError(f"{path}: expected a header, a column of names, and columns of numbers")
-    rows, lines = [], []
+    rows = []
+    lines = []
     for line, row in _rows(path, separator, skip + 1):
         width = row.count(_JOINT) + 1
         named, *surplus = row.rsplit(_JOINT, max(0, width - len(names)))
@@ -161,7 +165,8 @@ def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, str]]:
             cut = len(line) if line.count('"') % 2 else line.rfind('"') + 1
             quoted = chain([line[:cut]], (following for _, following in lines))
             cells = next(csv.reader(quoted, delimiter=separator, skipinitialspace=True)) if cut else []
-            if (row := _JOINT.join(cells) + line[cut:].rstrip("\r\n").replace(separator, _JOINT)).strip():
+            row = _JOINT.join(cells) + line[cut:].rstrip("\r\n").replace(separator, _JOINT)
+            if row.strip():
                 yield number, row
 
 
@@ -178,13 +183,15 @@ def _numbers(path: Path, rows: list[str], lines: list[int], names: list[str], ke
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             return pl.concat(pool.map(from_row, range(0, len(rows), step)))
 
-    if (values := cells(pl.Float64)).has_nulls():
+    values = cells(pl.Float64)
+    if values.has_nulls():
         texts = cells(pl.String).str.strip_chars().replace("", None).to_frame()
         table = tables.Table(str(path), texts, pl.Series(np.repeat(np.array(lines, np.uint32), len(kept))))
         values = tables.numbers(table, "cell", lenient=True)
     else:
         values = values.fill_nan(None)
-    if (bad := (~values.is_finite()).arg_true()).len():
+    bad = (~values.is_finite()).arg_true()
+    if bad.len():
         row, column = divmod(bad[0], len(kept))
         place = f"{path}, row {lines[row]}, column {names[kept[column]]}"
         raise harness.InputError(f"{place}: the cell is not a number; only the header and the first column hold names")

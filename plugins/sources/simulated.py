@@ -65,8 +65,12 @@ class _Cohort:
     """One cancer's patients. Days count from the start of line 1, and `risk` is the log hazard ratio."""
 
     def __init__(self, cancer: str, options: Simulated.Options) -> None:
-        size, seed = options.subjects, options.seed
-        self.cancer, self.size, self.images, self.image_risk = cancer, size, options.images, options.image_risk
+        size = options.subjects
+        seed = options.seed
+        self.cancer = cancer
+        self.size = size
+        self.images = options.images
+        self.image_risk = options.image_risk
         self.random = np.random.default_rng([seed, list(_CANCERS).index(cancer)])
         self.ids = f"simulated-{cancer}-" + pl.int_range(1, size + 1, eager=True).cast(pl.String)
         self.start = (date(2014, 1, 1) - date(1970, 1, 1)).days + self.random.integers(0, 2555, size)
@@ -75,10 +79,14 @@ class _Cohort:
         self._after_treatment()
 
     def _before_treatment(self) -> Floats:
-        random, size, breast = self.random, self.size, self.cancer == "breast"
+        random = self.random
+        size = self.size
+        breast = self.cancer == "breast"
         age = random.normal(58 if breast else 67, 11, size).clip(25, 92)
         stage = random.choice(4, size, p=[0.2, 0.35, 0.25, 0.2] if breast else [0.1, 0.15, 0.3, 0.45])
-        frailty, burden, grade = (random.normal(size=size), random.normal(size=size), random.integers(0, 3, size))
+        frailty = random.normal(size=size)
+        burden = random.normal(size=size)
+        grade = random.integers(0, 3, size)
         diagnosed = -random.integers(14, 60, size)
 
         self._add("MEDS_BIRTH", -age * 365.25)
@@ -113,14 +121,17 @@ class _Cohort:
 
             if self.image_risk is not None:
                 trait = random.normal(size=size)
-                grade, burden, risk = np.digitize(trait, [-0.43, 0.43]), trait, risk + self.image_risk * trait
+                grade = np.digitize(trait, [-0.43, 0.43])
+                burden = trait
+                risk = risk + self.image_risk * trait
             slides, scans = write_images(self.ids, grade, burden, scanned)
             self._add("SLIDE", diagnosed, available=signed, modality="pathology", path=slides)
             self._add("CT", diagnosed + 5, keep=scanned, modality="radiology", path=scans)
         return np.asarray(risk, dtype=np.float64)
 
     def _after_treatment(self) -> None:
-        random, size = self.random, self.size
+        random = self.random
+        size = self.size
         to_progression, to_death, first_regimens, second_regimen = _CANCERS[self.cancer]
 
         def wait(median: float) -> Floats:

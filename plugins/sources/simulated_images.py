@@ -20,7 +20,10 @@ import harness
 FOLDER = Path("runs", "simulated-images")
 TILE = 256
 _SLIDE = (1536, 1024)
-_SLICES, _SLICE_PIXELS, _SLICE_MM, _PIXEL_MM = 8, 96, 10.0, 4.0
+_SLICES = 8
+_SLICE_PIXELS = 96
+_SLICE_MM = 10.0
+_PIXEL_MM = 4.0
 
 
 def write_images(
@@ -76,11 +79,13 @@ def jpeg_tiles(image: PIL.Image.Image) -> Iterator[bytes]:
 
 def _write_slide(path: Path, grade: int, random: np.random.Generator) -> None:
     slide = PIL.Image.new("RGB", _SLIDE, (244, 243, 245))
-    draw, centre = ImageDraw.Draw(slide), np.array(_SLIDE) / 2
+    draw = ImageDraw.Draw(slide)
+    centre = np.array(_SLIDE) / 2
     reach = centre * random.uniform(0.85, 0.97, 2)
     draw.ellipse([*(centre - reach), *(centre + reach)], (232, 165, 200))
     nuclei = int(700 * 1.6 ** (grade + random.normal(0, 0.3)))
-    turn, distance = random.uniform(0, 2 * np.pi, nuclei), 0.97 * np.sqrt(random.random(nuclei))
+    turn = random.uniform(0, 2 * np.pi, nuclei)
+    distance = 0.97 * np.sqrt(random.random(nuclei))
     places = centre + reach * np.column_stack([distance * np.cos(turn), distance * np.sin(turn)])
     radii = random.uniform(4, 7 + grade, (nuclei, 2))
     for box in np.hstack([places - radii, places + radii]).tolist():
@@ -94,7 +99,8 @@ def _write_scan(folder: Path, burden: float, random: np.random.Generator) -> Non
 
     folder.mkdir(exist_ok=True)
     y, x = (np.indices((_SLICE_PIXELS,) * 2) - _SLICE_PIXELS / 2) * _PIXEL_MM
-    radius, side = min(45, 20 * np.exp(0.3 * burden + random.normal(0, 0.08))), random.choice([-80, 80])
+    radius = min(45, 20 * np.exp(0.3 * burden + random.normal(0, 0.08)))
+    side = random.choice([-80, 80])
     chest = np.where(np.hypot(x / 175, y / 125) < 1, 0, -1000)
     chest[np.hypot((np.abs(x) - 80) / 62, y / 85) < 1] = -800
     chest[np.hypot(x, y - 85) < 18] = 600
@@ -103,14 +109,23 @@ def _write_scan(folder: Path, burden: float, random: np.random.Generator) -> Non
         return uid.generate_uid(entropy_srcs=[random.bytes(16).hex()])
 
     scan = Dataset()
-    scan.SOPClassUID, scan.Modality, scan.ImageType = uid.CTImageStorage, "CT", ["ORIGINAL", "PRIMARY", "AXIAL"]
-    scan.PatientID, scan.StudyInstanceUID, scan.SeriesInstanceUID = folder.name, new_uid(), new_uid()
-    scan.ImageOrientationPatient, scan.PixelSpacing = [1, 0, 0, 0, 1, 0], [_PIXEL_MM, _PIXEL_MM]
-    scan.RescaleSlope, scan.RescaleIntercept, scan.WindowCenter, scan.WindowWidth = 1, -1024, 40, 400
+    scan.SOPClassUID = uid.CTImageStorage
+    scan.Modality = "CT"
+    scan.ImageType = ["ORIGINAL", "PRIMARY", "AXIAL"]
+    scan.PatientID = folder.name
+    scan.StudyInstanceUID = new_uid()
+    scan.SeriesInstanceUID = new_uid()
+    scan.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+    scan.PixelSpacing = [_PIXEL_MM, _PIXEL_MM]
+    scan.RescaleSlope = 1
+    scan.RescaleIntercept = -1024
+    scan.WindowCenter = 40
+    scan.WindowWidth = 400
     for number in range(_SLICES):
         z = (number - (_SLICES - 1) / 2) * _SLICE_MM
         units = np.where((x - side) ** 2 + y**2 + z**2 < radius**2, 120, chest) + random.normal(0, 8, chest.shape)
         scan.set_pixel_data((units + 1024).clip(0).astype(np.uint16), "MONOCHROME2", 12, generate_instance_uid=False)
-        scan.SOPInstanceUID, scan.InstanceNumber = new_uid(), number + 1
+        scan.SOPInstanceUID = new_uid()
+        scan.InstanceNumber = number + 1
         scan.ImagePositionPatient = [float(x.min()), float(y.min()), z]
         scan.save_as(folder / f"{number + 1}.dcm", enforce_file_format=True)

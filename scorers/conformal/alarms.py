@@ -31,7 +31,8 @@ def _largest_unmet(folds: Mapping[tuple[str, float], Rows]) -> dict[str, tuple[f
 
 
 def _cause(records: Mapping[str, Rows], model: str, alpha: float, subjects: int) -> str:
-    if subjects < (needed := fewest_subjects(alpha)):
+    needed = fewest_subjects(alpha)
+    if subjects < needed:
         return f"that takes {needed:,} calibration patients, and there are {subjects:,}"
     own = (row for row in records.get("class_score_means", []) if row["model"] == model)
     never = [row["class"] for row in own if row["class"] == row["scored"] and row["mean"] == 0]
@@ -45,7 +46,8 @@ def no_transfer(records: Mapping[str, Rows]) -> str:
     clearest: dict[tuple[str, str | None], str] = {}
     for row in sorted(rows, key=lambda row: (row["cohort"] is not None, row["p_value"])):
         clearest.setdefault((row["model"], row["cohort"]), f"{row['model']} {breach(row)}")
-    if not (breaches := list(clearest.values())):
+    breaches = list(clearest.values())
+    if not breaches:
         return ""
     more = f"; and {len(breaches) - MOST_NAMED} more" if len(breaches) > MOST_NAMED else ""
     return (

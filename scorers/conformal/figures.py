@@ -51,7 +51,8 @@ class Figures:
         return harness.Figure(f"conformal-{name}", title, caption + self.some, **parts)
 
     def _sets(self) -> harness.Figure:
-        groups, rules = list(_GROUPS), list(_RULES)
+        groups = list(_GROUPS)
+        rules = list(_RULES)
         rows = sorted(
             self._rows("conformal_sets"),
             key=lambda row: (self.models.index(row["model"]), groups.index(row["group"]), rules.index(row["rule"])),
@@ -91,9 +92,11 @@ class Figures:
         return self._figure("transfer", "Does the guarantee transfer?", caption, table=table, alarm=alarm)
 
     def _sweeps(self) -> list[harness.Figure]:
-        if not (splits := self._rows("conformal_splits")):
+        splits = self._rows("conformal_splits")
+        if not splits:
             return []
-        asked, first = {row["alpha"] for row in self._rows("conformal_sets")}, splits[0]
+        asked = {row["alpha"] for row in self._rows("conformal_sets")}
+        first = splits[0]
         how = (
             f"The single-label patients are split at random {first['splits']:,} times into {first['calibration']:,} "
             f"to calibrate and {first['tested']:,} to test."
@@ -122,7 +125,8 @@ class Figures:
         table = []
         for row in _by_name(self._rows("conformal_classes", group="all", rule=OVERALL)):
             if row["subjects"]:
-                call, mean = calls[row["model"], row["class"]], repeated.get(_key(row), {})
+                call = calls[row["model"], row["class"]]
+                mean = repeated.get(_key(row), {})
                 table.append(
                     {"Model": row["model"], "True class": row["class"], "Patients": f"{row['subjects']:,}"}
                     | {"FNR of the call": f"{call['fnr']:.1%}", "Alpha": f"{row['alpha']:g}"}
@@ -152,7 +156,8 @@ class Figures:
         return self._figure("thresholds", "A threshold per class", caption, table=table)
 
     def _scores(self) -> list[harness.Figure]:
-        if not (spread := self._rows("class_score_spread")):
+        spread = self._rows("class_score_spread")
+        if not spread:
             return []
         whom = "The single-label patients whom the model was not fitted on."
         marks = f"{whom} Dots are medians, thick bars the middle half, and thin bars the 5th to 95th percentile."
@@ -169,11 +174,13 @@ class Figures:
         panels: dict[str, Rows] = {}
         for row in self._rows("conformal_members", models, alpha=self.alpha):
             panels.setdefault(f"{row['model']}, {self.groups[row['group']]} patients", []).append(row)
-        at, figures = f"at alpha {self.alpha:g}", []
+        at = f"at alpha {self.alpha:g}"
+        figures = []
         if panels:
             caption = "The commonest sets: dots are a set's classes, and the bar counts the patients who got it."
             figures.append(self._figure("members", f"Set membership {at}", caption, chart=charts.membership(panels)))
-        if pairs := self._rows("conformal_pairs", models, alpha=self.alpha, group="all"):
+        pairs = self._rows("conformal_pairs", models, alpha=self.alpha, group="all")
+        if pairs:
             caption = f"How many {self.groups['all']} patients' sets hold both classes."
             figures.append(self._figure("pairs", f"Co-occurrence {at}", caption, chart=charts.co_occurrence(pairs)))
         return figures
@@ -209,7 +216,8 @@ def _sizes(row: dict[str, Any]) -> dict[str, str]:
 
 
 def _always(folds: Rows) -> str:
-    if not (always := [row for row in folds if row["always_included"]]):
+    always = [row for row in folds if row["always_included"]]
+    if not always:
         return ""
     where = "" if len(always) == len(folds) else f" in {len(always)} of {len(folds)} folds"
     needed = fewest_subjects(always[0]["alpha"])

@@ -36,7 +36,7 @@ class MeanOverSubjects(harness.Scorer):
         each = self.per_subject()
         who = np.flatnonzero(~np.isnan(each))
         values, level = np.unique(each[who], return_inverse=True)
-        return values, Tally(((who, level), values.shape), np.ones(len(each)))
+        return values, Tally((who, level), values.shape, np.ones(len(each)))
 
 
 class Fnr(MeanOverSubjects):

@@ -13,7 +13,9 @@ from .rule import Bools, Floats, rank, thresholds
 LEVEL = 0.01
 """The most that an exchangeable study risks a false alarm, for one model and alpha."""
 MOST_COHORTS = 50
-HOLDS, BY_CHANCE, BROKEN = "holds", "above alpha, within chance", "does not transfer"
+HOLDS = "holds"
+BY_CHANCE = "above alpha, within chance"
+BROKEN = "does not transfer"
 TOO_MANY_FAILED = "too many cases failed"
 
 
@@ -30,7 +32,9 @@ class Pool:
         # Under cross-validation every subject is tested, so the calibration rows would count some twice.
         parts = [sample, *([sample.calibration] if sample.calibration and not sample.folds.any() else [])]
         truth = np.concatenate([part.truth for part in parts])
-        single, column, cohorts = truth.sum(axis=1) == 1, sample.split_by or "dataset", None
+        single = truth.sum(axis=1) == 1
+        column = sample.split_by or "dataset"
+        cohorts = None
         if all(column in part.facts.columns for part in parts):
             cohorts = pl.concat(part.facts[column].cast(pl.String) for part in parts).filter(single)
         scores = np.concatenate([part.predictions for part in parts])
@@ -44,10 +48,12 @@ def leave_one_cohort_out(pool: Pool, alphas: list[float]) -> list[dict[str, Any]
         return []
     sizes = pool.cohorts.drop_nulls().rename("name").value_counts()
     names = sizes.sort("count", "name", descending=[True, False])["name"].head(MOST_COHORTS)
-    true_scores, records = pool.scores[pool.truth], []
+    true_scores = pool.scores[pool.truth]
+    records = []
     for name in names:
         tested = pool.cohorts.eq_missing(name).to_numpy()
-        others, scores = true_scores[~tested, None], pool.scores[tested]
+        others = true_scores[~tested, None]
+        scores = pool.scores[tested]
         for alpha, cut in zip(alphas, thresholds(others, np.ones(others.shape, bool), alphas), strict=True):
             record = {"cohort": name, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
             records.append(record | judge(true_scores[tested], cut, alpha, len(others), len(names)))
@@ -60,8 +66,11 @@ def judge(true_scores: Floats, threshold: float, alpha: float, calibrated: int, 
     If they are exchangeable with the n calibration subjects, the number below the k-th smallest calibration score
     is beta-binomial(k, n + 1 − k). That allows for luck on both sides, and ties only make misses fewer.
     """
-    subjects, misses, k = len(true_scores), int((~(true_scores >= threshold)).sum()), rank(alpha, calibrated)
-    p_value, verdict = None, HOLDS if misses / subjects <= alpha else TOO_MANY_FAILED
+    subjects = len(true_scores)
+    misses = int((~(true_scores >= threshold)).sum())
+    k = rank(alpha, calibrated)
+    p_value = None
+    verdict = HOLDS if misses / subjects <= alpha else TOO_MANY_FAILED
     if threshold > 0:
         p_value = _at_least(misses, subjects, k, calibrated)
         if verdict != HOLDS:

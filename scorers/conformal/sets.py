@@ -10,7 +10,8 @@ import harness
 from ..calls import failed
 from .rule import Bools, Floats, class_thresholds, thresholds
 
-OVERALL, PER_CLASS = "overall", "per_class"
+OVERALL = "overall"
+PER_CLASS = "per_class"
 
 
 @dataclass(frozen=True)

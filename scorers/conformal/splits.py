@@ -27,19 +27,22 @@ class Splits:
         self.tested = max(1, int(subjects * TESTED_SHARE))
         self.calibrated = subjects - self.tested
         self.count = min(SPLITS, max(FEWEST_SPLITS, _SCORES_HELD // (self.tested * self._classes)))
-        generator, parts = np.random.default_rng(seed), subjects // self.tested
+        generator = np.random.default_rng(seed)
+        parts = subjects // self.tested
         shuffles = [generator.permutation(subjects)[: parts * self.tested] for _ in range(0, self.count, parts)]
         places = np.sort(np.reshape(shuffles, (-1, self.tested))[: self.count])
         self.rows = order[places]
         """Splits × tested: the subjects that each split tests."""
         self._sorted = true_scores[order]
         self._calibrated_before = places - np.arange(self.tested)
-        self._true_scores, self._labels = true_scores[self.rows], labels[self.rows]
+        self._true_scores = true_scores[self.rows]
+        self._labels = labels[self.rows]
         self._scores = np.nan_to_num(scores.T, nan=np.inf).take(self.rows, axis=1)  # a failure gets the full set
 
     def thresholds(self, alpha: float) -> Floats:
         """Each split's: the k-th smallest score, stepping over the tested subjects that come before it."""
-        if not (k := rank(alpha, self.calibrated)):
+        k = rank(alpha, self.calibrated)
+        if not k:
             return np.zeros(self.count)
         return np.asarray(np.maximum(self._sorted[k - 1 + (self._calibrated_before < k).sum(axis=1)], 0))
 

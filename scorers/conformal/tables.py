@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from .splits import Splits
 
 Record = dict[str, Any]
 
-CALL, HALF, COMPLEMENT = "call", "half", "one_minus_alpha"
+CALL = "call"
+HALF = "half"
+COMPLEMENT = "one_minus_alpha"
 SWEEP = (0.01, *(step / 40 for step in range(1, 21)))
 MOST_SETS = 15
 MOST_CLASSES = 30
@@ -26,10 +29,14 @@ _QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 
 class Tables:
     def __init__(self, sample: harness.Sample) -> None:
-        self.sample, self.classes, self.alphas = sample, sample.classes, list(sample.scoring.alpha)
-        self.folds, self.pool = folds_of(sample), Pool.of(sample)
+        self.sample = sample
+        self.classes = sample.classes
+        self.alphas = list(sample.scoring.alpha)
+        self.folds = folds_of(sample)
+        self.pool = Pool.of(sample)
         labels = sample.truth.sum(axis=1)
-        usual, several = (labels > 0) & ~sample.apart, (labels > 1) & sample.apart
+        usual = (labels > 0) & ~sample.apart
+        several = (labels > 1) & sample.apart
         groups = {"all": usual, "multi-label": several, "unknown": labels == 0}
         counts = np.concatenate([labels[usual], *(fold.truth.sum(axis=1) for fold in self.folds)])
         self.single_only = (counts == 1).all()
@@ -41,7 +48,8 @@ class Tables:
     def all(self) -> dict[str, list[Record]]:
         tables: dict[str, list[Record]] = defaultdict(list)
         for rule, alpha, sets in self._rules():
-            lost, size = losses(self.sample, sets), sizes(self.sample, sets)
+            lost = losses(self.sample, sets)
+            size = sizes(self.sample, sets)
             for group, rows in self.groups.items():
                 tags = {"group": group, "rule": rule, "alpha": alpha}
                 tables["conformal_sets"].append(tags | {"subjects": rows.sum()} | _summary(lost[rows], size[rows]))
@@ -51,19 +59,27 @@ class Tables:
                     answered = sets[rows & ~failed(self.sample)]
                     tables["conformal_members"] += [tags | record for record in self._members(answered)]
                     tables["conformal_pairs"] += [tags | record for record in self._pairs(answered)]
-        pooled = Fold(None, self.folds[0].serves, self.pool.scores, self.pool.truth)
-        transfer = [*self._own_split(), *leave_one_cohort_out(self.pool, self.alphas)]
         return tables | {
-            "set_thresholds": list(self._thresholds(self.folds)),
-            "pooled_set_thresholds": list(self._thresholds([pooled])),
             "conformal_sweep": list(self._sweep()),
             "conformal_splits": self._repeated(),
             "conformal_split_classes": list(self._repeated_by_class()),
-            "conformal_transfer": transfer,
-            "set_cautions": [{"alpha": r["alpha"], "text": caution(r)} for r in transfer if r["verdict"] == BROKEN],
+            "conformal_transfer": self._transfer,
             "class_score_means": list(self._score_means()),
             "class_score_spread": list(self._score_spread()),
         }
+
+    def set_rules(self) -> harness.SetRules:
+        pooled = Fold(None, self.folds[0].serves, self.pool.scores, self.pool.truth)
+        broken = [record for record in self._transfer if record["verdict"] == BROKEN]
+        return harness.SetRules(
+            thresholds=list(self._thresholds(self.folds)),
+            pooled_thresholds=list(self._thresholds([pooled])),
+            cautions=[{"alpha": record["alpha"], "text": caution(record)} for record in broken],
+        )
+
+    @cached_property
+    def _transfer(self) -> list[Record]:
+        return [*self._own_split(), *leave_one_cohort_out(self.pool, self.alphas)]
 
     def _rules(self) -> Iterator[tuple[str, float | None, Bools]]:
         scores = self.sample.predictions
@@ -118,13 +134,15 @@ class Tables:
             yield names | {"sets": int(together[one, other])}
 
     def _sweep(self) -> Iterator[Record]:
-        if (rows := self.groups.get("all")) is not None:
+        rows = self.groups.get("all")
+        if rows is not None:
             alphas = sorted({*SWEEP, *self.alphas})
             for alpha, sets in zip(alphas, conformal_sets(self.sample, alphas), strict=True):
                 yield {"alpha": alpha} | _summary(losses(self.sample, sets)[rows], sizes(self.sample, sets)[rows])
 
     def _repeated(self) -> list[Record]:
-        if (splits := self.splits) is None:
+        splits = self.splits
+        if splits is None:
             return []
         records = []
         for alpha in sorted({*SWEEP, *self.alphas}):
@@ -146,7 +164,8 @@ class Tables:
     def _own_split(self) -> Iterator[Record]:
         """Folds are drawn at random, so only a holdout can set unlike subjects against each other."""
         if self.single_only and not self.sample.folds.any() and (rows := self.groups.get("all")) is not None:
-            (fold,), scores = self.folds, self.sample.predictions[rows]
+            (fold,) = self.folds
+            scores = self.sample.predictions[rows]
             for alpha, cut in zip(self.alphas, fold.thresholds(self.alphas)[:, 0], strict=True):
                 record = {"cohort": None, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
                 yield record | judge(scores[self.sample.truth[rows]], cut, alpha, len(fold.truth))

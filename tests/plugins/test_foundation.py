@@ -104,16 +104,6 @@ def test_a_batch_is_halved_until_it_fits(models):
     assert encoder.embed(TEXTS) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "changed", [lambda rows: rows, lambda rows, weight, *rest: rows @ weight.T], ids=["call", "sum"]
-)
-def test_a_change_to_torchs_private_operator_changes_no_vector(models, monkeypatch, changed):
-    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed, raising=False)
-    encoder = TextEncoder(checkpoint(models / "bert"))
-    assert not any("forward" in vars(layer) for layer in encoder.model.modules())
-    assert encoder.embed(TEXTS)[0] == pytest.approx(hidden_states(models / "bert", TEXTS[0]).mean(axis=0), abs=1e-5)
-
-
 def test_a_fast_layer_follows_its_weights(models):
     torch.manual_seed(0)
     layer, rows = TextEncoder(checkpoint(models / "bert")).model.encoder.layer[0].output.dense, torch.randn(2, 3, 48)

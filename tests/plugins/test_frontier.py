@@ -90,7 +90,7 @@ def test_a_fault_that_is_not_the_models_stops_the_run_and_fails_no_case(server, 
 
 
 def test_an_unreachable_server_stops_the_run_and_costs_nothing(server, provider, monkeypatch):
-    monkeypatch.setattr("harness.predicting.retries.FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("harness.stages.predict.retries.FIRST_PAUSE_SECONDS", 0.001)
     with socket.socket() as ours:  # bound, but not listening
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(harness.Stopped, match="cannot be reached"):

@@ -7,7 +7,7 @@ from sksurv.util import Surv
 from support import score_of
 
 import harness
-from harness.scoring.resampling import count_blocks
+from harness.stages.score.resampling import count_blocks
 
 
 def cohort(seed, size=150):

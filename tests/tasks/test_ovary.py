@@ -12,8 +12,8 @@ from support import ROOT, score_of
 
 import harness
 from harness import tables
-from harness.preparing.classes import CENSORED, cut_survival
-from harness.preparing.split import draw
+from harness.stages.prepare.class_labels import CENSORED, cut_survival
+from harness.stages.report.drawing import draw
 
 TASK = "survival_quartile_ovary"
 

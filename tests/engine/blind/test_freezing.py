@@ -14,16 +14,17 @@ from image_support import picture, with_files
 from support import ROOT, journal, patients, plugin, row, study, table
 
 import harness
-from harness import InputError, workflow
-from harness.blind import freezing
+from harness import InputError
+from harness.api import pipeline_for
+from harness.blind import freeze as freezing
 from harness.blind.chain import Chain
-from harness.blind.record import Record
+from harness.blind.record import CustodianRecord
 from harness.progress import Progress
 
 
 def score(**settings):
     """As the command line does, with the whole study."""
-    return workflow.score(settings, Progress())
+    return pipeline_for(settings, Progress()).score()
 
 
 @pytest.mark.parametrize(
@@ -174,13 +175,13 @@ def test_an_amendment_needs_a_reason_and_a_change_and_is_reported():
 
 
 @pytest.mark.parametrize("killed", [False, True])
-@pytest.mark.parametrize("chain", [Chain, Record])
+@pytest.mark.parametrize("chain", [Chain, CustodianRecord])
 def test_an_interrupted_amendment_changes_nothing(monkeypatch, chain, killed):
     settings, before = frozen_study(), everything_in("run")
     with monkeypatch.context() as broken:
         broken.setattr(chain, "add", lambda *_, **__: sys.exit())
         if killed:
-            broken.setattr(freezing, "settle", lambda _: None)
+            broken.setattr(freezing, "recover_interrupted_freeze", lambda _: None)
         with pytest.raises(SystemExit):
             harness.amend(**settings | {"limit": 3}, reason="Fewer")
     if killed:
@@ -191,7 +192,7 @@ def test_an_interrupted_amendment_changes_nothing(monkeypatch, chain, killed):
 def test_a_killed_freeze_or_export_can_be_run_again(monkeypatch):
     with monkeypatch.context() as killed:
         killed.setattr(Chain, "add", lambda *_, **__: sys.exit())
-        killed.setattr(freezing, "settle", lambda _: None)
+        killed.setattr(freezing, "recover_interrupted_freeze", lambda _: None)
         with pytest.raises(SystemExit):
             frozen_study()
     frozen_study()
@@ -250,7 +251,11 @@ def test_an_export_has_no_label_id_or_path_and_predict_reads_no_answers(tmp_path
         Path(name).unlink()
     script = "import sys, harness; harness.predict(out='host'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not [m for m in modules if m.startswith(("harness.answers", "harness.scoring", "harness.preparing"))]
+    assert not [
+        m
+        for m in modules
+        if m.startswith(("harness.store.answer_key", "harness.stages.score", "harness.stages.prepare"))
+    ]
     with pytest.raises(InputError, match="custodian's folder"):
         harness.score(out="host")
     shutil.copy("host/journal.sqlite", "run")

@@ -14,11 +14,12 @@ from support import ROOT, plugin
 
 import harness
 from harness import InputError
-from harness.blind import judging, rescoring, terms
-from harness.blind.frozen import Frozen
-from harness.blind.record import Record
-from harness.folder import RunFolder, write_csv
-from harness.registry import Registry
+from harness.blind import rescore as rescoring, score as judging, terms
+from harness.blind.frozen import FrozenStudy
+from harness.blind.record import CustodianRecord
+from harness.files import write_csv
+from harness.plugin.registry import Registry
+from harness.store.folder import RunFolder
 
 RUN = RunFolder(Path("run"))
 
@@ -26,13 +27,13 @@ RUN = RunFolder(Path("run"))
 @pytest.fixture
 def released():
     shutil.copytree(ROOT / "tests/format_1/frozen_run", "run")
-    assert Frozen(RUN).fixed["harness"] != terms.engine()
-    return [link.digest for link in Frozen(RUN).chain.links]
+    assert FrozenStudy(RUN).fixed["harness"] != terms.engine()
+    return [link.digest for link in FrozenStudy(RUN).chain.links]
 
 
 def install_a_scorer(monkeypatch):
     scorer = plugin("def score(self, counts): return counts.sum(axis=1) / 99", "novel", "Scorer")
-    monkeypatch.setattr("harness.outside.isolation.Registry", lambda files: Registry([*files, scorer]))
+    monkeypatch.setattr("harness.process.isolation.Registry", lambda files: Registry([*files, scorer]))
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def forge(change):
     results = RUN.read("results.json")
     change(results)
     RUN.write("results.json", results)
-    (record := Record(RUN)).note_outputs(record.scoring())
+    (record := CustodianRecord(RUN)).note_outputs(record.scoring())
 
 
 def test_it_verifies_reports_and_releases(released):

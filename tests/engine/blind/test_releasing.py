@@ -5,14 +5,13 @@ import polars as pl
 import pytest
 from blind_support import OPEN, command_line, everything_in, frozen_study, said
 from classes import class_study, sample, samples
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import patients, plugin, row, study, table
 
 import harness
 from harness import InputError
-from harness.blind import releasing
-from harness.blind.suppression import POOLED, pooled
+from harness.blind import release as releasing
+from harness.blind.suppression import POOLED, groups_to_pool
 
 NOSY = """
 views = ("accepted",)
@@ -119,7 +118,7 @@ def test_a_test_set_that_is_too_small_is_not_released():
 
 @given(st.dictionaries(st.sampled_from("abcdefgh"), st.integers(1, 40)), st.integers(1, 20))
 def test_no_small_count_is_shown_or_follows_from_the_total(counts, smallest):
-    hidden = pooled(counts, smallest)
+    hidden = groups_to_pool(counts, smallest)
     shown = [count for name, count in counts.items() if name not in hidden]
     assert all(count >= smallest for count in shown)
     assert not (shown and 0 < sum(counts.values()) - sum(shown) < smallest)

@@ -9,14 +9,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 from blind_support import OPEN, command_line, edit, execute, frozen_study, said
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support import study
 
 import harness
 from harness import InputError
-from harness.blind.record import Record
-from harness.folder import RunFolder
+from harness.blind.record import CustodianRecord
+from harness.store.folder import RunFolder
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +131,7 @@ def test_results_are_recomputed_even_if_the_record_was_made_to_match(run):
     edit(run / "predictions.csv", "accepted", "timeout")
     with pytest.raises(InputError, match=r"results\.json was altered"):
         harness.report(out=run)
-    record = Record(RunFolder(run))
+    record = CustodianRecord(RunFolder(run))
     record.note_outputs(record.scoring())
     assert faults() == [
         "results.json: 'scores' is not what the labels and the journal give",

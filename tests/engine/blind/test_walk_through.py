@@ -10,7 +10,7 @@ from blind_support import command_line, everything_in, needs_bubblewrap
 from support import ROOT
 
 import harness
-from harness.blind.settings import Blind
+from harness.config.blind import Blind
 
 PAGE = (ROOT / "docs/blind.md").read_text()
 

@@ -10,7 +10,7 @@ from sksurv.nonparametric import kaplan_meier_estimator
 from support import patients, plugin, row, table, treated
 
 import harness
-from harness.outcomes import kind_of
+from harness.outcomes.labels import label_type_of
 
 
 def scored(**settings):
@@ -42,13 +42,13 @@ def test_a_class_task_runs_and_its_files_score_the_same():
 )
 def test_an_invalid_answer_fails(answer):
     with pytest.raises(harness.Failure):
-        kind_of("class", "AB").accept(answer)
+        label_type_of("class", "AB").answers.accept(answer)
 
 
 @pytest.mark.parametrize("call", [5, [["A"]], {"A": 1, "C": 1}])
 def test_a_call_that_is_no_list_of_classes_fails(call):
     with pytest.raises(harness.Failure, match="names a class"):
-        kind_of("class", "AB").accept({"scores": [0, 1], "call": call})
+        label_type_of("class", "AB").answers.accept({"scores": [0, 1], "call": call})
 
 
 @pytest.mark.parametrize("outcome", ["{kind: class, label: TYPE}", "{kind: ordinal, label: TYPE, classes: [A, B]}"])
@@ -61,13 +61,14 @@ def test_a_language_model_answers_with_classes(server, provider, monkeypatch, ou
 
 
 def test_scores_that_are_all_zero_call_no_class():
-    kind = kind_of("class", "AB")
+    kind = label_type_of("class", "AB").answers
     values = kind.decode(pl.Series([json.dumps(kind.accept(answer)) for answer in ({}, [0, 1e-9])]))
-    assert pl.DataFrame(kind.columns(values))["value", "call"].rows() == [(None, None), ("B", "B")]
+    assert pl.DataFrame(kind.to_columns(values))["value", "call"].rows() == [(None, None), ("B", "B")]
 
 
 def test_repetitions_average_scores_and_vote_on_calls():
-    kind = kind_of("class", "ABC")
+    label_type = label_type_of("class", "ABC")
+    kind = label_type.answers
     answers = [
         [[0.9, 0.1, 0], [0, 0.5, 0.1], None],
         [harness.Scores({"A": 1}, call) for call in (["B", "C"], ["B"], [])],
@@ -76,9 +77,10 @@ def test_repetitions_average_scores_and_vote_on_calls():
     texts = pl.Series("value", [a and json.dumps(kind.accept(a)) for case in answers for a in case])
     rows = pl.DataFrame([kind.decode(texts)]).with_columns(case=np.repeat([0, 1, 2], 3))
     cases = rows.group_by("case", maintain_order=True).agg(kind.combine(pl.col("value")))
-    arrays = kind.arrays(cases.with_columns(label=pl.Series(["A", "B,C", None])))
-    np.testing.assert_allclose(arrays["predictions"], [[0.45, 0.3, 0.05], [1, 0, 0], [np.nan] * 3])
-    assert arrays["calls"].tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]]
+    answers = kind.arrays(cases["value"], ["class_scores"], np.inf)
+    arrays = label_type.arrays(cases.with_columns(label=pl.Series(["A", "B,C", None])))
+    np.testing.assert_allclose(answers["class_scores"], [[0.45, 0.3, 0.05], [1, 0, 0], [np.nan] * 3])
+    assert answers["class_calls"].tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]]
     assert arrays["truth"].tolist() == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
 
 

@@ -1,8 +1,7 @@
 import numpy as np
 import PIL.Image
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from image_support import pixels, shown
 
 import harness

@@ -1,8 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from imblearn.over_sampling import SVMSMOTE
 from omics_support import HODGKIN, needs_hodgkin, planted
 from scipy import stats

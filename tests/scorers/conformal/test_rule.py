@@ -2,8 +2,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from harness_scorers.conformal.rule import class_thresholds, fewest_subjects, rank, thresholds
 from harness_scorers.conformal.splits import Splits

@@ -1,0 +1,48 @@
+from .api import (
+    amend as amend,
+    apply as apply,
+    calibrate as calibrate,
+    export as export,
+    freeze as freeze,
+    kit as kit,
+    plan as plan,
+    predict as predict,
+    prepare as prepare,
+    release as release,
+    report as report,
+    run as run,
+    score as score,
+    verify as verify,
+)
+from .config.images import ImageSettings as ImageSettings
+from .config.study import Scoring as Scoring
+from .errors import Failure as Failure, Inestimable as Inestimable, InputError as InputError, Stopped as Stopped
+from .extras import require_extra as require_extra
+from .inputs.events import read_events as read_events
+from .inputs.settings import Options as Options
+from .llm.messages import (
+    ApiError as ApiError,
+    FinishReason as FinishReason,
+    Limits as Limits,
+    Reply as Reply,
+    Request as Request,
+)
+from .llm.model import LanguageModel as LanguageModel
+from .outcomes.class_scores import Scores as Scores
+from .outcomes.survival import kaplan_meier as kaplan_meier, restricted_mean as restricted_mean
+from .plugin.api_use import Usage as Usage
+from .plugin.case import Case as Case, Cases as Cases, Image as Image
+from .plugin.hookspecs import hookimpl as hookimpl
+from .plugin.predictor import Brief as Brief, Predictor as Predictor
+from .plugin.renderer import Renderer as Renderer, Series as Series, reading_image as reading_image
+from .plugin.scorer import (
+    Cost as Cost,
+    Figure as Figure,
+    Sample as Sample,
+    Scorer as Scorer,
+    SetRules as SetRules,
+    on_leaderboard as on_leaderboard,
+)
+from .plugin.source import Dataset as Dataset, Source as Source
+from .process.command import Command as Command
+from .store.results import Results as Results

@@ -1,1 +1,0 @@
-"""Prediction sets from a threshold per class. A scorer chooses the thresholds; this saves and applies them."""

@@ -1,0 +1,12 @@
+"""`harness freeze`."""
+
+from harness.cli.arguments import Words, parse_settings
+
+
+def command(words: Words = None) -> None:
+    """Prepare a blind study, fix its rules, and print the digest to publish."""
+    from harness.blind import commands
+    from harness.cli.output.blind import show_frozen
+    from harness.cli.output.spending import TerminalProgress
+
+    show_frozen(commands.freeze(parse_settings(words), TerminalProgress()))

@@ -1,0 +1,14 @@
+"""`harness prepare`."""
+
+from harness.cli.arguments import Words, pipeline_of
+
+
+def command(words: Words = None) -> None:
+    """Write the evidence and the answers to the run folder."""
+    from harness.cli.output.cohorts import show_cohort
+    from harness.cli.output.console import show_next
+
+    prepared = pipeline_of(words).prepare()
+    for cohort in prepared.cohorts:
+        show_cohort(cohort)
+    show_next("predict", prepared.folder)

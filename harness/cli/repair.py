@@ -1,0 +1,13 @@
+"""`harness repair`."""
+
+import typer
+
+from harness.cli.arguments import Words, parse_settings
+
+
+def command(words: Words = None) -> None:
+    """Save what can be read of a damaged journal: out=FOLDER."""
+    from harness.pipeline.locate import locate, trusted_registry
+    from harness.store.repair import repair
+
+    typer.echo(repair(locate(parse_settings(words), trusted_registry)))

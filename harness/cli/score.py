@@ -1,0 +1,22 @@
+"""`harness score`."""
+
+from harness.cli.arguments import Words, parse_settings, take_keys
+
+
+def command(words: Words = None) -> None:
+    """Score a run folder, or labels=FILE predictions=FILE."""
+    from harness.api import pipeline_for
+    from harness.cli.output.results import show_scoring
+    from harness.cli.output.spending import TerminalProgress
+    from harness.pipeline.score_files import score_files
+
+    own, words = take_keys(words, "seal")
+    given = parse_settings(words)
+    labels = given.pop("labels", None)
+    predictions = given.pop("predictions", None)
+    if labels or predictions:
+        results = score_files(labels, predictions, {"out": "runs/scored", **given}, TerminalProgress())
+        show_scoring(results, reported=True)
+    else:
+        results = pipeline_for(given, TerminalProgress()).score(own.get("seal"))
+        show_scoring(results, reported=False)

@@ -1,0 +1,85 @@
+"""How a study names a model or a data source, and gives its options."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from harness.inputs.settings import NonNegative, Options
+
+_SECRET_NAME = re.compile(
+    r"(^|(api|access|auth|bearer|hf|private|secret|session)[-_]?)(key|token)$|(password|secret|authorization)$",
+    re.IGNORECASE,
+)
+
+
+def _check_label(name: str) -> str:
+    if not name.isprintable() or not 0 < len(name) <= 200:
+        raise ValueError("a name must be one line of at most 200 characters")
+    return name
+
+
+def _secret_in(value: Any, name: str = "") -> str | None:
+    """The name of the first option that is named like a secret, or is an address with a password."""
+    has_password = isinstance(value, str) and re.search(r"://[^/\s:]*:[^/\s]*@", value)
+    if has_password or _SECRET_NAME.search(name):
+        return name
+    if isinstance(value, Mapping):
+        found = [_secret_in(item, str(key)) for key, item in value.items()]
+    elif isinstance(value, list):
+        found = [_secret_in(item, name) for item in value]
+    else:
+        found = []
+    return next(filter(None, found), None)
+
+
+class PluginSpec(Options):
+    """A plugin by name. Further keys are its options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    relative_to: Path = Field(default_factory=Path.cwd)
+    """The folder against which paths are read: that of the YAML file, else the working folder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"use": str(value)} if isinstance(value, str | Path) else value
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    @model_validator(mode="after")
+    def _no_secret(self) -> Self:
+        name = _secret_in(self.options | {"use": getattr(self, "use", None)})
+        if name:
+            raise ValueError(f"{name!r} would be saved in the run folder; keys come from the environment")
+        return self
+
+
+class ModelSpec(PluginSpec):
+    use: str
+    """The predictor, as `harness list` names it."""
+    name: Annotated[str, AfterValidator(_check_label)] | None = None
+    """The label in the results. Default: the value of `use`."""
+    hourly_rate_usd: NonNegative | None = None
+    """What this model's machine costs, if it differs from `scoring.hourly_rate_usd`."""
+
+    @property
+    def label(self) -> str:
+        return self.name or self.use
+
+
+class DataSpec(PluginSpec):
+    use: str | None = None
+    """A source's name or a path. Default: each task's own cohort."""
+    frame: Any = Field(default=None, exclude=True, repr=False)
+    """An event table in memory, from the Python API."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_frame(cls, value: Any) -> Any:
+        return {"use": "data frame", "frame": value} if hasattr(value, "columns") else value

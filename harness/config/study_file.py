@@ -1,0 +1,43 @@
+"""Reads a study's YAML file, and lays the user's other settings over it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from harness.config.study import REFERENCES, Study, is_task_file
+from harness.inputs.settings import validate
+from harness.inputs.yaml_files import merge, read_yaml
+
+Settings = Mapping[str, Any]
+"""A study's settings as the user gave them, before validation."""
+
+
+def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the user gave: a study file, with overrides laid over it."""
+    if file is None:
+        return dict(overrides)
+    values = read_yaml(Path(file))
+    split = overrides.get("split")
+    if isinstance(split, Mapping) and {"by", "folds"} & set(split):
+        values.pop("split", None)  # another design replaces the file's
+    return merge(_with_paths_from(validate(Study, values, str(file)), Path(file).parent.absolute()), overrides)
+
+
+def _with_paths_from(study: Study, folder: Path) -> dict[str, Any]:
+    """A study file's own settings, with its paths read relative to `folder`."""
+    values = study.model_dump(exclude_unset=True)
+    values |= {name: getattr(study, name) for name in study.model_fields_set - set(values)}
+    if study.task:
+        values["task"] = [folder / Path(t).expanduser() if is_task_file(t) else t for t in study.task]
+    if study.plugin:
+        values["plugin"] = [folder / path.expanduser() for path in study.plugin]
+    readable = values.get("blind", {}).get("readable")
+    if readable:
+        values["blind"]["readable"] = [folder / Path(path).expanduser() for path in readable]
+    if study.out:
+        values["out"] = folder / study.out.expanduser()
+    if study.scoring.reference not in REFERENCES:
+        values["scoring"]["reference"] = str(folder / study.scoring.reference)
+    for spec in [*values.get("model", []), values.get("data", {})]:
+        spec["relative_to"] = folder
+    return values

@@ -1,0 +1,41 @@
+"""Writes files whole or not at all, and CSV files that are safe to open in a spreadsheet."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+_FORMULA = r"'*[-=+@\t\r]"
+"""The start of a formula. It allows for leading apostrophes, so that escaping can always be undone."""
+
+
+@contextmanager
+def writing_atomically(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, which takes the place of `path` once it has been written without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_parquet(path: Path) -> pl.DataFrame:
+    """Read a file that the harness wrote. Its path may hold `*` or `=`."""
+    return pl.read_parquet(path, glob=False, hive_partitioning=False)
+
+
+def write_csv(frame: pl.DataFrame, path: Path) -> None:
+    """Write a CSV file in which a spreadsheet runs no text as a formula."""
+    text = pl.col(pl.String)
+    formula = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(r"^[-+]?\d+(\.\d+)?$")
+    with writing_atomically(path) as draft:
+        frame.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)).write_csv(draft)
+
+
+def unescape_formulas(cells: pl.Series) -> pl.Series:
+    """Remove the apostrophe that `write_csv` puts before a formula."""
+    return cells.str.replace(f"^'({_FORMULA})", "$1")

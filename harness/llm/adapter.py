@@ -1,0 +1,180 @@
+"""What an adapter says about one provider: its options, prices and limits, and how to send it a request."""
+
+import math
+import os
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from harness.api_keys import keep_secret
+from harness.errors import InputError, SafeStop
+from harness.hashing import fingerprint
+from harness.llm import prompts
+from harness.llm.messages import ApiError, Limits, Reply, Request
+from harness.llm.prices import Price, Rates, context_window, given_rates, listed_rates
+from harness.outcomes.labels import ALL_KINDS
+from harness.plugin.case import Image
+from harness.plugin.predictor import Predictor
+
+
+class Adapter(Predictor):
+    """The provider's half of a `Adapter`. The calls, the conversation and the estimates see only this."""
+
+    kinds = ALL_KINDS
+
+    class Options(Predictor.Options):
+        base_url: str | None = None
+        """The server's address. Default: the provider's."""
+        api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$", exclude=True)
+        """The environment variable that holds the key."""
+        price: Price | None = Field(default=None, exclude=True)
+        """Default: from genai-prices."""
+        effort: str | None = None
+        """How hard to reason, in the provider's words."""
+        max_output_tokens: int = Field(default=16_000, ge=1, le=1_000_000)
+        """The longest reply, reasoning included."""
+        max_input_tokens: int | None = Field(default=None, ge=500)
+        """A longer record is read in parts. Default: the model's limit."""
+        max_images: int | None = Field(default=None, ge=1)
+        """The most images in one request. Default: the provider's limit."""
+        max_request_bytes: int | None = Field(default=None, ge=5000)
+        """The largest request. Default: the provider's limit."""
+        structured: bool = True
+        """Whether to have the provider enforce the schema. The prompt states it either way."""
+        repairs: int = Field(default=1, ge=0, le=5)
+        """How often, within one attempt, an invalid reply is sent back."""
+        system: str = Field(default=prompts.SYSTEM, min_length=1)
+        """The system prompt."""
+        prompt: prompts.PromptTemplate = prompts.ANSWER
+        """The question's template, with `$record`, `$question` and `$schema`."""
+        prompt_file: Path | None = Field(default=None, exclude=True)
+        """A file that holds `prompt`."""
+        review_prompt: prompts.PromptTemplate = prompts.REVIEW
+        """The template for one part of a long record."""
+        synthesis_prompt: prompts.PromptTemplate | None = None
+        """Default: `prompt`, after a line saying that the record is the model's own notes."""
+        outage_faults: int = Field(default=15, ge=0, exclude=True)
+        """How many server faults in a row, over several cases, stop the run. With 0 they fail their cases."""
+
+        @field_validator("base_url")
+        @classmethod
+        def _plain_address(cls, url: str | None) -> str | None:
+            if url is not None:
+                parts = urlsplit(url)
+                if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                    raise ValueError("expected an address that starts with http:// or https://")
+                if "@" in parts.netloc or parts.query:
+                    raise ValueError("an address may hold no credentials or query; keys come from the environment")
+            return url
+
+        @model_validator(mode="after")
+        def _read_prompt(self) -> Self:
+            if self.prompt_file is not None:
+                try:
+                    vars(self)["prompt"] = prompts.check_template(self.prompt_file.read_text(encoding="utf-8-sig"))
+                except OSError as error:
+                    raise ValueError(f"prompt_file: {self.prompt_file}: {error.strerror}") from None
+            return self
+
+    uses_seed = False
+
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    """Where `key` looks, unless the study names a variable."""
+    provider_limits = Limits()
+    """One request's limits. genai-prices' context window and the study's options take their place."""
+    wire_version: ClassVar[str | None] = None
+    """Set this, and change it with the request's form, to reuse paid calls after other edits to the adapter."""
+    hosted = True
+    """Whether someone bills for it. If not, and it has no price, it is charged measured time."""
+
+    @property
+    def provider(self) -> str | None:
+        """Its id in genai-prices. With `None`, the provider is looked up by `endpoint`."""
+        return None
+
+    @property
+    def endpoint(self) -> str:
+        """Where requests go. A reply from one endpoint is never reused for another."""
+        return str(self.options.base_url or "")
+
+    @property
+    def alias(self) -> str | None:
+        """The name sent to the server, if an account's own settings decide which model it stands for."""
+        return None
+
+    @cached_property
+    def asked(self) -> str:
+        """A hash of the model and its endpoint, under which the ledger keeps its calls."""
+        return fingerprint([self.use, self.alias, self.provider, self.endpoint])
+
+    def connect(self) -> None:
+        """Make the SDK's client, with its own retries off. Send nothing."""
+
+    async def send(self, request: Request) -> Reply:
+        raise NotImplementedError
+
+    def explain(self, error: Exception) -> ApiError | None:
+        """Translate what `send` raised, if it is the provider's answer. Network faults are recognised anyway."""
+        return None
+
+    async def disconnect(self) -> None:
+        """Close the client."""
+
+    def image_tokens(self, image: Image) -> int:
+        """The most that an image can count for."""
+        return max(1200, math.ceil(image.width / 28) * math.ceil(image.height / 28))
+
+    @property
+    def model(self) -> str:
+        """The `MODEL` of `vendor/MODEL`."""
+        return self.use.partition("/")[2] or self.use
+
+    def key(self, *variables: str, required: bool = True) -> str | None:
+        """The key, from the environment. Without one the run stops, and its cases stay pending."""
+        names = [self.options.api_key_env] if self.options.api_key_env else variables or self.key_variables
+        for name in names:
+            key = os.environ.get(name, "").strip()
+            if key:
+                keep_secret(key)
+                if not key.isascii() or not key.isprintable():
+                    raise SafeStop(f"{self.use}: the key in {name} has characters that no key has")
+                return key
+        if required or self.options.api_key_env:
+            raise SafeStop(f"{self.use} needs a key in the environment variable {' or '.join(names)}")
+        return None
+
+    def rates(self, model: str | None = None, timestamp: float | None = None) -> Rates | None:
+        """The study's rates, else those listed for the model that replied, else for the one asked."""
+        if self.options.price:
+            return given_rates(self.options.price)
+        if not self.hosted:
+            return None
+        where = self.provider, self.endpoint, timestamp or time.time()
+        return (listed_rates(model, *where) if model else None) or listed_rates(self.model, *where)
+
+    @cached_property
+    def paid(self) -> bool:
+        """Whether its calls draw on the budget."""
+        rates = self.rates()
+        if rates is None and self.hosted:
+            raise InputError(
+                f"{self.use} has no known price, so its spend cannot be capped. Check its name, or give "
+                "price: {input: ..., output: ...} in USD per million tokens (both 0 for a server of your own)"
+            )
+        return rates is not None and rates.highest_cost(1, 1) > 0
+
+    @cached_property
+    def limits(self) -> Limits:
+        options = self.options
+        usual = self.provider_limits
+        window = context_window(self.model, self.provider, self.endpoint) if self.hosted else None
+        tokens = max(window - options.max_output_tokens, window // 2) if window else usual.input_tokens
+        return Limits(
+            options.max_input_tokens or tokens,
+            options.max_images or usual.images,
+            options.max_request_bytes or usual.bytes,
+        )

@@ -1,0 +1,44 @@
+"""Estimates what a language model's pending work will cost, without sending anything."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from harness.errors import Failure
+from harness.llm.adapter import Adapter
+from harness.llm.calls import most_input_tokens
+from harness.llm.chunking import Size
+from harness.llm.conversation import Conversation
+from harness.plugin.api_use import Usage
+from harness.plugin.case import Case
+
+LOW_BYTES_PER_TOKEN = 5
+SHORTEST_REPLY_TOKENS = 5
+FINDINGS_BYTES = 2500
+
+
+def estimate_cost(model: Adapter, pending: Iterable[tuple[Case, int]]) -> dict[str, float]:
+    """Calls, tokens and a cost range for cases that each need some repetitions, if no call has to be repeated.
+
+    The low end takes short replies and every cache hit; the high end is the sum of the reservations.
+    """
+    totals: dict[str, float] = dict.fromkeys(["calls", "input_tokens", "max_output_tokens", "low_usd", "high_usd"], 0)
+    rates = model.rates()
+    output = model.options.max_output_tokens
+    for case, repetitions in pending:
+        conversation = Conversation(model, case)
+        with suppress(Failure):  # it will fail without a call
+            steps = conversation.first_steps(model.limits)
+            sizes = [conversation.size(step.request) for step in steps]
+            if steps[0].purpose == "review":
+                sizes.append(Size(FINDINGS_BYTES * len(steps)))
+            for size in sizes:
+                totals["calls"] += repetitions
+                totals["input_tokens"] += round(size.tokens) * repetitions
+                totals["max_output_tokens"] += output * repetitions
+                if rates:
+                    low = size.text_bytes // LOW_BYTES_PER_TOKEN + size.image_tokens // 2
+                    totals["low_usd"] += rates.cost(Usage(low, 0, 0, SHORTEST_REPLY_TOKENS))
+                    if repetitions > 1:
+                        totals["low_usd"] += (repetitions - 1) * rates.cost(Usage(low, low, 0, SHORTEST_REPLY_TOKENS))
+                    totals["high_usd"] += repetitions * rates.highest_cost(most_input_tokens(size), output)
+    return totals

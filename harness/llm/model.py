@@ -1,0 +1,111 @@
+"""The base class of language models, which joins a provider's adapter to the engine."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from harness.errors import Failure, InputError, SafeFailure, SafeStop
+from harness.llm.adapter import Adapter
+from harness.llm.calls import ModelCalls
+from harness.llm.conversation import Conversation
+from harness.llm.cost_estimate import estimate_cost
+from harness.llm.prices import given_rates
+from harness.plugin.api_use import ApiUse, Tariff, Usage
+from harness.plugin.case import Case
+from harness.plugin.deadlines import run_to_end
+from harness.plugin.error_messages import describe_error
+from harness.plugin.predictor import Brief, JobContext
+from harness.store.ledger import CURRENT_ACCOUNT, JournalFault
+
+
+class LanguageModel(Adapter):
+    """A model behind an API. A subclass translates a request, a reply and an error; the rest is done here.
+
+    Register it as `vendor/*`, and define `send`. Define `explain` unless `send` raises `ApiError` itself.
+    """
+
+    _calls: ModelCalls | None = None
+
+    @classmethod
+    def api_use(cls, use: str, options: Any, task: Brief = Adapter.task) -> ApiUse:
+        return _LanguageModelUse(cls.for_job(options, JobContext(use, task)))
+
+    @classmethod
+    def portable_options(cls, given: Mapping[str, Any], options: Any) -> dict[str, Any]:
+        """The prompt is written out in place of its file's name."""
+        portable = {key: value for key, value in given.items() if key.lower() != "prompt_file"}
+        if len(portable) < len(given):
+            portable["prompt"] = options.prompt
+        return portable
+
+    def open_job(self) -> None:
+        try:
+            self.connect()
+        except (SafeStop, InputError):
+            raise
+        except Exception as error:
+            raise SafeStop(f"{self.use} could not be set up: {describe_error(error, [])}") from None
+
+    async def close_job(self) -> None:
+        await self.disconnect()
+
+    async def predict(self, case: Case) -> Any:
+        account = CURRENT_ACCOUNT.get(None)
+        if account is None:
+            raise RuntimeError("a language model is called only by the harness, which journals and caps its spend")
+        self._calls = self._calls or ModelCalls(self, account)
+        try:
+            return await Conversation(self, case).answer(self._calls.call)
+        except sqlite3.Error as error:
+            raise JournalFault(error) from None
+        except Failure as failure:  # what it quotes of the server has been blanked already
+            safe = SafeFailure(failure.kind, str(failure))
+            vars(safe).update(vars(failure))
+            raise safe from None
+
+
+class _LanguageModelUse(ApiUse):
+    needs_coordinator = True
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._model = model
+
+    @property
+    def endpoint(self) -> str:
+        return self._model.endpoint
+
+    @property
+    def paid(self) -> bool:
+        return self._model.paid
+
+    @property
+    def model_asked(self) -> str:
+        return self._model.model
+
+    @property
+    def outage_faults(self) -> int:
+        return int(self._model.options.outage_faults)
+
+    def rates(self) -> dict[str, Any] | None:
+        rates = self._model.rates()
+        return json.loads(rates.json) if rates else None
+
+    def tariffs(self) -> list[Tariff]:
+        model = self._model
+
+        def bill(replied: str | None, sent_at: float, usage: Usage) -> dict[str, Any] | None:
+            rates = model.rates(replied, sent_at)
+            return rates.bill(usage) if rates else None
+
+        study_rates = given_rates(model.options.price).json if model.options.price else None
+        return [Tariff(model.use, model.asked, study_rates, bill)]
+
+    def estimate(self, pending: Callable[[], Iterable[tuple[Case, int]]]) -> dict[str, Any]:
+        cases = list(pending())
+        repetitions = sum(count for _, count in cases)
+        return {"pending": repetitions, "paid": self.paid, **estimate_cost(self._model, cases)}
+
+    def check_access(self) -> None:
+        self._model.open_job()
+        run_to_end(self._model.close_job())

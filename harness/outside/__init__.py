@@ -1,1 +1,0 @@
-"""Predictors that run in another process."""

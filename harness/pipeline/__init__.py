@@ -1,0 +1,1 @@
+"""Runs the stages in order, with the checks that come before any work."""

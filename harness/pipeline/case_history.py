@@ -1,0 +1,90 @@
+"""What one case sent and received, for `harness show`."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import InputError, unknown_name
+from harness.inputs.settings import Options
+from harness.plugin.case import Case
+from harness.store.answer_key import AnswerKey
+from harness.store.evidence import TaskEvidence
+from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from harness.store.folder_errors import explain_folder_errors
+from harness.store.journal import Journal
+
+
+class CaseChoice(Options):
+    """Each defaults to the first that the run folder has, except `model`, which defaults to all."""
+
+    task: str | None = None
+    evidence: str | None = None
+    model: str | None = None
+    subject: str | None = None
+    case: str | None = None
+
+
+@dataclass(frozen=True)
+class CaseHistory:
+    task: str
+    evidence: str
+    case: Case
+    contact_sheet: Path | None
+    models: dict[str, dict[str, list[dict[str, Any]]]]
+    """By label: its `attempts` and its `calls`, in order."""
+
+
+def case_history(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
+    with explain_folder_errors(folder):
+        return _find(folder, choice)
+
+
+def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
+    protocol = folder.read(PROTOCOL)
+    task = _pick("task", choice.task, protocol["study"]["task"])
+    condition = _pick("evidence condition", choice.evidence, protocol["study"]["evidence"])
+    evidence = TaskEvidence(folder / EVIDENCE / task)
+
+    id = choice.case or evidence.predicted(condition)["case_id"][0]
+    if choice.subject:
+        AnswerKey(folder).about()
+        ids = AnswerKey(folder).subjects().filter(task=task, subject_id=choice.subject)["case_id"]
+        id = ids.first()
+    case = next((case for case in evidence.cases(condition) if case.id == id), None)
+    if case is None:
+        raise InputError(
+            f"{choice.subject or choice.case!r} is not among the cases of {task} with evidence {condition}"
+        )
+
+    jobs = {
+        line["model"]: line["jobs"]
+        for line in protocol.get("entries", [])
+        if (line["task"], line["evidence"]) == (task, condition)
+    }
+    if choice.model:
+        jobs = {choice.model: jobs[_pick("model", choice.model, list(jobs))]}
+    models = {}
+    for model, keys in jobs.items():
+        with closing(Journal(folder / JOURNAL)) as journal:
+            models[model] = _history(journal, list(dict.fromkeys(map(journal.find_job, keys))), case)
+    sheet = None
+    if case.images:
+        from harness.pipeline.contact_sheet import contact_sheet
+
+        sheet = folder / "contact-sheets" / f"{task}-{condition}-{case.id}.png"
+        contact_sheet(case.images, sheet)
+    return CaseHistory(task, condition, case, sheet, models)
+
+
+def _pick(what: str, name: str | None, names: list[str]) -> str:
+    if name is not None and name not in names:
+        raise InputError(unknown_name(what, name, names))
+    return name or names[0]
+
+
+def _history(journal: Journal, jobs: list[int], case: Case) -> dict[str, list[dict[str, Any]]]:
+    return {
+        "attempts": [a._asdict() for job in jobs for a in journal.attempts(job, case.id, case.digest)],
+        "calls": [call for job in jobs for call in journal.ledger.calls_of(job, case.id, case.digest)],
+    }

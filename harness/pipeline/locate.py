@@ -1,0 +1,96 @@
+"""Finds the run folder and the tasks that some settings name, and reopens a folder for a later stage."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.config.study import COHORT_KEYS, Study, is_task_file, plugin_files
+from harness.config.study_file import Settings
+from harness.config.task import Task, read_task
+from harness.errors import InputError
+from harness.inputs.settings import validate
+from harness.plugin.registry import Registry
+from harness.store.folder import PROTOCOL, RunFolder
+from harness.store.protocol import public_study, public_task, read_saved_study
+
+
+def resolve_tasks(study: Study, registry: Registry) -> list[Task]:
+    if not study.task:
+        known = ", ".join(item.name for item in registry.serving("task"))
+        raise InputError(f"give a task, as in task=NAME or task=FILE.yaml; the names are {known}")
+    tasks = [
+        read_task(Path(task).expanduser())
+        if is_task_file(task)
+        else read_task(registry.find("task", str(task)), str(task).lower())
+        for task in study.task
+    ]
+    names = [task.name.casefold() for task in tasks]
+    for task in tasks:
+        if names.count(task.name.casefold()) > 1:
+            raise InputError(f"two tasks are named {task.name!r}; change 'name' in one of the files")
+    return tasks
+
+
+def run_folder(study: Study, tasks: list[Task]) -> RunFolder:
+    default = Path("runs", "+".join(task.name for task in tasks)[:200])
+    return RunFolder((study.out or default).expanduser())
+
+
+def trusted_registry(study: Study) -> Registry:
+    """Without the plugin files that a blind study may load only in a sandbox."""
+    return Registry(file for file in plugin_files(study) if file.name in study.blind.trusted)
+
+
+def locate(given: Settings, load_registry: Callable[[Study], Registry]) -> RunFolder:
+    """The folder that `out` names, else the default one of the tasks."""
+    # The models may be given only in part, to be laid over those that were saved.
+    asked = validate(Study, {key: value for key, value in given.items() if key != "model"}, "")
+    if asked.out is None and not asked.task:
+        raise InputError("give the run folder, as in out=runs/NAME, or the task or study file that made it")
+    return run_folder(asked, [] if asked.out else resolve_tasks(asked, load_registry(asked)))
+
+
+def full_registry(study: Study) -> Registry:
+    return Registry(study.plugin)
+
+
+class Reopened(NamedTuple):
+    folder: RunFolder
+    study: Study
+    tasks: list[Task]
+    registry: Registry
+
+
+def reopen(
+    given: Settings, load_registry: Callable[[Study], Registry] = full_registry, *, compare_models: bool = True
+) -> Reopened:
+    """A prepared folder's study, with `given` laid over it. A setting that would change the cohorts is refused.
+
+    Without `compare_models`, a task may list other default models than the saved one does.
+    """
+    folder = locate(given, load_registry)
+    saved, study, tasks = read_saved_study(folder, given)
+    registry = load_registry(study)
+    asked_tasks = resolve_tasks(study, registry) if given.get("task") else []
+    # Both are parsed with the current pydantic classes, since a folder of an earlier release lacks newer settings.
+    now = public_study(study, asked_tasks or tasks)
+    then = public_study(saved, tasks)
+    changed = [key for key in COHORT_KEYS if key in given and now[key] != then[key]]
+    ignored = set() if compare_models else {"models"}
+    if asked_tasks and not _same_tasks(asked_tasks, folder.read(PROTOCOL)["tasks"], ignored):
+        changed.append("task")
+    if changed:
+        raise InputError(f"{folder.path} was prepared with another {changed[0]}; run 'harness prepare' again")
+    return Reopened(folder, study, tasks, registry)
+
+
+def _same_tasks(asked: list[Task], saved: list[dict[str, Any]], ignored: set[str]) -> bool:
+    """Whether they agree in every key that was saved."""
+    if len(asked) != len(saved):
+        return False
+    for task, as_saved in zip(asked, saved, strict=True):
+        now = public_task(task)
+        then = public_task(validate(Task, as_saved, ""))
+        if any(now[key] != then[key] for key in as_saved.keys() - ignored):
+            return False
+    return True

@@ -1,0 +1,82 @@
+"""What the engine must know about the API calls that a predictor makes."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from harness.plugin.case import Case
+
+
+class Usage(NamedTuple):
+    input_tokens: int
+    """The whole input, with the tokens read from and written to the cache."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    """All that is billed as output, with reasoning."""
+    reasoning_tokens: int = 0
+
+    @classmethod
+    def reported(cls, *, input: Any, output: Any, read: Any = 0, write: Any = 0, reasoning: Any = 0) -> "Usage | None":
+        """Usage from counts that may be absent. Without a sound input and output count, the cost is unknown."""
+        counts = [input, read or 0, write or 0, output, reasoning or 0]
+        if not all(type(count) is int and 0 <= count < 2**40 for count in counts):
+            return None
+        return cls(*counts) if input >= max(1, counts[1] + counts[2]) else None
+
+
+@dataclass(frozen=True)
+class Tariff:
+    """How the calls to one model at one endpoint are priced today."""
+
+    name: str
+    """The model, as the study names it."""
+    model_key: str
+    """The value of `asked` in the ledger's rows for these calls."""
+    study_rates: str | None
+    """The study's own `price`, as the ledger stores it. `None` if the published rates apply."""
+    bill: Callable[[str | None, float, Usage], Mapping[str, Any] | None]
+    """The ledger's cost columns, from the model that replied, the time of the call and its tokens."""
+
+
+class ApiUse:
+    """Describes a predictor's API calls without making any. This base class is for a predictor that makes none."""
+
+    needs_coordinator = False
+    """Whether it must run in the harness's own process, which has the keys and the ledger.
+
+    If so, it is sent neither to a cluster nor into a sandbox.
+    """
+
+    @property
+    def endpoint(self) -> str | None:
+        """Where its requests go. Empty for a provider's default address; `None` if it sends none."""
+        return None
+
+    @property
+    def paid(self) -> bool:
+        """Whether its calls draw on the budget. Raises an `InputError` if they do, but have no known price."""
+        return False
+
+    @property
+    def model_asked(self) -> str | None:
+        return None
+
+    @property
+    def outage_faults(self) -> int:
+        """How many faults of its server in a row stop the run. With 0, none does."""
+        return 0
+
+    def rates(self) -> dict[str, Any] | None:
+        """The prices in force, for the protocol."""
+        return None
+
+    def tariffs(self) -> list[Tariff]:
+        return []
+
+    def estimate(self, pending: Callable[[], Iterable[tuple[Case, int]]]) -> dict[str, Any]:
+        """For `harness plan`: the calls, tokens and cost of the cases that `pending` loads, with their repetitions."""
+        return {}
+
+    def check_access(self) -> None:
+        """Raise `Stopped` if a key is missing or the client cannot be made. Nothing is sent."""

@@ -1,0 +1,117 @@
+"""Resolves the models that a study names: each one's class, options and identity."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.config.plugin_specs import ModelSpec
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.errors import InputError
+from harness.hashing import fingerprint
+from harness.inputs.settings import validate_options
+from harness.plugin.api_use import ApiUse
+from harness.plugin.predictor import Predictor
+from harness.plugin.registry import Registered, Registry
+from harness.plugin.source_hash import code_hash, content_hash, package_of
+
+
+@dataclass(frozen=True)
+class Model:
+    """A predictor class with one set of validated options."""
+
+    spec: ModelSpec
+    registered: Registered
+    predictor: type[Predictor]
+    """The registered class, or the one that its `configured` chose."""
+    options: BaseModel
+    source_hash: str
+    """Of all its code."""
+    code_id: str
+    """What stands for its code in `identity`: `source_hash`, unless it declares an `answers_version`."""
+
+    def repetitions(self, study: Study) -> int:
+        return 1 if self.predictor.deterministic else study.repetitions
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All that makes this model answer as it does. Its saved predictions are reused while this stays the same.
+
+        A file among the options counts by its contents. A declared `answers_version` covers the options' defaults, so
+        that a new option does not change the identity.
+        """
+        is_versioned = self.code_id != self.source_hash
+        options = self.options.model_dump(exclude_defaults=is_versioned)
+        identity: dict[str, Any] = {
+            "use": self.spec.use,
+            "source": self.code_id,
+            "options": fingerprint(by_content(options)),
+        }
+        revision = self.predictor.identify(self.spec.use, self.options)
+        if revision is not None:
+            identity["version"] = revision
+        if self.api.endpoint is not None:
+            identity["endpoint"] = fingerprint(self.api.endpoint)
+        return identity
+
+    @cached_property
+    def api(self) -> ApiUse:
+        return self.predictor.api_use(self.spec.use, self.options)
+
+    def protocol_record(self, task: str) -> dict[str, Any]:
+        """Its record in `models` of `protocol.json`."""
+        record = {"task": task, "model": self.spec.label, **self.identity}
+        rates = self.api.rates()
+        return record | {"rates": rates} if rates else record
+
+
+def declared_versions(cls: type) -> dict[type[Predictor], int]:
+    """The class and those of its bases that set `answers_version` themselves, nearest first."""
+    return {base: vars(base)["answers_version"] for base in cls.__mro__ if vars(base).get("answers_version")}
+
+
+def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
+    specs = study.model or task.models
+    if not specs:
+        raise InputError(f"the task {task.name} lists no models of its own; give model=NAME")
+    return [resolve_model(spec, task.outcome.kind, registry) for spec in specs]
+
+
+def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
+    registered = registry.entry("predictor", spec.use, kind)
+    predictor = registered.value
+    options = validate_options(predictor.Options, spec.options, spec.relative_to, f"model {spec.label}")
+    source_hash = predictor.hash_source(registered.module)
+    code_id = _versioned_code_id(registered) or source_hash
+    model = Model(spec, registered, predictor.configured(options), options, source_hash, code_id)
+    _ = model.api.paid  # refuses a hosted model with no price
+    return model
+
+
+def by_content(value: Any) -> Any:
+    """Options as JSON values, with each path replaced by a hash of what it holds."""
+    if isinstance(value, dict):
+        return {str(key): by_content(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [by_content(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(fingerprint, map(by_content, value)))
+    if isinstance(value, Path):
+        return content_hash(value)
+    return value
+
+
+def _versioned_code_id(registered: Registered) -> str | None:
+    """The class's own version; or for a subclass of a versioned class, a hash of that version and of its own code."""
+    cls = registered.value
+    versions = declared_versions(cls)
+    if not versions:
+        return None
+    if cls in versions:
+        return f"answers_version {versions[cls]}"
+    versioned_packages = {package_of(base.__module__) for base in versions} - {package_of(cls.__module__)}
+    own_code = code_hash(cls, registered.module, frozenset(versioned_packages))
+    return fingerprint([own_code, list(versions.values())])

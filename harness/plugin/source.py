@@ -1,0 +1,53 @@
+"""The base class of data sources."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+
+from harness.inputs import settings
+
+
+@dataclass(frozen=True)
+class Dataset:
+    events: Any
+    """The event table: a data frame, or the path of a CSV or Parquet file. The engine checks it."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the results must know about these data. Shown in the terminal and the report."""
+    simulated: bool = False
+    subjects: pl.DataFrame | None = None
+    """Facts per `subject_id` that are never evidence. They are kept in `answers/subjects.csv`."""
+    checked: bool = False
+    """True if `events` came from `harness.read_events` and kept its columns, so it need not be checked again."""
+    calendar: bool = True
+    """False if the times are offsets from an arbitrary date. A task with a cutoff date is then refused."""
+    files: tuple[Path, ...] = ()
+    """The files that were read, if not just the source's path. The protocol records a hash of them."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By code, the name of the column that gave its values, so that the audit can check that name too."""
+    classes: tuple[str, ...] = ()
+    """Classes that a task without a list of its own takes, even if no subject has them."""
+
+
+class Source:
+    """Turns a named cohort, or a path that it claims, into the event table."""
+
+    class Options(settings.Options):
+        """Replace this class to take options."""
+
+    priority: ClassVar[int] = 0
+    """Of several sources that claim a path, the highest reads it."""
+
+    def __init__(self, options: Any, path: Path | None = None) -> None:
+        self.options = options
+        self.path = path
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        """Whether `data=PATH` should be read by this source."""
+        return False
+
+    def load(self) -> Dataset:
+        raise NotImplementedError

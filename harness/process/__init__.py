@@ -1,0 +1,1 @@
+"""Predictors in another process: outside programs, sandboxed plugins, and Dask workers."""

@@ -1,0 +1,72 @@
+"""What an executor is given, a `Job`, and where it delivers the attempts, a `Recorder`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import polars as pl
+
+from harness.config.plugin_specs import ModelSpec
+from harness.plugin.predictor import Brief
+from harness.process.isolation import Isolation
+from harness.store.journal import Attempt
+from harness.store.ledger import Account
+
+
+class Pending(NamedTuple):
+    case_id: str
+    repetition: int
+    used: int
+    """How many attempts it has used."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model on one split. It can be pickled, and holds no label but that split's development labels."""
+
+    model: ModelSpec
+    source_hash: str
+    """The hash of the model's code, which a worker's must equal."""
+    brief: Brief
+    seed: int
+    evidence: Path
+    """The task's folder."""
+    condition: str
+    development: pl.DataFrame
+    predicted: Sequence[str]
+    """The ids of all the split's cases to predict, finished or not."""
+    pending: Sequence[Pending]
+    retries: int
+    timeout: float
+    fit_timeout: float | None
+    concurrency: int
+    attached: Path | None
+    cache: Path
+    isolation: Isolation | None = None
+    """In a frozen study."""
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Where an executor delivers. Each call returns once the journal has it."""
+
+    attempts: Callable[[Sequence[Attempt]], None]
+    excuse: Callable[[Sequence[Attempt]], None]
+    """Marks attempts that turn out to have met an outage, so that they use no retry."""
+    fit: Callable[[float, str], None]
+    """Its seconds, and what it learnt as JSON."""
+    warn: Callable[[str], None]
+    """Tells the user, wherever the job runs. Any thread may call it."""
+    account: Account
+    """For model calls, which are made only by the coordinator."""
+
+
+def is_last(attempt: Attempt, retries: int) -> bool:
+    """Whether no further attempt at this repetition will be made in this run."""
+    return attempt.attempt > retries or attempt.final_under is not None or attempt.status in ("accepted", "fit_error")
+
+
+class Executor(Protocol):
+    async def run(self, job: Job, record: Recorder) -> None:
+        """Make every pending prediction, delivering the attempts as they end."""

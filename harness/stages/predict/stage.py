@@ -1,0 +1,112 @@
+"""Has an executor make what predictions are pending, within the budget, and journals every attempt."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.errors import InputError
+from harness.plugin.deadlines import run_to_end
+from harness.plugin.registry import Registry
+from harness.process.isolation import Isolation
+from harness.progress import Progress
+from harness.stages.predict.dispatch import Dispatcher
+from harness.stages.predict.local_executor import LocalExecutor
+from harness.stages.predict.workload import Workload, forecast, list_workloads, protocol_lines
+from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
+from harness.store.journal import Journal
+from harness.store.ledger import Budget, committed
+from harness.store.protocol import public_study, save_settings, spec_fingerprint
+
+log = logging.getLogger("harness")
+
+
+def predict_all(study: Study, tasks: list[Task], registry: Registry, folder: RunFolder, progress: Progress) -> None:
+    workloads = list_workloads(study, tasks, registry, folder)
+    protocol = folder.read(PROTOCOL)
+    protocol["study"] = public_study(study, tasks)
+    protocol |= protocol_lines(workloads)
+
+    def begin() -> None:
+        save_settings(folder, study, tasks)
+        folder.write(PROTOCOL, protocol)
+
+    predict_workloads(workloads, registry, folder, progress, begin)
+
+
+def predict_workloads(
+    workloads: list[Workload],
+    registry: Registry,
+    folder: RunFolder,
+    progress: Progress,
+    begin: Callable[[], None],
+    isolation: Isolation | None = None,
+) -> None:
+    """`begin` is called once the keys and the budget are in order, and the folder's results have been discarded."""
+    prepared = folder.read(PROTOCOL)["prepared"]
+    study = workloads[0].study
+    with closing(Journal(folder / JOURNAL)) as journal:
+        journal.ledger.reprice(tariff for workload in workloads for tariff in workload.model.api.tariffs())
+        calling = [
+            workload for workload in workloads if workload.model.api.needs_coordinator and workload.pending(journal)
+        ]
+        cap = _spending_cap(study, calling, journal, progress)
+        for model in {workload.model.spec.label: workload.model for workload in calling}.values():
+            model.api.check_access()
+        journal.set_manifest(None)
+        folder.discard_results()
+        begin()
+        for workload in workloads:
+            workload.start_jobs(journal)
+        dispatcher = Dispatcher(journal, Budget(cap, journal.ledger), progress, folder, isolation)
+        uses_cluster = study.executor != "local"
+        remote = [workload for workload in workloads if uses_cluster and not workload.model.api.needs_coordinator]
+        here = [workload for workload in workloads if not uses_cluster or workload.model.api.needs_coordinator]
+        if any(workload.pending(journal) for workload in remote):
+            from harness.process.cluster import connect  # needs the `cluster` extra
+            from harness.stages.predict.cluster_executor import ClusterExecutor
+
+            plugins = isolation.registry if isolation else partial(Registry, registry.files)
+            with connect(study, folder.path, plugins) as cluster:
+                run_to_end(dispatcher.run_together(remote, ClusterExecutor(cluster)))
+        run_to_end(dispatcher.run_one_by_one(here, LocalExecutor(registry)))
+        journal.set_manifest(
+            {"prepared": prepared, "entries": [_manifest_entry(workload, journal) for workload in workloads]}
+        )
+
+
+def _spending_cap(study: Study, workloads: list[Workload], journal: Journal, progress: Progress) -> float:
+    """The study's budget. Without one, paid work needs a person's consent to its highest estimate."""
+    if study.budget is not None:
+        return study.budget
+    paid = [workload for workload in workloads if workload.model.api.paid]
+    if not paid:
+        return 0.0
+    estimates = list(forecast(paid, journal))
+    low = sum(estimate["low_usd"] for estimate in estimates)
+    high = sum(estimate["high_usd"] for estimate in estimates)
+    if not progress.confirm(estimates, high):
+        raise InputError(f"this run may cost ${low:,.2f} to ${high:,.2f}; give a cap in USD, as in budget=10")
+    return committed(journal.ledger.spend()) + high + 1e-9
+
+
+def _manifest_entry(workload: Workload, journal: Journal) -> dict[str, Any]:
+    """What `score` needs to know of a finished workload, without loading its model."""
+    model = workload.model
+    outcomes = workload.state(journal)
+    if not (outcomes["status"] == "accepted").any():
+        log.warning("%s: EVERY CASE FAILED. The first error: %s", workload.title, outcomes["error"][0])
+    return {
+        **workload.tags,
+        "repetitions": workload.repetitions,
+        "of_study": workload.study.repetitions,
+        "jobs": workload.job_numbers(journal),
+        "spec": spec_fingerprint(model.spec),
+        "fitted": model.predictor.defines("fit"),
+        "measured": model.predictor.measured(model.options),
+        "paid": model.api.paid,
+        "asked": model.api.model_asked,
+    }

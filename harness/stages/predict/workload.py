@@ -1,0 +1,183 @@
+"""The study's work: a job for each task, evidence condition, model and split, and what of it is pending."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.errors import InputError
+from harness.hashing import file_hash, fingerprint
+from harness.plugin.case import Case
+from harness.plugin.models import Model, resolve_models
+from harness.plugin.predictor import Brief
+from harness.plugin.registry import Registry
+from harness.stages.predict.job import Pending
+from harness.store.evidence import Split, TaskEvidence
+from harness.store.folder import EVIDENCE, RunFolder
+from harness.store.journal import Journal
+from harness.store.protocol import attachment_name
+from harness.store.upgrades import earlier_identities
+
+
+@dataclass(frozen=True)
+class SplitJob:
+    """One split of a workload."""
+
+    split: Split
+    brief: Brief
+    key: str
+    """With a case's id, its digest and the repetition, this identifies a prediction."""
+    earlier_keys: list[str]
+    """The keys that earlier releases gave the same job."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One model on one task under one evidence condition: all that is needed for one row of a leaderboard."""
+
+    study: Study
+    task: Task
+    model: Model
+    evidence: TaskEvidence
+    condition: str
+
+    @property
+    def repetitions(self) -> int:
+        return self.model.repetitions(self.study)
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        return {"task": self.task.name, "model": self.model.spec.label, "evidence": self.condition}
+
+    @property
+    def title(self) -> str:
+        return f"{self.task.name}, {self.model.spec.label}" + ("" if self.condition == "all" else f", {self.condition}")
+
+    @cached_property
+    def attached(self) -> Path | None:
+        model = self.model
+        path = self.evidence.attached(attachment_name(self.model.spec))
+        if not path.exists() and model.predictor.attachment(model.options) is not None:
+            raise InputError(f"{model.spec.label} reads a file by subject id; run 'harness prepare' with this model")
+        return path if path.exists() else None
+
+    @cached_property
+    def split_jobs(self) -> list[SplitJob]:
+        task = self.task
+        predictor = self.model.predictor
+        identities = [self.model.identity, *earlier_identities(self.model)]
+        shared: dict[str, object] = {}
+        if predictor.uses_seed:
+            shared["seed"] = self.study.seed
+        if self.attached:
+            shared["attached"] = file_hash(self.attached).hex()
+        index = self.evidence.index(self.condition)
+        places = {id: place for place, id in enumerate(index["case_id"].to_list())}
+        jobs = []
+        for split in self.evidence.splits(self.condition):
+            brief = Brief(task.name, task.question, task.outcome.kind, split.horizon_days(task), self.evidence.classes)
+            # An empty field is left out, so that adding one to `Brief` changes no saved key.
+            inputs = shared | {"brief": {name: value for name, value in vars(brief).items() if value != ()}}
+            if predictor.defines("fit"):
+                evidence = index[[places[id] for id in split.development["case_id"].to_list()]].drop("case_id")
+                learnt_from = split.development.hstack(evidence).write_csv()
+                inputs["development"] = hashlib.sha256(learnt_from.encode()).hexdigest()
+            key, *earlier_keys = (fingerprint(inputs | {"model": identity}) for identity in identities)
+            jobs.append(SplitJob(split, brief, key, earlier_keys))
+        return jobs
+
+    def start_jobs(self, journal: Journal) -> None:
+        for job in self.split_jobs:
+            journal.start_job(job.key, job.earlier_keys)
+
+    def job_numbers(self, journal: Journal) -> list[int]:
+        """Each split's job in the journal, or 0."""
+        return [journal.find_job(job.key, job.earlier_keys) for job in self.split_jobs]
+
+    @cached_property
+    def cases(self) -> pl.DataFrame:
+        """The cases to predict, each under the first `split` that has its key."""
+        first: dict[str, int] = {}
+        splits = pl.Series(
+            "split", [first.setdefault(split_job.key, number) for number, split_job in enumerate(self.split_jobs)]
+        )
+        rows = self.evidence.predicted(self.condition, fitted=self.model.predictor.defines("fit"))
+        return rows.select(splits.gather(rows["split"]), "case_id", "digest").unique(maintain_order=True)
+
+    def state(self, journal: Journal) -> pl.DataFrame:
+        jobs = pl.Series("job", self.job_numbers(journal))
+        return journal.repetitions(self.cases.with_columns(jobs.gather(self.cases["split"])), self.repetitions)
+
+    def pending(self, journal: Journal) -> dict[int, list[Pending]]:
+        """What is left to do, by position in `split_jobs`."""
+        retries = self.study.retries
+        pending = defaultdict(list)
+        has_more = (pl.col("used") <= retries) & (pl.col("final_under") < retries).fill_null(True)
+        unfinished = self.state(journal).filter(pl.col("status").ne_missing("accepted") & has_more)
+        for split, *row in unfinished.select("split", *Pending._fields).iter_rows():
+            pending[split].append(Pending(*row))
+        return dict(pending)
+
+
+def list_workloads(study: Study, tasks: list[Task], registry: Registry, folder: RunFolder) -> list[Workload]:
+    workloads = []
+    for task in tasks:
+        models = resolve_models(study, task, registry)
+        evidence = TaskEvidence((folder / EVIDENCE / task.name).absolute())
+        workloads += [
+            Workload(study, task, model, evidence, condition) for condition in study.evidence for model in models
+        ]
+    return workloads
+
+
+def protocol_lines(workloads: list[Workload]) -> dict[str, Any]:
+    """The `models` and `entries` of `protocol.json`."""
+    models = [
+        workload.model.protocol_record(workload.task.name)
+        for workload in workloads
+        if workload.condition == workload.study.evidence[0]
+    ]
+    return {
+        "models": models,
+        "entries": [
+            workload.tags | {"jobs": [split_job.key for split_job in workload.split_jobs]} for workload in workloads
+        ],
+    }
+
+
+def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, Any]]:
+    """A record for each workload: its size, what is pending, and what its API calls may cost."""
+    counted: set[tuple[str, str, str]] = set()
+    for workload in workloads:
+        pending = workload.pending(journal)
+        api = workload.model.predictor.api_use(
+            workload.model.spec.use, workload.model.options, workload.split_jobs[0].brief
+        )
+        yield {
+            **workload.tags,
+            "patients": workload.cases["case_id"].n_unique(),
+            "predictions": workload.cases.height,
+            "repetitions": workload.repetitions,
+            "pending": sum(map(len, pending.values())),
+            **api.estimate(partial(_uncounted_cases, workload, pending, counted)),
+        }
+
+
+def _uncounted_cases(
+    workload: Workload, pending: dict[int, list[Pending]], counted: set[tuple[str, str, str]]
+) -> Iterator[tuple[Case, int]]:
+    """Each pending case with its number of repetitions, unless another evidence condition shares its prediction."""
+    cases = workload.evidence.cases_by_id(workload.condition)
+    for split, items in pending.items():
+        for id, repetitions in Counter(item.case_id for item in items).items():
+            key = workload.split_jobs[split].key, id, cases[id].digest
+            if key not in counted:
+                counted.add(key)
+                yield cases[id], repetitions

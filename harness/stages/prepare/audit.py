@@ -1,0 +1,104 @@
+"""Checks a cohort's evidence before anything is predicted."""
+
+import shlex
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from harness.config.study import Study
+from harness.errors import InputError
+from harness.inputs.cells import wildcard
+from harness.inputs.outcome_names import names_an_outcome
+from harness.stages.prepare import leak_tests
+from harness.stages.prepare.codes import Codes
+from harness.stages.prepare.cohort import Cohort
+from harness.stages.prepare.gate import gate, never_evidence
+from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
+
+MAX_NAMED = 10
+
+
+def refuse_outcome_copies(cohort: Cohort, study: Study) -> Cohort:
+    """Stop on a field that looks like a copy of the outcome, unless the study allows it."""
+    cohort, copies = _find_copies(cohort, study, *_development(cohort))
+    if copies:
+        named = list(copies)[:MAX_NAMED]
+        reasons = "; ".join(f"{code}: {copies[code]}" for code in named)
+        more = (
+            f"; and {len(copies) - len(named):,} more, which 'harness plan' lists" if len(copies) > len(named) else ""
+        )
+        setting = shlex.quote(f"audit.remove={','.join([*study.audit.remove, *named])}")
+        raise InputError(
+            f"{cohort.task.name} on {cohort.data.name}: the evidence seems to hold a copy of the outcome. "
+            f"{reasons}{more}. Leave it out with {setting}, or use audit.allow if it was known at the landmark"
+        )
+    return cohort
+
+
+def audit_for_plan(cohort: Cohort, study: Study) -> Cohort:
+    """Add to the flow what `harness plan` shows."""
+    fields, labels = _development(cohort)
+    cohort, copies = _find_copies(cohort, study, fields, labels)
+    audit = {**_count_rows(cohort), "copies": copies, "suspects": {}}
+    if cohort.label_type.is_censored:
+        tested = cohort.subjects[cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique()]
+        horizon = study.scoring.horizon_days or cohort.task.horizon_days or float("inf")
+        events = tested.filter("event", pl.col("days") < horizon).height
+        audit |= {"scored_events": events, "margin": leak_tests.margin(events) if events else None}
+        audit["suspects"] = {code: c for code, c in leak_tests.suspects(fields, labels).items() if code not in copies}
+    return replace(cohort, flow=cohort.flow | {"audit": audit})
+
+
+def _development(cohort: Cohort) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The fields and labels of the development subjects; under cross-validation, those of the first split."""
+    first = cohort.splits.filter(pl.struct(SPLIT_TAGS).rle_id() == 0, role="development")
+    subjects = cohort.subjects.with_row_index("position").join(first, on="position", how="semi")
+    labels = subjects.select("position", *(["label"] if cohort.task.outcome.label else ["days", "event"]))
+    return leak_tests.latest_values(_audited(cohort), labels), labels
+
+
+def _audited(cohort: Cohort) -> pl.DataFrame:
+    skipped = cohort.label_type.unaudited_modalities
+    return cohort.rows.filter(~pl.col("modality").is_in(skipped)) if skipped else cohort.rows
+
+
+def _find_copies(
+    cohort: Cohort, study: Study, fields: pl.DataFrame, labels: pl.DataFrame
+) -> tuple[Cohort, dict[str, str]]:
+    """The copies that are not allowed, and the cohort with a note of those that are."""
+    found = leak_tests.class_copies(fields, labels) if cohort.task.outcome.label else leak_tests.copies(fields, labels)
+    for code in _audited(cohort)["code"].unique():
+        column = cohort.data.dataset.columns.get(code, code)
+        if names_an_outcome(code):
+            found.setdefault(code, "its name is that of an outcome")
+        elif column != code and names_an_outcome(column):
+            found.setdefault(code, f"its column, {column}, has the name of an outcome")
+    allowed = sorted(filter(wildcard(study.audit.allow).fullmatch, found))
+    if allowed:
+        note = f"The study allows evidence that looks like a copy of the outcome: {', '.join(allowed)}."
+        cohort = replace(cohort, flow=cohort.flow | {"notes": [*cohort.flow["notes"], note]})
+    return cohort, {code: found[code] for code in sorted(found) if code not in allowed}
+
+
+def _count_rows(cohort: Cohort) -> dict[str, Any]:
+    """The eligible subjects' rows in the data, and why the gate holds some back."""
+    codes = Codes(cohort.data.codes, cohort.task)
+    rows = cohort.data.events.select("subject_id", "time", "code", "numeric_value", "available_time")
+    rows = rows.join(cohort.landmarks, on="subject_id")
+    held = rows.filter(~gate(codes))
+    only_late = held.with_columns(available_time=pl.lit(None, pl.Datetime("us"))).select(gate(codes)).to_series()
+    reason = (
+        pl.when(never_evidence(codes))
+        .then(pl.lit("outcome or follow-up"))
+        .when(only_late)
+        .then(pl.lit("available only after the landmark"))
+        .when(pl.col("time").is_null())
+        .then(pl.lit("undated"))
+        .otherwise(pl.lit("after the landmark"))
+    )
+    return {
+        "rows": rows.height,
+        "without_availability": rows["available_time"].null_count(),
+        "held_back": dict(held.group_by(reason=reason).len().sort("reason").iter_rows()),
+    }

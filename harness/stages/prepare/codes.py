@@ -1,0 +1,66 @@
+"""Which rows of the event table are a task's diagnosis, landmark, death and so on."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from itertools import filterfalse
+
+import polars as pl
+
+from harness.config.task import OutcomeSettings, Task
+from harness.errors import InputError
+from harness.inputs.cells import wildcard
+
+AGE = "AGE"
+"""The one code that the engine adds itself, from the date of birth."""
+
+
+class Codes:
+    """Matches a task's codes, in any letter case and with `*`, against those in the data."""
+
+    def __init__(self, present: Iterable[str], task: Task) -> None:
+        self.names = sorted({AGE, task.landmark.code, *present})
+        self.diagnosis = self.matching(task.population.diagnosis)
+        self.line = self.matching([task.landmark.code])
+        self.label = self.matching(task.outcome.label)
+        self.death = self.matching(task.outcome.death)
+        self.alive = self.matching(task.outcome.alive)
+        self.review = self.matching(task.outcome.review)
+        self.therapy = self.matching(task.landmark.therapy)
+        self.progression = self.matching(task.outcome.progression)
+        self.entry = self.matching(task.population.entry)
+        self.birth = self.matching(task.evidence.birth)
+        self.undated = self.matching(task.evidence.undated)
+        self.first_line = self.line
+        if task.landmark.line is not None:
+            self.first_line = self.line & pl.col("numeric_value").eq_missing(task.landmark.line)
+
+    def matching(self, patterns: Sequence[str]) -> pl.Expr:
+        """True for the rows whose code fits one of the patterns."""
+        found = list(filter(wildcard(patterns).fullmatch, self.names))
+        if len(found) in (0, len(self.names)):
+            return pl.repeat(bool(found), pl.len())
+        return pl.col("code").is_in(found)
+
+
+def check_codes(codes: Codes, task: Task, data: str) -> list[str]:
+    """Refuse what looks like a misspelt code, since a rule on it would do nothing. Note one that is just absent."""
+    usual = OutcomeSettings()
+    chosen = {
+        "evidence.include": task.evidence.include,
+        "evidence.exclude": task.evidence.exclude,
+        "population.require": [rule.code for rule in task.population.require],
+        "population.exclude": [rule.code for rule in task.population.exclude],
+        "outcome.death": [code for code in task.outcome.death if code not in usual.death],
+        "outcome.alive": [code for code in task.outcome.alive if code not in usual.alive],
+    }
+    present = {name.casefold(): name for name in codes.names}
+    notes = []
+    for key, patterns in chosen.items():
+        for pattern in (p for p in patterns if not any(map(wildcard([p]).fullmatch, codes.names))):
+            unnamed = list(filterfalse(wildcard(patterns).fullmatch, present))
+            absent = f"{data} has no code {pattern!r}, which {task.name} names in {key}"
+            near = get_close_matches(pattern.casefold(), unnamed, n=1, cutoff=0.85)
+            if near:
+                raise InputError(f"{absent}; did you mean {present[near[0]]!r}?")
+            notes.append(f"{absent}.")
+    return notes

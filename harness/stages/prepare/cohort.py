@@ -1,0 +1,123 @@
+"""Applies one task to one event table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.errors import InputError
+from harness.outcomes.label_type import LabelType
+from harness.plugin.case import SCHEMA
+from harness.stages.prepare.codes import Codes, check_codes
+from harness.stages.prepare.data import Data
+from harness.stages.prepare.gated_rows import known_at_landmark
+from harness.stages.prepare.holdout import seeded_uniform
+from harness.stages.prepare.labels import label_subjects
+from harness.stages.prepare.population import apply_rules, find_landmarks
+from harness.stages.prepare.splits import make_splits
+from harness.stages.prepare.subgroups import subgroup_values
+from harness.stages.prepare.therapy_lines import with_lines
+from harness.store.evidence import IS_MAIN_SPLIT
+
+
+@dataclass(frozen=True)
+class Cohort:
+    task: Task
+    label_type: LabelType
+    data: Data
+    subjects: pl.DataFrame
+    """The eligible subjects with their labels, in the seeded order that everything else follows."""
+    facts: pl.DataFrame
+    """For the same subjects: the `_group` in which each is scored, and their subgroups."""
+    splits: pl.DataFrame
+    evidence: dict[str, pl.DataFrame]
+    """By condition: the rows that predictors see, with their `modality`, `path` and subject's `position`."""
+    members: dict[str, pl.Series]
+    """By condition: the positions of the subjects that it takes."""
+    flow: dict[str, Any]
+    """The record for `cohorts` in the results."""
+    rows: pl.DataFrame
+    """The evidence of every condition together."""
+    landmarks: pl.DataFrame
+    """`subject_id` and `landmark` of the eligible subjects."""
+
+
+def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
+    if task.outcome.cutoff and not data.dataset.calendar:
+        raise InputError(f"{task.name} has a cutoff date, but {data.name} has day offsets and no calendar dates")
+    codes = Codes(data.codes, task)
+    code_notes = check_codes(codes, task, data.name)
+    events, line_notes = with_lines(data.events, task, codes, study.lines)
+    everyone = find_landmarks(events, codes)
+    order = seeded_uniform(everyone["subject_id"], study.seed, "order")
+    everyone = everyone.sort(order, "subject_id").with_row_index("rank")
+    known = known_at_landmark(events, everyone, codes)
+    places = everyone.select("subject_id", "rank", "landmark")
+    everyone = apply_rules(everyone, known, task.population, codes)
+    labelled = label_subjects(everyone, events, task, data, study, codes)
+    subjects = labelled.subjects
+    spec = task.split_in(study)
+    places = places.join(subjects, on="subject_id", how="semi", maintain_order="left")
+    splits = make_splits(subjects, labelled.label_type, labelled.developing, spec, study)
+    main = splits.filter(IS_MAIN_SPLIT)
+    tested = subjects[main.filter(role="test")["position"].unique()]
+    if tested.is_empty():
+        raise InputError(f"{task.name}: the split leaves no test subject among the {subjects.height:,} eligible")
+
+    allowed = task.evidence
+    listed = codes.matching(allowed.include) & ~codes.matching([*allowed.exclude, *study.audit.remove])
+    positions = pl.int_range(subjects.height, dtype=pl.UInt32, eager=True).alias("position")
+    by_rank = pl.repeat(None, everyone.height, dtype=pl.UInt32, eager=True).scatter(places["rank"], positions)
+    rows = known.lazy().with_columns(position=pl.lit(by_rank).gather("rank")).collect()
+    del known
+    rows = rows.filter(pl.col("position").is_not_null())
+    ids = subjects["subject_id"]
+    wanted = study.subgroups or task.subgroups
+    subgroups = subgroup_values(wanted, ids, rows, data, codes, required=bool(study.subgroups))
+    facts = [*subjects.select(pl.col("^(subject_id|labelled|_group)$")), *subgroups]
+    if spec.by and spec.by not in [values.name for values in subgroups]:
+        facts.append(pl.Series(spec.by, data.fact(ids, spec.by)))
+    rows = rows.filter(listed, pl.col("modality").is_in(allowed.modalities))
+    rows = rows.cast({"path": pl.String})
+    evidence = {}
+    members = {}
+    for condition in study.evidence:
+        evidence[condition], members[condition] = _evidence_under(rows, condition, positions)
+        if subjects[members[condition]].join(tested, on="subject_id", how="semi").is_empty():
+            raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
+
+    label_type = labelled.label_type
+    flow = {
+        "task": task.name,
+        "data": data.name,
+        "simulated": data.dataset.simulated,
+        "subjects": everyone.height,
+        "eligible": subjects.height,
+        "events": label_type.count_events(subjects),
+        **labelled.flow,
+        "development": main.filter(pl.col("role") != "test")["position"].n_unique(),
+        "test": tested.height,
+        "test_events": label_type.count_events(tested.filter(_group="all")),
+        "unused": subjects.height - main["position"].n_unique(),
+        "notes": [*data.dataset.notes, *line_notes, *code_notes, *labelled.notes],
+    }
+    if spec.calibration:
+        flow["calibration"] = max(main.filter(role="calibration").group_by("repeat", "fold").len()["len"], default=0)
+    if subgroups:
+        flow["subgroups"] = [values.name for values in subgroups]
+    landmarks = places.drop("rank")
+    return Cohort(
+        task, label_type, data, subjects, pl.DataFrame(facts), splits, evidence, members, flow, rows, landmarks
+    )
+
+
+def _evidence_under(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+    """`all` takes every subject; a named combination takes only those who have each of its modalities."""
+    if condition != "all":
+        modalities = condition.split("+")
+        rows = rows.filter(pl.col("modality").is_in(modalities))
+        rows = rows.filter(pl.col("modality").n_unique().over("position") == len(modalities))
+        everyone = rows["position"].unique(maintain_order=True)
+    return rows.select("position", *SCHEMA, "modality", "path"), everyone

@@ -1,0 +1,51 @@
+"""Which subjects develop a model, which test it, and the order in which they are met."""
+
+import hashlib
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from harness.config.study import SplitSpec
+from harness.errors import InputError, unknown_name
+from harness.stages.prepare.data import Data, comparable
+
+_SIDES = {
+    **dict.fromkeys(["development", "dev", "train", "training", "tuning", "validation"], "development"),
+    **dict.fromkeys(["test", "held_out", "holdout"], "test"),
+}
+
+
+def seeded_uniform(subject_ids: pl.Series, seed: int, purpose: str) -> pl.Series:
+    """A number in [0, 1) that depends on the seed and the subject, and on no other subject."""
+    prefix = f"{purpose}:{seed}:"
+    hashed = b"".join([hashlib.sha256((prefix + id).encode()).digest()[:8] for id in subject_ids.to_list()])
+    return pl.Series((np.frombuffer(hashed, dtype="<u8") >> np.uint64(11)) / 2.0**53)
+
+
+def holdout(subject_ids: pl.Series, spec: SplitSpec, seed: int, data: Data) -> tuple[NDArray[np.bool_] | None, str]:
+    """Whether each subject is for development, or `None` under cross-validation; and the design in words."""
+    if spec.by:
+        return _by_column(subject_ids, spec, data).to_numpy(), f"holdout by {spec.by}"
+    given = data.fact(subject_ids, "split")
+    if given is not None:
+        sides = comparable(given).replace_strict(_SIDES, default=None, return_dtype=pl.String)
+        if sides.has_nulls():
+            subject = subject_ids.filter(sides.is_null())[0]
+            raise InputError(f"{data.name}, column split: subject {subject!r} needs one of {', '.join(_SIDES)}")
+        return (sides == "development").to_numpy(), "holdout that came with the data"
+    if spec.folds:
+        return None, f"{spec.folds}-fold cross-validation" + (f", {spec.rounds} repeats" if spec.rounds > 1 else "")
+    sides = seeded_uniform(subject_ids, seed, "side") < spec.share
+    return sides.to_numpy(), f"random holdout, {spec.share:.0%} for development"
+
+
+def _by_column(subject_ids: pl.Series, spec: SplitSpec, data: Data) -> pl.Series:
+    values = data.fact(subject_ids, spec.by or "")
+    if values is None:
+        raise InputError(f"split.by: {data.name}: {unknown_name('column', spec.by or '', data.facts)}")
+    wanted = comparable(pl.Series(spec.development))
+    for written, value in zip(spec.development, wanted, strict=True):
+        if value not in comparable(data.facts[values.name][values.name]):
+            raise InputError(f"split.development: no subject of {data.name} has {spec.by} {written!r}")
+    return comparable(values).is_in(wanted.implode()).fill_null(False)

@@ -1,0 +1,132 @@
+"""Tests for fields that give the outcome away. They are handed development subjects only.
+
+`labels` has a row per subject: `position`, `days` and `event`.
+"""
+
+import math
+
+import numpy as np
+import polars as pl
+
+MIN_EACH = 5
+COPY_AUC = 0.98
+MIN_VALUES = 20
+COPY_SPEARMAN = 0.9
+SUSPECT_CONCORDANCE = 0.65
+MAX_PAIRED = 2000
+"""Concordance compares every pair, so it uses at most this many of the subjects who have a field."""
+
+_EVENT = pl.col("event")
+
+
+def margin(events: int) -> float:
+    """Half the width of a 95% interval on a concordance: each event's rank is about uniform, so 1.96 / √12."""
+    return 0.57 / math.sqrt(events)
+
+
+def latest_values(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """A row per subject and code: its latest `number` and `text`, beside the subject's label."""
+    return (
+        rows.lazy()
+        .filter(pl.col("position").is_in(labels["position"].implode()))
+        .group_by("position", "code")
+        .agg(number=pl.col("numeric_value").last(ignore_nulls=True), text=pl.col("text_value").last(ignore_nulls=True))
+        .with_columns(pl.col("text").str.to_lowercase())
+        .join(labels.lazy(), on="position")
+        .collect()
+    )
+
+
+def class_copies(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
+    """`copies` for `labels` that have a `label`: each class is tested against the rest."""
+    found: dict[str, str] = {}
+    for name in labels["label"].str.split(",").explode().drop_nulls().unique().sort() if fields.height else ():
+        marks = {"event": pl.col("label").str.split(",").list.contains(name), "days": pl.lit(0)}
+        found = copies(fields.with_columns(**marks), labels.with_columns(**marks), f"{name} from the rest") | found
+    return found
+
+
+def copies(fields: pl.DataFrame, labels: pl.DataFrame, sides: str = "events from censored subjects") -> dict[str, str]:
+    """By code, why it looks like a copy of the outcome."""
+    counts = {"events": _EVENT.sum().cast(pl.Int64), "censored": (~_EVENT).sum().cast(pl.Int64)}
+    marked = {"marked_events": _EVENT.sum(), "marked_censored": (~_EVENT).sum()}
+    events = pl.col("events")
+    censored = pl.col("censored")
+    auc_of_mark = (1 + pl.col("marked_events") / events - pl.col("marked_censored") / censored) / 2
+
+    presence = fields.group_by("code").agg(**marked).join(labels.select(**counts), how="cross")
+    texts = fields.drop_nulls("text")
+    categories = texts.group_by("code", "text").agg(**marked).join(texts.group_by("code").agg(**counts), on="code")
+    ranked = (
+        fields.select("code", "number", "days", "event")
+        .drop_nulls()
+        .with_columns(pl.col("number", "days").rank().over("code"))
+    )
+    numbers = ranked.group_by("code").agg(
+        **counts, ranks=(pl.col("number") * _EVENT).sum(), spearman=pl.corr("number", "days").fill_nan(0)
+    )
+    mann_whitney = (pl.col("ranks") - events * (events + 1) / 2) / (events * censored)
+
+    # Several categories on each side: rank a subject by how the others of their category fared.
+    others = _EVENT.sum().over("code", "text") - _EVENT
+    mates = pl.len().over("code", "text") - 1
+    rated = texts.select("code", "event", rate=(others / mates).fill_nan(0.5))
+    together = rated.group_by("code").agg(**counts, ranks=(pl.col("rate").rank() * _EVENT).sum())
+    together = together.filter(events + censored >= MIN_VALUES, mann_whitney > 0.5)
+
+    found = {}
+    tests = [("value", together, mann_whitney), ("presence", presence, auc_of_mark)]
+    tests += [("value", categories, auc_of_mark), ("value", numbers, mann_whitney)]
+    for what, table, auc in tests:
+        either_way = table.filter(events >= MIN_EACH, censored >= MIN_EACH).select(
+            "code", events, censored, auc=0.5 + (auc - 0.5).abs()
+        )
+        for code, ones, rest, value in either_way.filter(pl.col("auc").round(9) >= COPY_AUC).sort("auc").iter_rows():
+            found[code] = f"its {what} separates {sides} (AUC {value:.2f}, {ones:,} against {rest:,})"
+    timed = numbers.filter(events + censored >= MIN_VALUES, pl.col("spearman").abs().round(9) >= COPY_SPEARMAN)
+    for code, value in timed["code", "spearman"].iter_rows():
+        found[code] = f"its value tracks the follow-up time (Spearman {value:.2f})"
+    return found
+
+
+def suspects(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, float]:
+    """The codes that alone predict the outcome well, with Harrell's C. Honest ones, such as stage, do too."""
+    scores = _concordance_of_marks(fields, labels, "code")
+    valued = fields.sort("position")
+    for _, holders in valued.drop_nulls("text").filter(_varies("text")).group_by("code"):
+        scores += _concordance_of_marks(holders, holders, "code", "text")
+    for _, holders in valued.drop_nulls("number").filter(_varies("number")).group_by("code"):
+        scores += _concordance_of_number(holders.head(MAX_PAIRED))
+    strong = [
+        (c, code) for code, c, events in scores if events >= MIN_EACH and c - margin(events) >= SUSPECT_CONCORDANCE
+    ]
+    best = {code: c for c, code in sorted(strong)}
+    return dict(sorted(best.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _varies(column: str) -> pl.Expr:
+    return ((pl.col(column).n_unique() > 1) & (_EVENT.sum() >= MIN_EACH)).over("code")
+
+
+def _concordance_of_marks(marks: pl.DataFrame, labels: pl.DataFrame, *by: str) -> list[tuple[str, float, int]]:
+    """The concordance of yes-or-no fields, from Gehan's score: subjects who outlive one, less those one outlives."""
+    moment = pl.col("days") * 2 + ~_EVENT  # censoring on the day of an event comes after it
+    order = labels.select(moment).to_series().to_numpy()
+    event = labels["event"].to_numpy()
+    later = event * (len(order) - np.searchsorted(np.sort(order), order, side="right"))
+    earlier = np.searchsorted(np.sort(order[event]), order, side="left")
+    if not later.any():
+        return []
+    gehan = labels.select("position", score=pl.Series(later - earlier))
+    net = marks.join(gehan, on="position").group_by(by).agg(pl.col("score").sum().abs())
+    best = net.group_by("code").agg(0.5 + pl.col("score").max() / (2 * int(later.sum())))
+    return [(code, c, int(event.sum())) for code, c in best.iter_rows()]
+
+
+def _concordance_of_number(holders: pl.DataFrame) -> list[tuple[str, float, int]]:
+    days, event, number = (holders[name].to_numpy() for name in ("days", "event", "number"))
+    comparable = (days[event, None] < days) | ((days[event, None] == days) & ~event)
+    if not comparable.any():
+        return []
+    net = np.sign(number[event, None] - number)[comparable].mean()
+    return [(holders["code"][0], 0.5 + abs(float(net)) / 2, int(event.sum()))]

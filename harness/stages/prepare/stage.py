@@ -1,0 +1,151 @@
+"""Builds each task's cohort in memory, and writes the cohorts to the run folder."""
+
+import hashlib
+import shutil
+import time
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.hashing import fingerprint
+from harness.plugin.case import SCHEMA, case_digests, digest_with_images
+from harness.plugin.registry import Registry
+from harness.progress import Progress
+from harness.stages.prepare.attachments import attachments
+from harness.stages.prepare.audit import audit_for_plan, refuse_outcome_copies
+from harness.stages.prepare.cohort import Cohort, build_cohort
+from harness.stages.prepare.data import Data, choose_data, load_data
+from harness.stages.prepare.images import CohortImages, ImageStore
+from harness.store.answer_key import AnswerKey
+from harness.store.evidence import IMAGES, IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
+from harness.store.folder import EVIDENCE, PROTOCOL, RunFolder
+from harness.store.protocol import public_study, public_task, save_settings, versions
+
+
+def write_cohorts(
+    cohorts: list[Cohort], study: Study, registry: Registry, folder: RunFolder, progress: Progress
+) -> None:
+    """Replace `evidence/` and `answers/`. The salt and the journal stay, so earlier predictions still count.
+
+    Each cohort's `flow` gains the time that this took and the count of its images.
+    """
+    # Attachments and images come first, so that an unreadable file leaves the folder's last run as it was.
+    answers = AnswerKey(folder)
+    attached = [attachments(cohort, study, registry) for cohort in cohorts]
+    image_store = ImageStore(study, registry, folder / EVIDENCE / IMAGES, answers)
+    rendered = image_store.render(cohorts, progress)
+
+    # The protocol is removed first and written last, so that a folder that has one is complete.
+    (folder / PROTOCOL).unlink(missing_ok=True)
+    folder.discard_results()
+    for path in (folder / EVIDENCE).glob("*"):
+        if path.is_dir() and path != image_store.folder:
+            shutil.rmtree(path)
+    image_store.drop_unused()
+    answers.discard_task_tables()
+
+    labels = []
+    subjects = []
+    hashes = {}
+    for cohort, images, tables in zip(cohorts, rendered, attached, strict=True):
+        name = cohort.task.name
+        started = time.perf_counter()
+        subjects_with_ids = cohort.subjects.with_columns(
+            answers.case_ids(cohort.subjects["subject_id"]), task=pl.lit(name)
+        )
+        store = TaskEvidence(folder / EVIDENCE / name)
+        columns = cohort.label_type.columns
+        hashes[name] = _write_evidence(cohort, subjects_with_ids, images, store)
+        for key, table in tables.items():
+            keyed = subjects_with_ids.select("subject_id", "case_id").join(
+                table, on="subject_id", maintain_order="left_right"
+            )
+            store.write_attached(key, keyed.drop("subject_id"))
+        tested = cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique().sort()
+        labels.append(subjects_with_ids[tested].select("task", "subject_id", *columns))
+        answers.write_task_tables(name, cohort.facts, _calibration_and_permutation_labels(cohort))
+        subjects_with_ids = subjects_with_ids.select("task", "subject_id", "case_id")
+        facts = cohort.data.dataset.subjects
+        if facts is not None:
+            facts = facts.cast({"subject_id": pl.String}).unique("subject_id")
+            subjects_with_ids = subjects_with_ids.join(facts, on="subject_id", how="left", maintain_order="left")
+        subjects.append(subjects_with_ids)
+        images.add_to_flow(cohort.flow)
+        seconds = images.seconds + time.perf_counter() - started
+        cohort.flow["preparation_seconds"] = cohort.flow.get("preparation_seconds", 0) + seconds
+
+    tasks = [cohort.task for cohort in cohorts]
+    briefs = [(task.name, task.question, task.outcome.kind, task.horizon_days) for task in tasks]
+    prepared = fingerprint([hashes, briefs, study.seed])
+    about: dict[str, Any] = {
+        "prepared": prepared,
+        "cohorts": [cohort.flow for cohort in cohorts],
+        "sources": {c.task.name: c.data.path.resolve() for c in cohorts if c.data.path},
+    }
+    answers.write(pl.concat(labels, how="diagonal"), pl.concat(subjects, how="diagonal_relaxed"), about)
+    save_settings(folder, study, tasks)
+    inputs = [
+        {"task": c.task.name, "data": c.data.name, "data_sha256": c.data.sha256, "evidence": hashes[c.task.name]}
+        for c in cohorts
+    ]
+    protocol = {"prepared": prepared, "study": public_study(study, tasks), "tasks": list(map(public_task, tasks))}
+    folder.write(PROTOCOL, protocol | {"inputs": inputs, "packages": versions()})
+
+
+def _with_labels(cohort: Cohort, splits: pl.DataFrame) -> pl.DataFrame:
+    return splits.hstack(cohort.subjects.select(cohort.label_type.columns)[splits["label_from"]])
+
+
+def _calibration_and_permutation_labels(cohort: Cohort) -> pl.DataFrame:
+    """The labels of those who can calibrate, as permutation 0; and each permutation's test labels."""
+    calibrating = IS_MAIN_SPLIT & (pl.col("role") != "test") & ("calibration" in cohort.flow)
+    rows = cohort.splits.filter(calibrating | ((pl.col("permutation") > 0) & (pl.col("role") == "test")))
+    rows = _with_labels(cohort, rows.unique(["permutation", "position"], maintain_order=True))
+    return rows.select("permutation", cohort.subjects["subject_id"][rows["position"]], *cohort.label_type.columns)
+
+
+def _write_evidence(cohort: Cohort, subjects_with_ids: pl.DataFrame, images: CohortImages, store: TaskEvidence) -> str:
+    """Write one task's evidence, and return a hash of all of it."""
+    known = pl.when(pl.col("role") == "development").then(pl.col(cohort.label_type.columns))
+    splits = _with_labels(cohort, cohort.splits)
+    splits = splits.select(*SPLIT_TAGS, subjects_with_ids["case_id"][splits["position"]], "role", known)
+    store.write_splits(splits, cohort.label_type.classes)
+    whole = hashlib.sha256((splits.write_csv() + ",".join(cohort.label_type.classes)).encode())
+    for condition, rows in cohort.evidence.items():
+        members = cohort.members[condition]
+        starts = rows["position"].rechunk().search_sorted(members).to_numpy().astype(np.int64)
+        lengths = np.diff(starts, append=rows.height)
+        events = rows.select(*SCHEMA)
+        hashes = case_digests(events, lengths)
+        shown = images.by_condition[condition]
+        if shown:
+            hashes = [digest_with_images(digest, shown.get(at, ())) for digest, at in zip(hashes, members, strict=True)]
+            store.write_images(condition, {subjects_with_ids["case_id"][at]: shown[at] for at in shown})
+        index = subjects_with_ids[members].select("case_id", digest=pl.Series(hashes), rows=lengths)
+        store.write_cases(condition, index, events)
+        whole.update(condition.encode() + index.write_csv().encode())
+    return whole.hexdigest()
+
+
+def build_cohorts(
+    study: Study, tasks: list[Task], registry: Registry, progress: Progress, *, planning: bool = False
+) -> list[Cohort]:
+    """Read the data and apply the tasks. Nothing is written.
+
+    A field that looks like a copy of the outcome is an error, except when `planning`, which lists it.
+    """
+    loaded: dict[str, Data] = {}
+    cohorts = []
+    for task in tasks:
+        with progress.step(f"Preparing {task.name}"):
+            started = time.perf_counter()
+            spec = choose_data(study, task)
+            if repr(spec) not in loaded:
+                loaded[repr(spec)] = load_data(spec, registry)
+            cohort = build_cohort(task, loaded[repr(spec)], study)
+            cohorts.append(audit_for_plan(cohort, study) if planning else refuse_outcome_copies(cohort, study))
+            cohorts[-1].flow["preparation_seconds"] = time.perf_counter() - started
+    return cohorts

@@ -1,0 +1,67 @@
+"""Time-to-event labels, in whole calendar days from the landmark."""
+
+import polars as pl
+
+from harness.config.task import OutcomeSettings
+from harness.inputs.dates import DAYS_PER, MAX_YEARS
+from harness.stages.prepare.codes import Codes
+
+NO_FOLLOW_UP = "no follow-up after the landmark"
+IMPOSSIBLE = f"follow-up of over {MAX_YEARS} years"
+
+
+def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: OutcomeSettings, codes: Codes) -> pl.DataFrame:
+    """Add `days`, `event` and `ended_by`, and exclude the subjects who have no follow-up."""
+    facts = events.filter(codes.death | codes.alive | codes.review | codes.line)
+    facts = facts.join(subjects.select("subject_id", "diagnosed"), on="subject_id")
+    day = pl.col("time").dt.date()
+    line = pl.col("numeric_value")
+
+    # Lines from before this diagnosis treated another cancer.
+    this_cancer = codes.line & (day >= pl.col("diagnosed").dt.date()).fill_null(True)
+    awaited = outcome.next_line is not None
+    is_next = this_cancer & (line == outcome.next_line) if awaited else pl.lit(False)
+    is_later = this_cancer & (line >= outcome.next_line) if awaited else pl.lit(False)
+
+    def on(rows: pl.Expr) -> pl.Expr:
+        return pl.when(rows).then(day)
+
+    dates = facts.select(
+        "subject_id",
+        death=on(codes.death),
+        next=on(is_next),
+        later=on(is_later),
+        alive=on(codes.alive | codes.line),
+        review=on(codes.review & awaited),
+        has_death=codes.death,
+        has_line=is_later,
+    )
+    dates = dates.group_by("subject_id").agg(
+        pl.col("death", "next", "later").min(), pl.col("alive", "review", "has_death", "has_line").max()
+    )
+
+    start = pl.col("landmark").dt.date()
+    death = pl.col("death")
+    cutoff = pl.lit(outcome.cutoff, pl.Date)
+    next_line = pl.coalesce("next", "later")  # a third line proves a change even if the second went unrecorded
+    happened = pl.min_horizontal(death, next_line)
+    end = pl.coalesce(happened, "review", "alive")
+    days = (pl.min_horizontal(end, cutoff) - start).dt.total_days()
+    event = (happened <= cutoff).fill_null(happened.is_not_null())
+    ended_by = pl.when(next_line == happened).then(pl.lit("next line")).otherwise(pl.lit("death"))
+
+    reasons = {
+        "landmark not before the cutoff": start >= cutoff,
+        "outcome without a date": (pl.col("has_death") & death.is_null()) | (pl.col("has_line") & next_line.is_null()),
+        "outcome before the landmark": happened < start,
+        "outcome on the day of the landmark": happened == start,
+        NO_FOLLOW_UP: days <= 0,
+        IMPOSSIBLE: (end - start).dt.total_days() > MAX_YEARS * DAYS_PER["years"],
+    }
+    return subjects.join(dates, on="subject_id", how="left", maintain_order="left").select(
+        "subject_id",
+        excluded=pl.coalesce("excluded", *(pl.when(test).then(pl.lit(why)) for why, test in reasons.items())),
+        days=days,
+        event=event,
+        ended_by=pl.when(event).then(ended_by),
+    )

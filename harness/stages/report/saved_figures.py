@@ -1,0 +1,99 @@
+"""Saves each figure's chart and table as files, and gives the page its copy."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import vl_convert
+
+from harness.files import write_csv, writing_atomically
+from harness.plugin.scorer import Figure
+from harness.stages.report import words
+from harness.stages.report.drawing import draw, with_own_ids
+from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.table_files import as_markdown, for_spreadsheet
+from harness.store.folder import CHARTS, TABLES, WRITTEN, RunFolder
+
+MAX_ROWS = 250
+"""Of one table, on the page. Its files have them all."""
+MAX_BYTES = 4_000_000
+"""Of charts and tables on the page. Later ones are only linked."""
+
+_NUMERIC = re.compile(r"[-+−–<>≥≤$]*\s*(\$?\d[^:]{0,30})?|none|unknown|not shown")
+
+
+@dataclass(frozen=True)
+class SavedFigure:
+    """A figure as the page shows it, and the name of its files."""
+
+    figure: Figure
+    stem: str
+    """The name of its files."""
+    svg: str
+    header: list[str]
+    rows: list[list[str]]
+    rows_left_out: int
+
+    @property
+    def wide(self) -> bool:
+        """Whether the chart would be unreadable if it shrank to fit a phone."""
+        width = re.search(r' width="(\d+)', self.svg)
+        return bool(width and int(width[1]) > 520)
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [all(_NUMERIC.fullmatch(row[at]) for row in self.rows) for at in range(len(self.header))]
+
+
+class FigureFiles:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._stems: set[str] = set()
+        self._bytes_left = MAX_BYTES
+
+    def add(self, board: ShownLeaderboard, figure: Figure) -> SavedFigure:
+        condition = board.condition and f" (evidence: {board.condition})"
+        source = f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
+        stem = self._stem(board, figure.name)
+        svg = ""
+        if figure.chart:
+            svg = draw(figure.chart, figure.title, source, list(board.short_names))
+            write_file(self._list_file(CHARTS, f"{stem}.svg"), svg.encode())
+            write_file(self._list_file(CHARTS, f"{stem}.pdf"), vl_convert.svg_to_pdf(svg))
+        names = list(dict.fromkeys(name for row in figure.table or () for name in row))
+        header = list(map(str, names))
+        rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]
+        if header:
+            write_csv(for_spreadsheet(header, rows, board.cohort["simulated"]), self._list_file(TABLES, f"{stem}.csv"))
+            write_file(
+                self._list_file(TABLES, f"{stem}.md"), as_markdown(f"{figure.title}: {source}", header, rows).encode()
+            )
+
+        shown = rows[:MAX_ROWS]
+        size = len(svg) + sum(len(cell) + 24 for row in shown for cell in row)
+        if size > self._bytes_left and figure.name != "leaderboard":
+            return SavedFigure(figure, stem, "", header, [], len(rows))
+        self._bytes_left -= size
+        return SavedFigure(
+            figure, stem, with_own_ids(svg, f"c{len(self._stems)}"), header, shown, len(rows) - len(shown)
+        )
+
+    def _list_file(self, directory: str, name: str) -> Path:
+        """List a file before it is written, so that the next report removes it, and nothing of the user's."""
+        (self._folder / CHARTS).mkdir(exist_ok=True)
+        with (self._folder / WRITTEN).open("a") as written:
+            written.write(f"{directory}/{name}\n")
+        return self._folder / directory / name
+
+    def _stem(self, board: ShownLeaderboard, name: str) -> str:
+        parts = f"{board.task['task'][:60]} {board.evidence[:40]}", name[:60]
+        stem = "-".join(re.sub(r"[^a-z0-9_+-]+", "_", part.lower()) for part in parts)
+        if stem in self._stems:
+            stem = f"{stem}_{len(self._stems)}"
+        self._stems.add(stem)
+        return stem
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with writing_atomically(path) as draft:
+        draft.write_bytes(content)

@@ -1,0 +1,83 @@
+"""Writes `report.html`, one page that needs no network, and its charts and tables as files."""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from harness.plugin.registry import Registry
+from harness.plugin.scorer import Figure
+from harness.plugin.scorer_figures import scorer_figures
+from harness.progress import Progress
+from harness.stages.report import curves, forest_plots, tables, words
+from harness.stages.report.cautions import caution_sentences
+from harness.stages.report.cohort_flow import flow_table
+from harness.stages.report.gains import gain_table
+from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.overview import Overview, Section, in_reading_order
+from harness.stages.report.pareto import pareto
+from harness.stages.report.saved_figures import FigureFiles, write_file
+from harness.stages.report.subgroups import subgroups
+from harness.stages.report.usage import spend_line, usage_table
+from harness.store.folder import REPORT, RunFolder
+from harness.store.records import Record
+
+log = logging.getLogger("harness")
+
+
+def write_report(results: Record, folder: RunFolder, registry: Registry, progress: Progress) -> None:
+    """`results` must hold the decisions that `score` makes."""
+    with progress.step("Writing the report"):
+        folder.discard_report()
+        files = FigureFiles(folder)
+        boards = in_reading_order(ShownLeaderboard.all_of(results))
+        sections = [_section(number, board, results, registry, files) for number, board in enumerate(boards, 1)]
+        for fault in dict.fromkeys(fault for section in sections for fault in section.faults):
+            log.warning("%s", fault)
+        loader = FileSystemLoader(Path(__file__).parent)
+        pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        page = pages.get_template("report.html.jinja")
+        text = page.render(results=results, overview=Overview(sections), words=words, spend=spend_line(results))
+        write_file(folder / REPORT, text.encode())
+
+
+def _section(number: int, board: ShownLeaderboard, results: Record, registry: Registry, files: FigureFiles) -> Section:
+    add = partial(files.add, board)
+    own = {figure.name: add(figure) for figure in _own_figures(board) if figure.chart or figure.table}
+    added, faults = ([], []) if board.parts else scorer_figures(board.task["kind"], board.records, registry, add)
+    # Those recorded at scoring hold even if a figure cannot be drawn now.
+    scorers_alarms = [
+        *(record["alarm"] for record in board.records["alarms"]),
+        *(saved.figure.alarm for saved in added),
+    ]
+    raised = [*caution_sentences(board), *dict.fromkeys(map(str, filter(None, scorers_alarms)))]
+    # A released report lacks the scorers' tables on purpose.
+    faults = [] if results.get("released") else faults
+    return Section(f"board-{number}", board, own, added, faults, raised)
+
+
+def _own_figures(board: ShownLeaderboard) -> list[Figure]:
+    return [
+        Figure("leaderboard", "Leaderboard", table=tables.leaderboard(board)),
+        Figure("metrics", "Other metrics", table=tables.other_metrics(board)),
+        Figure("parts", "Beside the tasks that it covers", table=tables.beside_parts(board)),
+        Figure("frontier", "Share of the resamples in which each model leads", table=tables.chances(board)),
+        Figure("cost", "Score against cost", chart=pareto(board, "cost")),
+        Figure("time", "Score against time", chart=pareto(board, "seconds")),
+        Figure("usage", "Model calls", table=usage_table(board)),
+        Figure("timing", "Model time and whole-workflow time", table=tables.timing(board)),
+        Figure("execution", "Cost in full", table=tables.execution(board)),
+        Figure(
+            "differences", "Paired differences", chart=forest_plots.differences(board), table=tables.comparisons(board)
+        ),
+        Figure("gains", "Gain from adding evidence", chart=forest_plots.gains(board), table=gain_table(board)),
+        curves.repetitions(board),
+        curves.learning(board),
+        curves.learning_differences(board),
+        subgroups(board),
+        Figure("groups", "Patients who are scored apart", table=tables.other_groups(board)),
+        Figure("failures", "Failures", table=None if board.parts else tables.failures(board)),
+        Figure("scores", "Every metric, in each view of failure", table=tables.scores(board)),
+        Figure("flow", "Cohort flow", table=None if board.parts else flow_table(board)),
+    ]

@@ -1,0 +1,191 @@
+"""Joins a run folder's journal to its answers."""
+
+from contextlib import closing
+from functools import cache, partial
+from typing import Any
+
+import polars as pl
+
+from harness.config.plugin_specs import ModelSpec
+from harness.config.study import Study
+from harness.config.task import Task
+from harness.errors import InputError
+from harness.inputs.tables import read_table
+from harness.outcomes.days import Days
+from harness.outcomes.labels import label_type_of
+from harness.plugin.case import Cases
+from harness.stages.score.task_predictions import (
+    Entry,
+    TaskPredictions,
+    labels_of,
+    of_task,
+    read_labels,
+    scoring_horizon,
+)
+from harness.store.answer_key import AnswerKey
+from harness.store.evidence import TaskEvidence
+from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from harness.store.journal import Journal
+from harness.store.ledger import USAGE_COLUMNS
+from harness.store.protocol import spec_fingerprint
+from harness.store.records import Spend, TaskDetails
+
+
+def predictions_from_run(study: Study, tasks: list[Task], folder: RunFolder) -> list[TaskPredictions]:
+    answer_key = AnswerKey(folder)
+    about = answer_key.about()
+    prepared = folder.read(PROTOCOL)["prepared"]
+    if about["prepared"] != prepared:
+        raise InputError(f"{folder.path}: answers/ is from another preparation than protocol.json")
+    with closing(Journal(folder / JOURNAL)) as journal:
+        manifest = journal.manifest()
+        if not manifest or manifest["prepared"] != prepared:
+            raise InputError(f"{folder.path} has predictions pending; finish them with 'harness predict'")
+        subjects = answer_key.subjects()
+        spend = journal.ledger.spend()
+        predictions = []
+        for task, cohort in zip(tasks, about["cohorts"], strict=True):
+            reader = _TaskReader(study, task, folder, journal, of_task(subjects, task.name))
+            predictions.append(reader.read(manifest["entries"], cohort, spend))
+        return predictions
+
+
+class _TaskReader:
+    def __init__(self, study: Study, task: Task, folder: RunFolder, journal: Journal, ids: pl.DataFrame) -> None:
+        self.study = study
+        self.task = task
+        self.folder = folder
+        self.journal = journal
+        self.ids = ids
+        self.answers = AnswerKey(folder)
+        self.evidence = TaskEvidence(folder / EVIDENCE / task.name)
+        self.label_type = label_type_of(task.outcome.kind, self.evidence.classes)
+        self.splits = self.evidence.splits()
+        self.main = [at for at, split in enumerate(self.splits) if split.is_main]
+        self.fallback = cache(self._fallback)
+
+    def read(self, manifest: list[dict[str, Any]], cohort: dict[str, Any], spend: Spend) -> TaskPredictions:
+        task = self.task
+        scoring = task.scoring_in(self.study)
+        labels = self._labels()
+        lines = {(line["model"], line["evidence"]): line for line in manifest if line["task"] == task.name}
+        entries = [
+            self._entry(spec, condition, lines.get((spec.label, condition)))
+            for condition in self.study.evidence
+            for spec in self.study.model or task.models
+        ]
+        details: TaskDetails = {
+            "title": task.title,
+            "question": task.question,
+            "fallback_days": self._fallback_days(),
+            "cross_validated": len(self.main) > 1,
+            "fitted": any(line["fitted"] for line in lines.values()),
+            "split_by": task.split_in(self.study).by,
+            "headline": task.headline,
+            "endpoint": task.endpoint,
+        }
+        facts, other_labels = self.answers.task_tables(task.name, labels)
+        permuted = {number: rows for (number,), rows in other_labels.partition_by("permutation", as_dict=True).items()}
+        calibration_labels = permuted.pop(0, None)
+        return TaskPredictions(
+            name=task.name,
+            label_type=self.label_type,
+            ranking=task.ranking,
+            scoring=scoring,
+            seed=self.study.seed,
+            labels=labels,
+            reference=self._reference(labels),
+            horizon_days=scoring_horizon(self.label_type, labels, scoring.horizon_days or task.horizon_days),
+            entries=entries,
+            details=details,
+            cohort=cohort,
+            facts=facts,
+            calibration_labels=calibration_labels,
+            permuted_labels=permuted,
+            spend=spend,
+        )
+
+    def _labels(self) -> pl.DataFrame:
+        path = self.answers.labels_path
+        table = read_table(path, ["task", "subject_id", *self.label_type.columns], what="labels")
+        labels = labels_of(table.filter(table.column("task") == self.task.name), self.label_type).drop("task")
+        tested = self.ids.join(self.evidence.tested(), on="case_id", how="semi")
+        labels = labels.sort("subject_id")
+        if not labels["subject_id"].equals(tested["subject_id"].sort()):
+            raise InputError(f"{path} no longer lists the test subjects of {self.task.name}; run 'harness prepare'")
+        return labels
+
+    def _entry(self, spec: ModelSpec, condition: str, line: dict[str, Any] | None) -> Entry:
+        if line is None or line["spec"] != spec_fingerprint(spec):
+            raise InputError(f"{spec.label} has not answered {self.task.name} as given; run 'harness predict'")
+        if line["of_study"] != self.study.repetitions:
+            raise InputError(f"{self.folder.path} was predicted with other repetitions; run 'harness predict'")
+        cases = self.evidence.predicted(condition, fitted=line["fitted"])
+        cases = cases.with_columns(pl.Series("job", line["jobs"]).gather(cases["split"]))
+        rows = self.journal.repetitions(cases, line["repetitions"])
+        if rows["status"].has_nulls():
+            raise InputError(f"{self.folder.path} has predictions pending; finish them with 'harness predict'")
+        keys = ["job", "case_id", "digest", "repetition"]
+        rows = rows.join(self.journal.ledger.usage(line["jobs"]), on=keys, how="left", maintain_order="left")
+        failing = rows.filter(pl.col("status") != "accepted")["split"].unique()
+        fallbacks = pl.Series("fallback", [self.fallback(split) for split in failing], pl.String)
+        rows = rows.with_columns(
+            pl.col(USAGE_COLUMNS).fill_null(0),
+            self.label_type.answers.decode(rows["value"]),
+            # A call that was reused took its time in an earlier run.
+            seconds=pl.max_horizontal("seconds", "call_seconds"),
+            machine_seconds=pl.max_horizontal("machine_seconds", "call_machine_seconds"),
+            model_asked=pl.lit(line.get("asked"), pl.String),
+            shared=~pl.struct(*keys, "role").is_first_distinct(),
+        )
+        rows = rows.join(
+            pl.DataFrame([failing, self.label_type.answers.decode(fallbacks)]),
+            on="split",
+            how="left",
+            maintain_order="left",
+        )
+        rows = rows.join(self.ids, on="case_id", maintain_order="left").drop("split", "job", "case_id", "digest")
+
+        jobs = {line["jobs"][split]: self.splits[split].tags for split in self.main}
+        fit_seconds: float | None = sum(map(self.journal.fit_seconds, jobs))
+        fits = [
+            {**learnt, "repeat": tags["repeat"], "fold": tags["fold"]}
+            for job, tags in jobs.items()
+            if (learnt := self.journal.learnt(job))
+        ]
+        if not line["measured"]:
+            unknown = pl.lit(None, pl.Float64)
+            rows = rows.with_columns(seconds=unknown, machine_seconds=unknown)
+            fit_seconds = None
+        rate = self.study.scoring.hourly_rate_usd if spec.hourly_rate_usd is None else spec.hourly_rate_usd
+        load = partial(self._cases, condition)
+        return Entry(spec.label, condition, rows, fit_seconds, 0.0 if line.get("paid") else rate, fits, load)
+
+    def _cases(self, condition: str, subject_ids: pl.Series) -> Cases:
+        by_id = self.evidence.cases_by_id(condition)
+        ids = subject_ids.to_frame().join(self.ids, on="subject_id", maintain_order="left")["case_id"]
+        return Cases(by_id[id] for id in ids)
+
+    def _fallback(self, position: int) -> str | None:
+        """The JSON text of the answer that stands in for a failure in this split."""
+        split = self.splits[position]
+        chosen_days = self.study.scoring.fallback_days or self.task.fallback_days
+        return self.label_type.answers.fallback(split.development, split.horizon_days(self.task), chosen_days)
+
+    def _fallback_days(self) -> float | None:
+        """The fallback, if it is a number of days and the same in every fold."""
+        if not self.label_type.is_censored:
+            return None
+        fallbacks = pl.Series([self.fallback(split) for split in self.main], dtype=pl.String)
+        days = self.label_type.answers.decode(fallbacks).struct.field(Days.name).unique().to_list()
+        return days[0] if len(days) == 1 else None
+
+    def _reference(self, labels: pl.DataFrame) -> pl.DataFrame:
+        choice = self.study.scoring.reference
+        if choice == "test" or not self.label_type.is_censored:
+            return labels
+        if choice not in ("development", "all"):
+            return of_task(read_labels(choice, self.label_type, "reference"), self.task.name)
+        development = pl.concat(self.splits[at].development for at in self.main).join(self.ids, on="case_id")
+        parts = [development.select(labels.columns).cast(labels.schema), *([labels] if choice == "all" else [])]
+        return pl.concat(parts).unique("subject_id").sort("subject_id")

@@ -1,0 +1,74 @@
+"""Which scorers a task runs."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from harness.config.study import Scoring
+from harness.errors import Inestimable, InputError
+from harness.outcomes.labels import label_type_of
+from harness.plugin.registry import Registry
+from harness.plugin.scorer import RANKING_VIEW, VIEWS, Sample, Scorer
+from harness.store.records import MetricRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """One variant of a scorer."""
+
+    name: str
+    scorer: type[Scorer]
+    answer_types: tuple[str, ...]
+    variant: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def views(self) -> list[str]:
+        return [view for view in VIEWS if view in self.scorer.views]
+
+    def answer_type_for(self, sample: Sample) -> str | None:
+        """The answer type in which the scorer takes this sample, or `None` if the model gives none that it can."""
+        wanted = self.answer_types if self.scorer.needs_answers else sample.answers
+        return next((name for name in wanted if name in sample.answers), None)
+
+    def prepared(self, sample: Sample) -> Sample:
+        """The sample with `predictions` in the scorer's answer type."""
+        name = self.answer_type_for(sample)
+        if name is None:
+            raise Inestimable(f"the model gives no {self.answer_types[0].replace('_', ' ')}")
+        predictions = sample.answers[name]
+        return sample if predictions is sample.predictions else replace(sample, predictions=predictions)
+
+    def on(self, sample: Sample) -> Scorer:
+        return self.scorer(self.prepared(sample), **self.variant)
+
+    def tags(self, view: str) -> dict[str, Any]:
+        return {"metric": self.name, **self.variant, "view": view}
+
+    def record(self) -> MetricRecord:
+        scorer = self.scorer
+        return {
+            "metric": self.name,
+            "label": scorer.label or self.name,
+            "meaning": scorer.meaning,
+            "higher_is_better": scorer.higher_is_better,
+            "chance": scorer.chance,
+        }
+
+
+def choose_metrics(kind: str, ranking: str, scoring: Scoring, registry: Registry) -> list[Metric]:
+    """The ranking metric first, then the others. Those that only give tables, or have settings, always run."""
+    always = [
+        item.name
+        for item in registry.serving("scorer", kind)
+        if not (scoring.metrics and item.value.views and item.value.variants(scoring) == [{}])
+    ]
+    scorers = {name: registry.find("scorer", name, kind) for name in [ranking, *scoring.metrics, *always]}
+    if RANKING_VIEW not in scorers[ranking].views:
+        raise InputError(f"{ranking} cannot rank models: it has no penalised view, so failing could help")
+    if len(scorers[ranking].variants(scoring)) != 1:
+        raise InputError(f"{ranking} cannot rank models: these settings do not give it exactly one value")
+    default = (label_type_of(kind).answers.default.name,)
+    return [
+        Metric(name, scorer, scorer.answer_types or default, variant)
+        for name, scorer in scorers.items()
+        for variant in scorer.variants(scoring)
+    ]

@@ -1,0 +1,23 @@
+"""Every repetition's answer, as the rows of `predictions.csv` and `calibration.csv`."""
+
+import polars as pl
+
+from harness.stages.score.task_predictions import TaskPredictions
+from harness.store.evidence import SPLIT_TAGS
+
+
+def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataFrame:
+    """A split's tags are given only where they tell splits apart."""
+    frames = []
+    for task in tasks:
+        for entry in task.entries:
+            rows = entry.rows.filter(role=role)
+            rows = rows.sort("permutation", -pl.col("share"), "repeat", "subject_id", "fold", "repetition")
+            tags = [pl.lit(value).alias(name) for name, value in task.tags(entry).items()]
+            answers = task.label_type.answers.to_columns(rows["value"])
+            frames.append(
+                rows.select(*tags, "subject_id", "repetition", "status", answers[0], *SPLIT_TAGS, *answers[1:])
+            )
+    frame = pl.concat(frames, how="diagonal_relaxed")
+    constant = {tag for tag in SPLIT_TAGS if frame[tag].n_unique() < 2}
+    return frame.drop(constant - {"repeat"} if frame["fold"].count() else constant)

@@ -1,0 +1,113 @@
+"""One task's predictions and labels, whether they came from a run folder or from files made elsewhere."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from harness.config.study import Scoring
+from harness.files import unescape_formulas
+from harness.inputs import cells
+from harness.inputs.tables import Table, read_table
+from harness.outcomes.label_type import LabelType
+from harness.plugin.case import Cases
+from harness.store.evidence import IS_MAIN_SPLIT
+from harness.store.records import EntryTags, Spend, TaskDetails, TaskRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One model's predictions under one evidence condition."""
+
+    model: str
+    evidence: str
+    rows: pl.DataFrame
+    """A row per repetition of every split: the split's tags, `role`, `subject_id`, `repetition`, `status`, `value`,
+    `error`, `fallback`, and what `Sample.repetitions` lists."""
+    fit_seconds: float | None
+    hourly_rate_usd: float
+    fits: Sequence[Mapping[str, Any]] = ()
+    cases: Callable[[pl.Series], Cases] = lambda subject_ids: Cases()
+
+    @cached_property
+    def repetitions(self) -> pl.DataFrame:
+        """The rows that give the leaderboard."""
+        return self.rows.filter(IS_MAIN_SPLIT, role="test")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TaskPredictions:
+    """One task, its labels, and every model's predictions."""
+
+    name: str
+    label_type: LabelType
+    ranking: str
+    scoring: Scoring
+    seed: int
+    labels: pl.DataFrame
+    """The test subjects, sorted by id so that no file's order reaches the resamples."""
+    reference: pl.DataFrame
+    horizon_days: float
+    """Infinite if the labels are not censored."""
+    entries: list[Entry]
+    details: TaskDetails
+    cohort: dict[str, Any]
+    """Its `CohortFlow`."""
+    facts: pl.DataFrame
+    """By `subject_id`: the `_group` in which each is scored, and their subgroups."""
+    calibration_labels: pl.DataFrame | None = None
+    permuted_labels: Mapping[int, pl.DataFrame] = field(default_factory=dict)
+    """The test labels of each permutation, by its number."""
+    spend: Spend | None = None
+
+    def tags(self, entry: Entry) -> EntryTags:
+        return {"task": self.name, "model": entry.model, "evidence": entry.evidence}
+
+    def record(self) -> TaskRecord:
+        horizon = self.horizon_days if math.isfinite(self.horizon_days) else None
+        label_type = self.label_type.name
+        return {"task": self.name, "kind": label_type, "ranking": self.ranking, "horizon_days": horizon, **self.details}
+
+    def facts_of(self, subject_ids: pl.Series) -> pl.DataFrame:
+        facts = self.facts.drop("_group")
+        rows = subject_ids.to_frame()
+        return rows.join(facts, on="subject_id", how="left", maintain_order="left") if facts.width > 1 else rows
+
+    @cached_property
+    def groups(self) -> dict[str, pl.Series]:
+        """The test subjects of `all`, of the groups that are kept out of it, and of its subgroups."""
+        facts = self.facts.join(self.labels, on="subject_id", how="semi")
+        in_all = facts.filter(_group="all")
+        groups = {"all": in_all["subject_id"]}
+        for (name,), rows in sorted(facts.partition_by("_group", as_dict=True).items()):
+            groups[name] = rows["subject_id"]
+        for column in self.cohort.get("subgroups", ()):
+            for (value,), rows in in_all.sort(column, nulls_last=True).group_by(column, maintain_order=True):
+                groups[f"{column}: {value or 'not recorded'}"] = rows["subject_id"]
+        return groups
+
+
+def scoring_horizon(label_type: LabelType, labels: pl.DataFrame, chosen: float | None) -> float:
+    horizon = label_type.horizon_days(labels, chosen) if label_type.is_censored else None
+    return math.inf if horizon is None else horizon
+
+
+def read_labels(source: Any, label_type: LabelType, what: str = "labels") -> pl.DataFrame:
+    return labels_of(read_table(source, ["subject_id", *label_type.columns], ["task"], what=what), label_type)
+
+
+def labels_of(table: Table, label_type: LabelType) -> pl.DataFrame:
+    """`task` (null if the table has none), `subject_id` and the label type's columns."""
+    task = cells.filled_text(table, "task") if "task" in table else table.column("task")
+    labels = pl.DataFrame([task, unescape_formulas(cells.identifiers(table, "subject_id")), *label_type.read(table)])
+    again = labels.select(~pl.struct("task", "subject_id").is_first_distinct()).to_series()
+    table.refuse(again, "subject_id", "is a duplicate subject", quote=True)
+    return labels
+
+
+def of_task(frame: pl.DataFrame, task: str) -> pl.DataFrame:
+    """The rows of one task. A table that names no task serves them all."""
+    return frame.filter((pl.col("task") == task).fill_null(True)).drop("task")

@@ -1,0 +1,118 @@
+"""Combines repetitions, and gives each view of failure its sample."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from harness.outcomes.class_scores import CLASS_CALLS
+from harness.plugin.scorer import VIEWS, Sample
+from harness.stages.score.task_predictions import Entry, TaskPredictions
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One view of failure: a sample for each repeat of the split, with folds pooled. Or no sample, and the reason."""
+
+    samples: list[Sample]
+    rows: list[NDArray[np.uint32] | None]
+    """Where each sample's subjects stand among the task's. `None` if it has them all."""
+    eligible: pl.Series
+    """The ids of the subjects that it covers, once for each repeat."""
+    evaluated: pl.Series
+    reason: str | None = None
+
+
+def made_once(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows without copies. A model that is not fitted answers once, however many splits share that answer."""
+    return rows.filter(~pl.col("shared")) if "shared" in rows.columns else rows
+
+
+class CombinedAnswers:
+    """One entry's combined answers on some of its splits, beside the labels that they are scored against."""
+
+    def __init__(self, task: TaskPredictions, entry: Entry, rows: pl.DataFrame, permutation: int = 0) -> None:
+        self._task = task
+        self._entry = entry
+        self._format = task.label_type.answers
+        self._given_types = self._format.given_types(entry.rows["value"])
+        tested = rows.filter(role="test")
+        labels = task.labels.with_row_index("_row")
+        if permutation:
+            labels = labels.select("_row", "subject_id").join(task.permuted_labels[permutation], on="subject_id")
+        self._cases = self._combine(tested, labels).sort("repeat", "_row")
+        self._made = made_once(tested)
+        self._calibration: dict[int, Sample] = {}
+        if tested.height < rows.height and task.calibration_labels is not None:
+            cases = self._combine(rows.filter(role="calibration"), task.calibration_labels)
+            cases = cases.sort("repeat", "fold", "subject_id")
+            self._calibration = {part["repeat"][0]: self._sample(part, []) for part in cases.partition_by("repeat")}
+
+    def views(self, subjects: pl.Series | None = None) -> dict[str, View]:
+        """The three views, of these subjects or all. If no case failed they are one object, which is scored once."""
+        cases = self._cases
+        if subjects is not None and len(subjects) < self._task.labels.height:
+            cases = cases.filter(pl.col("subject_id").is_in(subjects.implode()))
+        eligible = cases["subject_id"]
+        if cases.is_empty():
+            return dict.fromkeys(VIEWS, View([], [], eligible, eligible, "no test subject is in this group"))
+        penalised = self._view(cases, eligible)
+        if not cases["value"].has_nulls():
+            return dict.fromkeys(VIEWS, penalised)
+        filled = cases.with_columns(pl.coalesce("value", "fallback"))
+        advice = self._task.label_type.wording.no_fallback_advice
+        has_fallback = not filled["value"].has_nulls() and self._has_given_types(filled["value"])
+        no_fallback = View([], [], eligible, eligible.clear(), f"a case failed, and there is no fallback{advice}")
+        return {
+            "accepted": self._view(cases.drop_nulls("value"), eligible),
+            "penalised": penalised,
+            "fallback": self._view(filled, eligible) if has_fallback else no_fallback,
+        }
+
+    def _has_given_types(self, values: pl.Series) -> bool:
+        return set(self._given_types) <= set(self._format.given_types(values))
+
+    def _combine(self, rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+        key = ["repeat", "fold", "subject_id"]
+        if rows["repetition"].n_unique() > 1:
+            rows = rows.group_by(key).agg(self._format.combine(pl.col("value")), pl.col("fallback").first())
+        return labels.join(rows.select(*key, "value", "fallback"), on="subject_id")
+
+    def _view(self, cases: pl.DataFrame, eligible: pl.Series) -> View:
+        samples: list[Sample] = []
+        repeats = cases.partition_by("repeat")
+        everyone = self._task.labels.height
+        samples += [self._sample(part, samples, self._calibration.get(part["repeat"][0])) for part in repeats]
+        places = [None if part.height == everyone else part["_row"].to_numpy() for part in repeats]
+        return View(samples, places, eligible, cases["subject_id"], None if samples else "every case failed")
+
+    def _sample(self, cases: pl.DataFrame, repeats: list[Sample], calibration: Sample | None = None) -> Sample:
+        task = self._task
+        entry = self._entry
+        ids = cases["subject_id"]
+        answers = self._format.arrays(cases["value"], self._given_types, task.horizon_days)
+        return Sample(
+            labels=cases[task.labels.columns],
+            predictions=next(iter(answers.values()), np.full(cases.height, np.nan)),
+            answers=answers,
+            calls=answers.get(CLASS_CALLS, np.empty(0, bool)),
+            reference=task.reference,
+            horizon_days=task.horizon_days,
+            repetitions=self._made,
+            fit_seconds=entry.fit_seconds,
+            hourly_rate_usd=entry.hourly_rate_usd,
+            apart=ids.is_in(task.facts.filter(pl.col("_group") != "all")["subject_id"].implode()).to_numpy(),
+            facts=task.facts_of(ids),
+            subgroups=task.cohort.get("subgroups", ()),
+            split_by=task.details.get("split_by"),
+            folds=cases["fold"].fill_null(0).cast(pl.Int64).to_numpy(),
+            calibration=calibration,
+            repeats=repeats,
+            fits=entry.fits,
+            scoring=task.scoring,
+            seed=task.seed,
+            cases=partial(entry.cases, ids),
+            **task.label_type.arrays(cases),
+        )

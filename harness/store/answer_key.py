@@ -1,0 +1,78 @@
+"""The folder `answers/`: the test labels, and all that links a case to a patient. `predict` never imports this."""
+
+import hmac
+import secrets
+import shutil
+from typing import Any
+
+import polars as pl
+
+from harness.errors import InputError
+from harness.files import read_parquet, unescape_formulas, write_csv, writing_atomically
+from harness.store.folder import ANSWERS, RunFolder
+from harness.store.upgrades import task_tables_of_0_1
+
+_TASKS = "tasks"
+
+
+class AnswerKey:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._path = folder / ANSWERS
+
+    def case_ids(self, subject_ids: pl.Series) -> pl.Series:
+        """Opaque ids under this folder's salt, which is made once and then kept."""
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        if not (self._path / "salt").exists():
+            with writing_atomically(self._path / "salt") as draft:
+                draft.write_text(secrets.token_hex(32))
+        salt = (self._path / "salt").read_bytes()
+        ids = [hmac.digest(salt, id.encode(), "sha256")[:10].hex() for id in subject_ids.to_list()]
+        return pl.Series("case_id", ids, pl.String)
+
+    def write(self, labels: pl.DataFrame, subjects: pl.DataFrame, about: dict[str, Any]) -> None:
+        write_csv(labels.cast({pl.Boolean: pl.Int8}), self._path / "labels.csv")
+        write_csv(subjects, self._path / "subjects.csv")
+        self._folder.write(f"{ANSWERS}/cohorts.json", about)
+
+    def write_task_tables(self, task: str, facts: pl.DataFrame, labels: pl.DataFrame) -> None:
+        """Each subject's groups, and the labels for calibration and for permutations."""
+        folder = self._path / _TASKS / task
+        folder.mkdir(parents=True)
+        facts.write_parquet(folder / "facts.parquet")
+        labels.write_parquet(folder / "labels.parquet")
+
+    def task_tables(self, task: str, test_labels: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The two tables that `write_task_tables` saved."""
+        folder = self._path / _TASKS / task
+        if not (folder / "labels.parquet").exists():
+            return task_tables_of_0_1(test_labels)
+        return read_parquet(folder / "facts.parquet"), read_parquet(folder / "labels.parquet")
+
+    def discard_task_tables(self) -> None:
+        if (self._path / _TASKS).exists():
+            shutil.rmtree(self._path / _TASKS)
+
+    def renderings(self) -> dict[str, Any]:
+        """What each set of source files was rendered into, by a hash of their paths and times."""
+        name = f"{ANSWERS}/renderings.json"
+        return dict(self._folder.read(name)["renderings"]) if (self._folder / name).exists() else {}
+
+    def write_renderings(self, renderings: dict[str, Any]) -> None:
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        self._folder.write(f"{ANSWERS}/renderings.json", {"renderings": renderings})
+
+    def about(self) -> dict[str, Any]:
+        """The cohorts' flow, the sources' paths, and the digest of the evidence that they belong to."""
+        if not self._path.is_dir():
+            raise InputError(f"{self._path} does not exist; scoring needs the answers that prepare wrote")
+        return self._folder.read(f"{ANSWERS}/cohorts.json")
+
+    def subjects(self) -> pl.DataFrame:
+        columns = ["task", "subject_id", "case_id"]
+        subjects = pl.read_csv(self._path / "subjects.csv", columns=columns, infer_schema=False, glob=False)
+        return subjects.with_columns(unescape_formulas(subjects["subject_id"]))
+
+    @property
+    def labels_path(self) -> str:
+        return str(self._path / "labels.csv")

@@ -1,0 +1,176 @@
+"""`journal.sqlite`: every attempt, committed as it ends."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from harness.errors import InputError
+from harness.store.folder import FORMAT
+from harness.store.ledger import SCHEMA, Ledger, query_frame
+from harness.store.upgrades import upgrade_manifest
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, fit_seconds REAL);
+CREATE TABLE IF NOT EXISTS attempts (
+    job INTEGER NOT NULL, case_id TEXT NOT NULL, digest TEXT NOT NULL, repetition INTEGER NOT NULL,
+    attempt INTEGER NOT NULL, status TEXT NOT NULL, value TEXT, error TEXT,
+    seconds REAL NOT NULL, machine_seconds REAL NOT NULL, final_under INTEGER
+);
+CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (job);
+CREATE TABLE IF NOT EXISTS manifest (document TEXT NOT NULL);
+{SCHEMA}
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Attempt(NamedTuple):
+    case_id: str
+    digest: str
+    repetition: int
+    attempt: int
+    """From 1. A failed batch or fit, or a fault that is not the model's, is attempt 0 and uses no retry."""
+    status: str
+    """`accepted`, or the kind of failure."""
+    value: str | None
+    """The accepted answer, as JSON."""
+    error: str | None
+    seconds: float
+    """Time on the clock, with the pause before a retry."""
+    machine_seconds: float
+    """Its share of the machine: attempts in flight together divide the time between them."""
+    final_under: int | None = None
+    """For a failure that is not worth retrying: the study's `retries` then. A higher setting tries it again."""
+
+
+_COLUMNS = pl.Schema(
+    zip(["job", *Attempt._fields], [int, str, str, int, int, str, str, str, float, float, int], strict=True),
+    check_dtypes=False,
+)
+
+
+def check_journal(path: Path) -> None:
+    """Raise SQLite's own error if the file is damaged anywhere, since a lost row would be paid for again."""
+    with closing(sqlite3.connect(path)) as db:
+        _format_of(db, path)
+        if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            error = sqlite3.DatabaseError("database disk image is malformed")
+            error.sqlite_errorname = "SQLITE_CORRUPT"
+            raise error
+
+
+def _format_of(db: sqlite3.Connection, path: Path) -> int:
+    found = int(db.execute("PRAGMA user_version").fetchone()[0])
+    if found > FORMAT:
+        raise InputError(f"{path} has format {found}; upgrade onco-harness to open it")
+    return found
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        # One thread uses it at a time, but the event loop's thread is not the one that opens it.
+        self._db = sqlite3.connect(path, check_same_thread=False)
+        try:
+            found = _format_of(self._db, path)
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            if not found:
+                self._db.executescript(_SCHEMA)
+        except BaseException:
+            self._db.close()
+            raise
+        self.ledger = Ledger(self._db)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def start_job(self, key: str, earlier_keys: Sequence[str] = ()) -> int:
+        """The job's number. It is added if it is new; if it has one of the `earlier_keys`, it takes `key`."""
+        number = self.find_job(key, earlier_keys)
+        with self._db:
+            if number:
+                self._db.execute("UPDATE jobs SET key = ?1 WHERE id = ?2 AND key != ?1", [key, number])
+                return number
+            return self._db.execute("INSERT INTO jobs (key) VALUES (?)", [key]).lastrowid or 0
+
+    def find_job(self, key: str, earlier_keys: Sequence[str] = ()) -> int:
+        """The job's number, or 0 if it has never been started. `earlier_keys` are those of earlier releases."""
+        for candidate in (key, *earlier_keys):
+            row = self._db.execute("SELECT id FROM jobs WHERE key = ?", [candidate]).fetchone()
+            if row:
+                return int(row[0])
+        return 0
+
+    def attempts(self, job: int, case_id: str, digest: str) -> list[Attempt]:
+        query = f"SELECT {', '.join(Attempt._fields)} FROM attempts WHERE job = ? AND case_id = ? AND digest = ?"
+        return [
+            Attempt(*row) for row in self._db.execute(f"{query} ORDER BY repetition, rowid", [job, case_id, digest])
+        ]
+
+    def record(self, job: int, attempts: Sequence[Attempt]) -> None:
+        with self._db:
+            self._db.executemany(
+                "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(job, *row) for row in attempts]
+            )
+
+    def excuse(self, job: int, attempts: Sequence[Attempt]) -> None:
+        """These attempts met an outage: they stay on record, but use no retry."""
+        place = "job = ? AND case_id = ? AND digest = ? AND repetition = ? AND attempt = ?"
+        with self._db:
+            query = f"UPDATE attempts SET attempt = 0, final_under = NULL WHERE {place}"
+            self._db.executemany(query, [(job, *attempt[:4]) for attempt in set(attempts)])
+
+    def record_fit(self, job: int, seconds: float, learnt: str) -> None:
+        """`learnt` is a JSON object."""
+        with self._db:
+            self._db.execute("UPDATE jobs SET fit_seconds = ? WHERE id = ?", [seconds, job])
+            if learnt != "{}":
+                self._db.execute("CREATE TABLE IF NOT EXISTS learnt (job INTEGER PRIMARY KEY, document TEXT NOT NULL)")
+                self._db.execute("INSERT OR REPLACE INTO learnt VALUES (?, ?)", [job, learnt])
+
+    def fit_seconds(self, job: int) -> float:
+        return float(self._db.execute("SELECT fit_seconds FROM jobs WHERE id = ?", [job]).fetchone()[0] or 0)
+
+    def learnt(self, job: int) -> dict[str, Any]:
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'learnt'").fetchone():
+            return {}
+        row = self._db.execute("SELECT document FROM learnt WHERE job = ?", [job]).fetchone()
+        return dict(json.loads(row[0])) if row else {}
+
+    def repetitions(self, cases: pl.DataFrame, repetitions: int) -> pl.DataFrame:
+        """The latest attempt, and the totals, of each repetition of these cases (`job`, `case_id`, `digest`).
+
+        A repetition that was never tried has a null `status`.
+        """
+        query = (
+            f"SELECT {', '.join(_COLUMNS)} FROM attempts WHERE job IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+        )
+        attempts = query_frame(self._db.execute(query, [json.dumps(cases["job"].unique().to_list())]), _COLUMNS)
+        key = ["job", "case_id", "digest", "repetition"]
+        state = attempts.group_by(key).agg(
+            pl.col("status", "value", "error", "final_under").last(),
+            pl.col("seconds", "machine_seconds").sum(),
+            used=pl.col("attempt").max(),
+            attempts=(pl.col("status") != "fit_error").sum().cast(pl.Int64),
+        )
+        numbers = pl.int_range(1, repetitions + 1, eager=True).to_frame("repetition")
+        wanted = cases.join(numbers, how="cross", maintain_order="left_right")
+        state = wanted.join(state, on=key, how="left", maintain_order="left")
+        return state.with_columns(pl.col("used", "attempts").fill_null(0))
+
+    def manifest(self) -> Any:
+        """Which jobs make up the study, if its last `predict` ran to the end."""
+        row = self._db.execute("SELECT document FROM manifest").fetchone()
+        return upgrade_manifest(json.loads(row[0])) if row else None
+
+    def set_manifest(self, document: dict[str, Any] | None) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM manifest")
+            if document is not None:
+                self._db.execute("INSERT INTO manifest VALUES (?)", [json.dumps(document)])
