@@ -22,7 +22,8 @@ def without_secrets(message: str, *, known_only: bool = False) -> str:
         message = message.replace(key, "[key]")
     if known_only:
         return message
-    for name in os.environ:
-        if _SECRET_NAME.search(name) and len(value := os.environ[name].strip()) >= 6:
+    for name in filter(_SECRET_NAME.search, os.environ):
+        value = os.environ[name].strip()
+        if len(value) >= 6:
             message = message.replace(value, "[key]")
     return re.sub(_SECRET_SHAPE, "[key]", message)

@@ -44,7 +44,8 @@ class Failure(Exception):
     ):
         if not kind.isidentifier() or kind == "accepted":
             raise ValueError("a failure's kind must be one word other than 'accepted'")
-        if wait is not None and not 0 <= (wait := float(wait)) < math.inf:
+        wait = None if wait is None else float(wait)
+        if wait is not None and not 0 <= wait < math.inf:
             raise ValueError("wait must be a number of seconds")
         super().__init__(message or kind)
         self.kind = kind

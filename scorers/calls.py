@@ -17,7 +17,7 @@ Records = Mapping[str, list[Record]]
 
 
 Members = tuple[tuple[NDArray[np.intp], ...], tuple[int, ...]]
-"""Who is in which cell of a table, as subjects and then an index for each axis; and the table's shape."""
+"""The subjects that are in the cells of a table, then their index on each axis; and the table's shape."""
 
 
 def failed(sample: harness.Sample) -> NDArray[np.bool_]:
@@ -34,7 +34,7 @@ def worst_scores(sample: harness.Sample) -> NDArray[np.float64]:
     return np.where(failed(sample)[:, None], np.where(sample.truth, -1.0, 2.0), sample.predictions)
 
 
-def judged(sample: harness.Sample) -> list[int]:
+def scored_classes(sample: harness.Sample) -> list[int]:
     """The classes that are each set against the rest: the last of two, or else all that a subject has."""
     return [1] if len(sample.classes) == 2 else np.flatnonzero(sample.truth.any(axis=0)).tolist()
 
@@ -44,12 +44,12 @@ def headline(sample: harness.Sample) -> NDArray[np.bool_]:
     return np.asarray(sample.truth.any(axis=1) & ~sample.apart)
 
 
-def rankable(sample: harness.Sample, rows: NDArray[np.bool_] | None = None) -> list[int]:
+def classes_with_both_sides(sample: harness.Sample, rows: NDArray[np.bool_] | None = None) -> list[int]:
     """The judged classes that some of these labelled subjects have, and some lack."""
     truth = sample.truth if rows is None else sample.truth[rows]
     members = truth.sum(axis=0)
     labelled = truth.any(axis=1).sum()
-    return [column for column in judged(sample) if 0 < members[column] < labelled]
+    return [column for column in scored_classes(sample) if 0 < members[column] < labelled]
 
 
 def leaders(records: Records, table: str, metric: str, most: int) -> tuple[dict[str, list[Record]], str]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import Record, Records, headline, leaders, rankable, worst_scores
+from .calls import Record, Records, classes_with_both_sides, headline, leaders, worst_scores
 from .colours import GREY
 
 GRID = np.arange(101) / 100
@@ -23,7 +23,9 @@ def curve_tables(repeats: Sequence[harness.Sample]) -> dict[str, list[Record]]:
         scores = worst_scores(sample)[known]
         truth = sample.truth[known]
         weights = sample.weights[known]
-        curves += [_curves(scores[:, column], truth[:, column], weights) for column in rankable(sample, known)]
+        curves += [
+            _curves(scores[:, column], truth[:, column], weights) for column in classes_with_both_sides(sample, known)
+        ]
     if not curves:
         return {}
     recall, precision = np.mean(curves, axis=0).round(4)

@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 
 import harness
 
-from .calls import ClassScorer, Counting, Members, Record, Records, judged, rankable, worst_calls, worst_scores
+from .calls import (
+    ClassScorer,
+    Counting,
+    Members,
+    Record,
+    Records,
+    classes_with_both_sides,
+    scored_classes,
+    worst_calls,
+    worst_scores,
+)
 from .class_curves import curve_figures, curve_tables
 from .class_errors import Confusion, Errors
 
@@ -74,7 +84,9 @@ class Auc(ClassScorer):
         truth = self.sample.truth
         scores = worst_scores(self.sample)
         weights = np.asarray(self.sample.weights, dtype=np.float64)
-        return [Ranking(scores[:, column], truth[:, column], weights) for column in rankable(self.sample)]
+        return [
+            Ranking(scores[:, column], truth[:, column], weights) for column in classes_with_both_sides(self.sample)
+        ]
 
 
 class Rate(Counting):
@@ -87,7 +99,7 @@ class Rate(Counting):
         raise NotImplementedError
 
     def members(self) -> Members:
-        columns = judged(self.sample)
+        columns = scored_classes(self.sample)
         truth = self.sample.truth[:, columns]
         calls = worst_calls(self.sample)[:, columns]
         # True negatives are most of a table with many classes, so they are found by subtraction.

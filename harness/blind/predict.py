@@ -82,7 +82,8 @@ def check_origin(state: SealState, frozen: FrozenStudy) -> None:
 
 
 def check_runs_left(record: CustodianRecord, frozen: FrozenStudy) -> None:
-    if len(record.runs()) >= (permitted := frozen.fixed["protocol"]["study"]["blind"]["runs"]):
+    permitted = frozen.fixed["protocol"]["study"]["blind"]["runs"]
+    if len(record.runs()) >= permitted:
         raise InputError(
             f"the protocol permits {permitted:,} run{'s' * (permitted > 1)}, and so many have been scored; "
             f"another needs an amendment with blind.runs={permitted + 1}"

@@ -44,7 +44,8 @@ class ReleaseNames(Options):
     @classmethod
     def _with_dots(cls, alias: Any) -> Any:
         """The command line splits a key such as `alias.gpt-5.6` at every dot."""
-        while isinstance(alias, dict) and (nested := [key for key in alias if isinstance(alias[key], dict)]):
+        while isinstance(alias, dict) and any(isinstance(value, dict) for value in alias.values()):
+            nested = [key for key in alias if isinstance(alias[key], dict)]
             joined = {f"{key}.{rest}": shown for key in nested for rest, shown in alias[key].items()}
             alias = {key: shown for key, shown in alias.items() if key not in nested} | joined
         return alias

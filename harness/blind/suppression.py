@@ -90,7 +90,8 @@ def _small_groups(scores: list[Fields], smallest: int) -> set[tuple[str, ...]]:
         column[group] = min(size, column.get(group, size))
     for (task, evidence, name), column in sizes.items():
         whole = sizes.get((task, evidence, "all"), {}).get("all", 0)
-        if name not in column and (rest := whole - sum(column.values())) > 0:
+        rest = whole - sum(column.values())
+        if name not in column and rest > 0:
             column[f"{name}: "] = rest
     return {(*key[:2], group) for key, counts in sizes.items() for group in groups_to_pool(counts, smallest)}
 

@@ -180,7 +180,8 @@ def _check_classes(calibration: Calibration, data: Data, choice: ApplySettings) 
     """For scores that come with the data: only their classes can show that the calibrated tool made them."""
     given = data.dataset.classes
     known = calibration.thresholds
-    if given and (absent := [name for name in known if name not in (*given, *calibration.unscored)]):
+    absent = [name for name in known if name not in (*given, *calibration.unscored)]
+    if given and absent:
         raise InputError(f"{data.name} has no scores for {', '.join(absent)}, which the calibration has")
     extra = [name for name in given if name not in known]
     if extra and choice.extra_classes == "refuse":
@@ -191,7 +192,8 @@ def _check_classes(calibration: Calibration, data: Data, choice: ApplySettings) 
 
 
 def _check_columns(calibration: Calibration, rows: pl.DataFrame | None) -> None:
-    if rows is not None and (absent := [name for name in calibration.columns if name not in rows]):
+    absent = [] if rows is None else [name for name in calibration.columns if name not in rows]
+    if absent:
         raise InputError(f"model {calibration.model}: its file lacks {', '.join(absent)}, which the calibration has")
 
 

@@ -36,7 +36,8 @@ _STAMP = (
 
 def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None) -> list[pl.Series]:
     """Read columns that share one clock and one order of day and month, as times without a zone."""
-    zones = [dtype.time_zone for name in columns if isinstance(dtype := table.column(name).dtype, pl.Datetime)]
+    types = [table.column(name).dtype for name in columns]
+    zones = [dtype.time_zone for dtype in types if isinstance(dtype, pl.Datetime)]
     zone = next(filter(None, zones), None)
     written = {name: text(table, name) for name in columns if not table.column(name).dtype.is_temporal()}
     iso = {name: _parse_iso(cells) for name, cells in written.items()}

@@ -65,7 +65,8 @@ def validate(model: type[ModelT], values: object, where: str) -> ModelT:
         first, *others = error.errors()
         key = _key(first["loc"])
         cause = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "missing" and (more := [_key(e["loc"]) for e in others if e["type"] == "missing"]):
+        more = [_key(other["loc"]) for other in others if other["type"] == "missing"]
+        if first["type"] == "missing" and more:
             cause += f"; also missing: {', '.join(more[:10])}"
         if first["type"] == "model_type":
             cause = "expected keys and values, such as {key: value}"

@@ -78,8 +78,13 @@ def divide(
 def _cut(line: str, room: int) -> Iterator[str]:
     """Pieces of at most `room` bytes, cut after a space where there is one."""
     start = 0
-    while len(piece := line[start : start + room].encode()[:room].decode(errors="ignore")) < len(line) - start:
-        piece = piece[: piece.rfind(" ", len(piece) // 2) + 1 or None]
+    while True:
+        piece = line[start : start + room].encode()[:room].decode(errors="ignore")
+        if start + len(piece) == len(line):
+            yield piece
+            return
+        last_space = piece.rfind(" ", len(piece) // 2)
+        if last_space >= 0:
+            piece = piece[: last_space + 1]
         yield piece
         start += len(piece)
-    yield piece

@@ -16,6 +16,7 @@ from typing import Any
 from uuid import uuid4
 
 import dask
+import loky  # noqa: F401 (it registers the start method "loky")
 import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster, Nanny, Security, comm

@@ -148,7 +148,8 @@ def _is_library(path: Path) -> bool:
 def _packages() -> Iterator[Path]:
     for name in {"harness", *(point.module.partition(".")[0] for point in entry_points(group="harness"))}:
         spec = find_spec(name)
-        if spec and (places := spec.submodule_search_locations or [spec.origin or ""]):
+        if spec:
+            places = spec.submodule_search_locations or [spec.origin or ""]
             yield from map(Path, filter(None, places))
 
 

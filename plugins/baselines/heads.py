@@ -26,12 +26,12 @@ class _Ridge:
     def _fit(
         self, features: Any, likelihood: Callable[[Rows], Likelihood], weights: Floats | None = None
     ) -> tuple[Floats, Floats, Floats]:
-        """The coefficients, the unpenalised parameters, and the mean row's score, which those take as zero."""
+        """The coefficients; the unpenalised parameters; and the score of the mean row, to which those are relative."""
         weights = np.ones(features.shape[0]) if weights is None else np.asarray(weights, dtype=np.float64)
         fit = fit_ridge(features, likelihood, weights, self._given, self._seed)
         self.alpha = fit.alpha
         self.held_out_loss = fit.held_out_loss
-        return fit.coefficients, fit.own, fit.mean @ fit.coefficients
+        return fit.coefficients, fit.unpenalised, fit.mean @ fit.coefficients
 
 
 class RidgeCox(_Ridge):
@@ -87,9 +87,9 @@ class RidgeOrdinal(_Ridge):
             raise harness.Failure("fit_error", "each development subject needs exactly one of the ordered classes")
         self._seen = _seen(truth, weights)
         truth = truth[:, self._seen]  # a row that this leaves without a class has no weight
-        coefficients, own, centre = self._fit(features, lambda rows: ProportionalOdds(truth[rows]), weights)
+        coefficients, unpenalised, centre = self._fit(features, lambda rows: ProportionalOdds(truth[rows]), weights)
         self.coefficients = coefficients[:, 0]
-        self.thresholds = ProportionalOdds.thresholds(own) + centre
+        self.thresholds = ProportionalOdds.thresholds(unpenalised) + centre
 
     def probabilities(self, features: Any) -> Floats:
         """Rows × classes. A class that `fit` did not see gets 0."""

@@ -28,14 +28,14 @@ class Breslow:
     def _at_risk(self, risk: Floats) -> Floats:
         return np.maximum(np.cumsum(self._by_time(risk)[::-1], axis=0)[::-1], 1e-300)
 
-    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+    def loss(self, scores: Floats, unpenalised: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
         log_risk = scores[:, :, 0] - scores.max()
         risk = weights * np.exp(log_risk)
         events = weights * self._event
         at_risk = self._at_risk(risk)
         deaths = self._by_time(events)
         expected = risk * np.cumsum(deaths / at_risk, axis=0)[self._position]
-        return float(np.vdot(deaths, np.log(at_risk)) - np.vdot(events, log_risk)), expected - events, own
+        return float(np.vdot(deaths, np.log(at_risk)) - np.vdot(events, log_risk)), expected - events, unpenalised
 
     def baseline(self, log_risk: Floats) -> tuple[Floats, Floats]:
         """The event times, and the cumulative hazard at each for a log risk of zero."""
@@ -45,7 +45,7 @@ class Breslow:
 
 
 class Binomial:
-    """Each class against the rest. `own` are the intercepts."""
+    """Each class against the rest. `unpenalised` are the intercepts."""
 
     def __init__(self, truth: Bools) -> None:
         share = (truth.sum(axis=0) + 0.5) / (len(truth) + 1)
@@ -56,8 +56,8 @@ class Binomial:
         self.strata = np.where(truth.any(axis=1), 1 + np.argmax(truth / share, axis=1), 0)  # by the rarest label
         self.informative = len(truth) - int(np.bincount(self.strata).max())
 
-    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        logits = scores + own.T
+    def loss(self, scores: Floats, unpenalised: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        logits = scores + unpenalised.T
         weights = weights[:, :, None]
         softplus = _softplus(logits)
         gradient = weights * (np.exp(logits - softplus) - self._truth)
@@ -71,8 +71,8 @@ class Multinomial(Binomial):
         super().__init__(truth)
         self.start = np.log(truth.sum(axis=0) + 0.5)
 
-    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        logits = scores + own.T
+    def loss(self, scores: Floats, unpenalised: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        logits = scores + unpenalised.T
         weights = weights[:, :, None]
         logits -= logits.max(axis=2, keepdims=True)
         odds = np.exp(logits)
@@ -82,7 +82,10 @@ class Multinomial(Binomial):
 
 
 class ProportionalOdds:
-    """P(class ≤ k) = expit(threshold k − score). `own` are the first threshold and the logs of the later steps."""
+    """P(class ≤ k) = expit(threshold k − score).
+
+    `unpenalised` are the first threshold and the logs of the later steps.
+    """
 
     outputs = 1
     curvature = 0.3
@@ -96,14 +99,14 @@ class ProportionalOdds:
         self.start = np.concatenate([thresholds[:1], np.log(np.diff(thresholds))])
 
     @staticmethod
-    def thresholds(own: Floats) -> Floats:
-        return np.cumsum(np.concatenate([own[:1], np.exp(own[1:])]), axis=0)
+    def thresholds(unpenalised: Floats) -> Floats:
+        return np.cumsum(np.concatenate([unpenalised[:1], np.exp(unpenalised[1:])]), axis=0)
 
-    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+    def loss(self, scores: Floats, unpenalised: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
         # A class's probability is expit(upper − score) × expit(score − lower) × (1 − exp(lower − upper)).
-        steps = np.exp(own[1:])
-        far = np.full_like(own[:1], 1e30)
-        bounds = np.concatenate([-far, self.thresholds(own), far])
+        steps = np.exp(unpenalised[1:])
+        far = np.full_like(unpenalised[:1], 1e30)
+        bounds = np.concatenate([-far, self.thresholds(unpenalised), far])
         over = scores[:, :, 0] - bounds[self.strata + 1]
         under = bounds[self.strata] - scores[:, :, 0]
         soft_over = _softplus(over)

@@ -14,7 +14,7 @@ import harness
 from .vectors import Standardised, VectorCache
 
 BLOCK_WEIGHTS = (0, 1 / 3, 3)
-"""Tried beside 1."""
+"""The weights, other than 1, that are tried for each block of columns."""
 
 
 class SurvivalModel(harness.Predictor):
@@ -94,13 +94,14 @@ class Probe(LinearProbe):
         return {}
 
     def _head(self, features: Any, outcomes: tuple[Any, ...]) -> Any:
-        """Weighs each block in turn by held-out likelihood, since under one penalty a noisy block drowns the rest."""
+        """Chooses each block's weight in turn by held-out likelihood, since one noisy block can spoil the fit."""
         best = super()._head(features, outcomes)
         weights = np.ones(features.shape[1])
         blocks = {name: columns for name, columns in self.blocks().items() if features[:, columns].any()}
         for columns in blocks.values() if np.isfinite(best.held_out_loss) else ():
             for weight in BLOCK_WEIGHTS:
-                (tried := weights.copy())[columns] = weight
+                tried = weights.copy()
+                tried[columns] = weight
                 head = super()._head(features * tried, outcomes)
                 if head.held_out_loss < best.held_out_loss:
                     best = head
@@ -120,19 +121,19 @@ class Probe(LinearProbe):
         self, owners: Sequence[harness.Case], keys: Sequence[str], compute: Callable[[list[int]], Any]
     ) -> NDArray[np.float32]:
         """A vector for each key, from `compute(positions)` where it is new. Its owner is charged the time saved."""
-        vectors, saved = VectorCache(self.cache).through(keys, compute)
+        vectors, saved = VectorCache(self.cache).get_or_compute(keys, compute)
         for case, seconds in zip(owners, saved, strict=True):
             if seconds:
                 self.charge(case, seconds)
         return vectors
 
     def _vectors(self, cases: harness.Cases) -> NDArray[np.float32]:
-        """In batches, so that an interrupted fit keeps what it has embedded."""
+        """The cases' embeddings. They are made in batches, so that an interrupted fit keeps those that it has."""
         starts = range(0, len(cases), self.batch_size)
         return np.concatenate([self._batch(harness.Cases(cases[at : at + self.batch_size])) for at in starts])
 
     def _batch(self, cases: harness.Cases) -> NDArray[np.float32]:
-        if not self.caches or self.attached is not None:  # an attachment tells apart cases of equal evidence
+        if not self.caches or self.attached is not None:  # an attachment is not in the key
             return self._checked(cases)
         keys = [f"{self.seed}:{case.digest}" for case in cases]
         return self.cached(cases, keys, lambda new: self._checked(harness.Cases(cases[at] for at in new)))

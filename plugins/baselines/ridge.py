@@ -20,7 +20,7 @@ Rows = NDArray[np.intp]
 FOLDS = 5
 MAX_TUNING_SUBJECTS = 5000
 MAX_AXES = 2000
-"""With more rows and more columns than this, finding the axes costs more than it saves."""
+"""With more rows and more columns than this, finding the principal axes costs more time than it saves."""
 PATIENCE = 3.0
 """The search ends two steps past the best penalty, once the held-out log likelihood has fallen by this much."""
 
@@ -28,12 +28,12 @@ _THREADS = ThreadpoolController()
 
 
 class Likelihood(Protocol):
-    """Arrays have a fit on their second axis. `own` are the unpenalised parameters, such as intercepts."""
+    """Arrays have a fit on their second axis. `unpenalised` are the unpenalised parameters, such as intercepts."""
 
     outputs: int
     """How many scores a subject has."""
     start: Floats
-    """The best `own` when all scores are zero."""
+    """The best `unpenalised` when all scores are zero."""
     curvature: float
     """About the second derivative of one subject's loss in a score."""
     strata: Rows
@@ -41,8 +41,8 @@ class Likelihood(Protocol):
     informative: int
     """The events, or the subjects outside the commonest class. With too few, the middle penalty is taken untried."""
 
-    def loss(self, scores: Floats, own: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        """The negative log likelihood summed over fits, and its gradients in `scores` and `own`."""
+    def loss(self, scores: Floats, unpenalised: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        """The negative log likelihood summed over fits, and its gradients in `scores` and `unpenalised`."""
 
 
 class Fit(NamedTuple):
@@ -51,7 +51,7 @@ class Fit(NamedTuple):
     """Infinite if no penalty was tried."""
     coefficients: Floats
     """Columns × outputs."""
-    own: Floats
+    unpenalised: Floats
     mean: Floats
     """Of the features. Its scores are zero."""
 
@@ -62,11 +62,13 @@ def fit_ridge(
     """Minimise the weighted loss plus `alpha` / 2 × the squared coefficients. `likelihood` gives that of some rows."""
     whole = likelihood(np.arange(len(weights)))
     design = _Design(features)
-    with _THREADS.limit(limits=1, user_api="blas"):  # NumPy's and SciPy's thread pools starve each other on vectors
+    with _THREADS.limit(
+        limits=1, user_api="blas"
+    ):  # on small arrays, NumPy's and SciPy's thread pools slow each other down
         alpha, loss = (alpha, np.inf) if alpha else _tune(design, likelihood, whole.strata, weights, seed)
         problem = _Problem(design.rows(slice(None)), design.variances, whole, weights[:, None])
         problem.solve(alpha, tolerance=1e-13)
-    return Fit(alpha, loss, design.back(problem.coefficients), problem.own[:, 0], design.mean)
+    return Fit(alpha, loss, design.back(problem.coefficients), problem.unpenalised[:, 0], design.mean)
 
 
 class _Design:
@@ -120,11 +122,11 @@ class _Problem:
         self._likelihood = likelihood
         self._weights = weights
         self.coefficients = np.zeros((len(variances), weights.shape[1] * likelihood.outputs))
-        self.own = np.tile(likelihood.start[:, None], weights.shape[1])
+        self.unpenalised = np.tile(likelihood.start[:, None], weights.shape[1])
 
     def loss(self, weights: Floats) -> tuple[float, Floats, Floats]:
         scores = (self._matrix @ self.coefficients).reshape(*self._weights.shape, -1)
-        return self._likelihood.loss(scores, self.own, weights)
+        return self._likelihood.loss(scores, self.unpenalised, weights)
 
     def solve(self, alpha: float, tolerance: float) -> None:
         information = self._likelihood.curvature * self._weights.sum(axis=0).mean()
@@ -135,7 +137,7 @@ class _Problem:
 
         def move(point: Floats) -> None:
             self.coefficients = point[:split].reshape(self.coefficients.shape) * scale
-            self.own = point[split:].reshape(self.own.shape) * own_scale
+            self.unpenalised = point[split:].reshape(self.unpenalised.shape) * own_scale
 
         def penalised(point: Floats) -> tuple[float, Floats]:
             move(point)
@@ -144,7 +146,7 @@ class _Problem:
             penalty = alpha / 2 * np.vdot(self.coefficients, self.coefficients)
             return loss + penalty, np.concatenate([(gradient * scale).ravel(), by_own.ravel() * own_scale])
 
-        start = np.concatenate([(self.coefficients / scale).ravel(), self.own.ravel() / own_scale])
+        start = np.concatenate([(self.coefficients / scale).ravel(), self.unpenalised.ravel() / own_scale])
         if start.size:
             options = {"ftol": tolerance, "gtol": tolerance**0.5, "maxcor": 6}
             move(minimize(penalised, start, method="L-BFGS-B", jac=True, options=options).x)
@@ -155,14 +157,16 @@ def _tune(
 ) -> tuple[float, float]:
     """The best penalty, and its held-out loss: that of all subjects, less that of the training fold."""
     chosen = np.random.default_rng(seed).permutation(len(weights))[:MAX_TUNING_SUBJECTS]
-    chosen = chosen[np.argsort(strata[chosen], kind="stable")]  # dealt out in turn, each stratum spreads evenly
+    chosen = chosen[
+        np.argsort(strata[chosen], kind="stable")
+    ]  # rows go to the folds in turn, so each stratum is spread evenly
     penalties = _penalties(design, len(chosen)) * weights.mean()
     counts = np.bincount(strata[chosen])
     subset = likelihood(chosen)
     if subset.informative < FOLDS:
         return float(penalties[len(penalties) // 2]), np.inf
     held_out = np.arange(len(chosen))[:, None] % FOLDS == np.arange(FOLDS)
-    held_out[counts[strata[chosen]] == 1] = False  # no fit could have heard of its class
+    held_out[counts[strata[chosen]] == 1] = False  # its class is in no training fold
     everyone = np.tile(weights[chosen, None], FOLDS)
     training = everyone * ~held_out
     problem = _Problem(design.rows(chosen), design.variances, subset, training)

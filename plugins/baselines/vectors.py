@@ -23,7 +23,7 @@ class VectorCache:
             folder.mkdir(parents=True, exist_ok=True)
         self._file = folder / "embeddings.sqlite" if folder else ":memory:"
 
-    def through(
+    def get_or_compute(
         self, keys: Sequence[str], compute: Callable[[list[int]], Any]
     ) -> tuple[NDArray[np.float32], list[float]]:
         """The vectors, and the seconds saved on each. `compute` gets one position for each key that is new."""
@@ -57,7 +57,9 @@ class Standardised:
         counts = known.sum(axis=0).clip(1)
         self._mean = vectors.sum(axis=0, where=known, dtype=np.float64) / counts
         spread = np.sqrt(np.square(vectors - self._mean).sum(axis=0, where=known) / counts)
-        self._spread = np.where(spread > 1e-6 * np.abs(self._mean), spread, np.inf)  # less is rounding error
+        self._spread = np.where(
+            spread > 1e-6 * np.abs(self._mean), spread, np.inf
+        )  # a smaller spread is rounding error
         return self._scaled(vectors)
 
     def transform(self, cases: harness.Cases) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ import harness
 
 
 def locate(name: str, revision: str | None, folder: Path) -> tuple[str, str]:
-    """Where to load it from, and what pins it. A folder wins over a name on the hub."""
+    """The model's folder or name, and the hash or commit that pins it. A folder wins over a name on the hub."""
     harness.require_extra("foundation", "torch", "transformers", what="a probe")
     local = (folder / Path(name).expanduser()).absolute()
     if local.is_dir():
@@ -22,7 +22,7 @@ def locate(name: str, revision: str | None, folder: Path) -> tuple[str, str]:
         return str(local), _contents(local, tuple((f, f.stat().st_size, f.stat().st_ctime_ns) for f in files))
     if name.startswith((".", "/", "~")):
         raise harness.InputError(f"{local} is not a folder")
-    with refusing(f"{name} is not a folder, and cannot be had from the Hugging Face hub"):
+    with explaining_load_errors(f"{name} is not a folder, and cannot be had from the Hugging Face hub"):
         return name, _commit(name, revision)
 
 
@@ -37,8 +37,8 @@ def stored_in(source: str) -> list[Path]:
 
 
 @contextmanager
-def refusing(what: str) -> Iterator[None]:
-    """The libraries raise many kinds of error for a model that they cannot load."""
+def explaining_load_errors(what: str) -> Iterator[None]:
+    """Turn whatever a library raises for a model that it cannot load into an `InputError`."""
     try:
         yield
     except Exception as error:
@@ -57,7 +57,7 @@ def _counts(file: Path) -> bool:
 def _contents(folder: Path, files: tuple[tuple[Path, int, int], ...]) -> str:
     whole = hashlib.sha256()
     for path, _, _ in files:
-        with refusing(f"{path} cannot be read"), path.open("rb") as file:
+        with explaining_load_errors(f"{path} cannot be read"), path.open("rb") as file:
             whole.update(path.relative_to(folder).as_posix().encode() + hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()
 

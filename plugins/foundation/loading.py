@@ -41,7 +41,7 @@ class Checkpoint:
         return "main" if Path(self.source).is_dir() else self.revision
 
 
-class Frozen:
+class FrozenModel:
     """A model without its task head, on its device."""
 
     def __init__(self, checkpoint: Checkpoint, device: str | None, dtype: str) -> None:
@@ -65,8 +65,8 @@ class Frozen:
         self.lock = threading.Lock()
         """Held while it works. Tokenizers are not thread-safe, and batches side by side would exhaust the memory."""
 
-    def refuse_gaps(self, *unused: str) -> None:
-        """transformers fills missing weights with random numbers."""
+    def refuse_missing_weights(self, *unused: str) -> None:
+        """Raise if the checkpoint lacks weights, which transformers would fill with random numbers."""
         gaps = [name for name in self.lacking if not any(part in name for part in unused)]
         if gaps:
             raise ValueError(f"it lacks {len(gaps)} of the weights of {type(self.model).__name__}, such as {gaps[0]}")

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 import harness
 
 from ..baselines import Probe
-from .checkpoints import locate, refusing, stored_in
+from .checkpoints import explaining_load_errors, locate, stored_in
 
 if TYPE_CHECKING:
     from .vision import ImageEncoder
@@ -80,14 +80,14 @@ class Pretrained(Probe):
             part: (Checkpoint(*place, options.trust_remote_code), options.device, options.dtype)
             for part, place in _located(self.use, options).items()
         }
-        with refusing(f"{self.use} cannot be used"):
+        with explaining_load_errors(f"{self.use} cannot be used"):
             reading = options.pooling, options.max_tokens, options.long_records == "cut"
             self._text = _loaded(TextEncoder, *common["text"], *reading)
-        with refusing(f"the image_model {options.image_model} cannot be used"):
+        with explaining_load_errors(f"the image_model {options.image_model} cannot be used"):
             self._vision = _loaded(ImageEncoder, *common["images"]) if options.image_model else None
 
     def check(self, cases: harness.Cases) -> None:
-        """Loads the models, off the clock, and counts what they will read."""
+        """Loads the models here, where no prediction is being timed, and counts what they will read."""
         self._load()
         batches = (cases[at : at + MAX_BATCH] for at in range(0, len(cases), MAX_BATCH))
         counts = [row for batch in batches for row in self._text.coverage([case.text() for case in batch])]
@@ -147,7 +147,7 @@ def _located(use: str, options: Any) -> dict[str, tuple[str, str]]:
 
 
 def _loaded(encoder: type[Encoder], *settings: Any) -> Encoder:
-    """The next fold or task finds it loaded. Another model of its kind first frees its memory."""
+    """A model that stays loaded for the next fold or task. Loading another of its kind first frees it."""
     kept = _KEPT.setdefault(encoder, {})
     if settings not in kept:
         kept.clear()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from .loading import Checkpoint, Frozen, Vectors
+from .loading import Checkpoint, FrozenModel, Vectors
 
 DEFAULT_WINDOW = 4096
 CPU_BATCH_TOKENS = 1024
@@ -16,7 +16,7 @@ GPU_BATCH_TOKENS = 32_768
 _SAVED_POOLING = {"cls": "first", "cls_token": "first", "lasttoken": "last", "mean": "mean", "mean_tokens": "mean"}
 
 
-class TextEncoder(Frozen):
+class TextEncoder(FrozenModel):
     """A text over the window is read in equal chunks, averaged by their tokens, or with `cut` loses its start."""
 
     def __init__(
@@ -32,7 +32,7 @@ class TextEncoder(Frozen):
         if self.model.main_input_name != "input_ids":
             raise ValueError("it does not read text; give an image encoder as image_model")
         two_halves = hasattr(self.model, "encoder") and hasattr(self.model, "decoder")
-        self.refuse_gaps("pooler", "lm_head", *(["decoder"] if two_halves else []))
+        self.refuse_missing_weights("pooler", "lm_head", *(["decoder"] if two_halves else []))
         self.model = self.model.encoder if two_halves else self.model
         self._extras = {"output_hidden_states": True} if self.keeps_head else {}
         if "use_cache" in inspect.signature(self.model.forward).parameters:

@@ -8,19 +8,19 @@ import numpy as np
 import PIL.Image
 import transformers
 
-from .loading import Checkpoint, Frozen, Vectors
+from .loading import Checkpoint, FrozenModel, Vectors
 
 CPU_BATCH = 4
 GPU_BATCH = 64
 
 
-class ImageEncoder(Frozen):
+class ImageEncoder(FrozenModel):
     """Gives the model's pooled output, or its first token where it has no trained pooler."""
 
     def __init__(self, checkpoint: Checkpoint, device: str | None = None, dtype: str = "float32") -> None:
         super().__init__(checkpoint, device, dtype)
-        self.refuse_gaps("pooler")
-        self.model = getattr(self.model, "vision_model", self.model)  # CLIP and its kin
+        self.refuse_missing_weights("pooler")
+        self.model = getattr(self.model, "vision_model", self.model)  # CLIP and similar models
         if self.model.main_input_name != "pixel_values":
             raise ValueError("it does not read images")
         if hasattr(self.model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import harness
 
-from .shared import client_settings, credentials_fault, deployment_of, dig, encoded, from_environment
+from .shared import client_settings, credentials_fault, deployment_of, encoded, from_environment, nested_field
 
 _FINISH_REASONS: dict[str, harness.FinishReason] = {
     "end_turn": "complete",
@@ -97,7 +97,7 @@ class Anthropic(harness.LanguageModel):
 
         if not isinstance(error, APIStatusError):
             return credentials_fault(error)
-        message = str(error.api_message or dig(error.body, "message") or error.message)
+        message = str(error.api_message or nested_field(error.body, "message") or error.message)
         answer = harness.ApiError(message, error.status_code, error.response.headers)
         if "spend_limit" in (error.error_code or "") or "credit balance" in message or "usage limits" in message:
             answer.cause = "quota"
@@ -116,16 +116,18 @@ def _block(part: str | harness.Image) -> dict[str, Any]:
 
 
 def _reply(body: Any) -> harness.Reply:
-    counts = dig(body, "usage")
-    stop = str(dig(body, "stop_reason"))
-    fresh, read, write = (dig(counts, f"{name}input_tokens") for name in ("", "cache_read_", "cache_creation_"))
+    counts = nested_field(body, "usage")
+    stop = str(nested_field(body, "stop_reason"))
+    fresh, read, write = (
+        nested_field(counts, f"{name}input_tokens") for name in ("", "cache_read_", "cache_creation_")
+    )
     usage = harness.Usage.reported(
         input=None if fresh is None else fresh + (read or 0) + (write or 0),
         read=read,
         write=write,
-        output=dig(counts, "output_tokens"),
-        reasoning=dig(counts, "output_tokens_details", "thinking_tokens"),
+        output=nested_field(counts, "output_tokens"),
+        reasoning=nested_field(counts, "output_tokens_details", "thinking_tokens"),
     )
-    blocks = [] if stop == "schema_enforcement_failed" else dig(body, "content") or []  # unusable, so repaired
-    text = "".join(str(dig(block, "text") or "") for block in blocks if dig(block, "type") == "text")
-    return harness.Reply(text, _FINISH_REASONS.get(stop, "api_error"), usage, dig(body, "model"))
+    blocks = [] if stop == "schema_enforcement_failed" else nested_field(body, "content") or []  # unusable, so repaired
+    text = "".join(str(nested_field(block, "text") or "") for block in blocks if nested_field(block, "type") == "text")
+    return harness.Reply(text, _FINISH_REASONS.get(stop, "api_error"), usage, nested_field(body, "model"))

@@ -10,7 +10,7 @@ from pydantic import Field
 import harness
 
 from .openai_responses import OpenAIClient, read_usage
-from .shared import client_settings, data_url, dig
+from .shared import client_settings, data_url, nested_field
 
 _FINISH_REASONS: dict[str, harness.FinishReason] = {"length": "truncated", "content_filter": "refusal"}
 _FINISH_REASONS |= dict.fromkeys(["None", "error", "abort"], "api_error")  # servers have many words for a normal end
@@ -56,14 +56,17 @@ class Chat(OpenAIClient):
             extra_body={name: value for name, value in more.items() if value is not None},
         )
         body = response.http_response.json()
-        choice = dig(body, "choices", 0)
+        choice = nested_field(body, "choices", 0)
         usage = read_usage(body, "prompt_tokens", "completion_tokens")
-        refusal = dig(choice, "message", "refusal")
-        outcome = "refusal" if refusal else _FINISH_REASONS.get(str(dig(choice, "finish_reason")), "complete")
+        refusal = nested_field(choice, "message", "refusal")
+        outcome = "refusal" if refusal else _FINISH_REASONS.get(str(nested_field(choice, "finish_reason")), "complete")
         if usage and not self.options.max_input_tokens and _was_cut(request, usage.input_tokens):
             outcome = "overflow"
         return harness.Reply(
-            str(refusal or dig(choice, "message", "content") or ""), outcome, usage, dig(body, "model")
+            str(refusal or nested_field(choice, "message", "content") or ""),
+            outcome,
+            usage,
+            nested_field(body, "model"),
         )
 
 
@@ -79,7 +82,7 @@ def _content(parts: tuple[str | harness.Image, ...]) -> Any:
 
 
 def _was_cut(request: harness.Request, tokens: int) -> bool:
-    """Some servers drop what exceeds their context, and say nothing: the count then sits at a power of two."""
+    """Whether the server seems to have cut the prompt to its context silently: the count is then at a power of two."""
     window = 2 ** round(math.log2(tokens))
     characters = sum(len(part) for part in request.parts if isinstance(part, str))
     return bool(window >= 2048 and abs(tokens - window) <= 8 and characters > 3 * tokens)

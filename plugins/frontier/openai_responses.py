@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import harness
 
-from .shared import client_settings, credentials_fault, data_url, deployment_of, dig, from_environment
+from .shared import client_settings, credentials_fault, data_url, deployment_of, from_environment, nested_field
 
 _QUOTA = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_")
 _POLICY = re.compile(r"content_filter|policy|invalid_prompt")
@@ -23,7 +23,7 @@ class OpenAIClient(harness.LanguageModel):
         if not isinstance(error, APIStatusError):
             return credentials_fault(error)
         code = f"{error.type} {error.code}"
-        message = str(dig(error.body, "message") or error.message)
+        message = str(nested_field(error.body, "message") or error.message)
         answer = harness.ApiError(message, error.status_code, error.response.headers)
         if _QUOTA.search(code):
             answer.cause = "quota"
@@ -128,28 +128,28 @@ class OpenAI(OpenAIClient):
 
 def read_usage(body: Any, input: str, output: str) -> harness.Usage | None:
     """Responses and Chat Completions report the same counts, under their own names for input and output."""
-    counts = dig(body, "usage")
+    counts = nested_field(body, "usage")
     return harness.Usage.reported(
-        input=dig(counts, input),
-        read=dig(counts, f"{input}_details", "cached_tokens"),
-        write=dig(counts, f"{input}_details", "cache_write_tokens"),
-        output=dig(counts, output),
-        reasoning=dig(counts, f"{output}_details", "reasoning_tokens"),
+        input=nested_field(counts, input),
+        read=nested_field(counts, f"{input}_details", "cached_tokens"),
+        write=nested_field(counts, f"{input}_details", "cache_write_tokens"),
+        output=nested_field(counts, output),
+        reasoning=nested_field(counts, f"{output}_details", "reasoning_tokens"),
     )
 
 
 def _reply(body: Any) -> harness.Reply:
-    messages = [item for item in dig(body, "output") or [] if dig(item, "type") == "message"]
-    blocks = [block for item in messages[-1:] for block in dig(item, "content") or []]
-    text = "".join(str(dig(block, "text") or dig(block, "refusal") or "") for block in blocks)
-    reason = f"{dig(body, 'incomplete_details', 'reason')} {dig(body, 'error', 'code')}"
+    messages = [item for item in nested_field(body, "output") or [] if nested_field(item, "type") == "message"]
+    blocks = [block for item in messages[-1:] for block in nested_field(item, "content") or []]
+    text = "".join(str(nested_field(block, "text") or nested_field(block, "refusal") or "") for block in blocks)
+    reason = f"{nested_field(body, 'incomplete_details', 'reason')} {nested_field(body, 'error', 'code')}"
     usage = read_usage(body, "input_tokens", "output_tokens")
     if usage is None and (_QUOTA.search(reason) or "rate_limit" in reason):  # the account's fault, inside a 200
         cause: Any = "quota" if _QUOTA.search(reason) else "rate_limit"
-        raise harness.ApiError(str(dig(body, "error", "message") or cause), cause=cause)
-    outcome: harness.FinishReason = "complete" if dig(body, "status") == "completed" else "api_error"
-    if _POLICY.search(reason) or any(dig(block, "type") == "refusal" for block in blocks):
+        raise harness.ApiError(str(nested_field(body, "error", "message") or cause), cause=cause)
+    outcome: harness.FinishReason = "complete" if nested_field(body, "status") == "completed" else "api_error"
+    if _POLICY.search(reason) or any(nested_field(block, "type") == "refusal" for block in blocks):
         outcome = "refusal"
     elif "max_output_tokens" in reason:
         outcome = "truncated"
-    return harness.Reply(text, outcome, usage, dig(body, "model"))
+    return harness.Reply(text, outcome, usage, nested_field(body, "model"))

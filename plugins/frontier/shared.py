@@ -52,8 +52,8 @@ def data_url(image: harness.Image) -> str:
     return f"data:{image.media_type};base64,{encoded(image)}"
 
 
-def dig(value: Any, *keys: str | int) -> Any:
-    """A nested field of a reply, or `None`. A malformed reply must not hide the usage that it reports."""
+def nested_field(value: Any, *keys: str | int) -> Any:
+    """A nested field of a reply, or `None`. It never raises, so that a malformed reply's usage is still counted."""
     for key in keys:
         try:
             value = value[key]

@@ -25,7 +25,10 @@ class Occasion(NamedTuple):
 
 
 def reason_to_refuse(occasions: Collection[Occasion]) -> str | None:
-    """Like is compared with like, since an export may shift a file's study date and leave its series date."""
+    """Why these files cannot be of one patient and day, or `None`.
+
+    A study date is compared only with study dates, and so on, since an export may shift one kind and leave another.
+    """
     days = {next(filter(_is_real, occasion.dates), None) for occasion in occasions}
     kinds = zip(*(occasion.dates for occasion in occasions), strict=True)
     several_dates = len(days - {None}) > 1 or any(len(set(dates) - {""}) > 1 for dates in kinds)
@@ -37,7 +40,7 @@ def reason_to_refuse(occasions: Collection[Occasion]) -> str | None:
 
 
 def _is_real(stated: str) -> bool:
-    """Exports write a placeholder such as 19000101, or round a date down to the first of its month or year."""
+    """False for a placeholder such as 19000101, and for a date rounded down to the first of its month or year."""
     try:
         day = date.fromisoformat(stated)
     except ValueError:

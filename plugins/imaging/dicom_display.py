@@ -28,7 +28,8 @@ class Frame:
         """The item of the sequence `name` that applies to this frame, else the header itself."""
         for groups, index in (("PerFrameFunctionalGroupsSequence", self.index), ("SharedFunctionalGroupsSequence", 0)):
             items = self.header.get(groups)
-            if items and (found := items[index].get(name)):
+            found = items[index].get(name) if items else None
+            if found:
                 item: Dataset = found[0]
                 return item
         return self.header

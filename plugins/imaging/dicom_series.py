@@ -100,7 +100,8 @@ class Scan(harness.Series):
         """One range for the whole series, so that an empty slice is not stretched into noise."""
         if self._is_ct:
             return SOFT_TISSUE
-        parts = [values for frame in self._frames(min(self.size, 9)) if (values := frame.values()).size]
+        by_frame = (frame.values() for frame in self._frames(min(self.size, 9)))
+        parts = [values for values in by_frame if values.size]
         sample = np.concatenate([values[:: 1 + values.size // 10**6] for values in parts] or [np.zeros(1)])
         low, high = np.percentile(sample, [0.1, 99.9])
         return float(low), float(high if high > low else sample.max())

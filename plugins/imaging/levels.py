@@ -1,4 +1,4 @@
-"""Tells a pyramid's levels from other pages. In a TIFF file, a tiled label passes for a level."""
+"""Tells a slide's true pyramid levels from other pages of its file. In TIFF, a tiled label can look like a level."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from .pixels import on_white
 from .spread import spread
 
 Reader = Callable[[tuple[int, int], tuple[int, int], float], PIL.Image.Image]
-"""From a corner, an extent and a downsampling to that region of the levels that are known to be true."""
+"""Reads a region of the levels that are known to be true, given its corner, extent and downsampling."""
 
 _BLOCK = 256
 _PATCH = 32

@@ -33,7 +33,7 @@ def find_paper(view: Pixels, stained: Mask, close_up: Callable[[int, int], Pixel
         ground = region & flat[box]
         if not _is_plain(view[box], ground, outline) or _has_nuclei(view[box], ground, outline):
             continue
-        # From afar a uniform organ is as flat as paper. Paper has fibres too, so a rectangle is never spared.
+        # At low resolution a uniform organ is as flat as paper. Paper has texture too, so a rectangle is always paper.
         if close_up and not _is_rectangle(outline):
             places = np.argwhere(ground) + [part.start for part in box]
             probes = places[spread(np.arange(len(places)), _PROBES)].tolist()
@@ -60,7 +60,7 @@ def find_paper(view: Pixels, stained: Mask, close_up: Callable[[int, int], Pixel
 
 
 def _flat(view: Pixels) -> Mask:
-    """Judged in green, which every stain absorbs."""
+    """Where the colour hardly varies. It is judged in the green channel, which every stain absorbs."""
     green = view[..., 1].astype(np.float32)
     mean = ndimage.uniform_filter(green, _WINDOW)
     variance = ndimage.uniform_filter(green**2, _WINDOW) - mean**2

@@ -64,7 +64,7 @@ class Slide(harness.Series):
 
         tissue = stained & ~paper
         shares = _shares(tissue, extent, self._side) * (_shares(paper, extent, self._side) == 0)
-        self._squares = _along_a_curve(np.argwhere(shares >= SOME_TISSUE))
+        self._squares = _in_z_order(np.argwhere(shares >= SOME_TISSUE))
         self._shares = shares[tuple(self._squares.T)]
         self.size = len(self._squares)
         if self.size and settings.thumbnails:
@@ -137,8 +137,8 @@ def _shares(tissue: Mask, extent: tuple[int, int], side: int) -> NDArray[np.floa
     return np.asarray(mask.resize((columns, rows), PIL.Image.Resampling.BOX, box))
 
 
-def _along_a_curve(squares: NDArray[np.intp]) -> NDArray[np.intp]:
-    """In Z order, which keeps neighbours together: even steps along it cover the tissue evenly."""
+def _in_z_order(squares: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The squares in Z order (Morton order), which keeps neighbours together, so that even steps cover the tissue."""
     order = np.zeros(len(squares), dtype=np.int64)
     for bit in range(20):
         order |= (squares[:, 0] >> bit & 1) << (2 * bit + 1) | (squares[:, 1] >> bit & 1) << (2 * bit)

@@ -1,4 +1,4 @@
-"""Choosing a few of many, evenly and without chance."""
+"""Chooses evenly spaced items, the same ones every time."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -1,4 +1,4 @@
-"""Checks of an expression matrix. The classifiers take unsuitable input without a word, or fail obscurely."""
+"""Checks an expression matrix first, because the classifiers accept unsuitable input silently or fail obscurely."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What the three published classifiers share: three ways to their answers, and the checks before a run."""
+"""The base class of the three published classifiers, with the checks that come before a run."""
 
 import subprocess
 from collections.abc import Sequence

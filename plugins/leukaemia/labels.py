@@ -104,5 +104,5 @@ def _without_header(path: Path) -> tables.Table | None:
 
 
 def _loosely(id: str) -> str:
-    """R's `read.csv` turns the id 16-001 into X16.001, and a spreadsheet turns 007 into 7."""
+    """An id as it may have been altered: R's `read.csv` turns 16-001 into X16.001, and a spreadsheet 007 into 7."""
     return tables.column_key(id).removeprefix("x").lstrip("0")

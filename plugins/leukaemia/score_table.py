@@ -60,7 +60,10 @@ def _tool(path: Path) -> str | None:
 
 
 def _only_subtypes(path: Path) -> bool:
-    """New samples may come with neither a true class nor a call. A few subtypes prove nothing: HLF is also a gene."""
+    """Whether the columns show a table of subtype scores that has neither true classes nor calls.
+
+    A few subtype names are not enough, since HLF is also a gene.
+    """
     names = Names()
     for row in headers.first_rows(path)[0] if path.suffix.lower() in tables.TEXT else ():
         others = (cell for cell in row if cell.strip() and cell not in names and not names.is_family(cell))

@@ -13,7 +13,7 @@ from .subtypes import Names
 SCORE = "SCORE//"
 CALL = "CALL"
 NO_CALL = "(no call)"
-"""Keeps a tool that made no call apart from a table that records none."""
+"""The call of a tool that chose no class. Null means that the table records no calls."""
 MAX_CLASSES = 200
 
 

@@ -30,14 +30,14 @@ class Classifier(harness.Predictor):
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
         from sklearn.preprocessing import StandardScaler
 
-        from .fitting import some_rows
+        from .fitting import stratified_sample
         from .tuning import best_threshold, spare_rows
 
         rows, y = np.nonzero(self.task.indicators(labels))  # a case with several labels is an example of each
         if len(set(y)) < 2:
             raise harness.Failure("fit_error", "the training cases hold fewer than two classes")
         random = np.random.RandomState(self._seed)
-        drawn = some_rows(y, self.options.max_cases, random)
+        drawn = stratified_sample(y, self.options.max_cases, random)
         used, examples = np.unique(rows[drawn], return_inverse=True)
         self._matrix = Matrix()
         self._cases = len(used)

@@ -1,4 +1,4 @@
-"""What the estimators share."""
+"""Mixins and helpers for the scikit-learn estimators of this package."""
 
 import warnings
 from collections.abc import Iterator
@@ -65,7 +65,7 @@ class Scoring(Supervised, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
 
-def some_rows(y: NDArray[np.intp], most: int | None, random: np.random.RandomState) -> NDArray[np.intp]:
+def stratified_sample(y: NDArray[np.intp], most: int | None, random: np.random.RandomState) -> NDArray[np.intp]:
     """Every row, or a stratified draw of about `most`, in which no class is cut to fewer than 20."""
     if most is None or len(y) <= most:
         return np.arange(len(y))
@@ -74,8 +74,8 @@ def some_rows(y: NDArray[np.intp], most: int | None, random: np.random.RandomSta
 
 
 @contextmanager
-def quickly() -> Iterator[None]:
-    """For many small fits on data that is already checked, some of which stop at their iteration limit."""
+def without_checks() -> Iterator[None]:
+    """Turns off scikit-learn's input checks and convergence warnings, for many small fits on checked data."""
     with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield

@@ -87,7 +87,7 @@ class Geo(harness.Source):
 
 
 def _one_sample_each(facts: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Two samples of one patient could fall on both sides of a split. A patient's number is no evidence either."""
+    """Refuse two samples of one patient, which could fall on both sides of a split. Drop the patient's number."""
     notes = []
     for key in filter(_PATIENT.fullmatch, facts.columns):
         if facts[key].str.contains(r"\d").all() or facts[key].n_unique() > facts.height / 4:

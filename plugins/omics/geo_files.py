@@ -46,7 +46,8 @@ def looks_like_geo(path: Path) -> bool:
 
 def read_series(path: Path) -> Series:
     text = _unpacked(path, MAX_GB * 2**30 + 1, whole=True)
-    series = _matrix(path, text, start) if (start := _MATRIX.search(text)) else _soft(path, text)
+    start = _MATRIX.search(text)
+    series = _matrix(path, text, start) if start else _soft(path, text)
     if not series.samples:
         raise harness.InputError(f"{path}: holds no samples; give the series' family SOFT file or its series matrix")
     if np.isnan(series.values).all():
@@ -179,12 +180,12 @@ def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.
 
 
 def _end_to_end(frame: pl.DataFrame, columns: list[str]) -> pl.Series:
-    """One operation on all the cells is many times faster than one on each of thousands of columns."""
+    """All the cells as one column, on which an operation is many times faster than on thousands of columns."""
     return pl.concat([pl.Series(dtype=pl.String), *map(frame.get_column, columns)], rechunk=True)
 
 
 def _numbers(table: tables.Table, columns: list[str]) -> NDArray[np.float64]:
-    """A row for each of the columns. Only a column with more than plain numbers and GEO's `null` is read with care."""
+    """A row for each of the columns. Only one that holds more than plain numbers and `null` takes the slow reader."""
     cells = _end_to_end(table.frame, columns)
     shape = (len(columns), table.frame.height)
     values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True).reshape(shape)

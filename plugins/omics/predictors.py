@@ -13,7 +13,7 @@ MAX_TREE_ROWS = 2000
 
 
 def _threads(rows: int) -> int:
-    """On a small fold, threads cost more than they save."""
+    """One thread for a small fold, where more would cost more than they save; otherwise all."""
     return 1 if rows < 1000 else -1
 
 

@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .fitting import Supervised, quickly, some_rows
+from .fitting import Supervised, stratified_sample, without_checks
 from .information import Information
 from .svm import pair_coefficients
 
@@ -53,7 +53,7 @@ class PermutationFilter(_Selector):
         self.support_ = np.zeros(X.shape[1], dtype=bool)
         varying = np.flatnonzero(np.ptp(X, axis=0) > 0)
         width = 1 + BLOCK_CELLS // len(X)
-        permuted = some_rows(y, MAX_PERMUTED_ROWS, random)
+        permuted = stratified_sample(y, MAX_PERMUTED_ROWS, random)
         for start in range(0, len(varying), width):
             block = varying[start : start + width]
             self.pvalues_[block] = self._rank_test([X[np.ix_(y == label, block)] for label in range(y.max() + 1)])
@@ -87,7 +87,7 @@ class SvmRfe(_Selector):
         kept = np.arange(X.shape[1])
         X = X - X.mean(axis=0)  # changes no weight, and keeps the problem well conditioned
         kernel = X @ X.T if len(X) <= MAX_KERNEL_ROWS else None
-        with quickly():
+        with without_checks():
             while len(kept) > self.features:
                 if kernel is None:
                     weights = LinearSVC(C=self.C, dual=False, tol=1e-3).fit(X, y).coef_

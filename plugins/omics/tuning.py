@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from .fitting import Scoring, quickly, some_rows
+from .fitting import Scoring, stratified_sample, without_checks
 
 ENOUGH_TO_TUNE = 2000
 ENOUGH_FOR_A_THRESHOLD = 200
@@ -54,7 +54,7 @@ class TunedClassifier(Scoring):
         self.best_params_: dict[str, Any] = {}
         self.n_trials_ = 0
         self.threshold_ = 0.5 if self.threshold == "f1" else float(self.threshold)
-        with quickly():
+        with without_checks():
             if self.space and folds:
                 self._search(self.space, folds, random.randint(2**31))
             if learns_threshold and folds:
@@ -121,7 +121,7 @@ def spare_rows(y: NDArray[np.intp], drawn: NDArray[np.intp], random: np.random.R
     rarer, rarer_drawn = (int((y[rows, None] == classes).sum(axis=0).min()) for rows in (rest, drawn))
     if len(classes) > 2 or rarer < min(rarer_drawn, ENOUGH_FOR_A_THRESHOLD):
         return rest[:0]
-    return rest[some_rows(y[rest], min(len(drawn), len(rest) * ENOUGH_FOR_A_THRESHOLD // rarer), random)]
+    return rest[stratified_sample(y[rest], min(len(drawn), len(rest) * ENOUGH_FOR_A_THRESHOLD // rarer), random)]
 
 
 def best_threshold(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:

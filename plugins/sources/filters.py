@@ -33,7 +33,7 @@ def check_filters(spec: MappedTable, whole: list[tables.Table], kept: list[table
 
 
 def _check_vital_status(spec: MappedTable, table: tables.Table) -> None:
-    """A death under a word that the mapping lacks would pass for survival."""
+    """Refuse a vital status that the mapping does not list: a death under it would be counted as survival."""
     deaths, contacts = ([e for e in spec.events if (e.code or "").upper() == c] for c in ("MEDS_DEATH", "LAST_CONTACT"))
     for column in {column for event in deaths for column in event.where}:
         taken = [word for event in (*deaths, *contacts) for word in event.where.get(column, [])]

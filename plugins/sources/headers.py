@@ -37,7 +37,7 @@ def first_rows(path: Path) -> tuple[list[list[str]], str]:
         separator = max("\t;|,", key=evenness)
         return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines], separator
     except (OSError, EOFError, zlib.error, csv.Error):
-        return [], ","  # whoever reads the file says what is wrong
+        return [], ","  # the source that reads the file will report the error
 
 
 def has_columns(path: Path, *names: str) -> bool:

@@ -135,7 +135,7 @@ class _File:
 
 
 def _check_subjects_agree(files: list[_File]) -> None:
-    """A spreadsheet that drops leading zeros in one file would part subjects from their outcomes."""
+    """Refuse ids that differ between files only by leading zeros, which would separate subjects from outcomes."""
     ids = pl.concat(file.subjects.unique().to_frame().with_columns(file=pl.lit(file.path.name)) for file in files)
     ids = ids.with_columns(key=pl.col("subject_id").str.to_lowercase().str.strip_chars_start("0"))
     alike = ids.filter(pl.col("subject_id").n_unique().over("key") > 1)

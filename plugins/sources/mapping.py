@@ -67,7 +67,8 @@ class Event(Filtered):
     @model_validator(mode="before")
     @classmethod
     def _from_list(cls, values: Any) -> Any:
-        if isinstance(values, dict) and isinstance(columns := values.get("columns"), list):
+        columns = values.get("columns") if isinstance(values, dict) else None
+        if isinstance(columns, list):
             return values | {"columns": {str(column): column for column in columns}}
         return values
 

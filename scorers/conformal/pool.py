@@ -11,7 +11,7 @@ import harness
 from .rule import Bools, Floats, rank, thresholds
 
 LEVEL = 0.01
-"""The most that an exchangeable study risks a false alarm, for one model and alpha."""
+"""The highest probability of a false alarm, for one model and alpha, if the subjects are exchangeable."""
 MOST_COHORTS = 50
 HOLDS = "holds"
 BY_CHANCE = "above alpha, within chance"
@@ -56,11 +56,13 @@ def leave_one_cohort_out(pool: Pool, alphas: list[float]) -> list[dict[str, Any]
         scores = pool.scores[tested]
         for alpha, cut in zip(alphas, thresholds(others, np.ones(others.shape, bool), alphas), strict=True):
             record = {"cohort": name, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
-            records.append(record | judge(true_scores[tested], cut, alpha, len(others), len(names)))
+            records.append(record | check_transfer(true_scores[tested], cut, alpha, len(others), len(names)))
     return records
 
 
-def judge(true_scores: Floats, threshold: float, alpha: float, calibrated: int, family: int = 1) -> dict[str, Any]:
+def check_transfer(
+    true_scores: Floats, threshold: float, alpha: float, calibrated: int, family: int = 1
+) -> dict[str, Any]:
     """Whether chance explains the misses among these single-label subjects, in one of `family` such checks.
 
     If they are exchangeable with the n calibration subjects, the number below the k-th smallest calibration score

@@ -19,19 +19,19 @@ FAILED = -1.0
 """Stands for a failed case's scores: no threshold reaches it."""
 
 
-def exactly(alpha: float) -> Fraction:
-    """Alpha as it was written. In floating point, 0.29 × 100 is just under 29."""
+def as_fraction(alpha: float) -> Fraction:
+    """Alpha as an exact fraction of its written digits. In floating point, 0.29 × 100 is just under 29."""
     return Fraction(str(float(alpha)))
 
 
 def rank(alpha: float, subjects: int) -> int:
     """With single labels the threshold is the k-th smallest true-class score. This is k."""
-    return math.floor(exactly(alpha) * (subjects + 1))
+    return math.floor(as_fraction(alpha) * (subjects + 1))
 
 
 def fewest_subjects(alpha: float) -> int:
     """How many calibration subjects it takes to have a threshold at all."""
-    return math.ceil(1 / exactly(alpha)) - 1
+    return math.ceil(1 / as_fraction(alpha)) - 1
 
 
 def thresholds(scores: Floats, truth: Bools, alphas: Sequence[float]) -> Floats:
@@ -43,7 +43,7 @@ def thresholds(scores: Floats, truth: Bools, alphas: Sequence[float]) -> Floats:
     true_scores = np.nan_to_num(scores[truth], nan=FAILED)
     order = np.argsort(true_scores)
     lost = np.cumsum(np.repeat(unit // whole, labels)[order])
-    allowed = np.array([math.floor((exactly(a) * (len(labels) + 1) - 1) * unit) for a in alphas], dtype=whole.dtype)
+    allowed = np.array([math.floor((as_fraction(a) * (len(labels) + 1) - 1) * unit) for a in alphas], dtype=whole.dtype)
     found = np.zeros(len(alphas))
     feasible = np.asarray(allowed >= 0, dtype=bool)
     found[feasible] = true_scores[order[np.searchsorted(lost, allowed[feasible], side="right")]]

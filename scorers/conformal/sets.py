@@ -1,4 +1,4 @@
-"""A sample's prediction sets, and what they cost each subject."""
+"""A sample's prediction sets, with each subject's loss and set size."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -54,5 +54,5 @@ def losses(sample: harness.Sample, sets: Bools) -> Floats:
 
 
 def sizes(sample: harness.Sample, sets: Bools) -> Floats:
-    """A failure rules nothing out, so it counts as the full set."""
+    """The number of classes in each set. A failure rules nothing out, so it counts as the full set."""
     return np.where(failed(sample), len(sample.classes), sets.sum(axis=1)).astype(np.float64)

@@ -10,8 +10,8 @@ import numpy as np
 import harness
 
 from ..calls import failed
-from .pool import BROKEN, Pool, caution, judge, leave_one_cohort_out
-from .rule import Bools, Floats, exactly
+from .pool import BROKEN, Pool, caution, check_transfer, leave_one_cohort_out
+from .rule import Bools, Floats, as_fraction
 from .sets import OVERALL, PER_CLASS, Fold, conformal_sets, folds_of, losses, sizes
 from .splits import Splits
 
@@ -87,7 +87,7 @@ class Tables:
         yield HALF, None, scores >= 0.5
         calibrated = (conformal_sets(self.sample, self.alphas, rule) for rule in (OVERALL, PER_CLASS))
         for alpha, overall, per_class in zip(self.alphas, *calibrated, strict=True):
-            yield COMPLEMENT, alpha, scores >= float(1 - exactly(alpha))
+            yield COMPLEMENT, alpha, scores >= float(1 - as_fraction(alpha))
             yield OVERALL, alpha, overall
             yield PER_CLASS, alpha, per_class
 
@@ -162,13 +162,14 @@ class Tables:
                     yield {"alpha": alpha, "class": name, "fnr": fnr, "set_size": size}
 
     def _own_split(self) -> Iterator[Record]:
-        """Folds are drawn at random, so only a holdout can set unlike subjects against each other."""
-        if self.single_only and not self.sample.folds.any() and (rows := self.groups.get("all")) is not None:
+        """The transfer check of a holdout. Folds are random, so their two sides are exchangeable and need none."""
+        rows = self.groups.get("all")
+        if self.single_only and not self.sample.folds.any() and rows is not None:
             (fold,) = self.folds
             scores = self.sample.predictions[rows]
             for alpha, cut in zip(self.alphas, fold.thresholds(self.alphas)[:, 0], strict=True):
                 record = {"cohort": None, "threshold": cut, "set_size": (~(scores < cut)).sum(axis=1).mean()}
-                yield record | judge(scores[self.sample.truth[rows]], cut, alpha, len(fold.truth))
+                yield record | check_transfer(scores[self.sample.truth[rows]], cut, alpha, len(fold.truth))
 
     def _answered_by_class(self) -> Iterator[tuple[int, Floats]]:
         truth = self.pool.truth & ~np.isnan(self.pool.scores)

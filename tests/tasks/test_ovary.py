@@ -13,7 +13,7 @@ from support import ROOT, score_of
 import harness
 from harness import tables
 from harness.stages.prepare.class_labels import CENSORED, cut_survival
-from harness.stages.report.drawing import draw
+from harness.stages.prepare.holdout import seeded_uniform
 
 TASK = "survival_quartile_ovary"
 
@@ -60,7 +60,7 @@ def tcga():
 
 def test_tcga_cut_points_and_weights_equal_scikit_survival():
     rows, data = tcga()
-    developing = draw(rows["subject_id"], 0, "side") < 0.75
+    developing = seeded_uniform(rows["subject_id"], 0, "side") < 0.75
     cuts = quartiles(rows.filter(developing))
     (cohort,) = harness.plan(task=TASK, data=data)["cohorts"]
     assert cohort["cuts_days"] == cuts
@@ -88,7 +88,7 @@ def test_the_tcga_tables_serve_the_task():
     (cohort,) = harness.plan(task=TASK, data=data)["cohorts"]
     rows = pl.read_csv(data["folder"] / "tcga_patients.csv", infer_schema_length=None).filter(project="OV")
     rows = rows.select("patient", days="OS.time", event=pl.col("OS") == 1).drop_nulls().filter(pl.col("days") > 0)
-    assert cohort["cuts_days"] == quartiles(rows.filter(draw(rows["patient"], 0, "side") < 0.75))
+    assert cohort["cuts_days"] == quartiles(rows.filter(seeded_uniform(rows["patient"], 0, "side") < 0.75))
 
 
 def seer_export(followed_months):

@@ -39,7 +39,10 @@ class ClusterExecutor:
     async def run(self, job: Job, record: Recorder) -> None:
         """If its worker dies, what is left of the job goes to another."""
         losses = 0
-        while job.pending and (delivered := await self._run_on_one_worker(job, record)) is not None:
+        while job.pending:
+            delivered = await self._run_on_one_worker(job, record)
+            if delivered is None:
+                return
             losses = 1 if delivered else losses + 1
             if losses >= MAX_LOSSES:
                 raise WorkerLost(f"{job.model.label} keeps killing its worker; it may need more memory")

@@ -12,12 +12,11 @@ def gain_findings(board: ShownLeaderboard) -> list[str]:
         pairs = [pair for pair in board.gains if pair["baseline_evidence"] == baseline and pair["low"] is not None]
         if not pairs:
             continue
-        clear = [(board.sign * (pair["difference"] or 0) > 0, pair["model"]) for pair in pairs if pair["clear"]]
-        effects = [
-            f"clearly {verb} {words.listed(models)}"
-            for verb, better in (("helped", True), ("harmed", False))
-            if (models := [model for helped, model in clear if helped == better])
-        ]
+        clear = [pair for pair in pairs if pair["clear"]]
+        helped = [pair["model"] for pair in clear if board.sign * (pair["difference"] or 0) > 0]
+        harmed = [pair["model"] for pair in clear if pair["model"] not in helped]
+        by_verb = {"helped": helped, "harmed": harmed}
+        effects = [f"clearly {verb} {words.listed(models)}" for verb, models in by_verb.items() if models]
         effect = ", and ".join(effects) or "made no clear difference; that does not show it makes none"
         patients = words.plural(pairs[0]["eligible"], "patient")
         sentences.append(f"On the same {patients}, adding {words.added(pairs[0])} {effect}.")

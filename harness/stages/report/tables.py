@@ -84,12 +84,15 @@ def _scores_of(boards: Sequence[ShownLeaderboard]) -> dict[str, dict[str, Record
 
 
 def chances(board: ShownLeaderboard) -> Table:
-    headers = {"best": "Ranks first", "cost": "On the cost frontier", "time": "On the time frontier"}
+    def percent(share: float | None) -> str:
+        return "unknown" if share is None else f"{share:.1%}"
+
     return [
-        {"Model": row.model}
-        | {
-            header: "unknown" if (share := row.chances[f"{name}_probability"]) is None else f"{share:.1%}"
-            for name, header in headers.items()
+        {
+            "Model": row.model,
+            "Ranks first": percent(row.chances["best_probability"]),
+            "On the cost frontier": percent(row.chances["cost_probability"]),
+            "On the time frontier": percent(row.chances["time_probability"]),
         }
         for row in board.rows
         if row.chances.get("best_probability") is not None
@@ -115,21 +118,24 @@ def _permutation_cells(test: Record | None) -> dict[str, str]:
 
 
 def execution(board: ShownLeaderboard) -> Table:
-    return [
-        {
+    table = []
+    for row in board.rows:
+        record = row.execution
+        if "attempts" not in record:
+            continue
+        throughput = record["predictions_per_second"]
+        fitting = "none" if record["fit_seconds"] == 0 else words.seconds(record["fit_seconds"])
+        cells = {
             "Model": row.model,
             "Predictions": words.count(record["predictions"]),
             "Attempts": words.count(record["attempts"]),
             "Total cost": words.usd(record["cost_usd"]),
-            "Predictions a second": words.significant(rate)
-            if (rate := record["predictions_per_second"])
-            else "unknown",
+            "Predictions a second": words.significant(throughput) if throughput else "unknown",
             "Hourly rate": "API prices" if record.get("paid") else words.usd(record["hourly_rate_usd"]),
-            "Fitting (not in the cost)": "none" if record["fit_seconds"] == 0 else words.seconds(record["fit_seconds"]),
+            "Fitting (not in the cost)": fitting,
         }
-        for row in board.rows
-        if "attempts" in (record := row.execution)
-    ]
+        table.append(cells)
+    return table
 
 
 def comparisons(board: ShownLeaderboard) -> Table:
@@ -157,9 +163,9 @@ def scores(board: ShownLeaderboard) -> Table:
     tests = {(test["model"], metric_name(board, test), test["view"]): test for test in board.records["permutations"]}
     return without_blank_columns(
         [
-            {"Model": score["model"], "Metric": (metric := metric_name(board, score)), "View": score["view"]}
+            {"Model": score["model"], "Metric": metric_name(board, score), "View": score["view"]}
             | estimate(board, score)
-            | _permutation_cells(tests.get((score["model"], metric, score["view"])))
+            | _permutation_cells(tests.get((score["model"], metric_name(board, score), score["view"])))
             | {"Eligible": words.patients(score["eligible"]), "Evaluated": words.patients(score["evaluated"])}
             | {"Comparable pairs": "" if score.get("pairs") is None else words.count(score["pairs"])}
             | {"Resamples without a score": words.count(score["inestimable"]), "Why no score": score["reason"] or ""}

@@ -11,13 +11,14 @@ _COSTS = {"API cost": "cost_usd", "Without caching": "uncached_cost_usd"}
 
 
 def usage_table(board: ShownLeaderboard) -> Table:
-    return [
-        {"Model": row.model, "Replied as": spent["models_replied"] or "unknown"}
-        | {header: words.count(spent[name]) for header, name in _COUNTS.items()}
-        | {header: words.usd(spent[name]) if spent["paid"] else "none" for header, name in _COSTS.items()}
-        for row in board.rows
-        if (spent := row.execution).get("calls")
-    ]
+    table = []
+    for row in board.rows:
+        record = row.execution
+        if record.get("calls"):
+            counts = {header: words.count(record[name]) for header, name in _COUNTS.items()}
+            costs = {header: words.usd(record[name]) if record["paid"] else "none" for header, name in _COSTS.items()}
+            table.append({"Model": row.model, "Replied as": record["models_replied"] or "unknown", **counts, **costs})
+    return table
 
 
 def spend_line(results: Record) -> str:

@@ -148,10 +148,9 @@ class _TaskReader:
 
         jobs = {line["jobs"][split]: self.splits[split].tags for split in self.main}
         fit_seconds: float | None = sum(map(self.journal.fit_seconds, jobs))
+        learnt = {job: self.journal.learnt(job) for job in jobs}
         fits = [
-            {**learnt, "repeat": tags["repeat"], "fold": tags["fold"]}
-            for job, tags in jobs.items()
-            if (learnt := self.journal.learnt(job))
+            {**learnt[job], "repeat": jobs[job]["repeat"], "fold": jobs[job]["fold"]} for job in jobs if learnt[job]
         ]
         if not line["measured"]:
             unknown = pl.lit(None, pl.Float64)

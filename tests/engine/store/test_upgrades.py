@@ -1,17 +1,27 @@
 """`tests/format_1` holds run folders of invented patients, as released but for relative paths and without reports.
 
-Release 0.1.0 wrote `run`. 0.2.0 wrote `class_run` (folds, prediction sets, a permutation) and `ordinal_run` (shares).
+Release 0.1.0 wrote `run` and `refused_0.1.0`. 0.2.0 wrote `class_run` (folds, prediction sets, a permutation),
+`ordinal_run` (shares), `refused_0.2.0`, and `logistic_run` with its calibration and the sets that this gave.
 """
 
 import json
+import pkgutil
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from stand_in import KEY
 from support import ROOT, cli, journal
 
 import harness
+import harness_plugins
+from harness.config.plugin_specs import ModelSpec
+from harness.hashing import file_hash
+from harness.plugin import source_hash
+from harness.plugin.models import resolve_model
+from harness.plugin.registry import Registry
 
 
 @pytest.fixture(autouse=True)
@@ -59,3 +69,59 @@ def test_running_it_again_asks_and_pays_for_nothing(released, monkeypatch):
     assert journal(counts) == before
     assert json.loads(Path("run/protocol.json").read_text())["entries"][0]["jobs"] == [before[0][2]]
     assert_holds(results, released, ["scores", "comparisons"])
+
+
+@pytest.mark.parametrize("out", ["refused_0.1.0", "refused_0.2.0"])
+def test_a_folder_with_refused_cases_reruns_with_no_call_and_the_same_scores_and_cost(out):
+    """No key is set, and no server listens at the saved address."""
+    released = json.loads(Path(out, "results.json").read_text())
+    study = json.loads(Path(out, "settings.json").read_text())["study"]
+    counts = "SELECT (SELECT count(*) FROM calls), (SELECT count(*) FROM jobs), count(*) FROM attempts"
+    before = journal(counts, out)
+    assert [record["failed"] for record in released["execution"][:2]] == [5, 5]
+    plan = harness.plan(task="os_breast", data="events.csv", out=out, **study)
+    assert {line["pending"] for line in plan["work"]} == {0}
+    results = harness.run(task="os_breast", data="events.csv", out=out, **study)
+    assert journal(counts, out) == before
+    assert results["spend"] == released["spend"]
+    assert_holds(results, released, ["scores", "comparisons", "execution", "failures"])
+
+
+def test_an_option_that_was_changed_since_is_not_carried_over():
+    harness.predict(out="refused_0.2.0", model={"use": "forest", "trees": 7})
+    assert journal("SELECT count(*) FROM jobs", "refused_0.2.0") == [(6,)]
+
+
+def test_an_edited_subclass_of_a_built_in_is_not_carried_over():
+    Path("mean_probe.py").write_text(Path("mean_probe.py").read_text() + "# edited\n")
+    harness.predict(out="refused_0.2.0", model="mean_probe")
+    assert journal("SELECT count(*) FROM jobs", "refused_0.2.0") == [(6,)]
+
+
+def test_a_calibration_of_a_fitted_built_in_applies_and_gives_the_same_sets():
+    harness.apply("logistic.json", data="new_genes.csv", to="sets.csv")
+    now, then = pl.read_csv("sets.csv"), pl.read_csv("logistic_sets.csv")
+    assert then["set"].n_unique() > 2
+    assert_frame_equal(now, then, abs_tol=1e-6)
+
+
+def test_an_edit_to_the_built_in_plugins_changes_no_identity(monkeypatch):
+    def identities():
+        specs = [ModelSpec(use=name) for name in ("cox", "openai/gpt-5.6-sol", "mean_probe")]
+        models = [resolve_model(spec, "time_to_event", Registry([Path("mean_probe.py")])) for spec in specs]
+        return [model.identity for model in models], {model.source_hash for model in models}
+
+    before, hashes_before = identities()
+    built_in = Path(harness_plugins.__file__).parent
+    monkeypatch.setattr(source_hash, "_code_hashes", {})
+    monkeypatch.setattr(source_hash, "file_hash", lambda file: file_hash(file) + b"!" * (built_in in file.parents))
+    after, hashes_after = identities()
+    assert after == before
+    assert hashes_after.isdisjoint(hashes_before)
+
+
+def test_every_released_predictor_is_still_where_the_upgrade_looks_for_it():
+    releases = json.loads((ROOT / "harness/store/released_plugins.json").read_text())
+    for path in {path for release in releases.values() for path in release["predictors"]}:
+        cls = pkgutil.resolve_name(path)
+        assert f"{cls.__module__}.{cls.__qualname__}" == path

@@ -13,7 +13,7 @@ from support import score_of
 
 import harness
 from harness import extras
-from harness_plugins.omics.fitting import some_rows
+from harness_plugins.omics.fitting import stratified_sample
 from harness_plugins.omics.matrix import Matrix
 from harness_plugins.omics.predictors import PREDICTORS
 from harness_plugins.omics.tuning import best_threshold
@@ -77,7 +77,7 @@ def test_a_large_fold_is_drawn_down_and_keeps_its_rare_class():
 
 def test_cases_left_out_of_the_draw_set_the_threshold():
     X, y = planted(150, 4, shift=1)
-    cases, drawn = cases_of(X), some_rows(y, 75, np.random.RandomState(0))
+    cases, drawn = cases_of(X), stratified_sample(y, 75, np.random.RandomState(0))
     model = fitted("logistic", cases, np.array(["a", "b"])[y], max_cases=75)
     seen, truth = np.delete(scores(model, cases)[:, 1], drawn), np.delete(y, drawn)
     assert model.learnt()["threshold"] == pytest.approx(best_threshold(seen, truth == 1))

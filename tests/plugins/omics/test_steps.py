@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from harness_plugins.omics import spaces
 from harness_plugins.omics.bayes import NaiveBayes
 from harness_plugins.omics.biclusters import Biclusters
-from harness_plugins.omics.fitting import some_rows
+from harness_plugins.omics.fitting import stratified_sample
 from harness_plugins.omics.information import Information
 from harness_plugins.omics.logistic import RidgeLogistic
 from harness_plugins.omics.selection import PermutationFilter, SvmRfe
@@ -165,7 +165,7 @@ def test_every_inner_fit_sees_every_class(labels):
 )
 def test_spare_rows_replace_inner_folds_only_where_they_are_as_good(sizes, spare):
     y, random = np.repeat(range(len(sizes)), sizes), np.random.RandomState(0)
-    rows = spare_rows(y, drawn := some_rows(y, 2000, random), random)
+    rows = spare_rows(y, drawn := stratified_sample(y, 2000, random), random)
     assert np.bincount(y[rows], minlength=2).tolist() == spare
     assert not set(rows) & set(drawn)
 

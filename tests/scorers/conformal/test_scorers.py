@@ -13,7 +13,7 @@ from score_tables import CLASSES, allium_table, kth_true_score, score_table, sco
 from support import ROOT, cli, plugin
 
 from harness_scorers.conformal import Conformal
-from harness_scorers.conformal.pool import BROKEN, Pool, judge, leave_one_cohort_out
+from harness_scorers.conformal.pool import BROKEN, Pool, check_transfer, leave_one_cohort_out
 from harness_scorers.conformal.rule import thresholds
 
 SINGLE = pl.col("known_class").is_in(CLASSES)
@@ -174,7 +174,7 @@ def test_cohorts_of_one_size_are_checked_in_the_order_of_their_names():
 def test_the_transfer_check_keeps_its_level():
     random, checks = np.random.default_rng(0), []
     for _ in range(2000):
-        checks.append(judge(random.random(200), np.sort(random.random(39))[3], 0.1, 39))
+        checks.append(check_transfer(random.random(200), np.sort(random.random(39))[3], 0.1, 39))
     assert np.mean([check["verdict"] == BROKEN for check in checks]) < 0.015
     expected = betabinom.sf([round(check["fnr"] * 200) - 1 for check in checks[:20]], 200, 4, 36)
     assert [check["p_value"] for check in checks[:20]] == pytest.approx(expected)

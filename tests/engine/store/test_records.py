@@ -1,0 +1,35 @@
+"""Real results against the record types that define them."""
+
+import json
+import shutil
+from typing import get_type_hints
+
+import pytest
+from pydantic import TypeAdapter
+from support import ROOT
+from typing_extensions import TypedDict
+
+import harness
+from harness.store.records import Mark, ResultsFile, marked, record_types, variant_of
+
+
+@pytest.mark.parametrize("out", ["refused_0.2.0", "class_run", "ordinal_run"])
+def test_every_field_is_declared_with_its_type(out):
+    shutil.copytree(ROOT / "tests/format_1", "copy")
+    results = harness.score(out=f"copy/{out}", plugin=[])
+    for name, record_type in record_types().items():
+        adapter = TypeAdapter(TypedDict(name, get_type_hints(record_type, include_extras=True), total=False))
+        for record in results.get(name, ()):
+            assert record_type.__required_keys__ <= set(record), name
+            assert set(record) - set(variant_of(record)) <= set(record_type.__annotations__), name
+            adapter.validate_python(record, strict=True)
+
+
+def test_a_release_shows_only_marked_fields():
+    shutil.copytree(ROOT / "tests/format_1/frozen_run", "run")
+    released = json.loads((harness.release(out="run") / "results.json").read_text())
+    for name in marked(ResultsFile, Mark.RELEASED):
+        shown = set(marked(record_types()[name], Mark.RELEASED))
+        filled = {field for record in released[name] for field, value in record.items() if value is not None}
+        assert filled - shown <= {"data", "clear", "enough"}, name  # a fixed phrase, and decisions made afresh
+    assert {verdict["first"][0] for verdict in released["verdicts"]} <= {"System A", "random"}
