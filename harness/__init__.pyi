@@ -29,7 +29,7 @@ from .llm.messages import (
 )
 from .llm.model import LanguageModel as LanguageModel
 from .outcomes.class_scores import Scores as Scores
-from .outcomes.survival import kaplan_meier as kaplan_meier, restricted_mean as restricted_mean
+from .outcomes.kaplan_meier import kaplan_meier as kaplan_meier, restricted_mean as restricted_mean
 from .plugin.api_use import Usage as Usage
 from .plugin.case import Case as Case, Cases as Cases, Image as Image
 from .plugin.hookspecs import hookimpl as hookimpl

@@ -29,7 +29,7 @@ class Failure(Exception):
     but after that many in a row, with no answer to any case between them, the run stops.
     """
 
-    suspicion = 0
+    outage_weight = 0
     """How strongly the failure suggests an outage of the server, and not a fault of this case. 0: not at all."""
 
     def __init__(

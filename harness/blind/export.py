@@ -26,7 +26,7 @@ def write_export(frozen: FrozenStudy, record: CustodianRecord, to: Path) -> None
     target = RunFolder(to)
     development = development_cases(folder, record.handed_out())
     earlier = FrozenStudy(target) if target.is_frozen() else None
-    updating = earlier is not None and earlier.exported and earlier.origin == frozen.origin
+    updating = earlier is not None and earlier.exported and earlier.first_digest == frozen.first_digest
     if not updating:
         check_new_folder(to, folder)
     with target.locked() if updating else nullcontext(), filling_folder(to) as draft:

@@ -110,10 +110,10 @@ def prepared_draft(
 ) -> Iterator[Draft]:
     """With `as_in`, no plugin is loaded unless it and its trust are as they were frozen."""
     study = validate(Study, given, "")
-    fixed: terms.Terms = {"harness": terms.engine(), "plugins": terms.plugins_of(plugin_files(study))}
+    fixed: terms.Terms = {"harness": terms.engine_hash(), "plugins": terms.plugins_of(plugin_files(study))}
     if as_in:
         as_in.require(plugins=fixed["plugins"])
-        as_in.refuse(*({"blind": p["study"]["blind"]} for p in (as_in.fixed["protocol"], terms.described(study, []))))
+        as_in.refuse(*({"blind": p["study"]["blind"]} for p in (as_in.fixed["protocol"], terms.as_protocol(study, []))))
     _check_names("blind.trusted", "plugin file", study.blind.trusted, list(fixed["plugins"]))
     registry = isolation_of(study, folder, []).registry()
     tasks = resolve_tasks(study, registry)

@@ -67,7 +67,7 @@ class FrozenStudy:
         return self.fixed.digest
 
     @property
-    def origin(self) -> str:
+    def first_digest(self) -> str:
         """The digest that was first published."""
         return self.chain.links[0].digest
 
@@ -156,13 +156,13 @@ class FrozenStudy:
 
     def require(self, **now: Any) -> None:
         """Refuse unless these terms, and the harness's own code, are those of the protocol."""
-        if self.fixed["harness"] != terms.engine():
+        if self.fixed["harness"] != terms.engine_hash():
             how = f"changed: the protocol has the code of onco-harness {self.release}"
             terms.refuse([terms.Change(("harness",), how)], self.folder.path)
         self.refuse({key: self.fixed[key] for key in now}, now)
 
     def _settings(self, study: Study, tasks: list[Task]) -> terms.Terms:
-        return terms.settings_of(self._as_visible_here(terms.described(study, tasks)))
+        return terms.settings_of(self._as_visible_here(terms.as_protocol(study, tasks)))
 
     def _as_visible_here(self, protocol: terms.Terms) -> terms.Terms:
         return terms.for_host(protocol) if self.exported else protocol

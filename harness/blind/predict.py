@@ -45,7 +45,7 @@ def predict_and_seal(given: Mapping[str, Any], folder: RunFolder, progress: Prog
         failed_before = _failed_on_every_case(workloads, journal)
 
     def begin() -> None:
-        note_sitting(folder, frozen.origin, frozen.digest)
+        note_sitting(folder, frozen.first_digest, frozen.digest)
         record.note_outputs(None)
 
     predict_workloads(workloads, registry, folder, progress, begin, opened.isolation)

@@ -42,7 +42,7 @@ _REQUIRED = {
     *(f"{file}.{column}" for file, columns in _ESSENTIAL_COLUMNS.items() for column in columns),
 }
 """Every release with blind studies writes these, so a folder that lacks one, or a record of one, has lost it."""
-_SENTENCES = _marked_names(Mark.SENTENCE, record_types())
+_SENTENCES = _marked_names(Mark.REWORDABLE, record_types())
 
 
 @dataclass
@@ -106,7 +106,7 @@ def rescore(
         for item in registry.items
         if item.what != "scorer" or not set(item.value.kinds).isdisjoint(fixed["scorers"].get(item.name, ()))
     ]
-    code = {"harness": terms.engine(), "scorers": terms.scorers_of(opened.tasks, registry)}
+    code = {"harness": terms.engine_hash(), "scorers": terms.scorers_of(opened.tasks, registry)}
     rescoring = Rescoring(list(map(str, terms.changes({key: fixed[key] for key in code}, code))))
     with frozen.folder.scratch() as scratch:
         recompute(frozen, record, scoring, registry, scratch, progress)

@@ -52,7 +52,7 @@ def score_sealed(
 
     # Recorded first, so that a scoring that is interrupted still counts as one.
     sealed = {"seal": seal.digest, "sealed_at": seal.at, "sittings": state.sittings}
-    scoring = record.add(event="scoring", protocol=frozen.digest, machine=machine(frozen.origin), **sealed)
+    scoring = record.add(event="scoring", protocol=frozen.digest, machine=machine(frozen.first_digest), **sealed)
     results = recompute(frozen, record, scoring, opened.registry, folder, progress)
     rankings = {task["task"]: task["ranking"] for task in results["tasks"]}
     ranked = [s for s in results["scores"] if s["task"] in rankings and on_leaderboard(s, rankings[s["task"]])]

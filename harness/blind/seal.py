@@ -58,9 +58,9 @@ def seal_state(folder: RunFolder) -> SealState:
         raise Altered(folder, [f"{JOURNAL} is damaged"]) from None
 
 
-def machine(origin: str) -> str:
+def machine(first_digest: str) -> str:
     """A hash that tells two machines apart within one study, without naming either."""
-    return sha256(f"{origin}:{platform.node()}".encode())[:16]
+    return sha256(f"{first_digest}:{platform.node()}".encode())[:16]
 
 
 def lift_seal(folder: RunFolder) -> None:
@@ -68,9 +68,9 @@ def lift_seal(folder: RunFolder) -> None:
         db.execute("DROP TABLE IF EXISTS seal")
 
 
-def note_sitting(folder: RunFolder, origin: str, protocol: str) -> None:
+def note_sitting(folder: RunFolder, first_digest: str, protocol: str) -> None:
     """Note where and under which protocol predictions are about to be made."""
-    sitting = {"protocol": protocol, "at": now(), "machine": machine(origin), "packages": versions()}
+    sitting = {"protocol": protocol, "at": now(), "machine": machine(first_digest), "packages": versions()}
     sitting_text = json.dumps(sitting | {"beside_answers": (folder / ANSWERS).exists()})
     with _opened(folder) as db:
         db.execute("CREATE TABLE IF NOT EXISTS sittings (document TEXT NOT NULL)")

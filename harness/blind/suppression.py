@@ -29,13 +29,13 @@ def aggregates(results: Mapping[str, Any], smallest: int) -> Fields:
         hidden |= {(summary["task"], *rest) for task, *rest in hidden if task in summary["tasks"]}
     for name, records in kept.items():
         kept[name] = [record for record in records if "evidence" not in record or _group(record) not in hidden]
-    few = {_scored(record) for record in kept["scores"] if _accepts_few(record, smallest)}
+    few = {_score_key(record) for record in kept["scores"] if _has_too_few_accepted_cases(record, smallest)}
     kept["comparisons"] = [
         _without_few_events(pair, smallest)
         for pair in kept["comparisons"]
         if (pair.get("eligible") or smallest) >= smallest
         and few.isdisjoint(
-            map(_scored, (pair, pair | {"model": pair["baseline"], "evidence": pair["baseline_evidence"]}))
+            map(_score_key, (pair, pair | {"model": pair["baseline"], "evidence": pair["baseline_evidence"]}))
         )
     ]
     kept["scores"] = [_score(record, smallest) for record in kept["scores"]]
@@ -97,12 +97,12 @@ def _small_groups(scores: list[Fields], smallest: int) -> set[tuple[str, ...]]:
 
 
 def _score(record: Fields, smallest: int) -> Fields:
-    if _accepts_few(record, smallest):
+    if _has_too_few_accepted_cases(record, smallest):
         record |= {"value": None, "low": None, "high": None, "reason": "too few cases to be released"}
     return _without_few_events(record, smallest) | {"pairs": None}
 
 
-def _accepts_few(record: Fields, smallest: int) -> bool:
+def _has_too_few_accepted_cases(record: Fields, smallest: int) -> bool:
     return bool(record["view"] == "accepted" and record["evaluated"] < smallest)
 
 
@@ -112,7 +112,7 @@ def _without_few_events(record: Fields, smallest: int) -> Fields:
     return record if record["view"] != "accepted" and (many or record["group"] == "all") else record | {"events": None}
 
 
-def _scored(record: Fields) -> tuple[Any, ...]:
+def _score_key(record: Fields) -> tuple[Any, ...]:
     return *_entry(record), record["view"], record["group"], record["share"]
 
 

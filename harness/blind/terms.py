@@ -70,7 +70,7 @@ def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
-def described(study: Study, tasks: list[Task]) -> Terms:
+def as_protocol(study: Study, tasks: list[Task]) -> Terms:
     """A study in the form that `protocol.json` has."""
     return {"study": as_json(public_study(study, tasks)), "tasks": as_json(list(map(public_task, tasks)))}
 
@@ -93,7 +93,7 @@ def for_host(protocol: Mapping[str, Any]) -> Terms:
 
 
 @cache
-def engine() -> str:
+def engine_hash() -> str:
     """A hash of the engine's own code."""
     return content_hash(Path(__file__).parent.parent)
 

@@ -49,7 +49,7 @@ def verify_folder(
     if faults:
         raise Altered(folder, faults)
 
-    checked = [f"The protocol was frozen on {links[0]['at']}: {frozen.origin}"]
+    checked = [f"The protocol was frozen on {links[0]['at']}: {frozen.first_digest}"]
     checked += [f"Amendment {n} ({link['amendment']['reason']}): {link.digest}" for n, link in enumerate(links[1:], 1)]
     checked.append(f"The {'evidence is' if frozen.exported else 'evidence, labels and settings are'} as frozen.")
     current = seal and seal.protocol == frozen.digest

@@ -50,17 +50,17 @@ class SplitSpec(Options):
     calibrate_on: Literal["single", "all"] | None = None
     """With `single`, the default, subjects who have several true classes are always tested, in their own group."""
 
-    def over(self, default: "SplitSpec") -> "SplitSpec":
+    def merged_over(self, default: "SplitSpec") -> "SplitSpec":
         """These settings of a study, laid over a task's. If they give a design, it replaces the task's."""
         given = self.model_dump(exclude_defaults=True)
         kept = default.model_dump(exclude=_DESIGN_KEYS | {"repeats"} if _DESIGN_KEYS & set(given) else set())
         merged = validate(SplitSpec, kept | given, "split")
-        if merged.rounds > 1 and not (merged.folds or merged.shares):
+        if merged.repeat_count > 1 and not (merged.folds or merged.shares):
             raise InputError("split: repeats needs folds or shares")
         return merged
 
     @property
-    def rounds(self) -> int:
+    def repeat_count(self) -> int:
         return self.repeats or 1
 
     @property

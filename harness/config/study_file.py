@@ -19,7 +19,11 @@ def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, A
     values = read_yaml(Path(file))
     split = overrides.get("split")
     if isinstance(split, Mapping) and {"by", "folds"} & set(split):
-        values.pop("split", None)  # another design replaces the file's
+        # Another design replaces the file's. Its shares and calibration stay.
+        saved = values.get("split")
+        design = ("development", "by", "folds", "repeats")
+        if isinstance(saved, Mapping):
+            values["split"] = {key: value for key, value in saved.items() if str(key).lower() not in design}
     return merge(_with_paths_from(validate(Study, values, str(file)), Path(file).parent.absolute()), overrides)
 
 
@@ -37,7 +41,7 @@ def _with_paths_from(study: Study, folder: Path) -> dict[str, Any]:
     if study.out:
         values["out"] = folder / study.out.expanduser()
     if study.scoring.reference not in REFERENCES:
-        values["scoring"]["reference"] = str(folder / study.scoring.reference)
+        values["scoring"]["reference"] = str(folder / Path(study.scoring.reference).expanduser())
     for spec in [*values.get("model", []), values.get("data", {})]:
         spec["relative_to"] = folder
     return values

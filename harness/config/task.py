@@ -164,13 +164,16 @@ class Task(Options):
     def scoring_in(self, study: Study) -> Scoring:
         """The study's scoring settings, with this task's `alpha` and `metrics` where it gives none."""
         alpha = []
-        if label_type_of(self.outcome.kind).has_prediction_sets and study.split.over(self.split).calibration != 0:
+        if (
+            label_type_of(self.outcome.kind).has_prediction_sets
+            and study.split.merged_over(self.split).calibration != 0
+        ):
             alpha = list(dict.fromkeys(study.scoring.alpha or self.alpha))
         return study.scoring.model_copy(update={"alpha": alpha, "metrics": study.scoring.metrics or self.metrics})
 
     def split_in(self, study: Study) -> SplitSpec:
         """The study's split laid over this task's, with the share for calibration settled."""
-        split = study.split.over(self.split)
+        split = study.split.merged_over(self.split)
         calibration = None
         if label_type_of(self.outcome.kind).has_prediction_sets:
             calibration = split.calibration or (0.5 if self.scoring_in(study).alpha else None)

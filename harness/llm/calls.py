@@ -22,13 +22,14 @@ from harness.plugin.attempt_context import CURRENT_ATTEMPT
 from harness.plugin.case import Case, Image
 from harness.plugin.error_messages import describe_error
 from harness.plugin.source_hash import code_hash
-from harness.store.ledger import Account, Charge
+from harness.store.budget import Account
+from harness.store.ledger import Charge
 
 HIDDEN_TOKENS = 1500
 """More than a provider adds to a request for its roles and the schema."""
 MAX_CACHE_MISSES = 3
 """After this many repetitions in a row have found the cache expired, no more is paid for writing it."""
-_SHAPE_REQUESTS = {
+_OPTIONS_ALREADY_IN_REQUEST = {
     *("max_input_tokens", "max_images", "max_request_bytes", "repairs", "structured"),
     *("system", "prompt", "review_prompt", "synthesis_prompt"),
 }
@@ -47,11 +48,13 @@ class ModelCalls:
         self._model = model
         self._account = account
         adapter = vars(type(model)).get("wire_version") or code_hash(type(model))
-        self._settings_key = fingerprint([model.asked, adapter, model.options.model_dump(exclude=_SHAPE_REQUESTS)])
+        self._settings_key = fingerprint(
+            [model.asked, adapter, model.options.model_dump(exclude=_OPTIONS_ALREADY_IN_REQUEST)]
+        )
         known = account.ledger.models_replied(model.asked)
         self._model_names: set[str | None] = {None, model.alias, *known}
         # An alias may stand for a dearer model, and only a reply can tell.
-        self._throttle = Throttle(account.concurrency, alone_at_first=bool(model.alias) and not known)
+        self._throttle = Throttle(account.concurrency, serial_until_first_reply=bool(model.alias) and not known)
         self._clock = MachineClock()
         self._cache_misses = 0
 
@@ -83,14 +86,17 @@ class ModelCalls:
             call = account.ledger.open(charge, body, **about, coverage=json.dumps(step.coverage), reserved_usd=reserved)
             attempt.restart_deadline()
             started = time.perf_counter()
-            share = self._clock.tick(1)
+            clock_at_start = self._clock.tick(1)
             try:
                 await self._send(case, step, columns)
             except asyncio.CancelledError:
                 columns["outcome"] = "timeout" if attempt.deadline and attempt.deadline.expired() else None
                 raise
             finally:
-                columns |= {"seconds": time.perf_counter() - started, "machine_seconds": self._clock.tick(-1) - share}
+                columns |= {
+                    "seconds": time.perf_counter() - started,
+                    "machine_seconds": self._clock.tick(-1) - clock_at_start,
+                }
                 if not self._model.paid:
                     columns["cost_usd"] = 0.0
                 account.budget.settle(reserved, columns["cost_usd"])
@@ -110,8 +116,8 @@ class ModelCalls:
     def _reservation(self, step: Step) -> float:
         """What to reserve for a call. A provider may route it to a dearer model, so any that has replied counts."""
         tokens = most_input_tokens(measure(step.request.parts, self._model.image_tokens))
-        met = filter(None, map(self._model.rates, self._model_names))
-        return max((rates.highest_cost(tokens, step.request.max_output_tokens) for rates in met), default=0.0)
+        known_rates = filter(None, map(self._model.rates, self._model_names))
+        return max((rates.highest_cost(tokens, step.request.max_output_tokens) for rates in known_rates), default=0.0)
 
     async def _send(self, case: Case, step: Step, columns: dict[str, Any]) -> None:
         """Send the request, and fill `columns` with the ledger's columns."""

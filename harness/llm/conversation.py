@@ -15,7 +15,7 @@ from harness.outcomes.answer_type import object_schema
 from harness.outcomes.labels import label_type_of
 from harness.plugin.attempt_context import CURRENT_ATTEMPT
 from harness.plugin.case import Case, Image
-from harness.store.ledger import CURRENT_ACCOUNT
+from harness.store.budget import CURRENT_ACCOUNT
 
 MAX_LEVELS = 4
 """How often findings that are themselves too long are reviewed again."""

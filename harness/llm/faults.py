@@ -67,9 +67,9 @@ def classify_error(error: ApiError, message: str) -> Failure | SafeStop:
     return Failure("api_error", message, final=True)
 
 
-def possible_outage(failure: Failure, suspicion: int = 1) -> Failure:
+def possible_outage(failure: Failure, outage_weight: int = 1) -> Failure:
     """Mark a failure as one that an outage of the server could explain."""
-    failure.suspicion = suspicion
+    failure.outage_weight = outage_weight
     return failure
 
 

@@ -16,7 +16,8 @@ from harness.plugin.case import Case
 from harness.plugin.deadlines import run_to_end
 from harness.plugin.error_messages import describe_error
 from harness.plugin.predictor import Brief, JobContext
-from harness.store.ledger import CURRENT_ACCOUNT, JournalFault
+from harness.store.budget import CURRENT_ACCOUNT
+from harness.store.ledger import JournalFault
 
 
 class LanguageModel(Adapter):

@@ -4,8 +4,8 @@ import asyncio
 
 
 class Throttle:
-    def __init__(self, highest_limit: int, *, alone_at_first: bool = False) -> None:
-        self._alone = alone_at_first
+    def __init__(self, highest_limit: int, *, serial_until_first_reply: bool = False) -> None:
+        self._alone = serial_until_first_reply
         self._highest_limit = highest_limit
         self._limit = float(highest_limit)
         self._active = 0

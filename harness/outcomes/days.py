@@ -9,7 +9,7 @@ from harness.errors import Failure, InputError
 from harness.inputs import cells
 from harness.inputs.tables import Table
 from harness.outcomes.answer_type import AnswerType, Arrays, as_number, with_status
-from harness.outcomes.survival import kaplan_meier_mean
+from harness.outcomes.kaplan_meier import kaplan_meier_mean
 
 
 class Days(AnswerType):

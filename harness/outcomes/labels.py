@@ -12,8 +12,8 @@ from harness.inputs.tables import Table, read_table
 from harness.outcomes.class_names import classes_among, indicators, read_class_names
 from harness.outcomes.class_scores import SCORE_PREFIX, ClassScores, score_columns
 from harness.outcomes.days import Days
+from harness.outcomes.kaplan_meier import default_horizon
 from harness.outcomes.label_type import LabelType, Wording
-from harness.outcomes.survival import default_horizon
 
 Kind = Literal["time_to_event", "class", "ordinal"]
 ALL_KINDS: tuple[str, ...] = get_args(Kind)

@@ -35,7 +35,7 @@ class Row:
     execution: Record
     """Its `Execution` record. That of a summary has only counts, cost and time."""
     failures: list[FailureCount]
-    chances: Record
+    frontier_chances: Record
     """Its `FrontierChances`, or empty."""
 
     @property
@@ -110,7 +110,7 @@ class Leaderboard:
 
     @property
     def has_conditional_intervals(self) -> bool:
-        """Whether the intervals leave out how the fits vary from fold to fold. With no fitted model they do not."""
+        """Whether the intervals leave out how the fits vary from fold to fold. False if no model is fitted."""
         if self.parts:
             return any(part.has_conditional_intervals for part in self.parts)
         return self.task["cross_validated"] and self.task.get("fitted", True)
@@ -120,13 +120,13 @@ class Leaderboard:
         return bool(self.parts) and not self.task["pooled"]
 
     @property
-    def mixes_cancers(self) -> bool:
-        return bool(self.task.get("pooled")) or any(part.mixes_cancers for part in self.parts)
+    def pools_tasks(self) -> bool:
+        return bool(self.task.get("pooled")) or any(part.pools_tasks for part in self.parts)
 
     @property
     def chance(self) -> float | None:
         """What guessing scores. Across cancers that is not known: a guess that suits each cancer does better."""
-        return None if self.mixes_cancers else self.metric["chance"]
+        return None if self.pools_tasks else self.metric["chance"]
 
     @property
     def events(self) -> int:
@@ -223,6 +223,8 @@ def _reversed(pair: Comparison) -> Comparison:
         **pair,
         "model": pair["baseline"],
         "baseline": pair["model"],
+        "value": pair["baseline_value"],
+        "baseline_value": pair["value"],
         "difference": negated(pair["difference"]),
         "low": negated(pair["high"]),
         "high": negated(pair["low"]),

@@ -1,17 +1,14 @@
-"""The journal's record of model calls, and the budget that they draw on."""
+"""The journal's record of model calls, with their tokens and cost."""
 
-import asyncio
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, cast
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
-from harness.errors import InputError, SafeStop, Stopped
+from harness.errors import InputError
 from harness.plugin.api_use import Tariff, Usage
 from harness.store.records import Spend
 
@@ -86,7 +83,7 @@ class Ledger:
         query = "SELECT id, outcome, reply FROM calls WHERE key = ? AND reusable ORDER BY id DESC"
         found: tuple[int, str, str] | None = self._db.execute(query, [key]).fetchone()
         if found:
-            with self._db:  # its earlier tries went into buying it too
+            with self._db:  # the earlier, failed calls with this key are charged too
                 query = "INSERT OR IGNORE INTO charges SELECT ?, ?, ?, ?, id FROM calls WHERE key = ?"
                 self._db.execute(query, [*charge, key])
         return found
@@ -158,63 +155,3 @@ class Ledger:
         for call in calls:
             call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
         return calls
-
-
-class Budget:
-    """The cap on a run folder's API spend. A call reserves the most that it can cost, until its cost is known."""
-
-    def __init__(self, cap: float, ledger: Ledger) -> None:
-        self.cap = cap
-        self.committed = committed(ledger.spend())
-        self._in_flight = 0
-        self._settled = asyncio.Event()
-
-    async def reserve(self, usd: float, check: Callable[[], None]) -> None:
-        """Wait until `usd` fits under the cap, or stop if it never will."""
-        check()
-        while usd and self.committed + usd > self.cap:
-            if not self._in_flight:
-                self._stop(usd)
-            self._settled.clear()
-            await self._settled.wait()
-            check()
-        self.committed += usd
-        self._in_flight += 1
-
-    def settle(self, reserved: float, cost: float | None) -> None:
-        self.committed += 0 if cost is None else cost - reserved
-        self._in_flight -= 1
-        self._settled.set()
-
-    def _stop(self, usd: float) -> NoReturn:
-        raise SafeStop(
-            f"the budget of ${self.cap:,.2f} is reached: ${self.committed:,.2f} is spent or held for calls of unknown "
-            f"cost, and the next call could cost up to ${usd:,.2f}. Raise budget= to go on."
-        )
-
-
-def committed(spend: Mapping[str, Any]) -> float:
-    """What counts against the cap, from `Ledger.spend`."""
-    return float(spend["api_cost_usd"] + spend["unknown_cost_limit_usd"])
-
-
-@dataclass
-class Account:
-    """The ledger and the budget, as one job's model calls use them."""
-
-    job: int
-    ledger: Ledger
-    budget: Budget
-    concurrency: int
-    stopped: Stopped | None = None
-    replies: int = 0
-    """How many of its calls have been answered."""
-
-    def check(self) -> None:
-        """Once the run is stopping, calls in flight finish but no other starts."""
-        if self.stopped:
-            raise self.stopped
-
-
-CURRENT_ACCOUNT: ContextVar[Account] = ContextVar("account")
-"""Set while a job's predictions are made."""

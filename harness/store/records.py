@@ -17,14 +17,14 @@ class Mark(Enum):
     RELEASED = auto()
     """A release may show it."""
     ESSENTIAL = auto()
-    """Every frozen study has it. If it is absent, `harness verify` reports that and does not blame an old release."""
-    SENTENCE = auto()
-    """A later release may reword it, and `harness verify` still passes."""
+    """Every frozen study has it. If it is missing, `harness verify` reports a fault, not a difference of version."""
+    REWORDABLE = auto()
+    """A later version may reword it, and `harness verify` still passes."""
 
 
 Released = Annotated[T, Mark.RELEASED]
 Essential = Annotated[T, Mark.RELEASED, Mark.ESSENTIAL]
-Sentence = Annotated[T, Mark.RELEASED, Mark.SENTENCE]
+Rewordable = Annotated[T, Mark.RELEASED, Mark.REWORDABLE]
 
 
 class LeaderboardTags(TypedDict):
@@ -62,7 +62,7 @@ class Estimated(Interval):
     eligible: Essential[int]
     evaluated: Essential[int]
     pairs: int | None
-    reason: Sentence[str | None]
+    reason: Rewordable[str | None]
     """Why there is no value."""
     events: Released[int | None]
     horizon_days: NotRequired[Released[float]]
@@ -81,7 +81,7 @@ class Difference(Interval):
     events: Released[int | None]
     family: Released[int]
     """How many comparisons the adjusted interval allows for."""
-    reason: Sentence[str | None]
+    reason: Rewordable[str | None]
     value: Released[float | None]
     baseline_value: Released[float | None]
     eligible: Released[int]
@@ -170,7 +170,10 @@ class FailureCount(EntryTags):
 
 
 class CohortFlow(TypedDict):
-    """Who was in the data, who was left out, and who was tested. A release sets small counts to null."""
+    """Who was in the data, who was left out, and who was tested.
+
+    A count that is marked as released must also be listed in `blind/suppression.py`, which hides small ones.
+    """
 
     task: Released[str]
     data: str
@@ -224,8 +227,8 @@ class TaskRecord(TaskDetails):
 
 class MetricRecord(TypedDict):
     metric: Released[str]
-    label: Sentence[str]
-    meaning: Sentence[str]
+    label: Rewordable[str]
+    meaning: Rewordable[str]
     higher_is_better: Released[bool]
     chance: Released[float | None]
 
@@ -320,7 +323,7 @@ SetThreshold = TypedDict(
 
 class Assurance(TypedDict):
     topic: Essential[str]
-    statement: Sentence[str]
+    statement: Rewordable[str]
     enforced: Essential[bool]
 
 
@@ -358,7 +361,7 @@ class ResultsFile(TypedDict):
     ranks: list[Rank]
     verdicts: list[Verdict]
     cautions: list[Caution]
-    alarms: Annotated[list[Alarm], Mark.SENTENCE]
+    alarms: Annotated[list[Alarm], Mark.REWORDABLE]
 
 
 def record_types() -> dict[str, type]:

@@ -6,7 +6,7 @@ from harness.cli.output.cohorts import show_cohort
 from harness.cli.output.console import out, show_table
 from harness.cli.output.spending import show_estimates
 from harness.stages.report import words
-from harness.store.ledger import committed
+from harness.store.budget import committed
 
 
 def show_plan(cohorts: list[dict[str, Any]], work: list[dict[str, Any]], spend: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.tables import Table, leaderboard, other_metrics
 from harness.stages.report.trends import learning_findings, repetition_findings
 from harness.stages.report.usage import spend_line, usage_table
-from harness.stages.report.verdicts import verdict_text
+from harness.stages.report.verdict_text import verdict_text
 from harness.store.folder import REPORT
 from harness.store.results import Results
 

@@ -18,8 +18,8 @@ from harness.plugin.models import resolve_model
 from harness.process.cluster import Cluster, WorkerLost, WorkerSetup, on_a_worker, registry_of
 from harness.stages.predict.job import Job, Pending, Recorder, is_last
 from harness.stages.predict.local_executor import LocalExecutor
+from harness.store.budget import Account, Budget
 from harness.store.journal import Attempt, Journal
-from harness.store.ledger import Account, Budget
 
 SECONDS_BETWEEN_DELIVERIES = 0.2
 MAX_LOSSES = 3

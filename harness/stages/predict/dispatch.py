@@ -13,9 +13,9 @@ from harness.process.isolation import Isolation
 from harness.progress import Progress
 from harness.stages.predict.job import Executor, Job, Recorder, is_last
 from harness.stages.predict.workload import Workload
+from harness.store.budget import Account, Budget
 from harness.store.folder import CACHE, RunFolder
 from harness.store.journal import Attempt, Journal
-from harness.store.ledger import Account, Budget
 from harness.store.upgrades import earlier_identities
 
 log = logging.getLogger("harness")

@@ -10,8 +10,8 @@ import polars as pl
 from harness.config.plugin_specs import ModelSpec
 from harness.plugin.predictor import Brief
 from harness.process.isolation import Isolation
+from harness.store.budget import Account
 from harness.store.journal import Attempt
-from harness.store.ledger import Account
 
 
 class Pending(NamedTuple):

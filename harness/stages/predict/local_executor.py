@@ -24,9 +24,10 @@ from harness.stages.predict.fitting import ready_predictor
 from harness.stages.predict.job import Job, Pending, Recorder
 from harness.stages.predict.outage import OutageWatch
 from harness.stages.predict.retries import RetryPolicy
+from harness.store.budget import CURRENT_ACCOUNT
 from harness.store.evidence import TaskEvidence
 from harness.store.journal import Attempt
-from harness.store.ledger import CURRENT_ACCOUNT, JournalFault
+from harness.store.ledger import JournalFault
 
 
 class LocalExecutor:
@@ -154,21 +155,21 @@ class _RunningJob:
             account.check()
             context = AttemptContext(item.repetition, repeated)
             CURRENT_ATTEMPT.set(context)
-            share = self.clock.tick(1)
+            clock_at_start = self.clock.tick(1)
             try:
                 value, failure = await self._predict(self.cases[item.case_id])
             finally:
                 seconds = time.perf_counter() - since - context.queued_seconds
-                machine_seconds = self.clock.tick(-1) - share
+                machine_seconds = self.clock.tick(-1) - clock_at_start
                 since = time.perf_counter()
             self.accepted += failure is None
-            number = tries.count(failure, self.accepted + account.replies)
+            number = tries.record_attempt(failure, self.accepted + account.replies)
             status, error = ("accepted", None) if failure is None else (failure.kind, str(failure))
             ended = self._attempt(item, number, status, value, error, seconds, machine_seconds)
             self.record.attempts([ended._replace(final_under=self.job.retries) if failure and failure.final else ended])
             if failure and tries.out_of_patience(failure):
                 raise Stopped(f"{self.job.model.label}: {failure}")
-            if failure and self.outage.is_outage(ended, failure, replies_at_start, last=tries.spent):
+            if failure and self.outage.is_outage(ended, failure, replies_at_start, last=tries.exhausted):
                 raise self._outage_stop(failure)
             with attempt:
                 if failure:

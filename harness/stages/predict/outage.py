@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from harness.errors import Failure
+from harness.store.budget import Account
 from harness.store.journal import Attempt
-from harness.store.ledger import Account
 
-FRESH_CASES = 3
-ANY_CASES = 8
+MIN_FAILED_CASES_SINCE_LAST_REPLY = 3
+MIN_FAILED_CASES = 8
 
 
 class _Fault(NamedTuple):
@@ -30,14 +30,17 @@ class OutageWatch:
         self._excused: list[Attempt] = []
 
     def is_outage(self, attempt: Attempt, failure: Failure, replies_at_start: int, *, last: bool) -> bool:
-        if not (failure.suspicion and self._threshold):
+        if not (failure.outage_weight and self._threshold):
             return False
         streak = self._current()
         streak.append(_Fault(attempt, failure, replies_at_start == self._replies, last))
         exhausted = [fault for fault in streak if fault.last]
         fresh = {fault.attempt.case_id for fault in exhausted if fault.fresh}
-        widespread = len(fresh) >= FRESH_CASES or len({fault.attempt.case_id for fault in exhausted}) >= ANY_CASES
-        if not (widespread and self._is_long()):
+        widespread = (
+            len(fresh) >= MIN_FAILED_CASES_SINCE_LAST_REPLY
+            or len({fault.attempt.case_id for fault in exhausted}) >= MIN_FAILED_CASES
+        )
+        if not (widespread and self._reaches_threshold()):
             return False
         self._excused += [fault.attempt for fault in streak if not fault.failure.final]
         return True
@@ -49,10 +52,10 @@ class OutageWatch:
     def excused(self) -> list[Attempt]:
         """The attempts not to count, once the run has stopped."""
         streak = self._current()
-        return self._excused + [fault.attempt for fault in streak if self._is_long() or fault.failure.final]
+        return self._excused + [fault.attempt for fault in streak if self._reaches_threshold() or fault.failure.final]
 
-    def _is_long(self) -> bool:
-        return sum(fault.failure.suspicion for fault in self._streak) >= self._threshold
+    def _reaches_threshold(self) -> bool:
+        return sum(fault.failure.outage_weight for fault in self._streak) >= self._threshold
 
     def _current(self) -> list[_Fault]:
         if self._account.replies != self._replies:

@@ -23,11 +23,11 @@ class RetryPolicy:
 
     def retrying(self, sleep: Callable[[float], Awaitable[None]]) -> AsyncRetrying:
         return AsyncRetrying(
-            stop=lambda state: self.spent, wait=self._pause, sleep=sleep, retry_error_callback=lambda state: None
+            stop=lambda state: self.exhausted, wait=self._pause, sleep=sleep, retry_error_callback=lambda state: None
         )
 
-    def count(self, failure: Failure | None, answers: int) -> int:
-        """The number of the attempt that has just ended: 0 if it was no fault of the model.
+    def record_attempt(self, failure: Failure | None, answers: int) -> int:
+        """Record an attempt that has ended, and return its number: 0 if it uses no retry.
 
         `answers` is how many answers the job has had so far, which shows whether the server works for other cases.
         """
@@ -44,7 +44,7 @@ class RetryPolicy:
         return 0 < failure.patience <= self._faults_in_a_row
 
     @property
-    def spent(self) -> bool:
+    def exhausted(self) -> bool:
         return self._used > self._retries or bool(self._failure and self._failure.final)
 
     def _pause(self, state: RetryCallState) -> float:

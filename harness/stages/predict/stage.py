@@ -16,9 +16,9 @@ from harness.progress import Progress
 from harness.stages.predict.dispatch import Dispatcher
 from harness.stages.predict.local_executor import LocalExecutor
 from harness.stages.predict.workload import Workload, forecast, list_workloads, protocol_lines
+from harness.store.budget import Budget, committed
 from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
-from harness.store.ledger import Budget, committed
 from harness.store.protocol import public_study, save_settings, spec_fingerprint
 
 log = logging.getLogger("harness")

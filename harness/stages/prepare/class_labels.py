@@ -8,8 +8,8 @@ from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.cells import is_missing
 from harness.outcomes.class_names import classes_among, standardise_labels
+from harness.outcomes.kaplan_meier import kaplan_meier
 from harness.outcomes.labels import label_type_of
-from harness.outcomes.survival import kaplan_meier
 from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.data import Data
 

@@ -1,4 +1,4 @@
-"""Which subjects develop a model, which test it, and the order in which they are met."""
+"""Which subjects are for development and which for test, and each subject's seeded random number."""
 
 import hashlib
 
@@ -35,7 +35,9 @@ def holdout(subject_ids: pl.Series, spec: SplitSpec, seed: int, data: Data) -> t
             raise InputError(f"{data.name}, column split: subject {subject!r} needs one of {', '.join(_SIDES)}")
         return (sides == "development").to_numpy(), "holdout that came with the data"
     if spec.folds:
-        return None, f"{spec.folds}-fold cross-validation" + (f", {spec.rounds} repeats" if spec.rounds > 1 else "")
+        return None, f"{spec.folds}-fold cross-validation" + (
+            f", {spec.repeat_count} repeats" if spec.repeat_count > 1 else ""
+        )
     sides = seeded_uniform(subject_ids, seed, "side") < spec.share
     return sides.to_numpy(), f"random holdout, {spec.share:.0%} for development"
 

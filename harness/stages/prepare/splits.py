@@ -30,8 +30,10 @@ def make_splits(
     That is the position of the subject whose label it gets: its own, except in a permutation. Subjects outside the
     group `all` are always tested.
     """
-    once = (spec.folds or 1) * spec.rounds if developing is None else 1
-    count = once * (1 + study.permutations) + len(spec.shares) * max(once, spec.rounds)
+    splits_per_labelling = (spec.folds or 1) * spec.repeat_count if developing is None else 1
+    count = splits_per_labelling * (1 + study.permutations) + len(spec.shares) * max(
+        splits_per_labelling, spec.repeat_count
+    )
     if count > MAX_SPLITS or count * subjects.height > MAX_ROWS:
         raise InputError(
             f"the design has {count:,} splits of {subjects.height:,} subjects, but the limit is {MAX_SPLITS:,} splits "
@@ -72,7 +74,7 @@ class _Design:
         for repeat, fold, roles in whole:
             yield (repeat, fold, 1.0, 0), roles, own
         if self.developing is not None:
-            whole = [(repeat, None, whole[0][2]) for repeat in range(1, self.spec.rounds + 1)]
+            whole = [(repeat, None, whole[0][2]) for repeat in range(1, self.spec.repeat_count + 1)]
         for share in self.spec.shares:
             for repeat, fold, roles in whole:
                 yield (repeat, fold, share, 0), self._keep_share(roles, share, repeat), own
@@ -86,7 +88,7 @@ class _Design:
             yield 1, None, self._roles(self.developing, ~self.developing | ~self.in_group_all, 1)
             return
         count = self.spec.folds or 0
-        for repeat in range(1, self.spec.rounds + 1):
+        for repeat in range(1, self.spec.repeat_count + 1):
             draws = self.seeded_uniform(f"fold {repeat}")
             folds = (draws * count).astype(int)
             if self.stratified:  # the subjects of each class go to the folds in turn
@@ -102,12 +104,12 @@ class _Design:
             roles[members[: int(np.ceil(self.spec.calibration * len(members)))]] = _CALIBRATION
         if self.study.limit:
             candidates = np.flatnonzero(tested) if self.developing is not None else np.arange(len(roles))
-            late = candidates[self.study.limit :]
-            roles[late[roles[late] == _TEST]] = _UNUSED
+            over_limit = candidates[self.study.limit :]
+            roles[over_limit[roles[over_limit] == _TEST]] = _UNUSED
         return roles
 
     def _keep_share(self, roles: Roles, share: float, repeat: int) -> Roles:
-        """Keep this share of each stratum's development subjects, and at least one. A larger share holds a smaller."""
+        """Keep this share of each stratum's development subjects, and at least one. The subsets are nested."""
         roles = roles.copy()
         for stratum in np.unique(self.strata):
             members = np.flatnonzero((roles == _DEVELOPMENT) & (self.strata == stratum))

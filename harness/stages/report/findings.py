@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
-from harness.stages.report.verdicts import close_rivals, why_not_above_chance
+from harness.stages.report.verdict_text import close_rivals, why_not_above_chance
 
 
 def findings(board: ShownLeaderboard) -> list[str]:
@@ -49,7 +49,7 @@ def _against_chance(board: ShownLeaderboard, best: str) -> Iterator[str]:
     elif beats is None:
         needed = board.verdict["permutations_needed"]
         yield f"Whether it is better than guessing is not settled: that takes permutations={needed} or more."
-    if board.mixes_cancers:
+    if board.pools_tasks:
         yield "Patients with different cancers are compared too, so even a guess that suits each cancer earns credit."
 
 

@@ -10,7 +10,7 @@ from harness.stages.report.findings import findings
 from harness.stages.report.gains import gain_findings
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.saved_figures import SavedFigure
-from harness.stages.report.verdicts import VerdictText, verdict_text
+from harness.stages.report.verdict_text import VerdictText, verdict_text
 
 MOST_OPEN = 4
 """With more sections than this, each is folded."""

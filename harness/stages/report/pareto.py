@@ -71,7 +71,7 @@ def pareto(board: ShownLeaderboard, measure: Measure) -> Spec | None:
         {"mark": {"type": "circle", "size": 90, "opacity": 1, "stroke": "white", "strokeWidth": 0.7}, "encoding": at},
     ]
     key = [f"Failures penalised. Bars are {board.interval_name}s"]
-    if any(row.chances.get("best_probability") is not None for row in rows):
+    if any(row.frontier_chances.get("best_probability") is not None for row in rows):
         key.append("In brackets: the share of resamples in which it is on the frontier")
     if len(rows) > MAX_LABELS:
         key.append(f"{MAX_LABELS} models are named: the frontier, then the best of the rest")
@@ -85,7 +85,7 @@ def pareto(board: ShownLeaderboard, measure: Measure) -> Spec | None:
 
 
 def _label(board: ShownLeaderboard, row: Row, measure: str) -> str:
-    share = row.chances.get("cost_probability" if measure == "cost" else "time_probability")
+    share = row.frontier_chances.get("cost_probability" if measure == "cost" else "time_probability")
     return board.short_names[row.model] + ("" if share is None else f" ({words.percent(share)})")
 
 
@@ -98,8 +98,8 @@ def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[fl
         return Point(across, *((heights[1] - end) / (heights[1] - heights[0]) * HEIGHT for end in ends))
 
     spots = list(map(in_pixels, points))
-    joined = sum(point["state"] == _STATES[0] for point in points)
-    labels = place_labels(spots, [point["label"] for point in points], joined, WIDTH, HEIGHT)
+    frontier_count = sum(point["state"] == _STATES[0] for point in points)
+    labels = place_labels(spots, [point["label"] for point in points], frontier_count, WIDTH, HEIGHT)
     values = [label._asdict() | {"from_x": at.x, "from_y": at.y} for label, at in zip(labels, spots, strict=True)]
     end = {name: {"value": {"expr": f"datum.{name}"}} for name in ("x", "y")}
     start = {f"{name}2": {"value": {"expr": f"datum.from_{name}"}} for name in ("x", "y")}

@@ -90,12 +90,12 @@ def chances(board: ShownLeaderboard) -> Table:
     return [
         {
             "Model": row.model,
-            "Ranks first": percent(row.chances["best_probability"]),
-            "On the cost frontier": percent(row.chances["cost_probability"]),
-            "On the time frontier": percent(row.chances["time_probability"]),
+            "Ranks first": percent(row.frontier_chances["best_probability"]),
+            "On the cost frontier": percent(row.frontier_chances["cost_probability"]),
+            "On the time frontier": percent(row.frontier_chances["time_probability"]),
         }
         for row in board.rows
-        if row.chances.get("best_probability") is not None
+        if row.frontier_chances.get("best_probability") is not None
     ]
 
 

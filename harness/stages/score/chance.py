@@ -12,7 +12,7 @@ def beats_chance(board: Leaderboard, row: Row) -> bool | None:
     Among several models one may beat chance by luck, so the test allows for them all.
     """
     is_conditional = board.has_conditional_intervals
-    if board.mixes_cancers or (board.parts and is_conditional):  # only its tasks can tell
+    if board.pools_tasks or (board.parts and is_conditional):  # only its tasks can tell
         by_task = {beats_chance(part, part.row(row.model)) for part in board.parts}
         if True in by_task:
             return True
@@ -21,8 +21,8 @@ def beats_chance(board: Leaderboard, row: Row) -> bool | None:
     if test and (is_conditional or board.chance is None):
         if test["p_value"] * len(board.contenders) <= SIGNIFICANCE_LEVEL + 1e-12:
             return True
-        never_matched = round(test["p_value"] * (test["permutations"] + 1)) == 1
-        return None if never_matched else False
+        is_smallest_possible_p = round(test["p_value"] * (test["permutations"] + 1)) == 1
+        return None if is_smallest_possible_p else False
     if board.chance is not None:
         is_above = interval_is_above_chance(board, row.score, _adjustment(board))
         if board.events < FEWEST_EVENTS or not is_above:

@@ -25,7 +25,7 @@ FEW_EVENTS = 30
 """Below this many, the intervals are rough."""
 FEWEST_RESAMPLES = 50
 """Below this many, the ends of an interval are themselves mostly luck."""
-MOSTLY_FIRST = 0.95
+MIN_BEST_PROBABILITY = 0.95
 """A model that was not compared with every other must be first in this share of the resamples."""
 
 
@@ -134,7 +134,9 @@ def _certainty(record: Verdict, best: Row, *, has_close_rival: bool) -> Certaint
     if has_close_rival or "few_resamples" in record["doubts"] or "chance_unsettled" in record["doubts"]:
         return "not sure"
     if record["not_compared"]:
-        is_mostly_first = record["choice"] and (best.chances.get("best_probability") or 0) >= MOSTLY_FIRST
+        is_mostly_first = (
+            record["choice"] and (best.frontier_chances.get("best_probability") or 0) >= MIN_BEST_PROBABILITY
+        )
         return "fairly sure" if is_mostly_first else "not sure"
     return "fairly sure" if record["doubts"] else "sure"
 

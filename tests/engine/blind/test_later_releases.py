@@ -27,7 +27,7 @@ RUN = RunFolder(Path("run"))
 @pytest.fixture
 def released():
     shutil.copytree(ROOT / "tests/format_1/frozen_run", "run")
-    assert FrozenStudy(RUN).fixed["harness"] != terms.engine()
+    assert FrozenStudy(RUN).fixed["harness"] != terms.engine_hash()
     return [link.digest for link in FrozenStudy(RUN).chain.links]
 
 
@@ -42,7 +42,7 @@ def later(monkeypatch):
     install_a_scorer(monkeypatch)
     study, score_all = terms.public_study, judging.score_all
     monkeypatch.setattr(terms, "public_study", lambda *given: study(*given) | {"novelty": 1})
-    monkeypatch.setattr(terms, "engine", lambda: "later")
+    monkeypatch.setattr(terms, "engine_hash", lambda: "later")
     monkeypatch.setattr(rescoring, "SCORED", (*rescoring.SCORED, "novel.csv"))
 
     def score_more(contests, study, registry, folder, *others, **extra):

@@ -5,6 +5,7 @@ import pytest
 from support import ROOT, patients, plugin
 
 import harness
+from harness.config.study_file import gather
 from harness.inputs.yaml_files import parse_overrides
 
 
@@ -87,3 +88,10 @@ def test_paths_in_a_study_file_are_relative_to_it():
     assert results.out == (home / "run").absolute()
     assert results.predictions["task", "value"].rows() == [("own", 12)] * 4
     assert harness.score(out=harness.predict(home / "study.yaml", limit=4)).predictions.equals(results.predictions)
+
+
+def test_another_design_keeps_the_files_shares_and_a_reference_may_start_at_home():
+    Path("study.yaml").write_text("split: {development: 0.5, shares: [0.2]}\nscoring: {reference: ~/labels.csv}\n")
+    settings = gather("study.yaml", {"split": {"folds": 3}})
+    assert settings["split"] == {"shares": [0.2], "folds": 3}
+    assert settings["scoring"]["reference"] == str(Path.home() / "labels.csv")

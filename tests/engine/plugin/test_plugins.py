@@ -10,6 +10,7 @@ from support import ROOT, cli, plugin, study
 import harness
 
 
+@pytest.mark.slow
 def test_new_plugins_install_pass_their_tests_and_are_listed(tmp_path):
     names = {"predictor": "my_rule", "scorer": "my_error", "task": "my_task"}
     for kind, name in names.items():

@@ -63,6 +63,7 @@ def scored(**settings):
     return harness.score(out=harness.predict(out=harness.prepare(**settings), **later))
 
 
+@pytest.mark.slow
 def test_images_and_folds_give_the_scores_of_one_process(scheduler):
     data = {"use": "simulated", "subjects": 30, "cancer": "lung", "images": True}
     imaged = {"task": "ttnt_lung", "data": data, "evidence": ["ehr", "all"], "model": ["cox", "random"]}

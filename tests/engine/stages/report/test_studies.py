@@ -18,7 +18,7 @@ from harness.stages.report.findings import findings
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.overview import Overview
 from harness.stages.report.trends import repetition_findings
-from harness.stages.report.verdicts import verdict_text
+from harness.stages.report.verdict_text import verdict_text
 from harness.stages.score.decisions import with_decisions
 
 SURVIVAL_WORDS = re.compile(r"\bevents?\b|censor|predicted time|median of", re.IGNORECASE)

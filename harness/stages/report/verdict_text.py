@@ -42,7 +42,7 @@ def close_rivals(verdict: Verdict) -> list[str]:
 
 def why_not_above_chance(board: ShownLeaderboard) -> str:
     """If the first model's plain interval misses chance: why that is not enough, as the end of a sentence."""
-    if board.mixes_cancers:
+    if board.pools_tasks:
         return " in any one cancer"
     if not board.verdict["above_chance_unadjusted"]:
         return ""
@@ -69,7 +69,7 @@ def _no_choice(board: ShownLeaderboard) -> VerdictText:
 def _reasons(board: ShownLeaderboard) -> Iterator[str]:
     verdict = board.verdict
     best = board.contenders[0]
-    share_first = best.chances.get("best_probability") if verdict["choice"] else None
+    share_first = best.frontier_chances.get("best_probability") if verdict["choice"] else None
     if share_first is not None:
         yield f"{best.model} is first in {words.percent(share_first)} of resamples"
     if len(verdict["first"]) > 1:

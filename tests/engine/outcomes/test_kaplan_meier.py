@@ -4,7 +4,7 @@ from hypothesis import given, strategies as st
 from sksurv.nonparametric import kaplan_meier_estimator
 
 import harness
-from harness.outcomes.survival import default_horizon, kaplan_meier_mean
+from harness.outcomes.kaplan_meier import default_horizon, kaplan_meier_mean
 
 
 def test_restricted_mean_is_the_area_to_the_horizon():

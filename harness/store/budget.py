@@ -1,0 +1,70 @@
+"""The cap on a run folder's API spend. `llm/calls.py` works out how much each call must reserve."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from harness.errors import SafeStop, Stopped
+from harness.store.ledger import Ledger
+
+
+class Budget:
+    """The cap on a run folder's API spend. A call reserves the most that it can cost, until its cost is known."""
+
+    def __init__(self, cap: float, ledger: Ledger) -> None:
+        self.cap = cap
+        self.committed = committed(ledger.spend())
+        self._in_flight = 0
+        self._settled = asyncio.Event()
+
+    async def reserve(self, usd: float, check: Callable[[], None]) -> None:
+        """Wait until `usd` fits under the cap, or stop if it never will."""
+        check()
+        while usd and self.committed + usd > self.cap:
+            if not self._in_flight:
+                self._stop(usd)
+            self._settled.clear()
+            await self._settled.wait()
+            check()
+        self.committed += usd
+        self._in_flight += 1
+
+    def settle(self, reserved: float, cost: float | None) -> None:
+        self.committed += 0 if cost is None else cost - reserved
+        self._in_flight -= 1
+        self._settled.set()
+
+    def _stop(self, usd: float) -> NoReturn:
+        raise SafeStop(
+            f"the budget of ${self.cap:,.2f} is reached: ${self.committed:,.2f} is spent or held for calls of unknown "
+            f"cost, and the next call could cost up to ${usd:,.2f}. Raise budget= to go on."
+        )
+
+
+def committed(spend: Mapping[str, Any]) -> float:
+    """What counts against the cap, from `Ledger.spend`."""
+    return float(spend["api_cost_usd"] + spend["unknown_cost_limit_usd"])
+
+
+@dataclass
+class Account:
+    """The ledger and the budget, as one job's model calls use them."""
+
+    job: int
+    ledger: Ledger
+    budget: Budget
+    concurrency: int
+    stopped: Stopped | None = None
+    replies: int = 0
+    """How many of its calls have been answered."""
+
+    def check(self) -> None:
+        """Once the run is stopping, calls in flight finish but no other starts."""
+        if self.stopped:
+            raise self.stopped
+
+
+CURRENT_ACCOUNT: ContextVar[Account] = ContextVar("account")
+"""Set while a job's predictions are made."""
