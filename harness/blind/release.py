@@ -15,10 +15,10 @@ from harness.blind.suppression import aggregates
 from harness.errors import InputError, unknown_name
 from harness.inputs.settings import Many, Options
 from harness.plugin.registry import Registry
-from harness.plugin.scorer_figures import scorer_alarms
 from harness.progress import Progress
 from harness.stages.report import words
 from harness.stages.report.stage import write_report
+from harness.stages.score.alarms import alarms_of
 from harness.stages.score.decisions import with_decisions
 from harness.store.folder import PROTOCOL, RESULTS, RunFolder
 from harness.store.upgrades import upgrade_results
@@ -108,7 +108,7 @@ def write_release(
     named = [*kept_back, *names.hide]
     document = _blanked(document, _pattern([*named, *secret]), _pattern(named))
     document = with_decisions(document) | {"released": True}
-    document["alarms"] = scorer_alarms(document, registry)
+    document["alarms"] = alarms_of(document, registry)
     with filling_folder(to) as draft:
         target = RunFolder(draft)
         target.write(RESULTS, document)

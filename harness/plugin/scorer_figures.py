@@ -36,7 +36,7 @@ def scorer_figures(
 
 
 def scorer_alarms(results: Mapping[str, Any], registry: Registry) -> list[dict[str, Any]]:
-    """The records of `alarms` in the results."""
+    """The records of `alarms` that scorers' figures raise."""
     lists = {name: records for name, records in results.items() if isinstance(records, list)}
     kinds = {task["task"]: task["kind"] for task in results["tasks"]}
     alarms = []
@@ -46,5 +46,5 @@ def scorer_alarms(results: Mapping[str, Any], registry: Registry) -> list[dict[s
             for name, records in lists.items()
         }
         for alarm in filter(None, scorer_figures(kinds[task], records, registry, attrgetter("alarm"))[0]):
-            alarms.append({"task": task, "evidence": evidence, "alarm": str(alarm)})
+            alarms.append({"task": task, "evidence": evidence, "kind": "scorer", "model": None, "alarm": str(alarm)})
     return alarms

@@ -169,6 +169,13 @@ class FailureCount(EntryTags):
     simulated: Released[bool]
 
 
+class CohortAlarm(TypedDict):
+    """Something that `prepare` found in the data. `score` repeats it in `alarms`."""
+
+    kind: str
+    alarm: str
+
+
 class CohortFlow(TypedDict):
     """Who was in the data, who was left out, and who was tested.
 
@@ -292,7 +299,13 @@ class Caution(LeaderboardTags):
 
 
 class Alarm(LeaderboardTags):
+    """A sign that a leaderboard may mislead."""
+
+    kind: str
+    """`scorer` if a scorer's figure raised it."""
+    model: str | None
     alarm: str
+    """In words."""
 
 
 class SetCaution(EntryTags):

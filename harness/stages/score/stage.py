@@ -10,8 +10,8 @@ import polars as pl
 from harness.config.study import Study
 from harness.files import write_csv
 from harness.plugin.registry import Registry
-from harness.plugin.scorer_figures import scorer_alarms
 from harness.progress import Progress
+from harness.stages.score.alarms import alarms_of
 from harness.stages.score.decisions import with_decisions
 from harness.stages.score.estimates import resample
 from harness.stages.score.frontier import frontier_chances
@@ -70,7 +70,7 @@ def score_all(
     if assurances is not None:
         document["assurances"] = assurances
     document = with_decisions(document)
-    document["alarms"] = scorer_alarms(document, registry)
+    document["alarms"] = alarms_of(document, registry)
     predictions = predictions_of(tasks)
     if folder:
         _write(folder, tasks, document, predictions)
