@@ -202,6 +202,7 @@ class CohortFlow(TypedDict):
     calibration: NotRequired[Released[int]]
     cuts_days: NotRequired[Released[list[float]]]
     preparation_seconds: NotRequired[Released[float]]
+    alarms: NotRequired[list[CohortAlarm]]
     images: NotRequired[int]
     subjects_with_images: NotRequired[int]
     images_left_out: NotRequired[dict[str, int]]
