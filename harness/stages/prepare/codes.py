@@ -1,5 +1,6 @@
 """Which rows of the event table are a task's diagnosis, landmark, death and so on."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import filterfalse
@@ -12,6 +13,9 @@ from harness.inputs.cells import wildcard
 
 AGE = "AGE"
 """The one code that the engine adds itself, from the date of birth."""
+
+_WITH_DETAILS = {"MEDS_BIRTH", "MEDS_DEATH", "LAST_CONTACT", "LAST_TREATMENT_REVIEW", "COHORT_ENTRY"}
+"""Codes that keep their meaning with details after `//`, as in `MEDS_DEATH//in_hospital`."""
 
 
 class Codes:
@@ -36,10 +40,14 @@ class Codes:
 
     def matching(self, patterns: Sequence[str]) -> pl.Expr:
         """True for the rows whose code fits one of the patterns."""
-        found = list(filter(wildcard(patterns).fullmatch, self.names))
+        found = list(filter(_pattern(patterns).fullmatch, self.names))
         if len(found) in (0, len(self.names)):
             return pl.repeat(bool(found), pl.len())
         return pl.col("code").is_in(found)
+
+
+def _pattern(codes: Sequence[str]) -> re.Pattern[str]:
+    return wildcard([*codes, *(f"{code}//*" for code in codes if code.upper() in _WITH_DETAILS)])
 
 
 def check_codes(codes: Codes, task: Task, data: str) -> list[str]:
@@ -56,8 +64,8 @@ def check_codes(codes: Codes, task: Task, data: str) -> list[str]:
     present = {name.casefold(): name for name in codes.names}
     notes = []
     for key, patterns in chosen.items():
-        for pattern in (p for p in patterns if not any(map(wildcard([p]).fullmatch, codes.names))):
-            unnamed = list(filterfalse(wildcard(patterns).fullmatch, present))
+        for pattern in (p for p in patterns if not any(map(_pattern([p]).fullmatch, codes.names))):
+            unnamed = list(filterfalse(_pattern(patterns).fullmatch, present))
             absent = f"{data} has no code {pattern!r}, which {task.name} names in {key}"
             near = get_close_matches(pattern.casefold(), unnamed, n=1, cutoff=0.85)
             if near:

@@ -10,10 +10,8 @@ from harness.config.study import SplitSpec
 from harness.errors import InputError, unknown_name
 from harness.stages.prepare.data import Data, comparable
 
-_SIDES = {
-    **dict.fromkeys(["development", "dev", "train", "training", "tuning", "validation"], "development"),
-    **dict.fromkeys(["test", "held_out", "holdout"], "test"),
-}
+_DEVELOPMENT = ["development", "dev", "train", "training", "tuning", "validation", "valid", "val"]
+_TEST = ["test", "held_out", "holdout"]
 
 
 def seeded_uniform(subject_ids: pl.Series, seed: int, purpose: str) -> pl.Series:
@@ -28,18 +26,31 @@ def holdout(subject_ids: pl.Series, spec: SplitSpec, seed: int, data: Data) -> t
     if spec.by:
         return _by_column(subject_ids, spec, data).to_numpy(), f"holdout by {spec.by}"
     given = data.fact(subject_ids, "split")
-    if given is not None:
-        sides = comparable(given).replace_strict(_SIDES, default=None, return_dtype=pl.String)
-        if sides.has_nulls():
-            subject = subject_ids.filter(sides.is_null())[0]
-            raise InputError(f"{data.name}, column split: subject {subject!r} needs one of {', '.join(_SIDES)}")
-        return (sides == "development").to_numpy(), "holdout that came with the data"
+    if given is not None and comparable(given).is_in([*_DEVELOPMENT, *_TEST]).any():
+        return _as_given(subject_ids, comparable(given), data)
     if spec.folds:
         return None, f"{spec.folds}-fold cross-validation" + (
             f", {spec.repeat_count} repeats" if spec.repeat_count > 1 else ""
         )
     sides = seeded_uniform(subject_ids, seed, "side") < spec.share
     return sides.to_numpy(), f"random holdout, {spec.share:.0%} for development"
+
+
+def _as_given(subject_ids: pl.Series, names: pl.Series, data: Data) -> tuple[NDArray[np.bool_], str]:
+    """A split of any other name is tested, and never fitted on, unless no split is named for development."""
+    if names.has_nulls():
+        subject = subject_ids.filter(names.is_null())[0]
+        fix = "give it one, or name the development splits, as in split.by=split split.development=train"
+        raise InputError(f"{data.name}, column split: subject {subject!r} is in no split; {fix}")
+    developing = names.is_in(_DEVELOPMENT)
+    others = names.filter(~names.is_in([*_DEVELOPMENT, *_TEST])).unique().sort()
+    design = "holdout that came with the data"
+    if others.is_empty():
+        return developing.to_numpy(), design
+    listed = ", ".join(others.head(5)) + (" and others" if len(others) > 5 else "")
+    if developing.any():
+        return developing.to_numpy(), f"{design}, with {listed} tested"
+    return (~names.is_in(_TEST)).to_numpy(), f"{design}, with {listed} for development"
 
 
 def _by_column(subject_ids: pl.Series, spec: SplitSpec, data: Data) -> pl.Series:

@@ -14,6 +14,7 @@ from harness.outcomes.label_type import LabelType
 from harness.outcomes.labels import label_type_of
 from harness.stages.prepare.class_labels import CENSORED, add_classes, cut_survival
 from harness.stages.prepare.codes import Codes
+from harness.stages.prepare.contradictory_dates import exclude_contradictions
 from harness.stages.prepare.data import Data
 from harness.stages.prepare.holdout import holdout
 from harness.stages.prepare.survival_labels import IMPOSSIBLE, NO_FOLLOW_UP, add_labels
@@ -35,6 +36,8 @@ class Labelled:
 def label_subjects(
     everyone: pl.DataFrame, events: pl.DataFrame, task: Task, data: Data, study: Study, codes: Codes
 ) -> Labelled:
+    checked = exclude_contradictions(everyone, events, task.outcome, codes)
+    everyone = checked.subjects
     classes: list[str] = []
     if task.outcome.label:
         everyone, classes = add_classes(everyone, data, task, codes)
@@ -45,10 +48,12 @@ def label_subjects(
     spec = task.split_in(study)
     developing, design = holdout(subjects["subject_id"], spec, study.seed, data)
     flow: dict[str, Any] = {"excluded": excluded, "split": design, "event_types": {}}
-    notes = []
+    if checked.alarms:
+        flow["alarms"] = checked.alarms
+    notes = checked.notes
     if not task.outcome.label:
         flow["event_types"] = _tally(subjects["ended_by"])
-        notes = _outcome_notes(task, flow["event_types"], subjects.height, excluded)
+        notes += _outcome_notes(task, flow["event_types"], subjects.height, excluded)
     if task.outcome.quantiles:
         if developing is None:
             raise InputError(f"{task.name} takes its cut points from one development split, so it cannot use folds")
