@@ -82,6 +82,7 @@ def future(draw, start):
     code = draw(st.sampled_from(CODES + OUTCOMES))
     if code in (*OUTCOMES, "LINE_OF_THERAPY"):  # dated earlier, these would rightly move the landmark or label
         day, available = draw(st.sampled_from([1, 2.5, 400])), draw(st.none() | earlier | later)
+        day = 400 if code == "MEDS_DEATH" else day  # a line or a second death long after it would exclude the subject
     else:
         later = later.filter(bool) if code == "DIAGNOSIS//breast" else later
         day, available = draw(st.tuples(later, st.none() | earlier | later) | st.tuples(st.none() | earlier, later))
