@@ -20,8 +20,12 @@ from .censoring import censoring_weights
 if TYPE_CHECKING:
     from .sweep import Sweep
 
+ORDERING = ("days", "risk_score", "risk")
+"""The answer types that put patients in order."""
+
 
 class Concordance(harness.Scorer):
+    answer_types: ClassVar[tuple[str, ...]] = ORDERING
     views = ("accepted", "penalised", "fallback")
     chance: ClassVar[float | None] = 0.5
 
@@ -47,7 +51,7 @@ class Concordance(harness.Scorer):
         from .sweep import Sweep
 
         labels = self.sample.labels
-        return Sweep(labels["days"].to_numpy(), labels["event"].to_numpy(), self.counted(), self.sample.predictions)
+        return Sweep(labels["days"].to_numpy(), labels["event"].to_numpy(), self.counted(), self.sample.order)
 
     @cached_property
     def _weights(self) -> NDArray[np.float64]:

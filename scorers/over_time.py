@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import harness
 
 from .censoring import censoring_weights
-from .concordance import Concordance
+from .concordance import ORDERING, Concordance
 from .over_time_figures import FEWEST, THIRDS, Records, auc_figure, thirds_figure
 
 if TYPE_CHECKING:
@@ -51,8 +51,8 @@ class TimeAuc(Concordance):
         from .sweep import TIE
 
         # In order of prediction, where a run of ties is one rank. Failures come last, and earn nothing.
-        order = np.argsort(self.sample.predictions)
-        predictions = self.sample.predictions[order]
+        order = np.argsort(self.sample.order)
+        predictions = self.sample.order[order]
         days = self._days[order]
         event = super().counted()[order]
         rank = np.cumsum(np.diff(predictions, prepend=-np.inf) > TIE)
@@ -86,19 +86,20 @@ class TimeAuc(Concordance):
 
         # Three made-up days leave just those pairs comparable: the censored leave first, then the events.
         cases = self.counted()
-        return Sweep(cases + 2.0 * (self._days > self.sample.horizon_days), cases, cases, self.sample.predictions)
+        return Sweep(cases + 2.0 * (self._days > self.sample.horizon_days), cases, cases, self.sample.order)
 
 
 class RiskThirds(harness.Scorer):
     """Kaplan-Meier curves of the thirds with the shortest, middle and longest predicted times."""
 
+    answer_types = ORDERING
     views = ()
 
     def tables(self) -> dict[str, Records]:
-        answered = ~np.isnan(self.sample.predictions)
+        answered = ~np.isnan(self.sample.order)
         days, event = (self.sample.labels[name].to_numpy()[answered] for name in ("days", "event"))
         # Equal predictions stay together, in the third of their middle rank.
-        _, which, counts = np.unique(self.sample.predictions[answered], return_inverse=True, return_counts=True)
+        _, which, counts = np.unique(self.sample.order[answered], return_inverse=True, return_counts=True)
         third = (3 * (2 * np.cumsum(counts) - counts) // (2 * max(len(days), 1)))[which]
         grid = _grid(self.sample, SURVIVAL_DAYS)
         records: list[dict[str, Any]] = []

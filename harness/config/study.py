@@ -108,12 +108,20 @@ class Scoring(Options):
     """Only events before this day count. Default: the task's, else the last day with 10% at risk."""
     fallback_days: Positive | None = None
     """The answer that stands in for a failure. Default: the task's, else from the development split."""
+    fallback_risk: float | None = Field(default=None, ge=0, le=1)
+    """The same for a risk by the horizon. Default: the development split's."""
     bootstrap: int = Field(default=1000, ge=0, le=100_000)
     """Patient resamples. 0 gives no intervals."""
     reference: str = "test"
     """Whose censoring sets the weights: `test`, `development`, `all`, or the path of a labels file."""
     metrics: Many[str] = []
     """The scorers to run besides the ranking metric. Default: the task's, else all that serve the outcome kind."""
+    ranking: str | None = None
+    """The metric that orders the leaderboard. Default: the task's."""
+    thresholds: Many[Share] = Field(default=[], max_length=20)
+    """The risks above which one would treat, for net benefit. Default: 0.1, 0.2 and 0.5."""
+    conventions: int = Field(default=2, ge=1, le=2)
+    """The version of the scoring rules. 1 gives the scores and intervals of release 0.2."""
     alpha: Many[Share] = Field(default=[], max_length=20)
     """For classes: the shares of true labels that prediction sets may miss. Default: the task's."""
     hourly_rate_usd: NonNegative = 1.0

@@ -1,79 +1,97 @@
 """Stores and combines answers that may be of several types at once, such as a number of days and a risk."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from harness.errors import Failure
 from harness.inputs.tables import Table
-from harness.outcomes.answer_type import AnswerType, Arrays, with_status
-
-_BY_TYPE = "answers"
-"""An answer's JSON is `{"answers": {TYPE: VALUE}}`. One of the default type alone is just its value."""
+from harness.outcomes.answer_type import AnswerType, Arrays, FallbackBasis, with_status
 
 
 class AnswerFormat:
-    """All the answer types of one label type. The first is the default.
+    """The answer types of one label type. The first is the default, and the only one that this class accepts.
 
-    In a data frame, an answer is a struct with a field for each type, which is null if that type was not given. The
-    whole struct is null for a failure.
+    In a data frame, an answer is a struct with a field for each type that the model gives. The whole struct is null
+    for a failure.
     """
 
     def __init__(self, types: Sequence[AnswerType]) -> None:
         self.types = {answer_type.name: answer_type for answer_type in types}
         self.default = types[0]
 
-    def accept(self, answer: object) -> Any:
+    def accept(self, answer: object, horizon_days: float | None = None) -> Any:
         """The answer as a JSON value, which `accept` takes too. Raises a `Failure` of kind `invalid`."""
-        parts = self._by_type(answer)
-        if parts is None:
-            return self.default.accept(answer)
-        if not parts or not parts.keys() <= self.types.keys():
-            raise Failure("invalid", f"an answer must be of the types {', '.join(self.types)}")
-        accepted = {name: self.types[name].accept(part) for name, part in parts.items()}
-        if list(accepted) == [self.default.name]:
-            return accepted[self.default.name]
-        return {_BY_TYPE: accepted}
+        return self.default.accept(answer)
 
     def decode(self, texts: pl.Series) -> pl.Series:
         """Accepted answers from their JSON text. Null stays null."""
-        is_by_type = texts.str.starts_with(f'{{"{_BY_TYPE}"').fill_null(False)
-        fields = {}
-        for name, answer_type in self.types.items():
-            own = texts if answer_type is self.default else texts.clear(len(texts))
-            if is_by_type.any():
-                own = texts.str.json_path_match(f"$.{_BY_TYPE}.{name}").zip_with(is_by_type, own)
-            fields[name] = answer_type.decode(own)
-        return _as_struct(fields, texts.is_not_null()).alias(texts.name)
+        return as_struct({self.default.name: self.default.decode(texts)}, texts.is_not_null()).alias(texts.name)
 
-    def combine(self, values: pl.Expr) -> pl.Expr:
-        """One `value` from a case's repetitions. It is null if all of them failed."""
-        fields = {name: answer_type.combine(values.struct.field(name)) for name, answer_type in self.types.items()}
-        return (
-            pl.when(values.count() > 0)
-            .then(pl.struct(field.alias(name) for name, field in fields.items()))
-            .alias("value")
+    def at_horizon(self, values: pl.Series, asked_days: float | None, horizon_days: float) -> pl.Series:
+        """Answers that were given for one horizon, as they stand at that of the scores."""
+        return values
+
+    def horizon_of(self, rows: pl.DataFrame, file: str, default: float) -> float:
+        """The horizon for one task's rows of a predictions file, if no setting gives one."""
+        return default
+
+    def asked_days_in(self, rows: pl.DataFrame, file: str) -> float | None:
+        """The horizon for which one task's rows of a predictions file say that they were made."""
+        return None
+
+    def binds_horizon(self, values: pl.Series) -> bool:
+        """Whether some of these answers can be scored in full only at the horizon for which they were given."""
+        return False
+
+    def of_one_model(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """One model's `status`, `value` and `error`, in only the types that it commonly gives.
+
+        An answer that lacks one of those has failed, so that holding back a hard case's risk cannot help.
+        """
+        values = rows["value"]
+        counts = {name: values.struct.field(name).count() for name in self.types if name in values.struct.fields}
+        given = [name for name, count in counts.items() if count and 2 * count >= max(counts.values())]
+        fields = {name: values.struct.field(name) for name in given}
+        if not given:
+            fields = {self.default.name: self.default.decode(pl.repeat(None, len(values), dtype=pl.String, eager=True))}
+        is_complete = pl.select(pl.all_horizontal(field.is_not_null() for field in fields.values())).to_series()
+        rows = rows.with_columns(value=as_struct(fields, is_complete))
+        is_incomplete = values.is_not_null() & ~is_complete
+        if not is_incomplete.any():
+            return rows
+        cause = f"it lacks part of what this model's other answers give: {', '.join(given)}"
+        return rows.with_columns(
+            status=pl.when(is_incomplete).then(pl.lit("invalid")).otherwise("status"),
+            error=pl.when(is_incomplete).then(pl.lit(cause)).otherwise("error"),
         )
 
-    def given_types(self, values: pl.Series) -> list[str]:
-        """The names of the types that every accepted answer has. If none was accepted, that is all of them."""
-        return [name for name in self.types if values.struct.field(name).count() == values.count()]
+    def in_shared_types(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """One model's rows from several tasks or splits, in the types that all of them have, if there are any."""
+        values = rows["value"]
+        shared = {field.name: field for field in values.struct.unnest() if field.count() == values.count()}
+        return self.of_one_model(rows.with_columns(as_struct(shared, values.is_not_null())) if shared else rows)
 
-    def arrays(self, values: pl.Series, names: Sequence[str], horizon_days: float) -> Arrays:
-        """For scorers: these types of the values, and those that follow from them. A type that was given wins."""
-        by_type = {name: self.types[name].arrays(values.struct.field(name), horizon_days) for name in names}
-        derived = {name: array for arrays in by_type.values() for name, array in arrays.items()}
-        return derived | {name: arrays[name] for name, arrays in by_type.items()}
+    def combine(self, values: pl.Series) -> pl.Expr:
+        """Aggregates a case's repetitions in this column into one `value`. It is null if all of them failed."""
+        column = pl.col(values.name)
+        fields = [self.types[name].combine(column.struct.field(name)).alias(name) for name in values.struct.fields]
+        return pl.when(column.count() > 0).then(pl.struct(fields)).alias("value")
 
-    def to_columns(self, values: pl.Series) -> list[pl.Series]:
-        """The columns of `predictions.csv`: those of the default type, which start with `value`, and of any other."""
+    def arrays(self, values: pl.Series) -> Arrays:
+        """For scorers: each type of the values, and the arrays that follow from them."""
+        by_type = [self.types[name].arrays(values.struct.field(name)) for name in values.struct.fields]
+        return {name: array for arrays in by_type for name, array in arrays.items()}
+
+    def to_columns(self, values: pl.Series, horizon_days: float = math.inf) -> list[pl.Series]:
+        """The columns of `predictions.csv`. The first is `value`, which is empty without the default type."""
         columns = []
-        for name, answer_type in self.types.items():
-            own = values.struct.field(name)
-            if answer_type is self.default or own.count():
-                columns += answer_type.to_columns(own)
+        if self.default.name not in values.struct.fields:
+            columns.append(pl.repeat(None, len(values), dtype=pl.Float64, eager=True).alias("value"))
+        for name in values.struct.fields:
+            columns += self.types[name].to_columns(values.struct.field(name), horizon_days)
         return columns
 
     def is_in(self, table: Table) -> bool:
@@ -81,47 +99,39 @@ class AnswerFormat:
 
     def read(self, table: Table) -> pl.DataFrame:
         """The `status` and `value` of each row of a predictions file. One invalid type makes the row invalid."""
-        no_text = pl.repeat(None, table.frame.height, dtype=pl.String, eager=True)
-        fields = {}
-        statuses = []
-        for name, answer_type in self.types.items():
-            if answer_type.is_in(table):
-                rows = answer_type.read(table)
-                fields[name] = rows["value"]
-                statuses.append(rows["status"])
-            else:
-                fields[name] = answer_type.decode(no_text)
+        by_type = {name: each.read(table) for name, each in self.types.items() if each.is_in(table)}
+        statuses = [rows["status"] for rows in by_type.values()]
         missing = pl.select(pl.all_horizontal(status == "missing" for status in statuses)).to_series()
         invalid = pl.select(pl.any_horizontal(status == "invalid" for status in statuses)).to_series()
         valid = ~missing & ~invalid
-        return with_status(_as_struct(fields, valid), missing, valid)
+        return with_status(as_struct({name: rows["value"] for name, rows in by_type.items()}, valid), missing, valid)
 
-    def fallback(
-        self, development: pl.DataFrame, horizon_days: float | None, fallback_days: float | None
-    ) -> str | None:
-        """The JSON text of the answer that stands in for a failure, in every type that has one."""
-        parts = {name: each.fallback(development, horizon_days, fallback_days) for name, each in self.types.items()}
-        parts = {name: part for name, part in parts.items() if part is not None}
-        return json.dumps(self.accept({_BY_TYPE: parts})) if parts else None
+    def fallback(self, basis: FallbackBasis) -> pl.Series:
+        """The one value that stands in for a failure, in every type that has one, at the horizon of the scores."""
+        answer = self._fallback_answer(basis)
+        text = None if answer is None else json.dumps(self.accept(answer, basis.horizon_days))
+        values = self.decode(pl.Series("fallback", [text], pl.String))
+        return self.at_horizon(values, basis.horizon_days, basis.horizon_days or math.inf)
 
-    def _by_type(self, answer: object) -> Mapping[str, object] | None:
-        """The parts of an answer by the name of their type, or `None` for a plain answer of the default type.
+    def filled(self, values: pl.Series, fallbacks: pl.Series) -> tuple[pl.Series, dict[str, str]]:
+        """The values with each failure's fallback in its place. And for each type that has none, why that is."""
+        fields = {}
+        reasons = {}
+        for name in values.struct.fields:
+            answer_type = self.types[name]
+            field = values.struct.field(name)
+            if name in fallbacks.struct.fields:
+                field = pl.select(pl.coalesce(field, fallbacks.struct.field(name))).to_series()
+            stand_in = answer_type.fallback_among(field)
+            fields[name] = field if stand_in is None else field.fill_null(stand_in)
+            if fields[name].has_nulls():
+                advice = f"; set {answer_type.fallback_setting}" if answer_type.fallback_setting else ""
+                reasons[name] = f"a case failed, and there is no fallback{advice}"
+        return pl.DataFrame(fields).to_struct(values.name), reasons
 
-        A predictor gives several types as a tuple.
-        """
-        if isinstance(answer, dict) and isinstance(answer.get(_BY_TYPE), dict):
-            return dict(answer[_BY_TYPE])
-        if len(self.types) == 1:
-            return None
-        parts = {self._type_of(part): part for part in (answer if isinstance(answer, tuple) else [answer])}
-        return None if list(parts) == [self.default.name] else parts
-
-    def _type_of(self, part: object) -> str:
-        for name, answer_type in self.types.items():
-            if answer_type.returned_as and isinstance(part, answer_type.returned_as):
-                return name
-        return self.default.name
+    def _fallback_answer(self, basis: FallbackBasis) -> Any:
+        return self.default.fallback(basis)
 
 
-def _as_struct(fields: Mapping[str, pl.Series], answered: pl.Series) -> pl.Series:
-    return pl.select(pl.when(answered).then(pl.DataFrame(fields).to_struct())).to_series()
+def as_struct(fields: Mapping[str, pl.Series], answered: pl.Series) -> pl.Series:
+    return pl.select(value=pl.when(answered).then(pl.DataFrame(fields).to_struct())).to_series()

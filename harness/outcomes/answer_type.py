@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,20 @@ from harness.errors import Failure
 from harness.inputs.tables import Table
 
 Arrays = dict[str, NDArray[Any]]
+
+
+class FallbackBasis(NamedTuple):
+    """What the answer that stands in for a failure is made from."""
+
+    development: pl.DataFrame
+    """The development labels. There may be none."""
+    asked_days: float | None = None
+    """The horizon that predictors were given."""
+    horizon_days: float | None = None
+    """The horizon of the scores."""
+    days: float | None = None
+    risk: float | None = None
+    """These two are the answers that the study or the task sets."""
 
 
 class AnswerType(ABC):
@@ -30,32 +44,40 @@ class AnswerType(ABC):
     """The class by which a predictor marks such an answer. A label type's first answer type needs none."""
     table_columns: ClassVar[tuple[str, ...]] = ()
     """The columns that may hold it in a predictions file."""
+    fallback_setting: ClassVar[str] = ""
+    """The setting that gives its fallback."""
+    json_dtype: ClassVar[pl.DataType] = pl.Float64()
+    """As which its JSON is parsed, when an answer has several types."""
 
     def __init__(self, classes: Sequence[str] = ()) -> None:
         self.classes = tuple(classes)
 
-    @abstractmethod
     def reply_schema(self) -> dict[str, Any]:
-        """The JSON Schema of `reply_field`."""
+        """The JSON Schema of `reply_field`, for a type that language models can be asked for."""
+        raise NotImplementedError
 
     @abstractmethod
     def accept(self, answer: object) -> Any:
         """The answer as a JSON value, which `accept` takes too. Raises a `Failure` of kind `invalid`."""
 
-    @abstractmethod
     def decode(self, texts: pl.Series) -> pl.Series:
         """Accepted answers from their JSON text. Null stays null."""
+        return self.from_json(texts.str.json_decode(self.json_dtype))
+
+    def from_json(self, parsed: pl.Series) -> pl.Series:
+        """The values, from JSON that was parsed as `json_dtype`."""
+        return parsed
 
     @abstractmethod
     def combine(self, values: pl.Expr) -> pl.Expr:
         """One value from a case's repetitions, of which the failed ones are null."""
 
     @abstractmethod
-    def arrays(self, values: pl.Series, horizon_days: float) -> Arrays:
-        """The values for scorers, under `name`, with NaN for a failure. Answers that follow from it may be added."""
+    def arrays(self, values: pl.Series) -> Arrays:
+        """The values for scorers, under `name`, with NaN for a failure. Arrays that follow from them may be added."""
 
     @abstractmethod
-    def to_columns(self, values: pl.Series) -> list[pl.Series]:
+    def to_columns(self, values: pl.Series, horizon_days: float) -> list[pl.Series]:
         """The values as columns of `predictions.csv`."""
 
     def is_in(self, table: Table) -> bool:
@@ -66,9 +88,29 @@ class AnswerType(ABC):
     def read(self, table: Table) -> pl.DataFrame:
         """The `status` and `value` of each row of a predictions file."""
 
-    def fallback(self, development: pl.DataFrame, horizon_days: float | None, fallback_days: float | None) -> Any:
-        """The answer that stands in for a failure, from the development labels, which may be empty. Or `None`."""
+    def fallback(self, basis: FallbackBasis) -> Any:
+        """The answer that stands in for a failure, or `None`."""
         return None
+
+    def fallback_among(self, values: pl.Series) -> Any:
+        """For a type that has no scale of its own: the value that stands in for a failure among these. Or `None`."""
+        return None
+
+
+class NumberType(AnswerType):
+    """An answer that is one number, under its `name` in a file. Repetitions combine by the median."""
+
+    def decode(self, texts: pl.Series) -> pl.Series:
+        return self.from_json(texts.cast(pl.Float64))
+
+    def combine(self, values: pl.Expr) -> pl.Expr:
+        return values.median()
+
+    def arrays(self, values: pl.Series) -> Arrays:
+        return {self.name: values.to_numpy()}
+
+    def to_columns(self, values: pl.Series, horizon_days: float) -> list[pl.Series]:
+        return [values.alias(self.name)]
 
 
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
@@ -78,6 +120,8 @@ def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
 
 def as_number(answer: object, expected: str) -> float:
     """A float, or NaN if the number is too large for one."""
+    if type(answer) is float:
+        return answer
     if isinstance(answer, np.ndarray) and answer.ndim == 0:
         answer = answer.item()
     if isinstance(answer, bool) or not isinstance(answer, float | int | Real | Decimal):

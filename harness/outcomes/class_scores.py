@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from harness.errors import Failure
 from harness.inputs import cells
 from harness.inputs.tables import Table
-from harness.outcomes.answer_type import AnswerType, Arrays, as_number, object_schema, with_status
+from harness.outcomes.answer_type import AnswerType, Arrays, FallbackBasis, as_number, object_schema, with_status
 from harness.outcomes.class_names import indicators, read_class_names
 
 SCORE_PREFIX = "score:"
@@ -70,11 +70,11 @@ class ClassScores(AnswerType):
         means = [values.struct.field(str(position)).mean() for position in range(2 * len(self.classes))]
         return pl.when(values.count() > 0).then(pl.struct(means))
 
-    def arrays(self, values: pl.Series, horizon_days: float) -> Arrays:
+    def arrays(self, values: pl.Series) -> Arrays:
         scores, calls = self._as_matrices(values)
         return {self.name: scores, CLASS_CALLS: calls}
 
-    def to_columns(self, values: pl.Series) -> list[pl.Series]:
+    def to_columns(self, values: pl.Series, horizon_days: float) -> list[pl.Series]:
         scores, calls = self._as_matrices(values)
         no_positive_score = pl.Series((scores > 0).sum(axis=1) == 0)
         top_class = pl.Series("value", self.classes).gather(scores.argmax(axis=1)).set(no_positive_score, None)
@@ -98,8 +98,9 @@ class ClassScores(AnswerType):
         valid = pl.select(pl.all_horizontal(score.is_between(0, 1) for score in scores)).to_series()
         return with_status(self._as_values(scores, call), missing, valid)
 
-    def fallback(self, development: pl.DataFrame, horizon_days: float | None, fallback_days: float | None) -> Any:
+    def fallback(self, basis: FallbackBasis) -> Any:
         """Each class's share of the development subjects."""
+        development = basis.development
         if development.is_empty():
             return None
         weights = development["weight"] if "weight" in development.columns else None

@@ -1,6 +1,7 @@
-"""The answer type `days`: the time until the event."""
+"""The answer type `days`: the time until the event. An infinite time is later than every finite one."""
 
 import math
+import sys
 from typing import Any
 
 import polars as pl
@@ -8,36 +9,37 @@ import polars as pl
 from harness.errors import Failure, InputError
 from harness.inputs import cells
 from harness.inputs.tables import Table
-from harness.outcomes.answer_type import AnswerType, Arrays, as_number, with_status
-from harness.outcomes.kaplan_meier import kaplan_meier_mean
+from harness.outcomes.answer_type import FallbackBasis, NumberType, as_number, with_status
+from harness.outcomes.kaplan_meier import event_free_curve, restricted_mean
+
+_INFINITE = sys.float_info.max
+"""JSON has no infinity, so this stands for it."""
+_INFINITE_AS_TEXT = ("Inf", "inf", "Infinity")
 
 
-class Days(AnswerType):
+class Days(NumberType):
     name = "days"
     reply_field = "days"
     table_columns = ("days", "value")
+    fallback_setting = "scoring.fallback_days"
 
     def reply_schema(self) -> dict[str, Any]:
         return {"type": "number", "description": "Days until the event; above zero."}
 
     def accept(self, answer: object) -> float:
+        if isinstance(answer, str) and answer in _INFINITE_AS_TEXT:
+            return _INFINITE
         days = as_number(answer, "a number of days")
-        if not math.isfinite(days):
+        if math.isnan(days):
             raise Failure("invalid", "the number of days is not finite")
         if days <= 0:
             raise Failure("invalid", "the number of days is not above zero")
-        return days
+        return min(days, _INFINITE)
 
-    def decode(self, texts: pl.Series) -> pl.Series:
-        return texts.cast(pl.Float64)
+    def from_json(self, parsed: pl.Series) -> pl.Series:
+        return parsed.replace(_INFINITE, math.inf)
 
-    def combine(self, values: pl.Expr) -> pl.Expr:
-        return values.median()
-
-    def arrays(self, values: pl.Series, horizon_days: float) -> Arrays:
-        return {self.name: values.to_numpy()}
-
-    def to_columns(self, values: pl.Series) -> list[pl.Series]:
+    def to_columns(self, values: pl.Series, horizon_days: float) -> list[pl.Series]:
         return [values.alias("value")]
 
     def read(self, table: Table) -> pl.DataFrame:
@@ -45,12 +47,12 @@ class Days(AnswerType):
             other = "value" if "value" in table else "event"
             raise InputError(f"{table.name}: beside the column {other}, days may be the outcome and not the prediction")
         days = cells.numbers(table, "days" if "days" in table else "value", lenient=True)
-        return with_status(days, days.is_null(), days.is_finite() & (days > 0))
+        return with_status(days, days.is_null(), days.is_not_nan() & (days > 0))
 
-    def fallback(self, development: pl.DataFrame, horizon_days: float | None, fallback_days: float | None) -> Any:
+    def fallback(self, basis: FallbackBasis) -> Any:
         """The days that the study or the task sets, else the restricted mean of the development subjects."""
-        if fallback_days:
-            return fallback_days
-        if development.is_empty() or not horizon_days:
+        if basis.days:
+            return basis.days
+        if basis.development.is_empty() or not basis.asked_days:
             return None
-        return kaplan_meier_mean(development["days"], development["event"], horizon_days)
+        return restricted_mean(*event_free_curve(basis.development), basis.asked_days)

@@ -1,6 +1,7 @@
 """Kaplan-Meier curves, the restricted mean survival time, and the default horizon."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -34,10 +35,10 @@ def kaplan_meier(
     return times, survival, followed
 
 
-def kaplan_meier_mean(days: ArrayLike, event: ArrayLike, horizon_days: float) -> float:
-    """The restricted mean of the Kaplan-Meier curve."""
-    times, survival, _ = kaplan_meier(days, event)
-    return float(restricted_mean(times, survival, horizon_days))
+def event_free_curve(labels: pl.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The distinct times of these labels, and from each on the share who have not had the event."""
+    times, survival, _ = kaplan_meier(labels["days"], labels["event"])
+    return times, survival
 
 
 def default_horizon(days: ArrayLike) -> float:

@@ -29,7 +29,6 @@ class Wording:
     """How repetitions combine, and what the scores do not show."""
     fallback: str = ""
     """What stands in for a failure, if that is no number of days."""
-    no_fallback_advice: str = ""
 
 
 class LabelType(ABC):
@@ -41,6 +40,7 @@ class LabelType(ABC):
     """Of a table of labels."""
     answer_types: ClassVar[tuple[type[AnswerType], ...]]
     """The first is the default."""
+    answer_format: ClassVar[type[AnswerFormat]] = AnswerFormat
     wording: ClassVar[Wording]
     strata_column: ClassVar[str]
     """A share of the development subjects is taken from each value of this column."""
@@ -57,7 +57,7 @@ class LabelType(ABC):
 
     def __init__(self, classes: Sequence[str] = ()) -> None:
         self.classes = tuple(classes)
-        self.answers = AnswerFormat([answer_type(classes) for answer_type in self.answer_types])
+        self.answers = self.answer_format([answer_type(classes) for answer_type in self.answer_types])
 
     @classmethod
     @abstractmethod

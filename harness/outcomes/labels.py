@@ -11,9 +11,12 @@ from harness.inputs import cells
 from harness.inputs.tables import Table, read_table
 from harness.outcomes.class_names import classes_among, indicators, read_class_names
 from harness.outcomes.class_scores import SCORE_PREFIX, ClassScores, score_columns
+from harness.outcomes.curves import Curves
 from harness.outcomes.days import Days
 from harness.outcomes.kaplan_meier import default_horizon
 from harness.outcomes.label_type import LabelType, Wording
+from harness.outcomes.risks import Risks, RiskScores
+from harness.outcomes.survival_answers import HORIZON, SurvivalAnswers
 
 Kind = Literal["time_to_event", "class", "ordinal"]
 ALL_KINDS: tuple[str, ...] = get_args(Kind)
@@ -26,7 +29,8 @@ UNKNOWN_CLASS = "unknown"
 class TimeToEvent(LabelType):
     name = "time_to_event"
     columns = ("days", "event")
-    answer_types = (Days,)
+    answer_types = (Days, RiskScores, Risks, Curves)
+    answer_format = SurvivalAnswers
     strata_column = "event"
     is_censored = True
     can_be_pooled = True
@@ -40,7 +44,6 @@ class TimeToEvent(LabelType):
             "A case's predicted time is the median of its accepted repetitions. The scores show whether patients are "
             "put in order of risk, not whether those times are right."
         ),
-        no_fallback_advice="; set scoring.fallback_days",
     )
 
     @classmethod
@@ -156,7 +159,7 @@ def label_type_of(kind: str, classes: Sequence[str] = ()) -> LabelType:
 def answer_columns() -> list[str]:
     """The columns of a predictions file that may hold answers, besides those named after classes."""
     answer_types = (answer_type for each in _LABEL_TYPES.values() for answer_type in each.answer_types)
-    return list(dict.fromkeys(column for answer_type in answer_types for column in answer_type.table_columns))
+    return [*dict.fromkeys(column for answer_type in answer_types for column in answer_type.table_columns), HORIZON]
 
 
 def label_type_of_files(predictions: Table, labels: Any) -> LabelType:
@@ -166,7 +169,8 @@ def label_type_of_files(predictions: Table, labels: Any) -> LabelType:
         return TimeToEvent()
     if len(classes) < 2:
         lacks = f"only one {SCORE_PREFIX} column" if classes else "no column named days"
-        needed = f"subject_id, and either days or a column {SCORE_PREFIX}CLASS for each of two or more classes"
+        for_classes = f"a column {SCORE_PREFIX}CLASS for each of two or more classes"
+        needed = f"subject_id, and either days, risk_score, risk, columns risk:DAY, or {for_classes}"
         raise InputError(f"{predictions.name}: {lacks}; needed are {needed}")
     if len(classes_among(classes, predictions.name)) != len(classes):
         raise InputError(f"{predictions.name}: each {SCORE_PREFIX} column must name one class of its own")

@@ -78,6 +78,9 @@ class Predictor:
 
     A subclass does not inherit it: unless it has its own, it is identified by its source and by this number.
     """
+    kind_versions: ClassVar[Mapping[str, int]] = {}
+    """By outcome kind: raise it with a change to that kind's answers alone. Other kinds' predictions, saved
+    calibrations and the `cache` then stay valid."""
 
     options: Any = None
     task: Brief = Brief()
@@ -191,7 +194,11 @@ class Predictor:
         return {}
 
     def predict(self, case: Case) -> Any:
-        """Answer for one case: the days until the event; or a score from 0 to 1 for each class, or `Scores`."""
+        """Answer for one case.
+
+        For a time to an event: the days until it, a `RiskScore`, a `Risk`, a `Curve`, or a tuple of several. For
+        classes: a score from 0 to 1 for each, or `Scores`.
+        """
         raise NotImplementedError
 
     def predict_many(self, cases: Cases) -> Any:

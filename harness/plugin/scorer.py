@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -39,7 +40,10 @@ class Sample:
     hourly_rate_usd: float
 
     answers: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    """Like `predictions`, for every answer type that the model gives, by name."""
+    """Like `predictions`, for every answer type that the model gives, by name. A `risk` is by the horizon, and a
+    `curve` is a row of the risks by each tenth of the horizon."""
+    answer_type: str = ""
+    """Which of those `predictions` is."""
     classes: tuple[str, ...] = ()
     """Ordinal ones are lowest first; of two, the last is the positive one."""
     calls: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, bool))
@@ -67,6 +71,17 @@ class Sample:
     seed: int = 0
     cases: Callable[[], Cases] = Cases
     """Loads each subject's evidence. Predictions made elsewhere have none."""
+
+    @cached_property
+    def order(self) -> NDArray[np.float64]:
+        """Finite numbers that are higher for a later predicted event, from `days`, a `risk_score` or a `risk`."""
+        if self.answer_type == "risk":
+            return -self.predictions
+        if self.answer_type == "risk_score":
+            # Scores count as tied within a fixed distance, so tiny ones are scaled up.
+            largest = float(np.nanmax(np.abs(self.predictions), initial=0))
+            return -self.predictions / (largest if 0 < largest < 1e-3 else 1)
+        return np.minimum(self.predictions, 1e300)
 
 
 @dataclass(frozen=True)

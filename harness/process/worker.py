@@ -101,7 +101,9 @@ class Worker:
 
     def _accept(self, answer: object, case: Case) -> Any:
         try:
-            return _error_reply(answer, [case]) if isinstance(answer, Failure) else self._answers.accept(answer)
+            if isinstance(answer, Failure):
+                return _error_reply(answer, [case])
+            return self._answers.accept(answer, self.predictor.task.horizon_days)
         except Failure as invalid:
             return _error_reply(invalid, [])
 

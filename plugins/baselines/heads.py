@@ -16,6 +16,7 @@ from .likelihoods import Binomial, Bools, Breslow, Multinomial, ProportionalOdds
 from .ridge import Floats, Likelihood, Rows, fit_ridge
 
 MAX_CURVE_STEPS = 256
+"""Before the horizon. A quarter as many follow it."""
 
 
 class _Ridge:
@@ -43,9 +44,15 @@ class RidgeCox(_Ridge):
         self._offset = log_risk.max()
         times, hazard = Breslow(days, event).baseline(log_risk - self._offset)
         steps = max(1, int(np.searchsorted(times, horizon_days or np.inf)))
-        keep = np.unique(np.linspace(0, steps - 1, MAX_CURVE_STEPS).round().astype(int))
-        self._times = times[keep]
-        self._hazard = hazard[keep]
+        before = np.linspace(0, steps - 1, MAX_CURVE_STEPS)
+        after = np.linspace(min(steps, len(times) - 1), len(times) - 1, MAX_CURVE_STEPS // 4)
+        keep = np.unique(np.append(before, after).round().astype(int))
+        # The last step holds for as long as anyone was followed.
+        self._times = np.append(times[keep], days.max())
+        self._hazard = np.append(hazard[keep], hazard[-1])
+
+    def answers(self, features: Any) -> harness.Curve:
+        return harness.Curve(*self.curves(features))
 
     def curves(self, features: Any) -> tuple[Floats, Floats]:
         """The times, and each row's survival from each of them on."""

@@ -18,8 +18,9 @@ BLOCK_WEIGHTS = (0, 1 / 3, 3)
 
 
 class SurvivalModel(harness.Predictor):
-    """Turns cases into a matrix, fits a survival model to it, and answers with the restricted mean."""
+    """Turns cases into a matrix, fits a survival model to it, and answers with its curves."""
 
+    kind_versions = {"time_to_event": 2}
     deterministic = True
     batch_size = 4096
     encoder: Any
@@ -35,9 +36,8 @@ class SurvivalModel(harness.Predictor):
             raise harness.Failure("fit_error", "the development split has no event to learn from")
         return labels["days"].to_numpy().astype(np.float64), labels["event"].to_numpy(), self.task.horizon_days
 
-    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
-        times, survival = self.model.curves(self.encoder.transform(cases))
-        return harness.restricted_mean(times, survival, self.task.horizon_days or times[-1])
+    def predict_many(self, cases: harness.Cases) -> Any:
+        return self.model.answers(self.encoder.transform(cases))
 
 
 class LinearProbe(SurvivalModel):
@@ -68,7 +68,7 @@ class LinearProbe(SurvivalModel):
         head.fit(features, *outcomes)
         return head
 
-    def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
+    def predict_many(self, cases: harness.Cases) -> Any:
         if self.task.kind == "time_to_event":
             return super().predict_many(cases)
         return np.asarray(self.model.probabilities(self.encoder.transform(cases)))

@@ -32,7 +32,8 @@ BUILT_IN = {
 def answers(results):
     """The first six patients' answers, as numbers."""
     assert set(results.predictions["status"]) == {"accepted"}
-    return results.predictions.sort("subject_id").select(pl.col(pl.Float64)).head(6).to_numpy().ravel().tolist()
+    rows = results.predictions.sort("subject_id").select(pl.exclude("horizon_days", "^risk.*$"))  # `value` sums a curve
+    return rows.select(pl.col(pl.Float64)).head(6).to_numpy().ravel().tolist()
 
 
 def predicted(**settings):

@@ -202,7 +202,7 @@ class _RunningJob:
     def _accept(self, answer: object) -> str:
         if isinstance(answer, Failure):  # one case of a batch
             raise answer
-        return json.dumps(self.answers.accept(answer))
+        return json.dumps(self.answers.accept(answer, self.job.brief.horizon_days))
 
     def _attempt(
         self,

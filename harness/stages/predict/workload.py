@@ -76,6 +76,8 @@ class Workload:
         shared: dict[str, object] = {}
         if predictor.uses_seed:
             shared["seed"] = self.study.seed
+        if task.outcome.kind in predictor.kind_versions:
+            shared["kind_version"] = predictor.kind_versions[task.outcome.kind]
         if self.attached:
             shared["attached"] = file_hash(self.attached).hex()
         index = self.evidence.index(self.condition)

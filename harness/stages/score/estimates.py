@@ -77,7 +77,7 @@ class ScorerEstimate(Estimate):
     def __init__(self, metric: Metric, view: View, task: TaskPredictions) -> None:
         self.view = view
         self.views = [view]
-        self.reason = view.reason
+        self.reason = view.reason or view.reasons_by_type.get(metric.answer_type_for(view.samples[0]) or "")
         self._name = metric.scorer.__name__
         self._blocks: list[NDArray[np.float64]] = [np.empty(0)]
         if self.reason:

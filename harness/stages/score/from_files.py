@@ -5,15 +5,24 @@ from typing import Any
 
 import polars as pl
 
-from harness.config.study import CONDITIONS, MAX_MODELS, Study
+from harness.config.study import CONDITIONS, MAX_MODELS, Scoring, Study
 from harness.errors import InputError
 from harness.files import unescape_formulas
 from harness.inputs import cells
 from harness.inputs.tables import Table, read_table
+from harness.outcomes.answer_format import AnswerFormat
+from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.label_type import LabelType
 from harness.outcomes.labels import answer_columns, label_type_of_files
 from harness.plugin.registry import Registry
-from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, scoring_horizon
+from harness.stages.score.task_predictions import (
+    Entry,
+    TaskPredictions,
+    of_task,
+    read_labels,
+    scoring_horizon,
+    warn_of_lost_risks,
+)
 from harness.store.records import CohortFlow
 
 _TAGS = {"task": "outcome", "model": "model", "evidence": "all"}
@@ -26,9 +35,7 @@ def predictions_from_files(labels: Any, predictions: Any, study: Study, registry
     label_type = label_type_of_files(table, labels)
     scoring = study.scoring
     all_labels = read_labels(labels, label_type)
-    fallback = label_type.answers.fallback(pl.DataFrame(), None, scoring.fallback_days)
-    fallback_column = label_type.answers.decode(pl.Series("fallback", [fallback], pl.String))
-    rows = _read_predictions(table, label_type, all_labels).join(fallback_column.to_frame(), how="cross")
+    rows = _read_predictions(table, label_type, all_labels)
     if scoring.reference == "development":
         raise InputError("scoring.reference: predictions made elsewhere have no development split; give a path")
     reference = None
@@ -39,16 +46,20 @@ def predictions_from_files(labels: Any, predictions: Any, study: Study, registry
     tasks = []
     for (name,), answers in rows.group_by("task", maintain_order=True):
         tested = of_task(all_labels, name).sort("subject_id")
+        horizon = scoring_horizon(label_type, tested, scoring.horizon_days)
+        if not scoring.horizon_days:
+            horizon = label_type.answers.horizon_of(answers, table.name, horizon)
+        entries = _entries(answers, tested, label_type.answers, scoring, horizon, table.name)
         task = TaskPredictions(
             name=name,
             label_type=label_type,
-            ranking=ranking,
+            ranking=scoring.ranking or ranking,
             scoring=scoring,
             seed=study.seed,
             labels=tested,
             reference=tested if reference is None else of_task(reference, name),
-            horizon_days=scoring_horizon(label_type, tested, scoring.horizon_days),
-            entries=_entries(answers, tested, scoring.hourly_rate_usd),
+            horizon_days=horizon,
+            entries=entries,
             details={"title": "", "question": "", "fallback_days": scoring.fallback_days, "cross_validated": False},
             cohort=dict(_cohort(name, data_name, tested, label_type)),
             facts=label_type.add_groups(tested, single_only=False).drop(label_type.columns),
@@ -57,14 +68,28 @@ def predictions_from_files(labels: Any, predictions: Any, study: Study, registry
     return tasks
 
 
-def _entries(answers: pl.DataFrame, labels: pl.DataFrame, hourly_rate_usd: float) -> list[Entry]:
+def _entries(
+    answers: pl.DataFrame,
+    labels: pl.DataFrame,
+    answer_format: AnswerFormat,
+    scoring: Scoring,
+    horizon: float,
+    file: str,
+) -> list[Entry]:
     groups = answers.drop("task").partition_by("model", "evidence", as_dict=True, include_key=False)
     if len(groups) > len(CONDITIONS) * MAX_MODELS or answers["model"].n_unique() > MAX_MODELS:
         raise InputError(f"predictions: at most {MAX_MODELS} models can be compared at once")
-    return [
-        Entry(model, evidence, _complete(rows, _eligible(answers, evidence, labels)), None, hourly_rate_usd)
-        for (model, evidence), rows in groups.items()
-    ]
+    asked_days = answer_format.asked_days_in(answers, file)
+    basis = FallbackBasis(pl.DataFrame(), asked_days, horizon, scoring.fallback_days, scoring.fallback_risk)
+    fallback = answer_format.fallback(basis)
+    entries = []
+    for (model, evidence), given in groups.items():
+        rows = given.with_columns(answer_format.at_horizon(given["value"], asked_days, horizon))
+        rows = _complete(answer_format.of_one_model(rows), _eligible(answers, evidence, labels))
+        rows = rows.with_columns(fallback.new_from_index(0, rows.height))
+        warn_of_lost_risks(model, given["value"], rows["value"], horizon)
+        entries.append(Entry(model, evidence, rows, None, scoring.hourly_rate_usd))
+    return entries
 
 
 def _cohort(task: str, data_name: str, labels: pl.DataFrame, label_type: LabelType) -> CohortFlow:
@@ -101,7 +126,9 @@ def _read_predictions(table: Table, label_type: LabelType, labels: pl.DataFrame)
         named = cells.text(table, "status").str.to_lowercase()
         table.refuse(~named.str.contains(r"^\w{1,40}$"), "status", "must be one word")
         failed = pl.lit((named != "accepted").fill_null(False))
-        rows = rows.select(status=pl.when(failed).then(named).otherwise("status"), value=pl.when(~failed).then("value"))
+        rows = rows.with_columns(
+            status=pl.when(failed).then(named).otherwise("status"), value=pl.when(~failed).then("value")
+        )
 
     named_tasks = labels["task"].drop_nulls().unique()
     if "task" not in table and len(named_tasks) > 1:
@@ -163,5 +190,5 @@ def _complete(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
         repetition=pl.lit(1, pl.Int64),
         status=pl.lit("missing"),
     )
-    whole = pl.concat([rows, absent.join(rows.select("fallback").head(1), how="cross")], how="diagonal")
+    whole = pl.concat([rows, absent], how="diagonal")
     return whole.with_columns(fold=pl.lit(None, pl.Int32), share=1.0, permutation=0, role=pl.lit("test"))

@@ -1,6 +1,7 @@
 """Joins a run folder's journal to its answers."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from harness.config.study import Study
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.tables import read_table
+from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.days import Days
 from harness.outcomes.labels import label_type_of
 from harness.plugin.case import Cases
@@ -21,6 +23,7 @@ from harness.stages.score.task_predictions import (
     of_task,
     read_labels,
     scoring_horizon,
+    warn_of_lost_risks,
 )
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import TaskEvidence
@@ -62,6 +65,7 @@ class _TaskReader:
         self.label_type = label_type_of(task.outcome.kind, self.evidence.classes)
         self.splits = self.evidence.splits()
         self.main = [at for at, split in enumerate(self.splits) if split.is_main]
+        self.asked_days = cache(self._asked_days)
         self.fallback = cache(self._fallback)
 
     def read(self, manifest: list[dict[str, Any]], cohort: dict[str, Any], spend: Spend) -> TaskPredictions:
@@ -74,10 +78,12 @@ class _TaskReader:
             for condition in self.study.evidence
             for spec in self.study.model or task.models
         ]
+        horizon = self._horizon(labels, entries)
+        entries = [self._at_horizon(entry, horizon) for entry in entries]
         details: TaskDetails = {
             "title": task.title,
             "question": task.question,
-            "fallback_days": self._fallback_days(),
+            "fallback_days": self._fallback_days(horizon),
             "cross_validated": len(self.main) > 1,
             "fitted": any(line["fitted"] for line in lines.values()),
             "split_by": task.split_in(self.study).by,
@@ -90,12 +96,12 @@ class _TaskReader:
         return TaskPredictions(
             name=task.name,
             label_type=self.label_type,
-            ranking=task.ranking,
+            ranking=scoring.ranking or task.ranking,
             scoring=scoring,
             seed=self.study.seed,
             labels=labels,
             reference=self._reference(labels),
-            horizon_days=scoring_horizon(self.label_type, labels, scoring.horizon_days or task.horizon_days),
+            horizon_days=horizon,
             entries=entries,
             details=details,
             cohort=cohort,
@@ -127,8 +133,6 @@ class _TaskReader:
             raise InputError(f"{self.folder.path} has predictions pending; finish them with 'harness predict'")
         keys = ["job", "case_id", "digest", "repetition"]
         rows = rows.join(self.journal.ledger.usage(line["jobs"]), on=keys, how="left", maintain_order="left")
-        failing = rows.filter(pl.col("status") != "accepted")["split"].unique()
-        fallbacks = pl.Series("fallback", [self.fallback(split) for split in failing], pl.String)
         rows = rows.with_columns(
             pl.col(USAGE_COLUMNS).fill_null(0),
             self.label_type.answers.decode(rows["value"]),
@@ -138,13 +142,8 @@ class _TaskReader:
             model_asked=pl.lit(line.get("asked"), pl.String),
             shared=~pl.struct(*keys, "role").is_first_distinct(),
         )
-        rows = rows.join(
-            pl.DataFrame([failing, self.label_type.answers.decode(fallbacks)]),
-            on="split",
-            how="left",
-            maintain_order="left",
-        )
-        rows = rows.join(self.ids, on="case_id", maintain_order="left").drop("split", "job", "case_id", "digest")
+        rows = rows.join(self.ids, on="case_id", maintain_order="left").drop("job", "case_id", "digest")
+        rows = rows.with_columns(self.asked_days(condition).gather(rows["split"]))
 
         jobs = {line["jobs"][split]: self.splits[split].tags for split in self.main}
         fit_seconds: float | None = sum(map(self.journal.fit_seconds, jobs))
@@ -165,19 +164,50 @@ class _TaskReader:
         ids = subject_ids.to_frame().join(self.ids, on="subject_id", maintain_order="left")["case_id"]
         return Cases(by_id[id] for id in ids)
 
-    def _fallback(self, position: int) -> str | None:
-        """The JSON text of the answer that stands in for a failure in this split."""
-        split = self.splits[position]
-        chosen_days = self.study.scoring.fallback_days or self.task.fallback_days
-        return self.label_type.answers.fallback(split.development, split.horizon_days(self.task), chosen_days)
+    def _asked_days(self, condition: str) -> pl.Series:
+        """The horizon that predictors were given in each split."""
+        horizons = [split.horizon_days(self.task) for split in self.evidence.splits(condition)]
+        return pl.Series("asked_days", horizons, pl.Float64)
 
-    def _fallback_days(self) -> float | None:
+    def _horizon(self, labels: pl.DataFrame, entries: list[Entry]) -> float:
+        """The chosen one; else the one by which a model gave its risks; else what the test labels support."""
+        chosen = self.study.scoring.horizon_days or self.task.horizon_days
+        bound = [entry.repetitions for entry in entries if self.label_type.answers.binds_horizon(entry.rows["value"])]
+        asked = {days for rows in bound for days in rows["asked_days"].unique()}
+        if not chosen and len(asked) == 1:
+            chosen = asked.pop()
+        return scoring_horizon(self.label_type, labels, chosen)
+
+    def _at_horizon(self, entry: Entry, horizon: float) -> Entry:
+        """The entry with its answers as they stand at the horizon of the scores, and with each row's `fallback`."""
+        answers = self.label_type.answers
+        given = answers.of_one_model(entry.rows)
+        parts = [
+            part.with_columns(answers.at_horizon(part["value"], part["asked_days"][0], horizon))
+            for part in given.partition_by("asked_days")
+        ]
+        rows = answers.in_shared_types(pl.concat(parts or [given], how="vertical_relaxed"))
+        warn_of_lost_risks(entry.model, given["value"], rows["value"], horizon)
+        failing = rows.filter(pl.col("status") != "accepted")["split"].unique()
+        fallbacks = [answers.fallback(FallbackBasis(pl.DataFrame())).clear().to_frame()]
+        fallbacks += [self.fallback(split, horizon).to_frame() for split in failing]
+        by_split = pl.concat(fallbacks, how="vertical_relaxed").with_columns(failing)
+        rows = rows.join(by_split, on="split", how="left", maintain_order="left")
+        return replace(entry, rows=rows.drop("split", "asked_days"))
+
+    def _fallback(self, position: int, horizon: float) -> pl.Series:
+        """The one value that stands in for a failure in this split."""
+        split = self.splits[position]
+        scoring = self.study.scoring
+        days = scoring.fallback_days or self.task.fallback_days
+        basis = FallbackBasis(split.development, split.horizon_days(self.task), horizon, days, scoring.fallback_risk)
+        return self.label_type.answers.fallback(basis)
+
+    def _fallback_days(self, horizon: float) -> float | None:
         """The fallback, if it is a number of days and the same in every fold."""
-        if not self.label_type.is_censored:
-            return None
-        fallbacks = pl.Series([self.fallback(split) for split in self.main], dtype=pl.String)
-        days = self.label_type.answers.decode(fallbacks).struct.field(Days.name).unique().to_list()
-        return days[0] if len(days) == 1 else None
+        fallbacks = [self.fallback(split, horizon)[0] or {} for split in self.main if self.label_type.is_censored]
+        days = {fallback.get(Days.name) for fallback in fallbacks}
+        return days.pop() if len(days) == 1 else None
 
     def _reference(self, labels: pl.DataFrame) -> pl.DataFrame:
         choice = self.study.scoring.reference

@@ -33,9 +33,12 @@ class Metric:
         """The sample with `predictions` in the scorer's answer type."""
         name = self.answer_type_for(sample)
         if name is None:
+            if not (sample.repetitions["status"] == "accepted").any():
+                raise Inestimable("every case failed")
             raise Inestimable(f"the model gives no {self.answer_types[0].replace('_', ' ')}")
-        predictions = sample.answers[name]
-        return sample if predictions is sample.predictions else replace(sample, predictions=predictions)
+        if name == sample.answer_type:
+            return sample
+        return replace(sample, predictions=sample.answers[name], answer_type=name)
 
     def on(self, sample: Sample) -> Scorer:
         return self.scorer(self.prepared(sample), **self.variant)
@@ -56,6 +59,7 @@ class Metric:
 
 def choose_metrics(kind: str, ranking: str, scoring: Scoring, registry: Registry) -> list[Metric]:
     """The ranking metric first, then the others. Those that only give tables, or have settings, always run."""
+    ranking = scoring.ranking or ranking
     always = [
         item.name
         for item in registry.serving("scorer", kind)

@@ -16,7 +16,7 @@ def combined(repetitions: pl.DataFrame, answers: AnswerFormat, *key: str) -> pl.
     """A row per `key`: its `status`, and the `call` and scores of its accepted repetitions together."""
     if repetitions["repetition"].n_unique() > 1:
         status = pl.when(_ACCEPTED.any()).then(pl.lit("accepted")).otherwise(pl.col("status").first())
-        repetitions = repetitions.group_by(key).agg(answers.combine(pl.col("value")), status=status)
+        repetitions = repetitions.group_by(key).agg(answers.combine(repetitions["value"]), status=status)
     return repetitions.select(*key, "status", *answers.to_columns(repetitions["value"])[1:])
 
 

@@ -14,7 +14,7 @@ def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataF
             rows = entry.rows.filter(role=role)
             rows = rows.sort("permutation", -pl.col("share"), "repeat", "subject_id", "fold", "repetition")
             tags = [pl.lit(value).alias(name) for name, value in task.tags(entry).items()]
-            answers = task.label_type.answers.to_columns(rows["value"])
+            answers = task.label_type.answers.to_columns(rows["value"], task.horizon_days)
             frames.append(
                 rows.select(*tags, "subject_id", "repetition", "status", answers[0], *SPLIT_TAGS, *answers[1:])
             )

@@ -75,12 +75,21 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
         return pl.concat(named, how="diagonal_relaxed").sort("subject_id", maintain_order=True)
 
     first = group[0]
+    answers = first.label_type.answers
+    horizon = min(task.horizon_days for task in group)
+
+    def at_horizon(entry: Entry, task: TaskPredictions) -> pl.DataFrame:
+        rows = entry.rows.filter(IS_MAIN_SPLIT)
+        return rows.with_columns(
+            answers.at_horizon(rows[column], task.horizon_days, horizon) for column in ("value", "fallback")
+        )
+
     entries = []
     by_name = [{(entry.model, entry.evidence): entry for entry in task.entries} for task in group]
     for key, entry in by_name[0].items():
         if all(key in named for named in by_name):
-            rows = stack([named[key].rows.filter(IS_MAIN_SPLIT) for named in by_name])
-            entries.append(Entry(*key, rows, None, entry.hourly_rate_usd))
+            rows = stack([at_horizon(named[key], task) for named, task in zip(by_name, group, strict=True)])
+            entries.append(Entry(*key, answers.in_shared_types(rows), None, entry.hourly_rate_usd))
     labels = stack([task.labels for task in group])
     endpoint = first.details["endpoint"]
     titles = {task.details["title"].rpartition(" in ")[0] for task in group}
@@ -97,7 +106,7 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
         name=_NAMES["endpoint"].format(endpoint),
         labels=labels,
         reference=stack([task.reference for task in group]),
-        horizon_days=min(task.horizon_days for task in group),
+        horizon_days=horizon,
         entries=entries,
         details=details,
         facts=labels.select("subject_id", _group=pl.lit("all")),

@@ -1,5 +1,6 @@
 """One task's predictions and labels, whether they came from a run folder or from files made elsewhere."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from harness.outcomes.label_type import LabelType
 from harness.plugin.case import Cases
 from harness.store.evidence import IS_MAIN_SPLIT
 from harness.store.records import EntryTags, Spend, TaskDetails, TaskRecord
+
+log = logging.getLogger("harness")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +96,14 @@ class TaskPredictions:
 def scoring_horizon(label_type: LabelType, labels: pl.DataFrame, chosen: float | None) -> float:
     horizon = label_type.horizon_days(labels, chosen) if label_type.is_censored else None
     return math.inf if horizon is None else horizon
+
+
+def warn_of_lost_risks(model: str, given: pl.Series, scored: pl.Series, horizon_days: float) -> None:
+    """Say so if a model gave risks, but none that hold at the horizon of the scores."""
+    gave_risks = any(given.struct.field(name).count() for name in {"risk", "curve"} & set(given.struct.fields))
+    if gave_risks and "risk" not in scored.struct.fields:
+        message = "%s gives no risk by day %g, so only its order of the patients is scored. Check scoring.horizon_days."
+        log.warning(message, model, horizon_days)
 
 
 def read_labels(source: Any, label_type: LabelType, what: str = "labels") -> pl.DataFrame:

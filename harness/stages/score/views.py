@@ -1,6 +1,7 @@
 """Combines repetitions, and gives each view of failure its sample."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,8 @@ class View:
     """The ids of the subjects that it covers, once for each repeat."""
     evaluated: pl.Series
     reason: str | None = None
+    reasons_by_type: Mapping[str, str] = field(default_factory=dict)
+    """Why some answer types cannot be scored in this view, although others can."""
 
 
 def made_once(rows: pl.DataFrame) -> pl.DataFrame:
@@ -37,7 +40,6 @@ class CombinedAnswers:
         self._task = task
         self._entry = entry
         self._format = task.label_type.answers
-        self._given_types = self._format.given_types(entry.rows["value"])
         tested = rows.filter(role="test")
         labels = task.labels.with_row_index("_row")
         if permutation:
@@ -61,23 +63,21 @@ class CombinedAnswers:
         penalised = self._view(cases, eligible)
         if not cases["value"].has_nulls():
             return dict.fromkeys(VIEWS, penalised)
-        filled = cases.with_columns(pl.coalesce("value", "fallback"))
-        advice = self._task.label_type.wording.no_fallback_advice
-        has_fallback = not filled["value"].has_nulls() and self._has_given_types(filled["value"])
-        no_fallback = View([], [], eligible, eligible.clear(), f"a case failed, and there is no fallback{advice}")
+        filled, reasons = self._format.filled(cases["value"], cases["fallback"])
+        if len(reasons) == len(filled.struct.fields):
+            fallback = View([], [], eligible, eligible.clear(), next(iter(reasons.values())))
+        else:
+            fallback = replace(self._view(cases.with_columns(filled), eligible), reasons_by_type=reasons)
         return {
             "accepted": self._view(cases.drop_nulls("value"), eligible),
             "penalised": penalised,
-            "fallback": self._view(filled, eligible) if has_fallback else no_fallback,
+            "fallback": fallback,
         }
-
-    def _has_given_types(self, values: pl.Series) -> bool:
-        return set(self._given_types) <= set(self._format.given_types(values))
 
     def _combine(self, rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
         key = ["repeat", "fold", "subject_id"]
         if rows["repetition"].n_unique() > 1:
-            rows = rows.group_by(key).agg(self._format.combine(pl.col("value")), pl.col("fallback").first())
+            rows = rows.group_by(key).agg(self._format.combine(rows["value"]), pl.col("fallback").first())
         return labels.join(rows.select(*key, "value", "fallback"), on="subject_id")
 
     def _view(self, cases: pl.DataFrame, eligible: pl.Series) -> View:
@@ -92,10 +92,11 @@ class CombinedAnswers:
         task = self._task
         entry = self._entry
         ids = cases["subject_id"]
-        answers = self._format.arrays(cases["value"], self._given_types, task.horizon_days)
+        answers = self._format.arrays(cases["value"])
         return Sample(
             labels=cases[task.labels.columns],
-            predictions=next(iter(answers.values()), np.full(cases.height, np.nan)),
+            predictions=next(iter(answers.values())),
+            answer_type=next(iter(answers)),
             answers=answers,
             calls=answers.get(CLASS_CALLS, np.empty(0, bool)),
             reference=task.reference,

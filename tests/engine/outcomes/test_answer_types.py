@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import polars as pl
 import pytest
 from support import plugin, study
 
 import harness
 from harness.inputs import cells
-from harness.outcomes.answer_type import AnswerType, as_number, with_status
+from harness.outcomes.answer_type import NumberType, as_number, with_status
 from harness.outcomes.labels import TimeToEvent
 
 
@@ -17,28 +16,16 @@ class Grade:
     value: float
 
 
-class Grades(AnswerType):
-    name = reply_field = "grade"
+class Grades(NumberType):
+    name = "grade"
     returned_as = Grade
     table_columns = ("grade",)
-
-    def reply_schema(self):
-        return {"type": "number"}
 
     def accept(self, answer):
         return as_number(getattr(answer, "value", answer), "a grade")
 
-    def decode(self, texts):
-        return texts.cast(pl.Float64)
-
     def combine(self, values):
         return values.max()
-
-    def arrays(self, values, horizon_days):
-        return {self.name: values.to_numpy()}
-
-    def to_columns(self, values):
-        return [values.alias("grade")]
 
     def read(self, table):
         grades = cells.numbers(table, "grade")

@@ -76,8 +76,8 @@ def test_repetitions_average_scores_and_vote_on_calls():
     ]
     texts = pl.Series("value", [a and json.dumps(kind.accept(a)) for case in answers for a in case])
     rows = pl.DataFrame([kind.decode(texts)]).with_columns(case=np.repeat([0, 1, 2], 3))
-    cases = rows.group_by("case", maintain_order=True).agg(kind.combine(pl.col("value")))
-    answers = kind.arrays(cases["value"], ["class_scores"], np.inf)
+    cases = rows.group_by("case", maintain_order=True).agg(kind.combine(rows["value"]))
+    answers = kind.arrays(cases["value"])
     arrays = label_type.arrays(cases.with_columns(label=pl.Series(["A", "B,C", None])))
     np.testing.assert_allclose(answers["class_scores"], [[0.45, 0.3, 0.05], [1, 0, 0], [np.nan] * 3])
     assert answers["class_calls"].tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]]

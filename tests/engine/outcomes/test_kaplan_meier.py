@@ -1,10 +1,11 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, strategies as st
 from sksurv.nonparametric import kaplan_meier_estimator
 
 import harness
-from harness.outcomes.kaplan_meier import default_horizon, kaplan_meier_mean
+from harness.outcomes.kaplan_meier import default_horizon, event_free_curve
 
 
 def test_restricted_mean_is_the_area_to_the_horizon():
@@ -21,7 +22,8 @@ def test_kaplan_meier_mean_sums_scikit_survivals_curve_day_by_day(rows, horizon)
     days, event = map(np.array, zip(*rows, strict=True))
     times, survival = kaplan_meier_estimator(event, days)
     expected = sum(np.append(1, survival)[np.searchsorted(times, day, side="right")] for day in range(horizon))
-    assert kaplan_meier_mean(days, event, horizon) == pytest.approx(expected)
+    curve = event_free_curve(pl.DataFrame({"days": days, "event": event}))
+    assert harness.restricted_mean(*curve, horizon) == pytest.approx(expected)
 
 
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=60))

@@ -22,6 +22,7 @@ from harness.hashing import file_hash
 from harness.plugin import source_hash
 from harness.plugin.models import resolve_model
 from harness.plugin.registry import Registry
+from harness_plugins.baselines.probe import SurvivalModel
 
 
 @pytest.fixture(autouse=True)
@@ -72,8 +73,9 @@ def test_running_it_again_asks_and_pays_for_nothing(released, monkeypatch):
 
 
 @pytest.mark.parametrize("out", ["refused_0.1.0", "refused_0.2.0"])
-def test_a_folder_with_refused_cases_reruns_with_no_call_and_the_same_scores_and_cost(out):
+def test_a_folder_with_refused_cases_reruns_with_no_call_and_the_same_scores_and_cost(out, monkeypatch):
     """No key is set, and no server listens at the saved address."""
+    monkeypatch.setattr(SurvivalModel, "kind_versions", {})  # or they would predict again, to add their curves
     released = json.loads(Path(out, "results.json").read_text())
     study = json.loads(Path(out, "settings.json").read_text())["study"]
     counts = "SELECT (SELECT count(*) FROM calls), (SELECT count(*) FROM jobs), count(*) FROM attempts"
@@ -85,6 +87,13 @@ def test_a_folder_with_refused_cases_reruns_with_no_call_and_the_same_scores_and
     assert journal(counts, out) == before
     assert results["spend"] == released["spend"]
     assert_holds(results, released, ["scores", "comparisons", "execution", "failures"])
+
+
+def test_a_probe_predicts_again_to_add_its_curves_and_keeps_its_days():
+    before = pl.read_csv("refused_0.2.0/predictions.csv").filter(model="mean_probe")
+    after = harness.score(out=harness.predict(out="refused_0.2.0", model="mean_probe")).predictions
+    assert after["value"].to_list() == pytest.approx(before["value"].to_list())
+    assert after["risk"].is_between(0, 1).all(ignore_nulls=False)
 
 
 def test_an_option_that_was_changed_since_is_not_carried_over():

@@ -14,10 +14,10 @@ def run(body, **settings):
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
-def test_only_a_positive_finite_number_is_accepted(kind):
+def test_only_a_positive_number_is_accepted(kind):
     body = f"""
     answers = [3, 2.5, np.float32(4), np.int64(9), np.array(1.0),
-               0, -1, float("nan"), float("inf"), None, "12", True, np.True_, [3], 10**400, 1j]
+               0, -1, float("nan"), -float("inf"), None, "12", True, np.True_, [3], 10**400, 1j]
     errors = [ValueError("no"), SystemExit(1), KeyboardInterrupt(), StopIteration(), asyncio.CancelledError()]
     {kind} predict(self, case):
         n = int(case.value("N"))

@@ -42,7 +42,7 @@ def test_a_subject_without_a_valid_prediction_is_a_failure(row, kind):
         ("subject_id,days\na,1\n", LABELS + "e,5,2\n", r"row 6, column event: '2' must be 1 \(event\) or 0"),
         ("subject_id,days\na,1\n", LABELS + "e,-5,1\n", "is negative"),
         ("subject_id,days,event,value\na,1,1,5\n", LABELS, "days may be the outcome"),
-        ("subject_id,risk\na,1\n", LABELS, "no column named days"),
+        ("subject_id,guess\na,1\n", LABELS, "no column named days"),
         ("subject_id,call\na,yes\n", CLASSES, "predictions.csv: no column named days.*score:CLASS for each"),
         ("subject_id,score:yes\na,1\n", CLASSES, "only one score: column"),
     ],

@@ -57,7 +57,7 @@ def test_results_have_the_public_fields(breast):
     assert all(set(names.split()) <= set(results[table][0]) for table, names in fields.items())
     assert (len(results["scores"]), len(results["comparisons"])) == (4 * 3 * 3, 6 * 3 * 3)
     header = (breast.out / "predictions.csv").read_text().partition("\n")[0]
-    assert header == "task,model,evidence,subject_id,repetition,status,value"
+    assert header.startswith("task,model,evidence,subject_id,repetition,status,value,horizon_days,risk,risk:182.6,")
 
 
 def test_intervals_and_differences_equal_a_scikit_survival_loop_over_the_same_resamples():
