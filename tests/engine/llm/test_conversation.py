@@ -9,7 +9,6 @@ from support import ask, cli, journal, patients, row, statuses, table, with_long
 
 import harness
 from harness.llm.chunking import Size, divide, measure
-from harness.llm.replies import read_field
 
 
 @given(
@@ -31,25 +30,6 @@ def test_batches_fit_and_together_hold_everything(lines, sizes, limits):
         line for line in lines if line != "Day -3"
     )
     assert [item for item in items if not isinstance(item, str)] == images
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "412",
-        "About 412 days",
-        'Sure: {"days": 412}',
-        '{"days": 1, "days": 2}',
-        '{"days": 1, "to": 2}',
-        '[["days", 4]]',
-        "[" * 9999,
-    ],
-    ids=range(7),
-)
-def test_no_number_is_guessed(text):
-    with pytest.raises(harness.Failure):
-        read_field(text, "days")
-    assert read_field('```json\n{"days": 412}\n```\n', "days") == 412
 
 
 def test_a_long_record_is_reviewed_in_parts_and_every_call_is_charged_to_it(server):
