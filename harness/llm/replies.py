@@ -77,8 +77,8 @@ def _objects_in(text: str) -> tuple[list[dict[str, Any]], str]:
         if isinstance(whole, dict):
             return [whole], ""
     text = without_reasoning(text)
-    objects = []
-    rest = []
+    objects: list[dict[str, Any]] = []
+    rest: list[str] = []
     position = 0
     for _ in range(MAX_OBJECTS + 1):
         found = _OBJECT_STARTS.search(text, position)
