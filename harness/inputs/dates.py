@@ -6,6 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from harness.inputs.cells import is_missing, numbers, text
+from harness.inputs.date_spellings import MONTH_NUMBERS, ORDERED, STAMP, UNORDERED
 from harness.inputs.tables import Table
 
 DAY_ZERO = datetime(2000, 1, 1)
@@ -14,35 +15,27 @@ DAYS_PER = {"days": 1, "weeks": 7, "months": 30.44, "years": 365.25}
 MAX_YEARS = 150
 
 _TIME = pl.Datetime("us")
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_MONTH = rf"(?<m>{_MONTHS})[a-z]*\.?"
-_SPELLINGS = [
-    r"^(?<y>\d{4})[-/.](?<m>\d\d?)[-/.](?<d>\d\d?)$",
-    r"^(?<y>\d{4})(?<m>\d\d)(?<d>\d\d)$",
-    rf"^(?<d>\d\d?)\.?[- ]?{_MONTH}[- ,]*(?<y>\d{{4}})$",
-    rf"^{_MONTH} (?<d>\d\d?),? (?<y>\d{{4}})$",
-]
 _ISO = {
     r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
     **{rf"^\d{{4}}-\d\d-\d\d{gap}\d\d:\d\d:[0-5]\d$": f"%Y-%m-%d{gap}%H:%M:%S" for gap in " T"},
     **{rf"^\d{{4}}-\d\d-\d\d{gap}\d\d:\d\d:[0-5]\d\.\d{{6}}$": f"%Y-%m-%d{gap}%H:%M:%S%.f" for gap in " T"},
 }
-_YEAR_LAST = r"^(?<a>\d\d?)[-/.](?<b>\d\d?)[-/.](?<y>\d{4})$"
-_STAMP = (
-    r"^(?<date>.*?)(?:(?:t|,? +)(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
-    r" ?(?<half>[ap]m)? ?(?<zone>z|utc|[-+]\d\d(?::?\d\d)?)?)?$"
-)
 
 
-def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None) -> list[pl.Series]:
-    """Read columns that share one clock and one order of day and month, as times without a zone."""
+def times(
+    table: Table, columns: Sequence[str], *, day_first: bool | None = None, pivot_year: int | None = None
+) -> list[pl.Series]:
+    """Read columns that share one clock and one order of day and month, as times without a zone.
+
+    A two-digit year is the latest that is not after `pivot_year`.
+    """
     types = [table.column(name).dtype for name in columns]
     zones = [dtype.time_zone for dtype in types if isinstance(dtype, pl.Datetime)]
     zone = next(filter(None, zones), None)
     written = {name: text(table, name) for name in columns if not table.column(name).dtype.is_temporal()}
     iso = {name: _parse_iso(cells) for name, cells in written.items()}
     others = [cells.filter(iso[name].is_null()).drop_nulls() for name, cells in written.items()]
-    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *others]).unique(), day_first)
+    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *others]).unique(), day_first, pivot_year)
     parsed = []
     for name in columns:
         cells = table.column(name)
@@ -50,8 +43,7 @@ def times(table: Table, columns: Sequence[str], *, day_first: bool | None = None
             cells = iso[name]
         elif name in written:
             found = written[name].to_frame("cell").join(spellings, on="cell", how="left", maintain_order="left")
-            cause = "could be day first or month first; write dates as YYYY-MM-DD"
-            table.refuse(found["unordered"], name, cause)
+            _refuse_unclear(table, name, found)
             table.refuse(found["unreadable"], name, "is not a date; write dates as YYYY-MM-DD")
             cells = iso[name].fill_null(found["time"])
             _refuse_half_converted(table, name, written[name], cells)
@@ -77,10 +69,18 @@ def after(days: pl.Series, start: pl.Series | None = None) -> pl.Series:
     return pl.select(pl.lit(DAY_ZERO if start is None else start) + elapsed).to_series()
 
 
+def _refuse_unclear(table: Table, name: str, found: pl.DataFrame) -> None:
+    pivot = f"give the latest year that it may stand for, as in data.pivot_year={datetime.now().year}"
+    table.refuse(found["no_century"], name, f"has a two-digit year; {pivot}", quote=True)
+    order = "give data.dates=day_first or data.dates=month_first, or write dates as YYYY-MM-DD"
+    table.refuse(found["unordered"], name, f"could be day first or month first; {order}")
+    table.refuse(found["may_be_year_first"], name, f"could be day first or year first; {order}")
+
+
 def _refuse_half_converted(table: Table, name: str, written: pl.Series, parsed: pl.Series) -> None:
     """A spreadsheet in another locale swaps day and month where it can, and leaves the other dates as text."""
     converted = written.str.contains(r"^\d{4}-\d\d-\d\d 00:00:00$").fill_null(False)
-    as_text = written.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d{4}").fill_null(False)
+    as_text = written.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d\d").fill_null(False)
     day = parsed.dt.day()
     if as_text.any() and (day.filter(as_text) > 12).all() and (day.filter(converted) <= 12).all():
         cause = (
@@ -98,15 +98,16 @@ def _parse_iso(cells: pl.Series) -> pl.Series:
     return pl.repeat(None, len(cells), dtype=_TIME, eager=True)
 
 
-def _parse(cells: pl.Series, day_first: bool | None) -> pl.DataFrame:
+def _parse(cells: pl.Series, day_first: bool | None, pivot_year: int | None) -> pl.DataFrame:
     """A row for each distinct spelling: its time, or why it has none."""
     cells = cells.filter(~is_missing(cells)).alias("cell")
-    parts = cells.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
-    days = _parse_days(parts["date"].unique(), day_first)
+    parts = cells.str.to_lowercase().str.extract_groups(STAMP).struct.unnest()
+    days = _parse_days(parts["date"].unique(), day_first, pivot_year)
     parts = parts.with_columns(cells).join(days, on="date", how="left")
 
     hour = pl.col("hour").cast(pl.Int64, strict=False)
     half = pl.col("half")
+    on_the_clock = half.is_null() | (hour <= 12)
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     minute = pl.col("minute").cast(pl.Float64, strict=False)
     seconds = (hour * 3600 + minute * 60).fill_null(0) + pl.col("second").cast(pl.Float64).fill_null(0)
@@ -118,27 +119,38 @@ def _parse(cells: pl.Series, day_first: bool | None) -> pl.DataFrame:
     shift = pl.when(seconds > 0).then(offset.filter(seconds > 0).max() - offset).fill_null(0)
 
     clock = pl.duration(microseconds=((seconds + shift) * 1e6).round().cast(pl.Int64))
-    time = pl.when(seconds < 86400).then(pl.col("day") + clock)
-    return parts.select("cell", "unordered", time=time, unreadable=time.is_null())
+    time = pl.when(on_the_clock, seconds < 86400).then(pl.col("day") + clock)
+    return parts.select("cell", "no_century", "unordered", "may_be_year_first", time=time, unreadable=time.is_null())
 
 
-def _parse_days(dates: pl.Series, stated_day_first: bool | None) -> pl.DataFrame:
-    date = pl.col("date")
-    last = date.str.extract_groups(_YEAR_LAST)
-    a, b = (last.struct[name].cast(pl.Int32, strict=False) for name in "ab")
-    day_first, month_first = dates.to_frame().select(a=(a > 12).any(), b=(b > 12).any()).row(0)
+def _parse_days(dates: pl.Series, stated_day_first: bool | None, pivot_year: int | None) -> pl.DataFrame:
+    unordered = dates.str.extract_groups(UNORDERED).struct.unnest()
+    a, b, last = (unordered[name].cast(pl.Int32, strict=False) for name in "aby")
+    day_first = (a > 12).any()
+    month_first = (b > 12).any()
+    # 20-01-31 is a date with the year first too, unless some last part can be no day.
+    short = unordered["y"].str.len_bytes() == 2
+    year_is_last = month_first or not last.is_between(1, 31).all() or stated_day_first is not None
     if stated_day_first is not None:
         day_first = stated_day_first
         month_first = not stated_day_first
-    order = (b, a) if day_first else (a, b)
+    day, month = (a, b) if day_first else (b, a)
 
-    months = {name: str(number) for number, name in enumerate(_MONTHS.split("|"), 1)}
-    spelt = [date.str.extract_groups(pattern).struct for pattern in _SPELLINGS]
-    iso = pl.coalesce(
-        *(pl.concat_str(s["y"], s["m"].replace(months), s["d"], separator="-") for s in spelt),
-        pl.concat_str(last.struct["y"], *order, separator="-"),
+    spelt = [dates.str.extract_groups(pattern).struct for pattern in ORDERED]
+    parts = pl.select(
+        written_year=pl.coalesce(*(s.field("y") for s in spelt), unordered["y"]),
+        month=pl.coalesce(*(s.field("m").replace(MONTH_NUMBERS) for s in spelt), month.cast(pl.String)),
+        day=pl.coalesce(*(s.field("d") for s in spelt), day.cast(pl.String)),
     )
-    return dates.to_frame().with_columns(
+    two_digits = pl.col("written_year").str.len_bytes() == 2
+    year = pl.col("written_year").cast(pl.Int32, strict=False)
+    if pivot_year is not None:
+        year = pl.when(two_digits).then(pivot_year - (pivot_year - year) % 100).otherwise(year)
+    iso = pl.concat_str(year.cast(pl.String).str.zfill(4), "month", "day", separator="-")
+    return parts.select(
+        dates,
         day=iso.str.to_date("%Y-%m-%d", strict=False).cast(_TIME),
+        no_century=two_digits.fill_null(False) & (pivot_year is None),
         unordered=(a != b).fill_null(False) & (day_first == month_first),
+        may_be_year_first=short.fill_null(False) & (not year_is_last),
     )

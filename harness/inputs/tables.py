@@ -1,45 +1,43 @@
-"""The one table reader: CSV, Excel, Parquet or a data frame in; named columns with row numbers out."""
+"""The one table reader: a file or a data frame in; named columns with row numbers out."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from difflib import get_close_matches
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal
 
 import polars as pl
 
 from harness.errors import InputError
+from harness.inputs.column_names import MAX_TITLE_LINES, best_header, column_key, count_names, standard_names
+from harness.inputs.statistics_files import STATISTICS, read_statistics_file
+from harness.inputs.text_files import read_text_file
 from harness.inputs.workbooks import read_sheets
 
 MAX_BYTES = 16 * 2**30
-MAX_TITLE_LINES = 50
 
 TEXT = (".csv", ".tsv", ".txt")
 PARQUET = (".parquet", ".pq")
 EXCEL = (".xlsx", ".xlsm", ".xls")
-SUFFIXES = (*TEXT, *PARQUET, *EXCEL)
+SUFFIXES = (*TEXT, *PARQUET, *EXCEL, *STATISTICS)
+
+EMPTY_MARKS = ["", "#NULL!", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "<NA>", "\\N"]
+"""What SPSS, Excel, pandas and MySQL write for a cell without a value, and nobody writes for anything else."""
+TOTALS = r"(?i)^((grand |sub-? ?)?totals?|sum|summe|gesamt|mean|median|average)( ?:| ?\(.*\))?$"
+"""What stands in place of the id in a row that sums up the others."""
 
 _NOT_TEXT = (".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".h5", ".h5ad", ".pt", ".pkl", ".rds", ".feather")
 
-Place = TypeVar("Place")
-
-csv.field_size_limit(2**31 - 1)
-
-
-class NoHeader(InputError):
-    """No line of a file has any of the columns that are needed."""
+DecimalMark = Literal["point", "comma"]
 
 
 @dataclass(frozen=True)
 class Layout:
     """What a file cannot tell about itself."""
 
-    encoding: str = "utf-8"
+    encoding: str | None = None
+    """Default: UTF-8, UTF-16 or Windows-1252, whichever it is."""
     sheet: str | None = None
     """Default: the one sheet of the workbook that has the columns."""
     extra_header_rows: int = 0
@@ -48,6 +46,8 @@ class Layout:
     """What the lines above the header begin with."""
     missing: Sequence[str] = ()
     """Words that stand for an empty cell, in any letter case."""
+    decimal: DecimalMark | None = None
+    """Default: as the numbers show."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,12 @@ class Table:
     name: str
     frame: pl.DataFrame
     rows: pl.Series
+    separator: str | None = None
+    """Between the cells of a text file."""
+    decimal: DecimalMark | None = None
+    """The decimal mark, if the user stated it."""
+    coded: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For the columns that hold SPSS or Stata value labels throughout: by label, the number behind it."""
 
     def __contains__(self, column: str) -> bool:
         return self.frame.get_column(column, default=None) is not None
@@ -68,7 +74,18 @@ class Table:
         return pl.Series(name, dtype=pl.String).extend_constant(None, self.frame.height)
 
     def filter(self, keep: pl.Series) -> "Table":
-        return Table(self.name, self.frame.filter(keep), self.rows.filter(keep))
+        return (
+            self
+            if keep.fill_null(False).all()
+            else replace(self, frame=self.frame.filter(keep), rows=self.rows.filter(keep))
+        )
+
+    @cached_property
+    def decimal_marks(self) -> set[DecimalMark]:
+        """The marks that some number in the table shows beyond doubt. `174.9` could be a code, so it does not."""
+        cells = pl.concat([pl.Series(dtype=pl.String), *self.frame.select(pl.col(pl.String))])
+        signs: dict[DecimalMark, str] = {"point": r"^-?0\.\d+$", "comma": r"^-?(0,\d+|[\d.]+,\d\d?)$"}
+        return {mark for mark, sign in signs.items() if cells.str.contains(sign).any()}
 
     def refuse(self, bad: pl.Series, column: str, cause: str, *, quote: bool = False) -> None:
         """Raise an `InputError` if any row is `bad`. Words are shown only on request: they may be a note."""
@@ -85,180 +102,120 @@ class Table:
 def read_table(
     source: Any, required: Sequence[str], optional: Sequence[str] = (), *, what: str, layout: Layout | None = None
 ) -> Table:
-    """Read a path, or a polars or pandas frame. Names match in any case; empty rows are dropped."""
-    first_row = 1
+    """Read a path, or a polars or pandas frame. Names match in any case.
+
+    Empty rows, totals and repeated headers are dropped. They are known by `subject_id`, or the first required column.
+    """
     layout = layout or Layout()
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        name = f"the {what} data frame"
-        frame = source.lazy().collect()
-    elif hasattr(source, "to_csv"):
-        name = f"the {what} data frame"
-        text = source.to_csv(index=any(source.index.names))
-        frame = pl.read_csv(text.encode(), infer_schema=False)
-    elif isinstance(source, str | Path):
-        name = str(source)
-        frame, first_row = _read_file(Path(source).expanduser(), required, layout)
-    else:
-        raise InputError(f"{what}: expected a path or a data frame, but got {type(source).__name__}")
-
-    frame = frame.rename(_standard_names(frame.columns, required, optional, name))
-    frame = frame.slice(layout.extra_header_rows)
-    first_row = first_row + layout.extra_header_rows
+    table = _read(source, required, what, layout)
+    names = standard_names(table.frame.columns, required, optional, table.name)
+    frame = table.frame.rename(names).slice(layout.extra_header_rows)
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
-    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    stripped = pl.col(pl.String).str.strip_chars()
+    frame = frame.with_columns(pl.when(~stripped.is_in(EMPTY_MARKS)).then(stripped).name.keep())
+    coded = {names.get(name, name): numbers for name, numbers in table.coded.items()}
     if layout.missing:
-        frame = frame.with_columns(_without(cells, layout.missing) for cells in frame)
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if not filled.any():
-        raise InputError(f"{name}: there are no rows below the header")
-    return Table(name, frame.filter(filled), filled.arg_true() + first_row)
+        frame = frame.with_columns(_without(cells, layout.missing, coded.get(cells.name, {})) for cells in frame)
+    rows = table.rows.slice(layout.extra_header_rows)
+    table = replace(table, frame=frame, rows=rows, decimal=layout.decimal, coded=coded)
+
+    is_data = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    if required:
+        is_data &= ~_is_total_or_header(frame, "subject_id" if "subject_id" in required else required[0])
+    if not is_data.any():
+        raise InputError(f"{table.name}: there are no rows below the header")
+    return table.filter(is_data)
 
 
-def _without(cells: pl.Series, words: Sequence[str]) -> pl.Series:
-    """Empty the cells that hold one of the words. A number matches by value, so 9999 covers 9999.0."""
-    if cells.dtype != pl.String and not cells.dtype.is_numeric():
-        return cells
-    missing = pl.Series(words, dtype=pl.String).str.strip_chars().str.to_lowercase()
-    as_text = cells.cast(pl.String).str.to_lowercase().str.replace(r"\.0+$", "")
-    return cells.set(as_text.is_in(missing.str.replace(r"\.0+$", "").implode()).fill_null(False), None)
-
-
-def column_key(name: str) -> str:
-    """What is left of a column's name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _standard_names(
-    columns: Sequence[str], required: Sequence[str], optional: Sequence[str], name: str
-) -> dict[str, str]:
-    wanted = {column_key(column): column for column in (*required, *optional)}
-    for column in required:
-        if wanted[column_key(column)] != column:
-            raise InputError(f"{name}: the names {column!r} and {wanted[column_key(column)]!r} cannot be told apart")
-    found: dict[str, str] = {}
-    for column in columns:
-        standard = wanted.get(column_key(re.sub(r"_duplicated_\d+$", "", column)))
-        if standard:
-            if standard in found.values():
-                raise InputError(f"{name}: the column {standard} appears twice")
-            found[column] = standard
-    others = {column_key(column): column for column in columns if column not in found}
-    for key, standard in wanted.items():
-        if standard in found.values():
-            continue
-        # A misspelt optional column would otherwise be ignored, and `available_time` guards against leaks.
-        near = get_close_matches(key, others, n=1, cutoff=0.8 if len(key) > 10 else 0.85)
-        if near:
-            raise InputError(f"{name}: the column {others[near[0]]!r} looks like {standard!r}; rename it")
-        if standard in required:
-            raise InputError(f"{name}: no column named {standard}; needed are {', '.join(required)}")
+def _is_total_or_header(frame: pl.DataFrame, id_column: str) -> pl.Series:
+    """A total is named in place of the id or, if that is empty, in the row's first cell."""
+    ids = frame[id_column]
+    first = frame.to_series()
+    found = pl.repeat(False, frame.height, eager=True)
+    if ids.dtype == pl.String:
+        names = ids.unique().drop_nulls()
+        is_header = names.str.to_lowercase().str.replace_all(r"[\W_]", "") == column_key(id_column)
+        found = ids.is_in(names.filter(names.str.contains(TOTALS) | is_header).implode()).fill_null(False)
+    if ids.has_nulls() and first.dtype == pl.String:
+        found |= ids.is_null() & first.str.contains(TOTALS).fill_null(False)
     return found
 
 
-def _read_file(path: Path, required: Sequence[str], layout: Layout) -> tuple[pl.DataFrame, int]:
+def _without(cells: pl.Series, words: Sequence[str], numbers: Mapping[str, str]) -> pl.Series:
+    """Empty the cells that hold one of the words. A number matches by value, so 9999 covers 9999.0."""
+    if cells.dtype != pl.String and not cells.dtype.is_numeric():
+        return cells
+    words = [*words, *(label for label, number in numbers.items() if number in words)]
+    choices = "|".join(pl.escape_regex(re.sub(r"\.0+$", "", word.strip())) for word in words)
+    missing = cells.cast(pl.String).str.contains(rf"(?i)^({choices})(\.0+)?$")
+    return cells.set(missing.fill_null(False), None) if missing.any() else cells
+
+
+def _read(source: Any, required: Sequence[str], what: str, layout: Layout) -> Table:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return _numbered(f"the {what} data frame", source.lazy().collect())
+    if hasattr(source, "to_csv"):
+        text = source.to_csv(index=any(source.index.names))
+        return _numbered(f"the {what} data frame", pl.read_csv(text.encode(), infer_schema=False))
+    if isinstance(source, str | Path):
+        return replace(_read_file(Path(source).expanduser(), required, layout), name=str(source))
+    raise InputError(f"{what}: expected a path or a data frame, but got {type(source).__name__}")
+
+
+def _numbered(name: str | Path, frame: pl.DataFrame, first_row: int = 1) -> Table:
+    return Table(str(name), frame, pl.int_range(first_row, first_row + frame.height, dtype=pl.UInt32, eager=True))
+
+
+def _read_file(path: Path, required: Sequence[str], layout: Layout) -> Table:
+    suffix = path.suffix.lower()
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: a table may hold at most {MAX_BYTES // 2**30} GB")
-        if path.suffix.lower() in PARQUET:
-            return pl.read_parquet(path, glob=False), 1
-        if path.suffix.lower() in EXCEL:
+        if suffix in PARQUET:
+            return _numbered(path, pl.read_parquet(path, glob=False))
+        if suffix in EXCEL:
             return _read_workbook(path, required, layout.sheet)
-        return _read_text(path, required, layout)
+        if suffix in STATISTICS:
+            return _read_labelled(path, layout.encoding)
+        if suffix in _NOT_TEXT:
+            raise InputError(f"{path}: not read as a table; unpack it, or save it as CSV or Parquet")
+        frame, first_row, separator = read_text_file(path, required, layout.encoding, layout.comment)
+        return replace(_numbered(path, frame, first_row), separator=separator)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except UnicodeError:
-        fix = "save it as 'CSV UTF-8' or Parquet, or state its encoding in a mapping"
-        if path.suffix.lower() in _NOT_TEXT:
-            raise InputError(f"{path}: not read as a table; unpack it, or save it as CSV or Parquet") from None
-        raise InputError(f"{path}: not {layout.encoding.upper()} text; {fix}") from None
+        expected = layout.encoding or "UTF-8, UTF-16 or Windows-1252"
+        fix = "save it as 'CSV UTF-8', or state its encoding, as in data.encoding=cp932"
+        raise InputError(f"{path}: not {expected} text; {fix}") from None
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path}: not a readable table ({type(error).__name__})") from None
 
 
-def _read_workbook(path: Path, required: Sequence[str], sheet: str | None) -> tuple[pl.DataFrame, int]:
+def _read_labelled(path: Path, encoding: str | None) -> Table:
+    """A value that has a label reads as its label, as the file's own program shows it."""
+    frame, labels = read_statistics_file(path, encoding)
+    coded = {}
+    for name, by_number in labels.items():
+        numbers = frame[name].cast(pl.String).str.strip_suffix(".0")
+        by_label = {label: number for number, label in by_number.items()}
+        if len(by_label) < len(by_number):  # numbers that share a label would become one
+            continue
+        frame = frame.with_columns(numbers.replace(by_number))
+        if numbers.is_in(list(by_number)).all():
+            coded[name] = by_label
+    return replace(_numbered(path, frame), coded=coded)
+
+
+def _read_workbook(path: Path, required: Sequence[str], sheet: str | None) -> Table:
     sheets = read_sheets(path, sheet)
     matches = {
-        (name, number): _count_names(row, required)
+        (name, number): count_names(row, required)
         for name, cells in sheets.items()
         for number, row in enumerate(cells.head(MAX_TITLE_LINES + 1).fill_null("").iter_rows())
     }
-    name, skip = best = _best_header(path, matches, required)
+    name, skip = best = best_header(path, matches, required)
     others = [other for (other, _), count in matches.items() if count == matches[best] and other != name]
     if others:
-        raise InputError(f"{path}: the sheets {name!r} and {others[0]!r} both fit; keep one, or name one in a mapping")
-    return pl.read_csv(sheets[name].slice(skip).write_csv(include_header=False).encode(), infer_schema=False), skip + 2
-
-
-def _read_text(path: Path, required: Sequence[str], layout: Layout) -> tuple[pl.DataFrame, int]:
-    encoding = "utf-8-sig" if column_key(layout.encoding) == "utf8" else layout.encoding
-    with path.open(encoding=encoding, newline="") as file:
-        head = list(islice(file, MAX_TITLE_LINES + 1))
-    skip, separator = _find_header(path, head, required, layout.comment)
-    plain = encoding == "utf-8-sig" and not any(line.endswith("\r") or f'{separator} "' in line for line in head)
-    frame = None
-    if plain and f"{separator} " not in head[skip]:
-        with suppress(pl.exceptions.ComputeError):  # polars names no row, and refuses a bare quote inside a note
-            frame = pl.read_csv(path, separator=separator, skip_lines=skip, infer_schema=False, glob=False)
-    if frame is None:
-        frame = pl.read_csv(_tidy(path, encoding, skip, separator), infer_schema=False)
-    _refuse_swallowed_rows(path, frame, separator, skip + 2)
-    return frame, skip + 2
-
-
-def _refuse_swallowed_rows(path: Path, frame: pl.DataFrame, separator: str, first_row: int) -> None:
-    """Two stray quote marks make one cell of the rows between them. It then has a row's separators for each line."""
-    for column in frame if frame.width > 2 else ():
-        rows = column.str.contains("\n", literal=True).arg_true()
-        cells = column.gather(rows).str.replace_all(f"{separator} ", "", literal=True)
-        lines, separators = (cells.str.count_matches(mark, literal=True) for mark in ("\n", separator))
-        swallowing = rows.filter(separators == lines * (frame.width - 1))
-        if swallowing.len():
-            place = f"{path}, row {swallowing[0] + first_row}, column {column.name}"
-            raise InputError(f"{place}: a stray quote mark joins the rows below to this cell; remove or double it")
-
-
-def _find_header(path: Path, head: list[str], required: Sequence[str], comment: str | None) -> tuple[int, str]:
-    """The line and the separator that give most of the required names."""
-    if not "".join(head).strip():
-        raise InputError(f"{path}: the file is empty")
-    matches = {
-        (number, separator): _count_names(next(csv.reader([line], delimiter=separator)), required)
-        for number, line in enumerate(head)
-        if not (comment and line.lstrip('"').startswith(comment))
-        for separator in ",;\t|"
-    }
-    return _best_header(path, matches, required)
-
-
-def _count_names(cells: Iterable[str], required: Sequence[str]) -> int:
-    return len(set(map(column_key, required)) & set(map(column_key, cells)))
-
-
-def _best_header(path: Path, matches: dict[Place, int], required: Sequence[str]) -> Place:
-    if not any(matches.values()):
-        raise NoHeader(f"{path}: found no header line with the columns {', '.join(required)}")
-    return max(matches, key=matches.__getitem__)
-
-
-def _tidy(path: Path, encoding: str, skip: int, separator: str) -> bytes:
-    """Rewrite a loosely written file as standard CSV, or name the row that prevents it."""
-
-    def refuse(cause: str) -> NoReturn:
-        raise InputError(f"{path}, row {skip + done + 1}: {cause}") from None
-
-    tidy = io.StringIO()
-    done = 0
-    width = 0
-    writer = csv.writer(tidy)
-    with path.open(encoding=encoding, newline="") as file:
-        lines = islice(file, skip, None)
-        try:
-            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
-                width = width or len(row)
-                if any(cell.strip() for cell in row[width:]):
-                    refuse(f"{len(row)} cells under {width} column names; quote text that holds {separator!r}")
-                writer.writerow(row[:width])
-                done += 1
-        except csv.Error:
-            refuse("a quoted cell does not end where it should")
-    return tidy.getvalue().encode()
+        raise InputError(f"{path}: the sheets {name!r} and {others[0]!r} both fit; keep one, or give data.sheet=NAME")
+    below_title = sheets[name].slice(skip).write_csv(include_header=False).encode()
+    return _numbered(path, pl.read_csv(below_title, infer_schema=False), skip + 2)

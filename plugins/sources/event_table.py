@@ -7,7 +7,10 @@ from harness import tables
 
 
 class EventTable(harness.Source):
-    """An event table in a CSV, TSV, Excel or Parquet file: data=PATH."""
+    """An event table in a CSV, TSV, Excel, Parquet, SAS, SPSS or Stata file: data=PATH."""
+
+    class Options(tables.Reading):
+        pass
 
     priority = -1
 
@@ -18,4 +21,8 @@ class EventTable(harness.Source):
     def load(self) -> harness.Dataset:
         if self.path is None:
             raise harness.InputError("data: give the event table's path, as in data=events.csv")
-        return harness.Dataset(self.path)
+        try:
+            return harness.Dataset(harness.read_events(self.path, self.options), checked=True)
+        except tables.NoHeader as error:
+            others = "'harness list' shows the other sources, and a mapping reads any table"
+            raise harness.InputError(f"{error}, as an event table has; {others}") from None

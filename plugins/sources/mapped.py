@@ -1,5 +1,8 @@
 """Plain tables, turned into events as a mapping says."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -8,13 +11,15 @@ import harness
 from harness import tables
 
 from .filters import check_filters, chosen
+from .mapped_ids import FileIds, check_ids
 from .mapping import PLACEHOLDER, Event, MappedTable, Time, read_mapping
+from .stacking import stack_events
 
 
 class MappedTables(harness.Source):
-    """CSV, TSV, Excel or Parquet tables, read through a YAML mapping: data=MAPPING.yaml."""
+    """Tables of any kind, read through a YAML mapping: data=MAPPING.yaml."""
 
-    class Options(harness.Source.Options):
+    class Options(tables.Reading):
         folder: Path | None = None
         """Where the tables are. Default: beside the mapping."""
 
@@ -25,20 +30,22 @@ class MappedTables(harness.Source):
     def load(self) -> harness.Dataset:
         if self.path is None:
             raise harness.InputError("data: give the mapping's path, as in data=mapping.yaml")
-        mapping = read_mapping(self.path)
+        mapping = read_mapping(self.path, self.options.model_dump(exclude={"folder"}, exclude_none=True))
         folder = self.options.folder or self.path.parent
         files = []
         for spec in mapping.tables:
             alike = [_File(path, spec) for path in _find(folder, spec.file)]
             files += alike
             check_filters(spec, [file.whole for file in alike], [file.table for file in alike])
-        _check_subjects_agree(files)
-        kept = [file.kept() for file in files if file.spec.keep]
-        events = pl.concat([rows for file in files for rows in file.events()], how="diagonal")
-        if events.is_empty():
+        events = [list(file.events()) for file in files]
+        check_ids([file.ids(parts) for file, parts in zip(files, events, strict=True)])
+        parts = [rows for of_file in events for _, rows in of_file if rows.height]
+        if not parts:
             raise harness.InputError(f"{self.path}: the mapping gives no event; are its columns empty?")
+        kept = [file.kept() for file in files if file.spec.keep]
         return harness.Dataset(
-            events.unique(maintain_order=True),
+            stack_events(parts),
+            checked=True,
             notes=tuple(mapping.notes),
             subjects=pl.concat(kept, how="diagonal").unique() if kept else None,
             calendar=False not in mapping.anchored,
@@ -61,91 +68,133 @@ class _File:
     def __init__(self, path: Path, spec: MappedTable) -> None:
         self.path = path
         self.spec = spec
-        layout = tables.Layout(spec.encoding, spec.sheet, spec.extra_header_rows, missing=spec.missing)
+        layout = replace(spec.layout, extra_header_rows=spec.extra_header_rows, missing=spec.missing)
         self.whole = tables.read_table(path, spec.named_columns(), what="mapped", layout=layout)
         self.table = self.whole.filter(chosen(self.whole, spec))
         self.origins: dict[str, str] = {}
         """By code, a column behind it that has the name of an outcome."""
-        self.subjects = tables.identifiers(self.table, spec.subject).alias("subject_id")
+        self.subjects = self._prefixed(tables.identifiers(self.table, spec.subject)).alias("subject_id")
         dated = list(dict.fromkeys(time.date for event in spec.events for time in event.times if time.date))
-        day_first = None if spec.dates is None else spec.dates == "day_first"
-        self.dates = dict(zip(dated, tables.times(self.table, dated, day_first=day_first), strict=True))
+        self.dates = dict(zip(dated, spec.times(self.table, dated), strict=True))
+
+    def _prefixed(self, ids: pl.Series) -> pl.Series:
+        prefix = self.spec.subject_prefix
+        if not prefix:
+            return ids
+        for column in PLACEHOLDER.findall(prefix):
+            self.table.refuse(self.table.column(column).is_null(), column, "is empty, but subject_prefix needs it")
+        if "*" in prefix:
+            pattern = "(.*)".join(map(re.escape, self.spec.file.name.split("*")))
+            found = re.fullmatch(pattern, self.path.name, re.IGNORECASE)
+            if found is None or not found.groups():
+                raise harness.InputError(f"{self.path}: subject_prefix has a *, so the file's name needs one too")
+            prefix = prefix.replace("*", re.sub("[{}]", "", found[1]))
+        return self._filled(prefix) + ids
 
     def kept(self) -> pl.DataFrame:
         return self.subjects.to_frame().with_columns(tables.text(self.table, name) for name in self.spec.keep)
 
-    def events(self) -> list[pl.DataFrame]:
-        return [self._rows(event, code, value) for event in self.spec.events for code, value in event.values.items()]
-
-    def _rows(self, event: Event, code: str, value: float | str | None) -> pl.DataFrame:
-        number, words = tables.values(self.table, value) if isinstance(value, str) else (value, None)
-        rows = self.subjects.to_frame().with_columns(
-            time=self._time(event.time),
-            code=self._fill(code),
-            numeric_value=pl.lit(number).cast(pl.Float64) * event.scale,
-            text_value=pl.lit(words).cast(pl.String),
-            available_time=self._time(event.available),
-            modality=pl.lit(event.modality),
-            path=self._fill(event.path) if event.path else pl.lit(None, pl.String),
+    def ids(self, events: list[tuple[Event, pl.DataFrame]]) -> FileIds:
+        no_codes = pl.DataFrame(schema={"subject_id": pl.String, "code": pl.String, "fixed_time": pl.Boolean})
+        codes = [
+            rows.select("subject_id", pl.col("code").cast(pl.String), fixed_time=event.marks_every_row)
+            for event, rows in events
+            if not event.columns
+        ]
+        fixed_values = [rows for event, rows in events if event.columns and event.has_fixed_time]
+        from_pattern = "*" in self.spec.file.name
+        return FileIds(
+            str(self.path),
+            self.subjects,
+            pl.concat([no_codes, *codes]),
+            fixed_values,
+            self.spec.same_subjects,
+            from_pattern,
         )
-        rows = rows.with_columns(pl.col("code").fill_null(PLACEHOLDER.sub("unknown", code)))
-        text = pl.col("text_value")
-        has_number = pl.col("numeric_value").is_not_null()
+
+    def events(self) -> Iterator[tuple[Event, pl.DataFrame]]:
+        """The rows of each code. The many codes of one event share their subjects and times, which saves memory."""
+        for event in self.spec.events:
+            shared = {"subject_id": self.subjects, "time": self._time(event.time)}
+            shared["modality"] = self._repeated(event.modality)
+            if event.available:
+                shared["available_time"] = self._time(event.available)
+            if event.path:
+                paths = self._filled(event.path)
+                folder = self.path.absolute().parent
+                shared["path"] = paths.replace({path: str(folder / path) for path in paths.drop_nulls().unique()})
+            wanted = chosen(self.table, event)
+            for code, value in event.values.items():
+                yield event, self._rows(event, code, value, shared, wanted)
+
+    def _rows(
+        self, event: Event, code: str, value: float | str | None, shared: dict[str, pl.Series], wanted: pl.Series
+    ) -> pl.DataFrame:
+        height = len(self.subjects)
+        if isinstance(value, str):
+            number, text = tables.values(self.table, value)
+        else:
+            number = pl.repeat(value, height, dtype=pl.Float64, eager=True)
+            text = pl.repeat(None, height, dtype=pl.String, eager=True)
+        has_value = number.is_not_null() | text.is_not_null()
         if event.text:
-            rows = rows.with_columns(
-                text_value=pl.concat_str(text, tables.text(self.table, event.text), separator=" ", ignore_nulls=True)
-            ).with_columns(text.replace("", None))
+            tables.refuse_dates(self.table.filter(wanted), event.text)
+            more = tables.stated_text(self.table, event.text).str.normalize("NFC")
+            text = pl.select(pl.concat_str(text, more, separator=" ", ignore_nulls=True)).to_series().replace("", None)
         elif event.unit:
-            rows = rows.with_columns(text.fill_null(pl.when(has_number).then(pl.lit(event.unit))))
-        if event.path:
-            paths = {path: str(self.path.absolute().parent / path) for path in rows["path"].drop_nulls().unique()}
-            rows = rows.with_columns(pl.col("path").replace(paths))
+            text = pl.select(pl.when(number.is_not_null()).then(pl.lit(event.unit)).otherwise(text)).to_series()
 
         # A row says nothing if its value is empty or, for an event without a value, if its time is. But what
         # `where` picks out did happen: a death without a date must not pass for survival.
+        named = PLACEHOLDER.findall(code)
         if isinstance(value, str):
-            stated = has_number | pl.lit(words).is_not_null()
+            stated = has_value
         elif event.path:
-            stated = pl.col("path").is_not_null()
+            stated = shared["path"].is_not_null()
         elif event.text:
             stated = text.is_not_null()
         else:
-            stated = pl.col("time").is_not_null() | bool(event.where or event.time is None or PLACEHOLDER.search(code))
-        rows = rows.filter(stated, chosen(self.table, event))
-        for column in [value, event.text, *PLACEHOLDER.findall(code)]:
+            stated = shared["time"].is_not_null() | bool(event.where or event.time is None or named)
+
+        for column in named:
+            tables.refuse_dates(self.table.filter(wanted), column)
+        columns = shared | {
+            "code": self._codes(code.strip()),
+            "numeric_value": number if event.scale == 1 else number * event.scale,
+        }
+        if text.count():
+            columns["text_value"] = text
+        rows = pl.DataFrame(columns)
+        keep = stated & wanted
+        rows = rows if keep.all() else rows.filter(keep)
+        for column in [value, event.text, *named]:
             if isinstance(column, str) and tables.names_an_outcome(column):
                 self.origins |= dict.fromkeys(rows["code"].unique(), column)
         return rows
 
-    def _time(self, time: Time | None) -> pl.Expr:
+    def _codes(self, template: str) -> pl.Series:
+        if not PLACEHOLDER.search(template):
+            return self._repeated(template)
+        return self._filled(template).fill_null(PLACEHOLDER.sub("unknown", template)).cast(pl.Categorical)
+
+    def _repeated(self, word: str) -> pl.Series:
+        return pl.Series([word], dtype=pl.Categorical).new_from_index(0, len(self.subjects))
+
+    def _time(self, time: Time | None) -> pl.Series:
         if time is None:
-            return pl.lit(None, pl.Datetime("us"))
+            return pl.repeat(None, len(self.subjects), dtype=pl.Datetime("us"), eager=True)
         days = pl.repeat(float(time.plus_days), len(self.subjects), eager=True)
         for unit, amount in time.offsets.items():
             if isinstance(amount, str):
                 days += tables.offsets(self.table, amount, unit)
             else:
                 days += round(amount * tables.DAYS_PER[unit])
-        return pl.lit(tables.after(days, self.dates[time.date] if time.date else None))
+        return tables.after(days, self.dates[time.date] if time.date else None)
 
-    def _fill(self, template: str) -> pl.Expr:
-        """The template with each `{column}` replaced by the row's cell; null if a cell is empty."""
+    def _filled(self, template: str) -> pl.Series:
+        """For each row, the template with each `{column}` replaced by its cell; null if a cell is empty."""
+        if not PLACEHOLDER.search(template):
+            return pl.repeat(template, self.table.frame.height, eager=True)
         parts = PLACEHOLDER.split(template)
-        return pl.concat_str(pl.lit(tables.text(self.table, part) if n % 2 else part) for n, part in enumerate(parts))
-
-
-def _check_subjects_agree(files: list[_File]) -> None:
-    """Refuse ids that differ between files only by leading zeros, which would separate subjects from outcomes."""
-    ids = pl.concat(file.subjects.unique().to_frame().with_columns(file=pl.lit(file.path.name)) for file in files)
-    ids = ids.with_columns(key=pl.col("subject_id").str.to_lowercase().str.strip_chars_start("0"))
-    alike = ids.filter(pl.col("subject_id").n_unique().over("key") > 1)
-    pairs = alike.join(alike, on="key").filter(pl.col("file") < pl.col("file_right"))
-    unmatched = pairs.group_by("key", "file", "file_right").agg(
-        same=(pl.col("subject_id") == pl.col("subject_id_right")).any()
-    )
-    clashes = unmatched.filter(~pl.col("same")).sort("file", "file_right")
-    if clashes.height:
-        raise harness.InputError(
-            f"{clashes['file'][0]} and {clashes['file_right'][0]} have subject ids that differ only in leading zeros "
-            "or letter case; write them alike"
-        )
+        filled = (pl.lit(tables.text(self.table, part) if n % 2 else part) for n, part in enumerate(parts))
+        return pl.select(pl.concat_str(filled)).to_series()

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
@@ -87,6 +87,21 @@ class Event(Filtered):
         return [time for time in (self.time, self.available) if time]
 
     @property
+    def has_fixed_time(self) -> bool:
+        """Whether it has the same time, or none, in every row."""
+        return self.time is None or not any(
+            isinstance(part, str) for part in (self.time.date, *self.time.offsets.values())
+        )
+
+    @property
+    def marks_every_row(self) -> bool:
+        """Whether it gives each row the same event at the same time, as a table of patients does with day 0."""
+        varies = (
+            self.where or self.text or self.path or isinstance(self.value, str) or PLACEHOLDER.search(self.code or "")
+        )
+        return self.time is not None and self.has_fixed_time and not varies
+
+    @property
     def values(self) -> dict[str, float | str | None]:
         """By code, where its value comes from."""
         return {self.code: self.value} if self.code else dict(self.columns)
@@ -98,26 +113,38 @@ class Event(Filtered):
         return [name for name in names if isinstance(name, str)]
 
 
-class Reading(harness.Options):
+class Reading(reader.Reading):
     """Given at the top of the mapping, these hold for every table that does not give its own."""
 
     subject: str = "subject_id"
-    encoding: reader.Encoding = "utf-8"
+    subject_prefix: str = ""
+    """Goes before each id. `*` stands for what it matched in the file's name, and `{column}` for the row's cell."""
+    same_subjects: bool = False
+    """Whether an id that is listed as a patient more than once is the same patient."""
     extra_header_rows: int = Field(default=0, ge=0, le=50)
     missing: reader.Many[str] = []
-    dates: Literal["day_first", "month_first"] | None = None
 
 
 class MappedTable(Reading, Filtered):
     file: Path
-    sheet: str | None = None
     keep: reader.Many[str] = []
     """Columns that `split.by` can name. They are never evidence."""
     events: reader.Many[Event] = Field(min_length=1)
 
     def named_columns(self) -> list[str]:
         of_events = [name for event in self.events for name in event.named_columns()]
-        return list(dict.fromkeys([self.subject, *self.where, *self.unless, *self.keep, *of_events]))
+        return list(
+            dict.fromkeys(
+                [
+                    self.subject,
+                    *PLACEHOLDER.findall(self.subject_prefix),
+                    *self.where,
+                    *self.unless,
+                    *self.keep,
+                    *of_events,
+                ]
+            )
+        )
 
 
 class Mapping(Reading):
@@ -138,13 +165,13 @@ class Mapping(Reading):
         return self
 
 
-def read_mapping(path: Path) -> Mapping:
-    """The mapping, with its top-level settings handed down to each table."""
+def read_mapping(path: Path, overrides: dict[str, Any]) -> Mapping:
+    """The mapping, with its top-level settings and their `overrides` handed down to each table."""
     values = reader.read_yaml(path)
     if not any(str(key).lower() == "tables" for key in values):
         raise harness.InputError(f"{path}: a mapping needs a list under 'tables'")
     mapping = reader.validate(Mapping, values, str(path))
-    shared = mapping.model_dump(include=set(Reading.model_fields))
+    shared = mapping.model_dump(include=set(Reading.model_fields)) | overrides
     own = [table.model_copy(update=shared | _stated(table)) for table in mapping.tables]
     return mapping.model_copy(update={"tables": own})
 

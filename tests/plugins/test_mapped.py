@@ -55,11 +55,13 @@ def test_a_file_is_found_beside_its_table():
     assert slides["subject_id", "modality", "path"].rows() == [("01", "pathology", str(Path.cwd() / "slides/II.svs"))]
 
 
-def test_a_stated_encoding_is_used_and_none_is_guessed():
-    event, people = {"code": "STAGE", "text": "stage", "time": {"days": 0}}, PEOPLE.replace("II", "élevé")
-    assert "STAGE: élevé" in texts(mapping(event, people=people.encode("cp1252"), encoding="cp1252"))["01"]
-    with pytest.raises(harness.InputError, match=r"people\.csv: not UTF-8 text.*encoding"):
-        texts(mapping(event, people=people.encode("cp1252")))
+def test_western_text_needs_no_setting_and_any_other_can_be_stated():
+    event = {"code": "STAGE", "text": "stage", "time": {"days": 0}}
+    assert "STAGE: élevé" in texts(mapping(event, people=PEOPLE.replace("II", "élevé").encode("cp1252")))["01"]
+    polish = PEOPLE.replace("II", "węzłów").encode("cp1250")
+    assert "STAGE: węzłów" in texts(mapping(event, people=polish, encoding="cp1250"))["01"]
+    with pytest.raises(harness.InputError, match=r"people\.csv: not utf-8 text.*encoding"):
+        texts({"use": mapping(event, people=polish), "encoding": "utf-8"})
 
 
 def test_a_death_without_a_date_is_not_taken_for_survival():

@@ -15,9 +15,10 @@ from harness.config.task import Task
 from harness.errors import InputError, unknown_name
 from harness.hashing import file_hash
 from harness.inputs.cells import MISSING
+from harness.inputs.column_names import column_key
 from harness.inputs.events import OPTIONAL, REQUIRED, read_events
-from harness.inputs.settings import Options, validate, validate_options
-from harness.inputs.tables import NoHeader, column_key
+from harness.inputs.reading import Reading
+from harness.inputs.settings import validate, validate_options
 from harness.plugin.registry import Registry
 from harness.plugin.source import Dataset, Source
 
@@ -32,10 +33,7 @@ class Data:
     @cached_property
     def events(self) -> pl.DataFrame:
         events: pl.DataFrame = self.dataset.events
-        try:
-            return events if self.dataset.checked else read_events(events)
-        except NoHeader as error:
-            raise InputError(f"{error}, as an event table has; 'harness list' shows the other sources") from None
+        return events if self.dataset.checked else read_events(events)
 
     @cached_property
     def codes(self) -> list[str]:
@@ -92,8 +90,8 @@ def choose_data(study: Study, task: Task) -> DataSpec:
 def load_data(spec: DataSpec, registry: Registry) -> Data:
     name = spec.use or ""
     if spec.frame is not None:
-        validate(Options, spec.options, "data")
-        return Data(name, Dataset(spec.frame))
+        events = read_events(spec.frame, validate(Reading, spec.options, "data"))
+        return Data(name, Dataset(events, checked=True))
     sources = registry.serving("source")
     path = spec.relative_to / os.path.expanduser(name)  # noqa: PTH111 (these two never raise)
     exists = os.path.exists(path)  # noqa: PTH110

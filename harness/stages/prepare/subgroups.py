@@ -7,7 +7,7 @@ import polars as pl
 
 from harness.config.study import Subgroup
 from harness.errors import InputError, unknown_name
-from harness.inputs.tables import column_key
+from harness.inputs.column_names import column_key
 from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.data import Data, comparable
 

@@ -70,7 +70,14 @@ def with_lines(events: pl.DataFrame, task: Task, codes: Codes, rule: str) -> tup
     undated = drugs["time"].null_count()
     if undated:
         notes.append(f"{undated:,} of the {drugs.height:,} drug rows in the data have no date and start no line.")
-    return pl.concat([events.filter(~codes.line), derived], how="diagonal"), notes
+    return _replace_lines(events, derived, codes), notes
+
+
+def _replace_lines(events: pl.DataFrame, lines: pl.DataFrame, codes: Codes) -> pl.DataFrame:
+    if events.select(codes.line.any()).item():
+        events = events.filter(~codes.line)
+    types = events.select("code", "modality").schema  # a large table keeps these as categories
+    return pl.concat([events, lines.cast(types)], how="diagonal")
 
 
 def _earliest(starts: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Labels and predictions that were made elsewhere."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -134,9 +135,10 @@ def _read_predictions(table: Table, label_type: LabelType, labels: pl.DataFrame)
     if "task" not in table and len(named_tasks) > 1:
         raise InputError(f"{table.name}: the labels cover several tasks, so a task column is needed")
     defaults = _TAGS | {"task": named_tasks[0]} if len(named_tasks) else _TAGS
+    usual = {"task": named_tasks.to_list(), "evidence": list(CONDITIONS)}
     rows = rows.with_columns(
         unescape_formulas(cells.identifiers(table, "subject_id")),
-        *(_tag(table, name, default) for name, default in defaults.items()),
+        *(_tag(table, name, default, usual.get(name, ())) for name, default in defaults.items()),
         *(_count(table, name) for name in ("repetition", "repeat")),
         *(_measure(table, name).alias(ours) for name, ours in _MEASURES.items()),
         attempts=pl.lit(None, pl.Int64),
@@ -157,12 +159,12 @@ def _read_predictions(table: Table, label_type: LabelType, labels: pl.DataFrame)
     return rows
 
 
-def _tag(table: Table, name: str, default: str) -> pl.Series:
+def _tag(table: Table, name: str, default: str, usual: Sequence[str]) -> pl.Series:
     if name not in table:
         return table.column(name).fill_null(default)
     tags = cells.filled_text(table, name)
     table.refuse(tags.str.contains(r"\p{Cc}") | (tags.str.len_chars() > 200), name, "must be one short line")
-    return unescape_formulas(tags)
+    return cells.one_spelling(unescape_formulas(tags), usual)
 
 
 def _count(table: Table, name: str) -> pl.Series:

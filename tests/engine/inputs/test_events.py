@@ -39,6 +39,13 @@ def column(name, *cells):
         CLEAN.replace("2020-01-25", "25/01/2020").replace("2020-02-03", "3/2/2020"),
         CLEAN.replace("2020-01-25", "1/25/2020").replace("2020-03-04 14:30", "3/4/2020 2:30 PM"),
         CLEAN.replace("2020-01-25", "25-Jan-2020").replace("2020-02-03", '"February 3, 2020"'),
+        CLEAN.replace("2020-01-25", "25JAN2020:00:00:00").replace("2020-03-04 14:30", "04MAR2020:14:30:00.000"),
+        CLEAN.replace("2020-01-25", "25jan2020").replace("2020-03-04 14:30", "04-MAR-2020 14:30:00.00"),
+        CLEAN.replace("1234.5,", "1234.5,#NULL!").replace("NOTE,", "NOTE,#NULL!").replace('cm",', 'cm",#NULL!'),
+        CLEAN.replace("1234.5,", "1234.5,.").replace("NOTE,", "NOTE,.a").replace('cm",', 'cm",.'),
+        CLEAN + "Total,,,1234.5,,\n",
+        CLEAN.replace("\n2,", "\n" + CLEAN.partition("\n")[0] + "\n2,"),
+        CLEAN.encode("utf-16"),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
@@ -54,19 +61,23 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
     [
         (CLEAN.replace("2020-01-25", "03/04/2020"), "row 2, column time: '03/04/2020' could be day first or month"),
         (CLEAN.replace("2020-01-25", "43855"), "row 2, column time: '43855' is not a date"),
-        (CLEAN.replace("2020-01-25", "25/01/20"), "is not a date"),
+        (CLEAN.replace("2020-01-25", "25/01/20"), "two-digit year; .* data.pivot_year="),
         (CLEAN.replace("2020-02-03", "2020-02-30"), "column available_time: '2020-02-30' is not a date"),
         (CLEAN.replace("1234.5", '"1,234"'), "thousands comma or a decimal comma"),
         (CLEAN.replace("1234.5", "Mrs Private"), "row 2, column numeric_value: the cell is not a finite number"),
         (CLEAN.replace("available_time", "avaliable_time"), "looks like 'available_time'"),
         (CLEAN.replace("text_value", "TIME"), "time appears twice"),
-        (CLEAN.replace(",code,", ",what,"), "no column named code"),
+        (CLEAN.replace(",code,", ",what,"), "no column named code; it has subject_id, time, what, numeric_value"),
         (CLEAN + "3,2020-01-01,,,,\n", "row 4, column code: the cell is empty"),
         (CLEAN + "3,2020-01-01,NOTE,,a,b,c\n", "row 4: 7 cells under 6 column names"),
         (CLEAN + '3,2020-01-01,NOTE,,"open\n4,2020-01-01,X,,,\n', "row 4: a quoted cell does not end"),
         (CLEAN + '3,2020-01-01,NOTE,,"big,\n4,2020-01-01,NOTE,,3",\n', "row 4, column text_value: a stray quote"),
         (CLEAN.replace("2020-01-25", "25/01/2020").replace("14:30", "00:00:00"), "day and month may be swapped"),
-        (CLEAN.replace("LAB", "é").encode("latin-1"), "not UTF-8"),
+        (CLEAN.replace("LAB", "é").encode("cp1252") + b"\x81\x8d\n", "not UTF-8, UTF-16 or Windows-1252"),
+        (CLEAN.replace("14:30", "25:00 pm"), "row 3, column time: the cell is not a date"),
+        (CLEAN.replace("14:30", "13:00 am"), "is not a date"),
+        (CLEAN.replace("2020-01-25", "3 marraskuuta 2020"), "row 2, column time: the cell is not a date"),
+        (CLEAN.replace("2020-01-25", "3 Junk 2020"), "is not a date"),
         (CLEAN.partition("\n")[0], "no rows below the header"),
         ("", "the file is empty"),
     ],
@@ -96,7 +107,8 @@ def test_no_time_slips_to_an_earlier_date():
 
 def test_rs_na_is_an_empty_cell_and_an_unrelated_column_is_no_near_miss():
     assert column("text_value", "NA", "None") == [None, "None"]
-    assert column("mortality", "x") == ["x"]
+    for name in ("mortality", "numeric_value_unit", "next_value", "unavailable_time", "text_value_2"):
+        assert column(name, "x") == ["x"]
 
 
 def test_parquet_keeps_its_types():

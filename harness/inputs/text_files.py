@@ -1,0 +1,91 @@
+"""The cells of a CSV file, whatever its separator and encoding, and wherever its header stands."""
+
+import csv
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn
+
+import polars as pl
+
+from harness.errors import InputError
+from harness.inputs.column_names import MAX_TITLE_LINES, best_header, count_names
+from harness.inputs.encodings import as_utf8
+
+csv.field_size_limit(2**31 - 1)
+
+
+def read_text_file(
+    path: Path, required: Sequence[str], encoding: str | None, comment: str | None
+) -> tuple[pl.DataFrame, int, str]:
+    """The cells as text, the number of the first row below the header, and the separator."""
+    data = as_utf8(path.read_bytes(), encoding)
+    head = list(islice(_lines(data), MAX_TITLE_LINES + 1))
+    skip, separator = _find_header(path, head, required, comment)
+    plain = not any(line.endswith("\r") or f'{separator} "' in line for line in head)
+    frame = None
+    if plain and f"{separator} " not in head[skip]:
+        with suppress(pl.exceptions.ComputeError):  # polars names no row, and refuses a bare quote inside a note
+            frame = pl.read_csv(data, separator=separator, skip_lines=skip, infer_schema=False)
+    if frame is None:
+        frame = pl.read_csv(_tidy(path, data, skip, separator), infer_schema=False)
+    if b'"' in data:
+        _refuse_swallowed_rows(path, frame, separator, skip + 2)
+    return frame, skip + 2, separator
+
+
+def _lines(data: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+
+
+def _refuse_swallowed_rows(path: Path, frame: pl.DataFrame, separator: str, first_row: int) -> None:
+    """Two stray quote marks make one cell of the rows between them. It then has a row's separators for each line."""
+    for column in frame if frame.width > 2 else ():
+        rows = column.str.contains("\n", literal=True).arg_true()
+        cells = column.gather(rows).str.replace_all(f"{separator} ", "", literal=True)
+        lines, separators = (cells.str.count_matches(mark, literal=True) for mark in ("\n", separator))
+        swallowing = rows.filter(separators == lines * (frame.width - 1))
+        if swallowing.len():
+            place = f"{path}, row {swallowing[0] + first_row}, column {column.name}"
+            raise InputError(f"{place}: a stray quote mark joins the rows below to this cell; remove or double it")
+
+
+def _find_header(path: Path, head: list[str], required: Sequence[str], comment: str | None) -> tuple[int, str]:
+    """The line and the separator that give most of the required names."""
+    if not "".join(head).strip():
+        raise InputError(f"{path}: the file is empty")
+    matches = {}
+    for number, line in enumerate(head):
+        if comment and line.lstrip('"').startswith(comment):
+            continue
+        for separator in ",;\t|":
+            matches[number, separator] = count_names(next(csv.reader([line], delimiter=separator)), required)
+            if required and matches[number, separator] == len(required):
+                return number, separator
+    return best_header(path, matches, required)
+
+
+def _tidy(path: Path, data: bytes, skip: int, separator: str) -> bytes:
+    """Rewrite a loosely written file as standard CSV, or name the row that prevents it."""
+
+    def refuse(cause: str) -> NoReturn:
+        raise InputError(f"{path}, row {skip + done + 1}: {cause}") from None
+
+    tidy = io.StringIO()
+    done = 0
+    width = 0
+    writer = csv.writer(tidy)
+    with _lines(data) as file:
+        lines = islice(file, skip, None)
+        try:
+            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+                width = width or len(row)
+                if any(cell.strip() for cell in row[width:]):
+                    refuse(f"{len(row)} cells under {width} column names; quote text that holds {separator!r}")
+                writer.writerow(row[:width])
+                done += 1
+        except csv.Error:
+            refuse("a quoted cell does not end where it should")
+    return tidy.getvalue().encode()
