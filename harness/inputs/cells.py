@@ -241,7 +241,10 @@ def _mark_of_table(table: Table, column: str, either_way: pl.Series) -> DecimalM
         return "point"
     if shown == {"comma"} and table.separator == ";":
         return "comma"
-    fix = "save numbers without thousands separators, or for a study's data give data.decimal=point or comma"
+    fix = (
+        "save it with commas between cells and no thousands separators. "
+        "An event table or a mapping also takes data.decimal=point or comma"
+    )
     table.refuse(with_comma, column, f"could have a thousands comma or a decimal comma; {fix}")
     if table.separator == ";" or "comma" in shown:
         table.refuse(with_point, column, f"is ambiguous: it could have a thousands point or a decimal point; {fix}")

@@ -18,7 +18,7 @@ class Expression(harness.Source):
 
     class Options(Labelled):
         file: Path | None = None
-        """The matrix, if it is too small to be recognised by its path."""
+        """The matrix, if it is not recognised by its path."""
         samples: Orientation | None = None
         """Whether the samples are the rows or the columns. Default: the labels or the gene names tell."""
 

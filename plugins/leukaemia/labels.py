@@ -42,6 +42,7 @@ class Labels:
         if not others:
             raise harness.InputError(f"{path}: expected a column of sample ids beside {column}")
         id = next(name for pattern in ID_COLUMNS for name in others if re.fullmatch(pattern, tables.column_key(name)))
+        table = table.filter(~tables.text(table, id).str.contains(tables.TOTALS).fill_null(False))
         facts = [name for name in others if name not in (id, LABEL, "subject_id", "case_id", "task", "")]
         return cls(table, sample_ids(table, id), column, facts)
 
@@ -95,11 +96,15 @@ def _without_header(path: Path) -> tables.Table | None:
         return None
     try:
         frame = pl.read_csv(
-            path.read_bytes(), separator=separator, has_header=False, new_columns=["id", "subtype"], infer_schema=False
+            tables.as_utf8(path.read_bytes()),
+            separator=separator,
+            has_header=False,
+            new_columns=["id", "subtype"],
+            infer_schema=False,
         )
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, UnicodeError):
         return None
-    table = tables.read_table(frame, ["subtype"], what="labels")
+    table = tables.read_table(frame, ["id", "subtype"], what="labels")
     return tables.Table(str(path), table.frame, table.rows)
 
 

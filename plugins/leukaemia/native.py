@@ -43,6 +43,12 @@ def _allcatchr(table: tables.Table, names: Names) -> Scores:
     return {name: ((values + neighbours[name]) / 2).round(12) for name, values in linear.items()}
 
 
+def id_column(table: tables.Table) -> str:
+    """The ids are in the first column, unless another is named for them: R saves row numbers before it."""
+    columns = table.frame.columns
+    return next((column for column in columns if tables.column_key(column) in ("id", "sample")), columns[0])
+
+
 @dataclass(frozen=True)
 class Format:
     title: str
@@ -73,9 +79,7 @@ class Format:
         return self.parse(table, names)
 
     def parse(self, table: tables.Table, names: Names) -> pl.DataFrame:
-        """The ids are in the first column, unless another is named for them: R saves row numbers before it."""
-        columns = table.frame.columns
-        id = next((column for column in columns if tables.column_key(column) in ("id", "sample")), columns[0])
+        id = id_column(table)
         scores = self.scores(replace(table, frame=table.frame.drop(id)), names)
         return make_sheet(table, id, scores, names.lists(table, self.columns[0]))
 

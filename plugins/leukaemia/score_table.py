@@ -12,8 +12,8 @@ from harness import tables
 from ..sources import headers
 from ..sources.samples import sample_events
 from .labels import UNLABELLED, Labelled, Labels
-from .native import FORMATS
-from .sheets import CALL, MAX_CLASSES, NO_CALL, SCORE, classes_of, make_sheet, read_scores
+from .native import FORMATS, id_column
+from .sheets import CALL, MAX_CLASSES, NO_CALL, SCORE, classes_of, make_sheet, read_scores, sample_ids
 from .subtypes import DIAGNOSIS, LABEL, Names
 
 _DESCRIBING = ("dataset", "predicted_class", "known_class")
@@ -46,11 +46,22 @@ class ScoreTable(harness.Source):
             subjects = sheet.select("subject_id")
         else:
             sheet, subjects, names = read_score_table(path, self.options.names, self.options.facts)
-        notes = [] if LABEL in subjects or self.options.labels else [UNLABELLED]
-        if self.options.labels:
-            labelled, notes = Labels.read(self.options.labels).of(sheet["subject_id"], names)
+        labels = Labels.read(self.options.labels) if self.options.labels else None
+        if tool and labels is None:
+            labels = _own_labels(path, tool)
+        notes = [] if LABEL in subjects else [UNLABELLED]
+        if labels:
+            labelled, notes = labels.of(sheet["subject_id"], names)
             subjects = subjects.with_columns(labelled)
         return as_dataset({tool or "": sheet}, subjects, notes, [path, self.options.labels])
+
+
+def _own_labels(path: Path, tool: str) -> Labels | None:
+    """ALLSorts copies the subtypes that it was given to a column named `True`."""
+    table = tables.read_table(path, FORMATS[tool].columns, ["True"], what="score")
+    if not table.column("True").count():
+        return None
+    return Labels(table, sample_ids(table, id_column(table)), "True", [])
 
 
 def _tool(path: Path) -> str | None:

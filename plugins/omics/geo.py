@@ -12,7 +12,8 @@ from harness import tables
 
 from ..sources.samples import GENE, SAMPLE, sample_events
 from .expression import log2p, unlogged
-from .geo_files import Series, code, looks_like_geo, read_series
+from .geo_facts import JOINT, code
+from .geo_files import Series, looks_like_geo, read_series
 
 DIAGNOSIS = "DIAGNOSIS//geo"
 _MISSING = ["", "-", "--", "?", ".", "na", "n/a", "nan", "null", "unknown", "missing", "not available"]
@@ -44,6 +45,8 @@ class Geo(harness.Source):
         cells = pl.col(pl.String)
         facts = facts.with_columns(pl.when(~cells.str.to_lowercase().is_in(_MISSING)).then(cells).name.keep())
         facts, notes = _one_sample_each(self._chosen(path, facts))
+        facts, date_notes = _without_dates(path, facts)
+        notes += date_notes
         rows = facts["row"].to_numpy()
         by_name = np.argsort(series.genes)  # the two formats differ in order
         values = series.values[np.ix_(rows, by_name)]
@@ -76,7 +79,7 @@ class Geo(harness.Source):
             if code(key) not in facts.columns:
                 known = ", ".join(facts.drop("row").columns).lower()
                 raise harness.InputError(f"{path}: data.where: no sample has {key!r}; they have {known}")
-            facts = facts.filter(pl.col(code(key)).str.to_lowercase() == value.strip().lower())
+            facts = facts.filter(_has_value(pl.col(code(key)).str.to_lowercase(), value.strip().lower()))
             if facts.is_empty():
                 raise harness.InputError(f"{path}: data.where: no sample is left with {key}: {value}")
         platforms = facts.get_column("PLATFORM", default=pl.Series()).drop_nulls().unique().sort()
@@ -84,6 +87,16 @@ class Geo(harness.Source):
             choose = f"choose one, as in data.where.platform={platforms[0]}"
             raise harness.InputError(f"{path}: mixes the platforms {', '.join(platforms)}; {choose}")
         return facts
+
+
+def _has_value(cells: pl.Expr, value: str) -> pl.Expr:
+    return (cells == value) | cells.str.split(JOINT).list.contains(value)
+
+
+def _without_dates(path: Path, facts: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    table = tables.Table(str(path), facts, facts["row"])
+    dated = [name for name in facts.drop("row").columns if tables.holds_dates(table, name)]
+    return facts.drop(dated), [f"Characteristics that hold dates are left out: {', '.join(dated)}."] if dated else []
 
 
 def _one_sample_each(facts: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 import harness
 from harness import tables
 
+from .geo_facts import Described, characteristics, is_description
+
 MAX_GB = 2
 MAX_CELLS = 200_000_000
 _MATRIX = re.compile(rb"!series_matrix_table_begin.*\n")
-_FACTS = ("!sample_characteristics_ch1", "!sample_platform_id")
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,6 @@ class Series:
     """Samples by genes. NaN is missing."""
     facts: list[dict[str, str]]
     """Each sample's characteristics and `PLATFORM`, by code."""
-
-
-def code(key: str) -> str:
-    """The event code of a characteristic."""
-    return re.sub(r"\s+", "_", key.strip().upper())
 
 
 def looks_like_geo(path: Path) -> bool:
@@ -68,9 +64,7 @@ def _unpacked(path: Path, limit: int, *, whole: bool = False) -> bytes:
         raise harness.InputError(f"{path}: cannot be read, or is cut short ({type(error).__name__})") from None
     if whole and len(text) == limit:
         raise harness.InputError(f"{path}: a GEO file may be at most {MAX_GB} GB unpacked")
-    if text.startswith((b"\xff\xfe", b"\xfe\xff")):
-        text = text.decode("utf-16", "replace").encode()
-    text = text.removeprefix(b"\xef\xbb\xbf")
+    text = tables.as_utf8(text, errors="replace")
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
@@ -82,33 +76,30 @@ def _matrix(path: Path, text: bytes, start: re.Match[bytes]) -> Series:
     separator = max("\t,;", key=body.lstrip().partition(b"\n")[0].decode(errors="replace").count)
     table = _table(path, body, text.count(b"\n", 0, start.end()) + 1, separator)
     samples = [re.sub(r"_duplicated_\d+$", "", name) for name in table.frame.columns[1:]]
-    facts: list[dict[str, str]] = [{} for _ in samples]
+    described: list[Described] = [[] for _ in samples]
     for line in _lines(text[: start.start()]):
         name, *cells = next(csv.reader([line], delimiter=separator)) or [""]
-        if name.strip().lower() in _FACTS:
+        if is_description(name):
             if any(cells[len(samples) :]) or (len(cells) < len(samples) and line.endswith('"')):
                 raise harness.InputError(f"{path}: a {name} line has {len(cells)} cells for {len(samples)} samples")
-            for known, cell in zip(facts, cells, strict=False):
-                _note(known, name, cell)
+            for known, cell in zip(described, cells, strict=False):
+                known.append((name, cell))
     _check_size(path, len(samples), table.frame.height)
     values = _numbers(table, table.frame.columns[1:])
-    return Series(samples, _genes(table).to_list(), values, facts)
+    return Series(samples, _genes(table).to_list(), values, characteristics(described))
 
 
 def _soft(path: Path, text: bytes) -> Series:
     samples = []
-    facts = []
+    described = []
     columns = []
     genes = pl.Series(dtype=pl.String)
     for line, block in _sample_blocks(text):
         head, has_table, rest = block.partition(b"!sample_table_begin")
         first, *others = _lines(head)
         samples.append(first.partition("=")[2].strip())
-        known: dict[str, str] = {}
-        for name, _, value in (other.partition("=") for other in others):
-            if name.strip().lower() in _FACTS:
-                _note(known, name, value)
-        facts.append(known)
+        pairs = (other.partition("=") for other in others)
+        described.append([(name, value) for name, _, value in pairs if is_description(name)])
         if not has_table:
             continue
         body, ends, _ = rest.partition(b"\n")[2].partition(b"!sample_table_end")
@@ -131,7 +122,7 @@ def _soft(path: Path, text: bytes) -> Series:
     values = np.full((len(samples), len(genes)), np.nan)
     for row, places, numbers in columns:
         values[row, places] = numbers
-    return Series(samples, genes.to_list(), values, facts)
+    return Series(samples, genes.to_list(), values, characteristics(described))
 
 
 def _header(text: bytes) -> str:
@@ -151,16 +142,7 @@ def _sample_blocks(text: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _lines(text: bytes) -> list[str]:
-    try:
-        return text.decode().split("\n")
-    except UnicodeDecodeError:  # older deposits are in Latin-1
-        return text.decode("latin-1").split("\n")
-
-
-def _note(known: dict[str, str], name: str, cell: str) -> None:
-    key, colon, value = ("platform", ":", cell) if "platform" in name.lower() else cell.partition(":")
-    if colon and key.strip():
-        known[code(key)] = " ".join(value.split())
+    return text.decode(errors="replace").split("\n")
 
 
 def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.Table:
@@ -172,7 +154,7 @@ def _table(path: Path, body: bytes, header_line: int, separator: str) -> tables.
     named = [name for name in frame.columns if name.strip() and not name.startswith("_duplicated_")]
     cells = _end_to_end(frame, named).str.strip_chars()
     height = frame.height
-    filled = cells.ne("").fill_null(False)
+    filled = ~cells.is_in(tables.EMPTY_MARKS).fill_null(True)
     cells = cells.set(~filled, None)
     frame = pl.DataFrame({name.strip(): cells.slice(at * height, height) for at, name in enumerate(named)})
     table = tables.Table(str(path), frame, pl.Series(np.arange(height) + header_line + 1))
@@ -197,7 +179,8 @@ def _numbers(table: tables.Table, columns: list[str]) -> NDArray[np.float64]:
 
 def _genes(table: tables.Table) -> pl.Series:
     column = table.frame.columns[0]
-    ids = tables.identifiers(table, column)
+    ids = tables.text(table, column)
+    table.refuse(ids.is_null(), column, "is empty")
     table.refuse(~ids.is_first_distinct(), column, "appears twice", quote=True)
     return ids
 

@@ -13,9 +13,9 @@ import harness
 from harness import tables
 
 from . import archives
+from .cbioportal_files import StudyFiles, find_files, is_study, unpack
+from .cbioportal_treatments import read_treatments, words
 
-PATIENTS = "data_clinical_patient.txt"
-SAMPLES = "data_clinical_sample.txt"
 BASELINE = (
     *("AGE", "AGE_AT_DIAGNOSIS", "SEX", "GENDER", "RACE", "ETHNICITY", "MENOPAUSE_STATUS", "LATERALITY"),
     *("PATH_STAGE", "PATH_T_STAGE", "PATH_N_STAGE", "PATH_M_STAGE", "CLINICAL_STAGE", "STAGE_AT_DIAGNOSIS"),
@@ -25,12 +25,11 @@ BASELINE = (
 )
 """Patient attributes that describe the diagnosis. Others often summarise the whole history."""
 
-_is_needed = re.compile(r"data_(clinical_patient|clinical_sample|timeline[\w .-]{0,100})\.txt").fullmatch
+MONTH_DAYS = 31
+MIN_OVERRUNS = 10
+
 _MISSING = ("NA", "N/A", "NaN", "[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "[Discrepancy]")
 _CANCERS = {"breast": "breast", "lung": "lung", "ovary": "ovar"}
-_DRUG = "chemo|hormon|endocrine|immun|target|pharma|medical|biologic|investigational|systemic"
-_NOT_ANTICANCER_DRUG = r"\bradi|brachy|surg|transplant|ancillary|supportive|bisphosphonate|bone"
-_NOT_ANTICANCER_AGENT = r"^(radiation|radiotherapy|surgery)\b|dron(ate|ic acid)|denosumab|zometa|xgeva|aredia"
 _PROGRESSION_WORD = "progress(ion|ed|ive)|recurre(nce|d|nt)|relapsed?|metasta(sis|ses|tic)"
 _QUALIFIER = (
     "radio(graphic|logic(al)?)|clinical|biochemical|local|(loco-?)?regional|distant|first|new|disease|tumou?r|of|or"
@@ -49,38 +48,42 @@ class CBioPortal(harness.Source):
         """Every patient's diagnosis, such as `breast`. Default: from the study's cancer types."""
         start: Literal["treatment", "day_zero"] = "treatment"
         """With `day_zero`, line 1 starts on day 0, for studies that do not date treatment."""
-        encoding: tables.Encoding = "utf-8"
-        """Of the study's files."""
+        dfs_from: Literal["treatment", "day_zero"] | None = None
+        """What `DFS_MONTHS` counts from. Default: the first treatment, unless the study's own figures rule that out."""
+        encoding: tables.Encoding | None = None
+        """Of the study's files. Default: UTF-8, UTF-16 or Windows-1252, whichever each is."""
 
     @classmethod
     def claims(cls, path: Path) -> bool:
-        return (path / PATIENTS).is_file() if path.is_dir() else path.name.lower().endswith(archives.SUFFIXES)
+        return is_study(path) if path.is_dir() else path.name.lower().endswith(archives.SUFFIXES)
 
     def load(self) -> harness.Dataset:
         if self.path is None:
             raise harness.InputError("data: give the path of the cBioPortal study, as in data=brca_tcga_gdc.tar.gz")
         if self.path.is_dir():
-            return _Study(self.path, self.options).dataset()
+            return _Study(self.path, find_files(self.path), self.options).dataset()
         with tempfile.TemporaryDirectory() as folder:
-            archives.extract(self.path, _is_needed, Path(folder))
+            unpack(self.path, Path(folder))
             try:
-                return replace(_Study(Path(folder), self.options).dataset(), files=())
+                files = find_files(Path(folder), unpacked=True)
+                return replace(_Study(Path(folder), files, self.options).dataset(), files=())
             except harness.InputError as error:
                 raise harness.InputError(str(error).replace(folder, str(self.path))) from None
 
 
 class _Study:
-    def __init__(self, folder: Path, options: Any) -> None:
+    def __init__(self, folder: Path, files: StudyFiles, options: Any) -> None:
         self.folder = folder
         self.options = options
-        self.files = sorted(path for path in folder.iterdir() if _is_needed(path.name))
+        self.files = files
         self.notes = ["cBioPortal does not date patient attributes such as stage, so they count as known on day 0."]
-        self.patients = self._read(folder / PATIENTS)
-        twice = ~self.patients.column("PATIENT_ID").is_first_distinct()
+        self.patients = self._read(files.patients)
+        twice = ~tables.identifiers(self.patients, "PATIENT_ID").is_first_distinct()
         self.patients.refuse(twice, "PATIENT_ID", "is a duplicate patient")
-        self.samples = self._read(folder / SAMPLES) if folder / SAMPLES in self.files else None
-        timelines = [path for path in self.files if "timeline" in path.name and not _has_only_a_header(path)]
+        self.samples = self._read(files.samples) if files.samples else None
+        timelines = [path for path in files.timelines if not _has_only_a_header(path)]
         self.timelines = [self._read(path, "START_DATE", "EVENT_TYPE") for path in timelines]
+        self.treatments = read_treatments(self.timelines)
 
     def _read(self, path: Path, *required: str) -> tables.Table:
         layout = tables.Layout(self.options.encoding, comment="#", missing=_MISSING)
@@ -94,7 +97,7 @@ class _Study:
         for name in dict.fromkeys(name.upper() for name in self.options.attributes):
             parts += self._listed(name)
         events = pl.concat(parts, how="diagonal").unique(maintain_order=True)
-        return harness.Dataset(events, notes=tuple(self.notes), calendar=False, files=tuple(self.files))
+        return harness.Dataset(events, notes=tuple(self.notes), calendar=False, files=self.files.paths)
 
     def _diagnoses(self) -> pl.DataFrame:
         """One diagnosis per patient, on day 0. The diagnosis timeline is not read: it stamps later ones day 0 too."""
@@ -135,9 +138,12 @@ class _Study:
             days = tables.offsets(patients, f"{endpoint}_MONTHS", "months")
             happened = tables.among(patients, f"{endpoint}_STATUS", ["1", "1:*", "recurred*", "progress*ed"])
             only_died = dead & days.eq_missing(followed)  # these endpoints count death as an event too
+            if endpoint == "DFS" and happened.any():
+                days = days + self._start_of_dfs(days, followed)
+                only_died |= dead & ((days - followed).abs() <= 3).fill_null(False)  # months are rounded
             yield _rows(patients, "PROGRESSION", days).filter(happened & ~only_died)
         for timeline in self.timelines:
-            kind, status, why = (_words(timeline, name) for name in ("EVENT_TYPE", "STATUS", "REGIMEN_INDICATION"))
+            kind, status, why = (words(timeline, name) for name in ("EVENT_TYPE", "STATUS", "REGIMEN_INDICATION"))
             said = kind.zip_with(status == "", status)
             progressed = said.str.contains(_PROGRESSED) | why.str.contains(_PROGRESSED)
             if "PROGRESSION" in timeline:
@@ -150,29 +156,42 @@ class _Study:
             misdated = (kind == "diagnosis") & (days == 0)
             yield _rows(timeline, "PROGRESSION", days).filter(progressed & ~misdated)
 
+    def _start_of_dfs(self, disease_free: pl.Series, followed: pl.Series) -> pl.Series | float:
+        """The format counts `DFS_MONTHS` from the first treatment, but TCGA's studies count it from day 0."""
+        if self.options.dfs_from == "day_zero":
+            return 0.0
+        rows = [found.table.filter(found.given) for found in self.treatments]
+        rows += [table.filter(tables.among(table, "EVENT_TYPE", ["surgery"])) for table in self.timelines]
+        starts = [_ids(table).with_columns(day=tables.offsets(table, "START_DATE")) for table in rows]
+        if not starts:
+            return 0.0
+        first = pl.concat(starts).group_by("subject_id").agg(pl.col("day").min())
+        start = _ids(self.patients).join(first, on="subject_id", how="left", maintain_order="left")["day"].fill_null(0)
+
+        overruns = (start + disease_free > followed + MONTH_DAYS).filter(start > MONTH_DAYS).drop_nulls()
+        if self.options.dfs_from is None and overruns.sum() >= max(MIN_OVERRUNS, len(overruns) / 4):
+            self.notes.append(
+                "DFS_MONTHS is counted from day 0: from the first treatment, it would outlast the follow-up of "
+                f"{overruns.sum():,} patients."
+            )
+            return 0.0
+        return start
+
     def _therapy(self) -> list[pl.DataFrame]:
         if self.options.start == "day_zero":
             self.notes.append("The clock starts on the study's day 0, not at first-line therapy.")
             return [_rows(self.patients, "LINE_OF_THERAPY").with_columns(numeric_value=1.0)]
         parts = []
-        for timeline in self.timelines:
-            table = timeline.filter(tables.among(timeline, "EVENT_TYPE", ["treatment*"]))
-            agent = _words(table, "AGENT", "THERAPEUTIC_AGENT")
-            kind = _words(table, "TREATMENT_TYPE", "SUBTYPE")
-            combined = kind.str.contains("chemo") & (agent != "")  # a named drug given with radiation
-            systemic = ((agent != "") | kind.str.contains(_DRUG)) & ~kind.str.contains(_NOT_ANTICANCER_DRUG) | combined
-            days = tables.offsets(table, "START_DATE")
-            drugs = _rows(table, "", days).with_columns(code=agent.replace("", "unknown").str.split(" + "))
-            parts.append(
-                drugs.filter(systemic)
-                .explode("code")
-                .filter(~pl.col("code").str.contains(_NOT_ANTICANCER_AGENT))
-                .with_columns(code="SYSTEMIC_THERAPY//" + pl.col("code"))
-            )
-            numbered = _rows(table, "LINE_OF_THERAPY", days).with_columns(
-                numeric_value=tables.numbers(table, "LINE_OF_THERAPY")
-            )
-            parts.append(numbered.filter(systemic).drop_nulls("numeric_value"))
+        for found in self.treatments:
+            days = tables.offsets(found.table, "START_DATE")
+            drugs = _rows(found.table, "", days).with_columns(code=found.agents).explode("code").drop_nulls("code")
+            parts.append(drugs.with_columns(code="SYSTEMIC_THERAPY//" + pl.col("code")))
+            line = tables.numbers(found.table, "LINE_OF_THERAPY")
+            numbered = _rows(found.table, "LINE_OF_THERAPY", days).with_columns(numeric_value=line)
+            parts.append(numbered.filter(found.agents.is_not_null()).drop_nulls("numeric_value"))
+        without_drug = sum(found.without_drug for found in self.treatments)
+        if without_drug:
+            self.notes.append(f"{without_drug:,} treatment rows record no drug, and start no line.")
         if not any(part.height for part in parts):
             fix = "to count from the study's day 0 instead, give data.start=day_zero"
             raise harness.InputError(f"{self.folder}: no timeline dates a drug treatment; {fix}")
@@ -206,12 +225,19 @@ class _Study:
 
 
 def _has_only_a_header(path: Path) -> bool:
-    return path.stat().st_size < 10_000 and len(path.read_bytes().strip().splitlines()) < 2
+    if path.stat().st_size >= 10_000:
+        return False
+    lines = tables.as_utf8(path.read_bytes(), errors="replace").splitlines()
+    return sum(bool(line.strip()) and not line.startswith(b"#") for line in lines) < 2
+
+
+def _ids(table: tables.Table) -> pl.DataFrame:
+    return tables.identifiers(table, "PATIENT_ID").to_frame("subject_id")
 
 
 def _rows(table: tables.Table, code: str | pl.Series, days: pl.Series | None = None) -> pl.DataFrame:
     """An event for each row of the table, on day 0 unless `days` are given."""
-    subjects = tables.identifiers(table, "PATIENT_ID").to_frame("subject_id")
+    subjects = _ids(table)
     days = pl.zeros(subjects.height, eager=True) if days is None else days
     return subjects.with_columns(time=tables.after(days), code=pl.lit(code))
 
@@ -220,12 +246,6 @@ def _valued(table: tables.Table, column: str, days: pl.Series | None = None) -> 
     number, text = tables.values(table, column)
     rows = _rows(table, column, days).with_columns(numeric_value=number, text_value=text)
     return rows.filter(number.is_not_null() | text.is_not_null())
-
-
-def _words(table: tables.Table, *columns: str) -> pl.Series:
-    """The cells of those columns that the table has, joined, in lower case."""
-    joined = pl.concat_str([pl.lit(tables.text(table, name)) for name in columns], separator=" ", ignore_nulls=True)
-    return pl.select(joined).to_series().str.to_lowercase().str.replace_all("_", " ")
 
 
 def _cancer(types: pl.Series) -> pl.Series:

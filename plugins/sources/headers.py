@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import zlib
 from collections import Counter
 from itertools import islice
@@ -14,15 +15,22 @@ import harness
 from harness import tables
 
 LINES = 60
-MAX_LINE = 2**24
+MAX_START_BYTES = 2**26
 MAX_COLUMNS = 5000
 _EVENTS = {"subjectid", "code"}
 
 
-def open_text(path: Path, errors: str = "strict") -> IO[str]:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding="utf-8-sig", errors=errors, newline="")
-    return path.open(encoding="utf-8-sig", errors=errors, newline="")
+def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def first_lines(path: Path) -> list[str]:
+    start = bytearray()
+    with open_bytes(path) as file:
+        for _ in range(LINES + 1):  # the last one may be cut short
+            start += file.readline(MAX_START_BYTES - len(start))
+    text = tables.as_utf8(bytes(start), errors="replace").decode(errors="replace")
+    return list(islice(io.StringIO(text, newline=""), LINES))
 
 
 def first_rows(path: Path) -> tuple[list[list[str]], str]:
@@ -32,8 +40,7 @@ def first_rows(path: Path) -> tuple[list[list[str]], str]:
         return max(Counter(filter(None, (line.count(separator) for line in lines))).values(), default=0)
 
     try:
-        with open_text(path, "replace") as file:
-            lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), LINES))
+        lines = first_lines(path)
         separator = max("\t;|,", key=evenness)
         return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines], separator
     except (OSError, EOFError, zlib.error, csv.Error):
@@ -48,7 +55,7 @@ def has_columns(path: Path, *names: str) -> bool:
     try:
         if suffix in tables.PARQUET:
             rows = [list(pl.read_parquet_schema(path))]
-        elif suffix in tables.EXCEL:
+        elif suffix not in tables.TEXT:
             rows = [tables.read_table(path, names, what="data").frame.columns]
         else:
             rows = first_rows(path)[0]

@@ -1,6 +1,7 @@
 """Reads a matrix of genes by samples, in either orientation."""
 
 import csv
+import io
 import re
 import zlib
 from collections import Counter
@@ -21,13 +22,15 @@ from harness import tables
 from . import headers
 
 MAX_CELLS = 100_000_000
+MAX_GB = 4
+MAX_TALL_COLUMNS = 5000
 BLOCK_CELLS = 2**16
 MIN_GENES = 50
-"""A table with fewer rows and fewer columns is not taken for a matrix by its path alone."""
+"""A table with fewer rows and fewer columns is taken for a matrix only if it names a known gene."""
 
 ENSEMBL = r"ENSG\d{11}"
 _GENE = re.compile(rf"{ENSEMBL}\S*|\d+(_[a-z])?_at|ILMN_\d+|ACTB|B2M|CD19|CD34|CRLF2|GAPDH|PAX5|TP53")
-_COUNTER = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|Total|TOTAL")
+_COUNTER = r"^(__\w+|N_(unmapped|multimapping|noFeature|ambiguous))$|" + tables.TOTALS
 """HTSeq and STAR list the reads that they could not assign among the genes, and spreadsheets add a sum."""
 _ANNOTATIONS = {"chr", "start", "end", "strand", "length", "description", "symbol", "entrezid", "entrezgeneid"} | {
     f"gene{word}" for word in ("id", "name", "symbol", "type", "biotype", "length")
@@ -59,11 +62,13 @@ def looks_like_matrix(path: Path) -> bool:
         return False
     names = _column_names(rows[0], rows[1])
     keys = set(map(tables.column_key, names))
-    if "code" in keys or (len(names) < MIN_GENES and (len(rows) < MIN_GENES or keys & _CLINICAL)):
+    named = any(_GENE.fullmatch(cell) for row in rows for cell in row[:MIN_GENES])
+    is_small = len(names) < MIN_GENES
+    is_clinical = bool(keys & _CLINICAL) if is_small else len(keys & _CLINICAL) > 1 and not named
+    if "code" in keys or is_clinical or (is_small and len(rows) < MIN_GENES and not named):
         return False
     kept = _value_columns(names)[:MIN_GENES]
     cells = [row[at].strip() for row in rows[1:] for at in kept if at < len(row)]
-    named = any(_GENE.fullmatch(cell) for row in rows for cell in row[:MIN_GENES])
     return sum(map(bool, map(_NUMBER.fullmatch, cells))) > (0.5 if named else 0.9) * len(cells)
 
 
@@ -74,7 +79,9 @@ def read_matrix(path: Path, samples: Orientation | None = None, known: Collectio
     except (OSError, EOFError, zlib.error) as error:
         raise harness.InputError(f"{path}: {getattr(error, 'strerror', None) or 'not a whole gzip file'}") from None
     except (UnicodeError, csv.Error):
-        raise harness.InputError(f"{path}: not a table of UTF-8 text; save it as 'CSV UTF-8'") from None
+        raise harness.InputError(
+            f"{path}: not a table of UTF-8, UTF-16 or Windows-1252 text; save it as 'CSV UTF-8'"
+        ) from None
     if (samples or _orientation(path, rows, columns, set(known))) == "columns":
         rows, columns, values = columns, rows, values.T
     ids = pl.Series("subject_id", rows, pl.String)
@@ -86,10 +93,12 @@ def read_matrix(path: Path, samples: Orientation | None = None, known: Collectio
         if twice.len():
             fix = "; a spreadsheet has turned gene names into dates" if re.fullmatch(r"\d+-\w{3}", twice[0]) else ""
             raise harness.InputError(f"{path}: the {what} {twice[0]!r} appears more than once{fix}")
-    real_ids, real_genes = (np.array([not _COUNTER.fullmatch(name) for name in side]) for side in (rows, columns))
+    real_ids, real_genes = ((~names.str.contains(_COUNTER)).to_numpy() for names in (ids, genes))
     if not (real_ids.all() and real_genes.all()):
         values = values[np.ix_(real_ids, real_genes)]
-    return Matrix(ids.filter(real_ids), genes.filter(real_genes), np.ascontiguousarray(values))
+    samples_table = tables.Table(str(path), ids.to_frame("sample"), pl.int_range(1, len(ids) + 1, eager=True))
+    checked_ids = tables.identifiers(samples_table.filter(pl.Series(real_ids)), "sample").alias("subject_id")
+    return Matrix(checked_ids, genes.filter(real_genes), np.ascontiguousarray(values))
 
 
 def _orientation(path: Path, rows: list[str], columns: list[str], known: set[str]) -> Orientation:
@@ -102,8 +111,9 @@ def _orientation(path: Path, rows: list[str], columns: list[str], known: set[str
         if in_rows != in_columns:
             return "rows" if in_rows else "columns"
     raise harness.InputError(
-        f"{path}: cannot tell whether the samples are its {len(rows):,} rows or its {len(columns):,} columns; "
-        "give data.samples=rows or data.samples=columns"
+        f"{path} looks like an expression matrix, but does not show whether the samples are its {len(rows):,} rows "
+        f"or its {len(columns):,} columns; give data.samples=rows or data.samples=columns. "
+        "If it is a table of patients, read it through a mapping"
     )
 
 
@@ -131,18 +141,21 @@ def _value_columns(names: Sequence[str]) -> list[int]:
 
 def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
     """The names of the rows and columns, and the numbers."""
+    data = tables.as_utf8(_unpacked(path))
     head, separator = headers.first_rows(path)
-    if not head:
-        with headers.open_text(path) as file:
-            file.read(headers.MAX_LINE)  # raises the cause, if the file is not just empty
-    head = head[(skip := _header_line(head)) :]
+    skip = _header_line(head)
+    head = head[skip:]
     names = _column_names(head[0], next(filter(any, head[1:]), [])) if head else []
     kept = _value_columns(names)
     if not kept:
         raise harness.InputError(f"{path}: expected a header, a column of names, and columns of numbers")
+    if data.count(b"\n") * len(kept) <= MAX_CELLS:
+        plain = _read_tall(data, separator, skip + 1, len(names), kept)
+        if plain is not None:
+            return plain[0], [names[at] for at in kept], plain[1]
     rows = []
     lines = []
-    for line, row in _rows(path, separator, skip + 1):
+    for line, row in _rows(data, separator, skip + 1):
         width = row.count(_JOINT) + 1
         named, *surplus = row.rsplit(_JOINT, max(0, width - len(names)))
         if width < len(names) or "".join(surplus).strip():
@@ -153,13 +166,43 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
             raise harness.InputError(f"{path}: a matrix may hold at most {MAX_CELLS:,} values; split it by sample")
     if not lines:
         raise harness.InputError(f"{path}: there are no rows below the header")
-    values = _numbers(path, rows, lines, names, kept)
+    values = _numbers(path, rows, lines, names, kept, separator)
     return [row[: row.index(_JOINT)].strip() for row in rows], [names[at] for at in kept], values
 
 
-def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, str]]:
+def _unpacked(path: Path) -> bytes:
+    limit = MAX_GB * 2**30
+    if path.stat().st_size <= limit:
+        with headers.open_bytes(path) as file:
+            data = file.read(limit + 1)
+        if len(data) <= limit:
+            return data
+    raise harness.InputError(f"{path}: a matrix may hold at most {MAX_GB} GB unpacked; split it by sample")
+
+
+def _read_tall(
+    data: bytes, separator: str, skip: int, width: int, kept: list[int]
+) -> tuple[list[str], NDArray[np.float64]] | None:
+    """The row names and numbers of a full matrix of plain numbers, which polars reads faster if it has few columns.
+
+    `None` for any other: polars fills up a short row, names no bad one, and takes 1.493 among semicolons as it is.
+    """
+    if width > MAX_TALL_COLUMNS or separator == ";":
+        return None
+    schema = {str(at): pl.String() for at in range(width)} | {str(at): pl.Float64() for at in kept}
+    try:
+        frame = pl.read_csv(data, has_header=False, separator=separator, skip_lines=skip, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    values = frame.select(map(str, kept)).to_numpy()
+    if frame.is_empty() or frame["0"].has_nulls() or frame[:, -1].has_nulls() or not np.isfinite(values).all():
+        return None
+    return frame["0"].str.strip_chars().to_list(), values
+
+
+def _rows(data: bytes, separator: str, skip: int) -> Iterator[tuple[int, str]]:
     """Each row's line number, and its cells joined by `_JOINT`. Only quoted cells are worth parsing one by one."""
-    with headers.open_text(path) as file:
+    with io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="") as file:
         lines = enumerate(islice(file, skip, None), skip + 1)
         for number, line in lines:
             cut = len(line) if line.count('"') % 2 else line.rfind('"') + 1
@@ -170,7 +213,9 @@ def _rows(path: Path, separator: str, skip: int) -> Iterator[tuple[int, str]]:
                 yield number, row
 
 
-def _numbers(path: Path, rows: list[str], lines: list[int], names: list[str], kept: list[int]) -> NDArray[np.float64]:
+def _numbers(
+    path: Path, rows: list[str], lines: list[int], names: list[str], kept: list[int], separator: str
+) -> NDArray[np.float64]:
     """The cells are read as one column, so that the whole file tells what a comma in a number means."""
     step = min(len(rows), BLOCK_CELLS // len(names) + 1)
     places = pl.Series(np.add.outer(np.arange(step) * len(names), kept).ravel(), dtype=pl.UInt32)
@@ -184,9 +229,9 @@ def _numbers(path: Path, rows: list[str], lines: list[int], names: list[str], ke
             return pl.concat(pool.map(from_row, range(0, len(rows), step)))
 
     values = cells(pl.Float64)
-    if values.has_nulls():
-        texts = cells(pl.String).str.strip_chars().replace("", None).to_frame()
-        table = tables.Table(str(path), texts, pl.Series(np.repeat(np.array(lines, np.uint32), len(kept))))
+    if values.has_nulls() or separator == ";":
+        texts = cells(pl.String).str.strip_chars().replace(tables.EMPTY_MARKS, None).to_frame()
+        table = tables.Table(str(path), texts, pl.Series(np.repeat(np.array(lines, np.uint32), len(kept))), separator)
         values = tables.numbers(table, "cell", lenient=True)
     else:
         values = values.fill_nan(None)

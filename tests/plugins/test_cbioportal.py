@@ -125,3 +125,61 @@ def test_the_agent_counts_as_well_as_the_type_of_treatment():
     more = ["b|2||Treatment||Radiation|", "b|3||Treatment|Other|Zoledronic acid|"]
     more += ["b|7||Treatment|Chemotherapy with Radiation|Cisplatin|"]
     assert prepared(study(timeline_treatment="\n".join([FILES["timeline_treatment"], *more])))[0]["b"] == (913 - 7, 0)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "start"),
+    [
+        ("TREATMENT_TYPE", "Chemotherapy", 2),
+        ("TREATMENT_TYPE", "Medical Therapy", 13),
+        ("TREATMENT_TYPE|AGENT", "Chemotherapy|None", 13),
+        ("TREATMENT_TYPE|CHEMO_GIVEN", "Chemotherapy|No", 13),
+        ("SUBTYPE", "Prior systemic therapy", 13),
+        ("SUBTYPE", "No chemotherapy", 13),
+    ],
+)
+def test_a_row_that_records_no_drug_starts_no_line(columns, cells, start):
+    data = study(timeline_other=f"PATIENT_ID|START_DATE|EVENT_TYPE|{columns}\nb|2|Treatment|{cells}")
+    assert prepared(data)[0]["b"] == (913 - start, 0)
+
+
+@pytest.mark.parametrize("packing", [None, "gztar"])
+def test_meta_files_name_the_data_files(packing):
+    expected = prepared(study())[0]
+    names = {"clinical_patient": "PATIENT_ATTRIBUTES", "clinical_sample": "SAMPLE_ATTRIBUTES"}
+    for number, (name, datatype) in enumerate((names | {"timeline_treatment": "TIMELINE"}).items()):
+        text = Path(f"study/data_{name}.txt").read_text()
+        Path(f"study/data_{name}.txt").unlink()
+        Path(f"study/table{number}.tsv").write_text(text, "utf-16")
+        Path(f"study/meta_{number}.txt").write_text(f"datatype: {datatype}\r\ndata_filename: table{number}.tsv\r\n")
+
+    def data():
+        return shutil.make_archive("packed", packing, ".", "study") if packing else "study"
+
+    assert prepared(data())[0] == expected
+    Path("study/meta_2.txt").write_text("datatype: TIMELINE\ndata_filename: ../table2.tsv")
+    with pytest.raises(harness.InputError, match=r"meta_2\.txt: names the file .* not in the study's folder"):
+        prepared(data())
+
+
+def relapsing(disease_free_months):
+    """Twelve patients start treatment on day 300. All but the first stay free of disease for their 40 months."""
+    patients = ["PATIENT_ID|CANCER_TYPE|OS_STATUS|OS_MONTHS|DFS_STATUS|DFS_MONTHS", "p0|Breast|0|40|1|10"]
+    patients += [f"p{n}|Breast|0|40|0|{disease_free_months}" for n in range(1, 12)]
+    drugs = ["PATIENT_ID|START_DATE|EVENT_TYPE|AGENT", "p0|400|Treatment|B", "p0|620|Treatment|C"]
+    drugs += [f"p{n}|300|Treatment|A" for n in range(12)]
+    return study(clinical_patient="\n".join(patients), timeline_treatment="\n".join(drugs))
+
+
+def test_disease_free_months_count_from_the_first_treatment_unless_the_study_rules_that_out():
+    assert prepared(relapsing(30), "ttnt_breast")[0]["p0"] == (320, 1)
+    assert prepared({"use": relapsing(30), "dfs_from": "day_zero"}, "ttnt_breast")[0]["p0"] == (100, 1)
+    assert prepared(relapsing(40), "ttnt_breast")[0]["p0"] == (100, 1)
+    assert "outlast the follow-up of 11 patients" in " ".join(flow(relapsing(40))["notes"])
+
+
+def test_an_archive_of_something_else_is_not_blamed_for_a_missing_file():
+    Path("other").mkdir()
+    Path("other/events.csv").touch()
+    with pytest.raises(harness.InputError, match="no cBioPortal study; unpack any other data first"):
+        prepared(shutil.make_archive("packed", "zip", "other"))

@@ -75,3 +75,37 @@ def test_the_split_is_found_from_the_data_folder_or_from_the_folders_names(folde
     assert set(prepared("meds/data")[0]) == {"3", "4"}
     Path("meds/metadata/subject_splits.parquet").unlink()
     assert set(prepared(folder)[0]) == {"3", "4"}
+
+
+def test_a_death_with_details_is_a_death_and_a_split_may_have_any_name(folder):
+    held_out = shard(3, 4).with_columns(pl.col("code").replace("MEDS_DEATH", "MEDS_DEATH//registry"))
+    held_out.write_parquet("meds/data/held_out/0.parquet")
+    splits = pl.DataFrame({"subject_id": [1, 2, 3, 4], "split": ["train", "train", "held_out", "second_site"]})
+    splits.write_parquet("meds/metadata/subject_splits.parquet")
+    assert prepared(folder)[0] == {"3": (300, 1), "4": (400, 0)}
+
+
+def test_modifiers_are_shown_and_numbers_in_two_units_are_two_codes(folder):
+    def write(*units):
+        unit = pl.when(pl.col("numeric_value").is_not_null(), code="LAB//1").then(pl.lit(units[0]))
+        first = shard(3).with_columns(u=unit, side=pl.when(code="DIAGNOSIS//breast").then(pl.lit("left")))
+        second = shard(4).with_columns(u=unit.replace(units[0], units[1]), ward=pl.lit("private"))
+        pl.concat([first, second], how="diagonal").write_parquet("meds/data/held_out/0.parquet")
+
+    Path("meds/metadata/dataset.json").write_text('{"code_modifier_columns": ["u", "side"]}')
+    write("g/dL", "g/dL")
+    cases = prepared(folder)[1]
+    assert "DIAGNOSIS//breast: left\nDay -5\nLAB//1: 3.9 g/dL Albumin" in cases["3"].text()
+    assert "private" not in cases["4"].text()
+    write("g/dL", "g/L")
+    cases = prepared(folder)[1]
+    assert (cases["3"].value("LAB//1//g/dL"), cases["4"].value("LAB//1//g/L")) == (3.9, 3.9)
+
+
+def test_one_id_in_two_shards_is_refused_unless_they_hold_other_codes_or_the_user_says_so(folder):
+    shard(3).filter(code="ICD//I10").with_columns(code=pl.lit("DRUG")).write_parquet("meds/data/held_out/1.parquet")
+    assert "DRUG" in prepared(folder)[1]["3"].text()
+    shard(3).write_parquet("meds/data/held_out/1.parquet")
+    with pytest.raises(harness.InputError, match=r"0\.parquet and .*1\.parquet both hold subject 3"):
+        prepared(folder)
+    assert prepared({"use": folder, "same_subjects": True})[0]["3"] == (300, 1)

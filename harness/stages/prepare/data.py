@@ -111,6 +111,7 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
             raise InputError(f"data: no source reads {path}; {kinds}")
         source = max(claims, key=lambda item: item.value.priority).value
         name = path.name or path.resolve().name
+        _refuse_options_of_other_sources(spec, source, registry)
     options = validate_options(
         source.Options,
         spec.options,
@@ -126,3 +127,17 @@ def load_data(spec: DataSpec, registry: Registry) -> Data:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(frame.filename).name}, line {frame.lineno}"
         raise InputError(f"data: {source.__name__} failed on {name}: {type(error).__name__} ({place})") from error
+
+
+def _refuse_options_of_other_sources(spec: DataSpec, chosen: type[Source], registry: Registry) -> None:
+    """The options may show that a file was meant for a source that did not recognise it."""
+    keys = {str(key).lower() for key in spec.options}
+    foreign = sorted(keys - set(chosen.Options.model_fields))
+    sources = registry.serving("source")
+    meant = [item.name for item in sources if foreign and {*keys, "file"} <= set(item.value.Options.model_fields)]
+    if meant:
+        ways = " or ".join(f"data={name}" for name in meant)
+        raise InputError(
+            f"data.{foreign[0]} is an option of the source {' or '.join(meant)}, but {spec.use} was not recognised "
+            f"as a file of that kind. If it is one, give {ways}, with data.file={spec.use}"
+        )

@@ -23,14 +23,15 @@ from harness_plugins.sources.matrix import read_matrix
     quote=st.sampled_from(["", '"']),
     ending=st.sampled_from(["\n", "\r\n", "\n\n"]),
     packed=st.booleans(),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
-def test_any_layout_gives_the_same_matrix(shape, separator, corner, turned, quote, ending, packed):
+def test_any_layout_gives_the_same_matrix(shape, separator, corner, turned, quote, ending, packed, encoding):
     values = np.random.default_rng(shape).normal(size=shape)
-    samples, genes = [f"00{n}" for n in range(shape[0])], [f"ENSG{n:011}" for n in range(shape[1])]
+    samples, genes = [f"00{n}é" for n in range(shape[0])], [f"ENSG{n:011}" for n in range(shape[1])]
     rows, columns, cells = (genes, samples, values.T) if turned else (samples, genes, values)
     lines = [[quote + name + quote for name in ([] if corner is None else [corner]) + columns]]
     lines += [[quote + name + quote, *map(repr, row)] for name, row in zip(rows, cells.tolist(), strict=True)]
-    text = "".join(separator.join(line) + ending for line in lines).encode("utf-8-sig")
+    text = "".join(separator.join(line) + ending for line in lines).encode(encoding)
     path = Path("m.csv.gz" if packed else "m.csv")
     path.write_bytes(gzip.compress(text) if packed else text)
     read = read_matrix(path)
@@ -77,6 +78,8 @@ def test_the_orientation_is_never_guessed():
         (",a\nCD19,1\n1-Mar,2\n1-Mar,3\n", "turned gene names into dates"),
         (",a\nCD19,1\n,2\n", "gene number 2 has no name"),
         (";a;b\nCD19;1,234;2\n", "thousands comma or a decimal comma"),
+        (";a;b\nCD19;1.234;2\n", "thousands point or a decimal point"),
+        (",2.02E+11,b\nCD19,1,2\n", "a spreadsheet has rounded"),
         ("gene,a,b\n", "no rows below the header"),
         ("", "expected a header"),
     ],
@@ -88,10 +91,10 @@ def test_a_bad_matrix_is_refused(text, message):
 
 def test_unreadable_and_oversized_files_are_refused(monkeypatch):
     Path("cut.csv.gz").write_bytes(gzip.compress(b",a\nCD19,1\n")[:-9])
-    Path("wide.csv").write_bytes(",a\nCD19,1\n".encode("utf-16"))
+    Path("odd.csv").write_bytes(b",a\nCD19,1\n\x81\x8d,2\n")
     write("large.csv", ",a,b\nCD19,1,2\nX,3,4\n")
     monkeypatch.setattr(matrix, "MAX_CELLS", 3)
-    causes = {"cut.csv.gz": "gzip", "wide.csv": "UTF-8", "absent.csv": "No such file", "large.csv": "at most 3 values"}
+    causes = {"cut.csv.gz": "gzip", "odd.csv": "UTF-8", "absent.csv": "No such file", "large.csv": "at most 3 values"}
     for name, cause in causes.items():
         with pytest.raises(harness.InputError, match=cause):
             read_matrix(Path(name))
@@ -101,7 +104,8 @@ def test_other_tables_are_left_to_their_sources():
     patients().with_columns(text_value=harness.read_events(patients())["code"].replace("N", "Pred")).write_csv("e.csv")
     write("breast.csv", "patient,age,subtype\n" + "".join(f"{n},50,Luminal A\n" for n in range(80)))
     write("numbers.csv", "patient,age,days\n" + "".join(f"{n},50,9\n" for n in range(80)))
-    for name in ("e.csv", "breast.csv", "numbers.csv"):
+    write("wide.csv", ",".join(["time", "event", *(f"x{n}" for n in range(60))]) + "\n" + ("1," * 61 + "1\n") * 80)
+    for name in ("e.csv", "breast.csv", "numbers.csv", "wide.csv"):
         assert not Expression.claims(Path(name))
         assert not ScoreTable.claims(Path(name))
 
@@ -113,3 +117,13 @@ def test_blocks_of_any_size_give_the_same_matrix_and_name_the_same_row(monkeypat
     np.testing.assert_array_equal(read_matrix(Path(write("m.csv", text))).values, [range(7), range(0, -7, -1)])
     with pytest.raises(harness.InputError, match="row 8, column b"):
         read_matrix(Path(write("m.csv", text.replace("-6", "low"))))
+
+
+def test_a_small_matrix_is_known_by_its_genes_or_the_message_names_its_source():
+    write("labels.csv", "id,subtype\na,Ph\nb,DUX4\nTotal,2\n")
+    study = {"task": "all_subtype", "model": "random", "split": {"development": 0}}
+    data = {"use": write("m.csv", ",a,b\nCD19,1,2\nMME,3,4\n"), "labels": "labels.csv"}
+    assert harness.plan(data=data, **study)["cohorts"][0]["eligible"] == 2
+    write("m.csv", ",a,b\nCD22,1,2\nMME,3,4\n")
+    with pytest.raises(harness.InputError, match=r"give data=expression.* with data\.file=m\.csv"):
+        harness.plan(data=data, **study)

@@ -200,3 +200,10 @@ def test_the_checksums_are_those_of_the_authors_tables(mirror):
         Path(write(f"mirror/{path}", "")).write_bytes((SHARED / tool / "formatted_predictions_all.csv").read_bytes())
     results = run(mirror[0] | {"tools": list(FORMATS)}, list(FORMATS))
     assert results.execution["predictions", "failed"].rows() == [(107, 0)] * 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_allsorts_own_true_column_gives_the_labels(encoding):
+    rows = [",DUX4,Ph,True,Pred", "a,0.9,0.1,DUX4,DUX4", "b,0.2,0.8,Ph,Ph", "c,0.7,0.3,Ph,DUX4", "d,0.1,0.9,Ph,Ph"]
+    Path("probabilities.csv").write_text("\n".join(rows), encoding)
+    assert accuracy(run("probabilities.csv", "scores"), "scores") == 0.75

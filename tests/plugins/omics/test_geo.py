@@ -165,3 +165,31 @@ def test_gse132348_equals_the_papers_table_in_both_formats():
     )
     assert both.height == 103 * 765
     assert (both["value"] == both["numeric_value"]).all()
+
+
+def two_colour(*samples):
+    """A SOFT file in which each sample has the characteristics of channel 1, and then those of channel 2."""
+    text = ""
+    for number, channels in enumerate(samples):
+        text += f"^SAMPLE = GSM{number}\n"
+        text += "".join(f"!Sample_characteristics_ch{n} = {c}\n" for n, cells in enumerate(channels, 1) for c in cells)
+        text += "!sample_table_begin\nID_REF\tVALUE\nG0\t1.5\n!sample_table_end\n"
+    return text
+
+
+def test_the_patient_may_be_in_either_channel():
+    reference = ["tissue: universal reference"]
+    swapped = load(two_colour((reference, ["tissue: node", "age: 30"]), (["tissue: spleen", "age: 41"], reference)))
+    assert cells(swapped, "AGE") == {"GSM0": 30, "GSM1": 41}
+    assert cells(swapped, "TISSUE") == {"GSM0": "node", "GSM1": "spleen"}
+    unnamed = load(two_colour((["tissue: HeLa"], ["tissue: node"]), (["tissue: HeLa"], ["tissue: spleen"])))
+    assert cells(unnamed, "TISSUE") == {"GSM0": "node", "GSM1": "spleen"}
+    assert cells(unnamed, "TISSUE_OTHER_CHANNEL") == {"GSM0": "HeLa", "GSM1": "HeLa"}
+
+
+def test_a_repeated_key_keeps_every_value_and_dates_are_left_out():
+    text = two_colour([["drug: A", "drug: B", "biopsy: 3-Mar-09"]], [["drug: A", "drug: A", "biopsy: 1-Apr-11"]])
+    assert cells(load(text), "DRUG") == {"GSM0": "A; B", "GSM1": "A"}
+    assert cells(load(text, where={"drug": "b"}), "DRUG") == {"GSM0": "A; B"}
+    assert cells(load(text), "BIOPSY") == {}
+    assert load(text).notes == ("Characteristics that hold dates are left out: BIOPSY.",)
