@@ -71,6 +71,7 @@ def main():
         server.fault, out = forget, Path(folder, "run")
         models = [*(server.model(name, name=name) for name in PROVIDERS), "text_probe", "cox"]
         study = {"task": TASKS, "evidence": ["all", "ehr", "ehr+radiology"], "model": models, "baseline": "text_probe"}
+        study["deidentified"] = True
         harness.prepare(**study, data=write_cohort(Path(folder)), images={"tiles": 33}, budget=100_000, out=out)
         used = usage(sys.executable, "-m", "harness", "predict", f"out={out}")
         print(f"predict: {used.seconds:.0f} s, {used.megabytes:,.0f} MB (limit 2,048); up to {most[0]} images a call")

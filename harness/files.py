@@ -1,6 +1,7 @@
 """Writes files whole or not at all, and CSV files that are safe to open in a spreadsheet."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,15 @@ def writing_atomically(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def link_or_copy(file: Path, to: Path) -> None:
+    """Give a file that is never rewritten a second name, without copying it where the disk allows that."""
+    with writing_atomically(to) as draft:
+        try:
+            draft.hardlink_to(file)
+        except OSError:
+            shutil.copy2(file, draft)
 
 
 def read_parquet(path: Path) -> pl.DataFrame:

@@ -72,7 +72,7 @@ def patients(count=40):
 def study(**settings):
     """A small study in which all 40 patients are tested."""
     defaults = {"task": "os_breast", "data": patients(), "split": {"development": 0}, "out": "run"}
-    return defaults | {"scoring": {"bootstrap": 50}} | settings
+    return defaults | {"scoring": {"bootstrap": 50}, "deidentified": True} | settings
 
 
 def journal(query, out="run"):

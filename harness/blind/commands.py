@@ -22,6 +22,7 @@ from harness.progress import Progress
 from harness.stages.prepare.stage import build_cohorts, write_cohorts
 from harness.store.folder import PROTOCOL, RunFolder
 from harness.store.folder_errors import lock_folder
+from harness.store.rollback import changing
 
 
 def freeze(given: Settings, progress: Progress) -> FrozenStudy:
@@ -56,7 +57,7 @@ def kit(given: Settings, to: str | Path | None, progress: Progress) -> tuple[Pat
     check_new_folder(target, folder)
     if not given.get("task"):
         folder.read(PROTOCOL)
-    with lock_folder(folder):
+    with changing(folder, prepares=True):
         record = FrozenStudy(folder).intact_record() if folder.is_frozen() else CustodianRecord(folder)
         if folder.is_frozen():
             FrozenStudy(folder).open(given, predicting=False)

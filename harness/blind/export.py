@@ -16,6 +16,7 @@ from harness.plugin.case import Cases
 from harness.process.case_files import write_cases, write_labels
 from harness.store.evidence import IMAGES, TaskEvidence
 from harness.store.folder import EVIDENCE, FROZEN, PROTOCOL, SCRATCH, RunFolder
+from harness.store.permissions import GITIGNORE, IGNORE_ALL, make_private
 
 _DRAFT = f"{SCRATCH}draft"
 
@@ -30,7 +31,8 @@ def write_export(frozen: FrozenStudy, record: CustodianRecord, to: Path) -> None
     if not updating:
         check_new_folder(to, folder)
     with target.locked() if updating else nullcontext(), filling_folder(to) as draft:
-        (draft / ".gitignore").write_text("*\n")  # it holds patient data
+        (draft / GITIGNORE).write_bytes(IGNORE_ALL)  # it holds patient data
+        make_private(to)
         for name in (EVIDENCE, FROZEN):
             shutil.copytree(folder / name, draft / name, copy_function=shutil.copyfile)
         RunFolder(draft).write(PROTOCOL, frozen.fixed["protocol"])
@@ -45,7 +47,7 @@ def write_kit(folder: RunFolder, record: CustodianRecord, to: Path) -> dict[str,
     if not development:
         raise InputError(f"{folder.path} has no development split")
     with filling_folder(to) as draft:
-        (draft / ".gitignore").write_text("*\n")  # it holds patient data
+        (draft / GITIGNORE).write_bytes(IGNORE_ALL)  # it holds patient data
         for task in protocol["tasks"]:
             evidence = TaskEvidence(folder / EVIDENCE / task["name"])
             name = task["name"]

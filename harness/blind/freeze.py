@@ -1,9 +1,8 @@
 """`harness freeze` and `harness amend`. A study is prepared as a draft, and compared with what the folder holds."""
 
-import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,11 +27,12 @@ from harness.pipeline.locate import resolve_tasks
 from harness.plugin.models import resolve_models
 from harness.plugin.registry import Registry
 from harness.progress import Progress
+from harness.stages.predict.free_text import refuse_free_text
 from harness.stages.predict.workload import list_workloads, protocol_lines
 from harness.stages.prepare.cohort import Cohort
 from harness.stages.prepare.stage import build_cohorts, write_cohorts
-from harness.store.evidence import IMAGES
-from harness.store.folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RESULTS, SETTINGS, RunFolder
+from harness.store.folder import ANSWERS, EVIDENCE, FROZEN, JOURNAL, PROTOCOL, RESULTS, SETTINGS, RunFolder
+from harness.store.journal import Journal
 
 REFERENCE = f"{ANSWERS}/reference"
 """The folder with a copy of the file that `scoring.reference` names."""
@@ -127,9 +127,7 @@ def prepared_draft(
         if (folder / ANSWERS).is_dir():
             shutil.copytree(folder / ANSWERS, scratch / ANSWERS)
             shutil.rmtree(scratch / REFERENCE, ignore_errors=True)
-        if (folder / EVIDENCE / IMAGES).is_dir():  # an image is never written to, only added or removed
-            shutil.copytree(folder / EVIDENCE / IMAGES, scratch / EVIDENCE / IMAGES, copy_function=os.link)
-        write_cohorts(cohorts, study, registry, scratch, progress)
+        write_cohorts(cohorts, study, registry, scratch, progress, home=folder)
         if study.scoring.reference not in REFERENCES:
             (scratch / REFERENCE).mkdir()
             shutil.copy(Path(study.scoring.reference).expanduser(), scratch / REFERENCE)
@@ -148,7 +146,11 @@ def _install_draft(draft: Draft, folder: RunFolder, **entry: Any) -> FrozenStudy
     study = draft.study
     scratch = draft.folder
     development_cases(scratch, record.handed_out())
-    protocol = _protocol(draft, [cohort.task for cohort in draft.cohorts])
+    tasks = [cohort.task for cohort in draft.cohorts]
+    with closing(Journal((folder if (folder / JOURNAL).exists() else scratch) / JOURNAL)) as journal:
+        # Now, because only an amendment could add `deidentified` later.
+        refuse_free_text(list_workloads(study, tasks, draft.registry, scratch), journal, scratch)
+    protocol = _protocol(draft, tasks)
     scratch.write(PROTOCOL, protocol)
     data = [cohort.data for cohort in draft.cohorts]
     sources = [path for one in data for path in (one.path, *one.dataset.files) if path]
@@ -171,6 +173,7 @@ def _install_draft(draft: Draft, folder: RunFolder, **entry: Any) -> FrozenStudy
         record.add(event="frozen", protocol=link.digest)
     finally:
         recover_interrupted_freeze(folder)
+    folder.discard_rendered()
     return FrozenStudy(folder)
 
 

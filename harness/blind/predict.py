@@ -39,12 +39,11 @@ def predict_and_seal(given: Mapping[str, Any], folder: RunFolder, progress: Prog
         opened.isolation.sandbox_of(workload.model, registry)
         _refuse_proxy(workload)
 
-    lift_seal(folder)  # now, since even repricing changes the journal
-
     with closing(Journal(folder / JOURNAL)) as journal:
         failed_before = _failed_on_every_case(workloads, journal)
 
     def begin() -> None:
+        lift_seal(folder)
         note_sitting(folder, frozen.first_digest, frozen.digest)
         record.note_outputs(None)
 

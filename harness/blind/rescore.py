@@ -4,7 +4,6 @@ Under the code that was frozen, everything must agree. A later release may add l
 lengthen a scorer's table and reword its sentences, but must give the same scores, and all else that the folder has.
 """
 
-import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,11 +19,11 @@ from harness.blind.hashes import hashes_of
 from harness.blind.record import CustodianRecord
 from harness.blind.score import recompute
 from harness.progress import Progress
+from harness.store.agreement import agree, record_order
 from harness.store.folder import CALIBRATION, PREDICTIONS, RESULTS, SCORED, SETS, RunFolder
 from harness.store.protocol import versions
 from harness.store.records import Mark, ResultsFile, marked, record_types
 
-_TOLERANCE = 1e-9
 _ANSWER_COLUMNS = ("task", "model", "evidence", "subject_id", "repetition", "status", "value")
 _ESSENTIAL_COLUMNS = {PREDICTIONS: _ANSWER_COLUMNS, CALIBRATION: _ANSWER_COLUMNS, SETS: ("subject_id", "set")}
 
@@ -65,7 +64,7 @@ class Rescoring:
         recomputed = _without(recomputed, skipped)
         for name in sorted({*saved, *recomputed}):
             both = saved.get(name), recomputed.get(name)
-            if not _agree(*both) and not self._only_longer(name, *both):
+            if not agree(*both) and not self._only_longer(name, *both):
                 self.faults.append(f"{RESULTS}: '{name}' is not what the labels and the journal give")
         written, expected = (hashes_of(place, set(SCORED) - {RESULTS}) for place in (folder, scratch))
         for name in sorted({*written, *expected} - self._excused({*expected} - {*written})):
@@ -80,7 +79,9 @@ class Rescoring:
     def _only_longer(self, name: str, saved: Any, recomputed: Any) -> bool:
         if not (self.other_code and name not in _REQUIRED and isinstance(saved, list) and isinstance(recomputed, list)):
             return False
-        longer = _among(saved, recomputed) or _among(sorted(saved, key=_order), sorted(recomputed, key=_order))
+        longer = _among(saved, recomputed) or _among(
+            sorted(saved, key=record_order), sorted(recomputed, key=record_order)
+        )
         if longer:
             self.newer.add(f"further records in {name}")
         return longer
@@ -134,24 +135,6 @@ def _without(results: dict[str, Any], names: set[str]) -> dict[str, Any]:
     return {name: value for name, value in results.items() if name not in names}
 
 
-def _order(item: Any) -> str:
-    values = [item[key] for key in sorted(item)] if isinstance(item, dict) else []
-    return str([f"{value:.6g}" if isinstance(value, float) else value for value in values])
-
-
 def _among(some: list[Any], records: list[Any]) -> bool:
     rest = iter(records)
-    return all(any(_agree(one, other) for other in rest) for one in some)
-
-
-def _agree(one: Any, other: Any) -> bool:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_agree(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        # A scorer need not give its records in the same order twice.
-        return len(one) == len(other) and (
-            all(map(_agree, one, other)) or all(map(_agree, sorted(one, key=_order), sorted(other, key=_order)))
-        )
-    if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=_TOLERANCE, abs_tol=1e-12)
-    return bool(one == other)
+    return all(any(agree(one, other) for other in rest) for one in some)

@@ -11,6 +11,7 @@ from harness.store.records import Mark, ResultsFile, marked, record_types, varia
 
 Fields = dict[str, Any]
 POOLED = "small groups together"
+WITHHELD_ALARM = "A check of the data raised an alarm, which is not shown because it counts only a few patients."
 
 _FAILURES = ("crash", "fit_error", "invalid", "missing", "refusal", "timeout")
 
@@ -70,14 +71,41 @@ def _cohort(cohort: Fields, smallest: int) -> Fields:
             cohort[key] = {name: count for name, count in counts.items() if name not in names}
             cohort[key] |= {POOLED: together} if together >= smallest else {}
     for part, whole in (("events", "eligible"), ("test_events", "test")):
-        if any(0 < count < smallest for count in (cohort[part], cohort[whole] - cohort[part])):
+        if cohort[part] is not None and _any_small(smallest, cohort[part], cohort[whole] - cohort[part]):
             cohort |= {part: None, "event_types": {}}
     cohort["subjects"] = cohort["eligible"] + sum(cohort["excluded"].values())
+    cohort = _without_small_sides(cohort, smallest)
 
     def counts_few(note: str) -> bool:
         return any(0 < int(number.replace(",", "")) < smallest for number in re.findall(r"\d[\d,]*", note))
 
+    if "alarms" in cohort:
+        cohort["alarms"] = [
+            found | {"alarm": WITHHELD_ALARM} if counts_few(found["alarm"]) else found for found in cohort["alarms"]
+        ]
     return cohort | {"data": "the custodian's data", "notes": [n for n in cohort["notes"] if not counts_few(n)]}
+
+
+def _without_small_sides(cohort: Fields, smallest: int) -> Fields:
+    """Blank the small counts among the patients who are not tested, and those from which they could be worked out."""
+    untested = cohort["eligible"] - cohort["test"]
+    if cohort["events"] is not None and cohort["test_events"] is not None:
+        untested_events = cohort["events"] - cohort["test_events"]
+        if _any_small(smallest, untested_events, untested - untested_events):
+            cohort |= {"events": None, "event_types": {}}
+    calibration = cohort.get("calibration", 0)
+    if _any_small(smallest, calibration, cohort["development"] - calibration):
+        cohort.pop("calibration", None)
+    if _any_small(smallest, cohort["development"], cohort["unused"]):
+        cohort |= {"development": None, "unused": None}
+    if _any_small(smallest, untested):
+        cohort |= {"subjects": None, "eligible": None, "development": None, "events": None, "event_types": {}}
+        cohort |= {key: {} for key in ("classes", "groups") if key in cohort}
+    return cohort
+
+
+def _any_small(smallest: int, *counts: int) -> bool:
+    return any(0 < count < smallest for count in counts)
 
 
 def _small_groups(scores: list[Fields], smallest: int) -> set[tuple[str, ...]]:

@@ -31,19 +31,18 @@ from harness.stages.prepare.stage import write_cohorts
 from harness.stages.score.prediction_sets import combined, set_columns
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import TaskEvidence
-from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RESULTS, RunFolder
-from harness.store.folder_errors import lock_folder
+from harness.store.folder import APPLIED, EVIDENCE, JOURNAL, PROTOCOL, RESULTS, RunFolder
 from harness.store.journal import Journal
 from harness.store.protocol import read_saved_study, versions
-from harness.store.upgrades import earlier_identities
+from harness.store.rollback import changing
+from harness.store.upgrades import as_calibrated, earlier_identities
 
 log = logging.getLogger("harness")
 
-APPLIED = "applied.json"
 """Marks a folder as one that `harness apply` may write over."""
 EXCLUDED = "excluded"
 _FIRST_COLUMNS = ("subject_id", "status", "set", "size")
-_STUDY_KEYS = ("data", "model", "plugin", "out", "budget", "retries", "timeout", "concurrency")
+_STUDY_KEYS = ("data", "model", "plugin", "out", "budget", "retries", "timeout", "concurrency", "deidentified")
 _PARTS = {"use": "name", "source": "code"}
 
 
@@ -71,6 +70,7 @@ def apply_calibration(file: str | Path, given: Mapping[str, Any], progress: Prog
     study = validate(Study, calibration.study | inherited | settings, "")
     registry = Registry(study.plugin)
     model = _same_model(calibration, task, study, registry, file)
+    study = study.model_copy(update={"model": [model.spec]})
     if origin and spec and "model" not in settings:
         study = study.model_copy(update={"model": [_without_its_file(model, origin, task)]})
     development = _development(calibration, task, study, origin, spec) if calibration.development else None
@@ -80,7 +80,7 @@ def apply_calibration(file: str | Path, given: Mapping[str, Any], progress: Prog
         if not (development or model.predictor.measured(model.options)):
             _check_classes(calibration, data, choice)
         cohort = refuse_outcome_copies(build_cohort(task, _unlabelled(data, task), study), study)
-    with lock_folder(_apply_folder(study)) as folder:
+    with changing(_apply_folder(study), prepares=True) as folder:
         folder.write(APPLIED, {"calibration": calibration.model_dump()})
         write_cohorts([cohort], study, registry, folder, progress)
         evidence = TaskEvidence(folder / EVIDENCE / task.name)
@@ -137,6 +137,7 @@ def _same_model(calibration: Calibration, task: Task, study: Study, registry: Re
     if len(study.model) != 1:
         raise InputError(f"model: a calibration holds for one model, here {calibration.model}")
     model = resolve_model(study.model[0], task.outcome.kind, registry)
+    model = resolve_model(as_calibrated(model, calibration.identity), task.outcome.kind, registry)
     parts = ("use", "options", *calibration.identity)
     differences = [
         [part for part in parts if identity.get(part) != calibration.identity.get(part)]

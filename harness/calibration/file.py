@@ -17,7 +17,7 @@ log = logging.getLogger("harness")
 FORMAT = 1
 """Laboratories keep these files for years: raise it with any change that an older release would misread."""
 MAX_BYTES = 1_000_000
-STUDY_KEYS = ("images", "lines", "audit", "repetitions", "seed")
+STUDY_KEYS = ("images", "lines", "audit", "mask", "repetitions", "seed")
 """With the evidence condition: the settings that can change a model's scores."""
 
 

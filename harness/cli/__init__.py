@@ -1,61 +1,45 @@
 """The command line: one module per command, and all printing.
 
-A command's module imports its work only when it is called, so that `--help` is instant.
+A command's module imports its work only when it is called, so that `--help` is instant. This one imports nothing
+before it has taken over Ctrl-C.
 """
 
+import os
+import signal
 import sys
-from importlib import import_module
+from types import FrameType
 
-import typer
-
-from harness.errors import InputError, Stopped
-
-COMMANDS = (
-    "run",
-    "plan",
-    "prepare",
-    "predict",
-    "score",
-    "report",
-    "show",
-    "calibrate",
-    "apply",
-    "kit",
-    "freeze",
-    "amend",
-    "export",
-    "verify",
-    "release",
-    "repair",
-    "list",
-    "new_plugin",
-)
-"""In the order of `--help`. Each is a module with a function `command`."""
-
-app = typer.Typer(
-    help="Compare outcome predictors on cancer patients. Start with: harness run task=os_breast",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _name in COMMANDS:
-    app.command(_name.replace("_", "-"))(import_module(f"{__name__}.{_name}").command)
+_INTERRUPTED = 130
+_MESSAGE = b"Interrupted. Finished predictions are kept; the same command resumes.\n"
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    pressed = False
+
+    def on_ctrl_c(number: int, frame: FrameType | None) -> None:
+        nonlocal pressed
+        pressed = True
+        if _is_starting_up(frame):
+            os.write(2, _MESSAGE)
+            os._exit(_INTERRUPTED)
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores the signal
+        signal.signal(signal.SIGINT, on_ctrl_c)
     try:
-        app(prog_name="harness")
-    except InputError as error:
-        typer.echo(f"Error: {error}", err=True)
-        sys.exit(2)
-    except Stopped as error:
-        typer.echo(f"Stopped: {error}\nFinished predictions are kept; the same command resumes.", err=True)
-        sys.exit(3)
-    except SystemExit as exit:
-        if exit.code == 130:
-            typer.echo("Interrupted. Finished predictions are kept; the same command resumes.", err=True)
+        from harness.cli.app import run_app
+
+        run_app()
+    except BaseException as error:
+        # A library may have made another exception of the interrupt.
+        if pressed or getattr(error, "code", None) == _INTERRUPTED:
+            os.write(2, _MESSAGE)
+            sys.exit(_INTERRUPTED)
         raise
+
+
+def _is_starting_up(frame: FrameType | None) -> bool:
+    """Whether a module is being imported, which may swallow an exception, and no other thread has work to wind up."""
+    while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is not None and len(sys._current_frames()) == 1

@@ -95,12 +95,18 @@ class Subgroup(Options):
 
 
 class Audit(Options):
-    """What to do about fields that look like a copy of the outcome. Codes match as they do in a task."""
+    """What to do about fields that copy the outcome, or are coded otherwise in the test set. Codes may hold `*`."""
 
     remove: Many[str] = []
     """Codes to leave out of the evidence."""
     allow: Many[str] = []
     """Codes that were known at the landmark, whatever they look like. The report names them."""
+    recode: dict[str, dict[str, str]] = {}
+    """By code: the test set's values, each with the one that development has for it."""
+    rescale: dict[str, Positive] = {}
+    """By code: the factor that turns the test set's numbers into the unit of development."""
+    allow_unseen: Many[str] = []
+    """Codes whose test values may rightly be new to development. They raise an alarm, and do not stop the run."""
 
 
 class Scoring(Options):
@@ -149,6 +155,10 @@ class Study(Options):
     lines: Literal["auto", "recorded", "progression", "new_agent"] = "auto"
     """How lines of therapy are found. `auto` takes the first of the others that the data allow."""
     audit: Audit = Field(default_factory=Audit)
+    mask: bool | None = None
+    """Whether dates and identifiers in text are masked. Default: yes, unless the folder's calls would be made again."""
+    deidentified: bool = False
+    """The free text of your data holds no names, and may go to a hosted or priced model."""
     subgroups: Many[Subgroup] = Field(default=[], max_length=20)
     """Also score the test subjects by these columns or codes. Default: the task's."""
     permutations: int = Field(default=0, ge=0, le=10_000)
@@ -212,6 +222,7 @@ COHORT_KEYS = (
     "split",
     "lines",
     "audit",
+    "mask",
     "subgroups",
     "permutations",
     "limit",

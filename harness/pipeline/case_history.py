@@ -10,7 +10,7 @@ from harness.inputs.settings import Options
 from harness.plugin.case import Case
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import TaskEvidence
-from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from harness.store.folder import CONTACT_SHEETS, EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from harness.store.folder_errors import explain_folder_errors
 from harness.store.journal import Journal
 
@@ -72,8 +72,9 @@ def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
     if case.images:
         from harness.pipeline.contact_sheet import contact_sheet
 
-        sheet = folder / "contact-sheets" / f"{task}-{condition}-{case.id}.png"
-        contact_sheet(case.images, sheet)
+        sheet = folder / CONTACT_SHEETS / f"{task}-{condition}-{case.id}.png"
+        with folder.opened():
+            contact_sheet(case.images, sheet)
     return CaseHistory(task, condition, case, sheet, models)
 
 

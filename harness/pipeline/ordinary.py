@@ -19,6 +19,7 @@ from harness.store.folder import PROTOCOL, RunFolder
 from harness.store.folder_errors import explain_folder_errors, lock_folder
 from harness.store.records import Record
 from harness.store.results import Results
+from harness.store.rollback import changing
 
 log = logging.getLogger("harness")
 
@@ -55,7 +56,7 @@ class Pipeline:
         study, tasks, registry = self._new_study()
         check_later_stages(study, tasks, registry)
         cohorts = build_cohorts(study, tasks, registry, self.progress)
-        with lock_folder(run_folder(study, tasks)) as folder:
+        with changing(run_folder(study, tasks), prepares=True) as folder:
             write_cohorts(cohorts, study, registry, folder, self.progress)
             del cohorts  # frees the event table
             predict_all(study, tasks, registry, folder, self.progress)
@@ -81,7 +82,7 @@ class Pipeline:
 
         study, tasks, registry = self._new_study()
         cohorts = build_cohorts(study, tasks, registry, self.progress)
-        with lock_folder(run_folder(study, tasks)) as folder:
+        with changing(run_folder(study, tasks), prepares=True) as folder:
             write_cohorts(cohorts, study, registry, folder, self.progress)
         return Prepared(folder.path, [cohort.flow for cohort in cohorts])
 
@@ -89,7 +90,7 @@ class Pipeline:
         from harness.stages.predict.stage import predict_all
 
         folder, study, tasks, registry = self.reopen()
-        with lock_folder(folder):
+        with changing(folder):
             predict_all(study, tasks, registry, folder, self.progress)
         return Predicted(folder.path)
 
@@ -100,7 +101,7 @@ class Pipeline:
         if seal is not None:
             raise InputError("seal: this study is not frozen, so its journal has no seal to check")
         folder, study, tasks, registry = self.reopen()
-        with lock_folder(folder):
+        with changing(folder):
             return score_all(predictions_from_run(study, tasks, folder), study, registry, folder, self.progress)
 
     def report(self) -> Reported:

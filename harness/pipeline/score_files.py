@@ -13,8 +13,8 @@ from harness.stages.report.stage import write_report
 from harness.stages.score.from_files import predictions_from_files
 from harness.stages.score.stage import score_all
 from harness.store.folder import PREDICTIONS, PROTOCOL, RunFolder
-from harness.store.folder_errors import lock_folder
 from harness.store.results import Results
+from harness.store.rollback import changing
 
 SETTINGS_FOR_FILES = ("scoring", "baseline", "seed", "plugin", "out")
 
@@ -31,7 +31,7 @@ def score_files(labels: Any, predictions: Any, given: Settings, progress: Progre
     tasks = predictions_from_files(labels, predictions, study, registry)
     if study.out is None:
         return score_all(tasks, study, registry, None, progress)
-    with lock_folder(RunFolder(study.out.expanduser())) as folder:
+    with changing(RunFolder(study.out.expanduser())) as folder:
         inputs = [Path(source).resolve() for source in (labels, predictions) if isinstance(source, str | Path)]
         if (folder / PROTOCOL).exists() or (folder / PREDICTIONS).resolve() in inputs:
             raise InputError(f"out: the predictions in {folder.path} would be overwritten; choose another folder")

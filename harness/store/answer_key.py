@@ -8,8 +8,9 @@ from typing import Any
 import polars as pl
 
 from harness.errors import InputError
-from harness.files import read_parquet, unescape_formulas, write_csv, writing_atomically
+from harness.files import link_or_copy, read_parquet, unescape_formulas, write_csv, writing_atomically
 from harness.store.folder import ANSWERS, RunFolder
+from harness.store.permissions import make_private
 from harness.store.upgrades import task_tables_of_0_1
 
 _TASKS = "tasks"
@@ -22,13 +23,19 @@ class AnswerKey:
 
     def case_ids(self, subject_ids: pl.Series) -> pl.Series:
         """Opaque ids under this folder's salt, which is made once and then kept."""
-        self._path.mkdir(mode=0o700, exist_ok=True)
+        self._path.mkdir(exist_ok=True)
+        make_private(self._path)
         if not (self._path / "salt").exists():
             with writing_atomically(self._path / "salt") as draft:
                 draft.write_text(secrets.token_hex(32))
         salt = (self._path / "salt").read_bytes()
         ids = [hmac.digest(salt, id.encode(), "sha256")[:10].hex() for id in subject_ids.to_list()]
         return pl.Series("case_id", ids, pl.String)
+
+    def take_salt(self, other: "AnswerKey") -> None:
+        """Give the same case ids as another folder, if that has any yet."""
+        if (other._path / "salt").exists() and not (self._path / "salt").exists():
+            link_or_copy(other._path / "salt", self._path / "salt")
 
     def write(self, labels: pl.DataFrame, subjects: pl.DataFrame, about: dict[str, Any]) -> None:
         write_csv(labels.cast({pl.Boolean: pl.Int8}), self._path / "labels.csv")
@@ -59,7 +66,6 @@ class AnswerKey:
         return dict(self._folder.read(name)["renderings"]) if (self._folder / name).exists() else {}
 
     def write_renderings(self, renderings: dict[str, Any]) -> None:
-        self._path.mkdir(mode=0o700, exist_ok=True)
         self._folder.write(f"{ANSWERS}/renderings.json", {"renderings": renderings})
 
     def about(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from harness.config.task import Task
@@ -82,6 +83,11 @@ class TaskEvidence:
             for id, name, *rest in self._read(f"{condition}.images").iter_rows():
                 images[id].append(Image(folder / name, *rest))
         return Cases.over(self._read(f"{condition}.events").rechunk(), self.index(condition).iter_rows(), images)
+
+    def events(self, condition: str) -> pl.DataFrame:
+        """Every case's rows, with the `case` by its position."""
+        lengths = self.index(condition)["rows"].to_numpy()
+        return self._read(f"{condition}.events").with_columns(case=np.repeat(np.arange(len(lengths)), lengths))
 
     def cases_by_id(self, condition: str) -> dict[str, Case]:
         return {case.id: case for case in self.cases(condition)}

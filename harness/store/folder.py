@@ -6,12 +6,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness.errors import InputError
-from harness.files import writing_atomically
+from harness.files import link_or_copy, writing_atomically
+from harness.store.permissions import kept_private
 from harness.store.upgrades import CHART_ENDINGS_OF_0_1
 
 FORMAT = 1
@@ -28,6 +30,11 @@ CHARTS = "charts"
 EVIDENCE = "evidence"
 ANSWERS = "answers"
 CACHE = "cache"
+RENDERED = f"{CACHE}/rendered"
+"""Images that have been rendered, as by `plan`, but are not in the evidence yet."""
+HISTORY = "history"
+CONTACT_SHEETS = "contact-sheets"
+APPLIED = "applied.json"
 TABLES = "tables"
 WRITTEN = f"{CHARTS}/.written"
 """Lists the charts and tables that the report wrote."""
@@ -38,6 +45,19 @@ _LOCK = ".harness.lock"
 SCORED = (RESULTS, PREDICTIONS, CALIBRATION, SETS)
 OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
 _RUN_FILES = (PROTOCOL, SETTINGS, JOURNAL, *SCORED, REPORT, CHARTS, EVIDENCE, ANSWERS)
+_OTHER_FILES = (
+    APPLIED,
+    CACHE,
+    CONTACT_SHEETS,
+    FROZEN,
+    HISTORY,
+    RECORD,
+    TABLES,
+    f"{JOURNAL}-*",
+    "damaged-*",
+    ".harness.*",
+)
+_HISTORY_ENTRY = "[0-9][0-9][0-9][0-9]-*"
 
 
 @dataclass(frozen=True)
@@ -48,28 +68,35 @@ class RunFolder:
         return self.path / name
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Create the folder and hold it against other processes. The lock dies with this process."""
+    def opened(self) -> Iterator[None]:
+        """Create the folder, for its owner only. If nothing is then saved in it, it is removed again."""
         self._check_is_run_folder()
-        if not self.path.exists():
-            self.path.mkdir(parents=True, exist_ok=True)
-            (self / ".gitignore").write_text("*\n")  # it holds patient data
-        with closing(sqlite3.connect(self / _LOCK, timeout=0, isolation_level=None)) as lock:
-            try:
-                lock.execute("PRAGMA journal_mode = OFF")
-                lock.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorname != "SQLITE_BUSY":
-                    raise
-                raise InputError(f"{self.path} is in use by another harness process") from None
-            for left in self.path.glob(f"{SCRATCH}*"):  # by a process that was killed
-                shutil.rmtree(left, ignore_errors=True)
+        with kept_private(self.path, (*_RUN_FILES, *_OTHER_FILES)):
             yield
 
     @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Open the folder and hold it against other processes. The lock dies with this process."""
+        with self.opened(), _holding_lock(self.path):
+            for left in self.path.glob(f"{SCRATCH}*"):  # by a process that was killed
+                with suppress(InputError, sqlite3.Error), _holding_lock(left):
+                    shutil.rmtree(left, ignore_errors=True)
+            try:
+                yield
+            finally:
+                if not any((self / name).exists() for name in _RUN_FILES):
+                    (self / _LOCK).unlink(missing_ok=True)
+
+    @contextmanager
     def scratch(self) -> Iterator["RunFolder"]:
-        """A temporary folder inside this one, so that even a killed process leaves no patient data elsewhere."""
-        with TemporaryDirectory(prefix=SCRATCH, dir=self.path, ignore_cleanup_errors=True) as path:
+        """A temporary folder inside this one, so that even a killed process leaves no patient data elsewhere.
+
+        It has a lock of its own, since `plan` uses one while another process may hold the run folder.
+        """
+        with (
+            TemporaryDirectory(prefix=SCRATCH, dir=self.path, ignore_cleanup_errors=True) as path,
+            _holding_lock(Path(path)),
+        ):
             yield RunFolder(Path(path).resolve())
 
     def is_frozen(self) -> bool:
@@ -79,21 +106,46 @@ class RunFolder:
         return False
 
     def discard_results(self) -> None:
-        """Remove what `score` and `report` wrote, once it no longer matches the predictions."""
-        for name in SCORED:
-            (self / name).unlink(missing_ok=True)
-        self.discard_report()
+        """Move what `score` and `report` wrote to `history/`, once it no longer matches the predictions."""
+        files = self.result_files()
+        if (self / RESULTS).exists():
+            scored = datetime.fromtimestamp((self / RESULTS).stat().st_mtime, UTC)
+            number = 1 + max((int(entry.path.name[:4]) for entry in self.history()), default=0)
+            entry = self / HISTORY / f"{number:04}-{scored:%Y-%m-%d-%H%M%S}"
+            for file in filter(Path.exists, [*files, self / PROTOCOL]):
+                link_or_copy(file, entry / file.relative_to(self.path))
+        for file in files:
+            file.unlink()
 
     def discard_report(self) -> None:
         """Remove the report with its charts and tables. A user's own files in those folders stay."""
-        (self / REPORT).unlink(missing_ok=True)
+        for file in self._report_files():
+            file.unlink()
+
+    def discard_rendered(self) -> None:
+        """Once the evidence has taken the images that it needs."""
+        shutil.rmtree(self / RENDERED, ignore_errors=True)
+        with suppress(OSError):  # unless a model keeps something there
+            (self / CACHE).rmdir()
+
+    def history(self) -> list["RunFolder"]:
+        """The earlier results, oldest first."""
+        return [RunFolder(path) for path in sorted((self / HISTORY).glob(_HISTORY_ENTRY))]
+
+    def result_files(self) -> list[Path]:
+        """What `score` and `report` wrote."""
+        return [*filter(Path.exists, (self / name for name in SCORED)), *self._report_files()]
+
+    def _report_files(self) -> list[Path]:
         written = set((self / WRITTEN).read_text(errors="replace").splitlines() if (self / WRITTEN).exists() else ())
         unlisted = () if written else CHART_ENDINGS_OF_0_1
-        for name in (CHARTS, TABLES):
-            for file in (self / name).glob("*"):
-                if f"{name}/{file.name}" in written or (name == CHARTS and file.name.endswith(unlisted)):
-                    file.unlink()
-        (self / WRITTEN).unlink(missing_ok=True)
+        figures = [
+            file
+            for name in (CHARTS, TABLES)
+            for file in (self / name).glob("*")
+            if f"{name}/{file.name}" in written or (name == CHARTS and file.name.endswith(unlisted))
+        ]
+        return list(filter(Path.exists, [self / REPORT, *figures, self / WRITTEN]))
 
     def _check_is_run_folder(self) -> None:
         if self.path.is_file():
@@ -124,3 +176,16 @@ class RunFolder:
         with writing_atomically(self / name) as path:
             text = json.dumps({"format": FORMAT, **document}, indent=1, allow_nan=False, default=str)
             path.write_text(text + "\n", encoding="utf-8")
+
+
+@contextmanager
+def _holding_lock(folder: Path) -> Iterator[None]:
+    with closing(sqlite3.connect(folder / _LOCK, timeout=0, isolation_level=None)) as lock:
+        try:
+            lock.execute("PRAGMA journal_mode = OFF")
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY":
+                raise
+            raise InputError(f"{folder} is in use by another harness process") from None
+        yield

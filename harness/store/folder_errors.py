@@ -12,6 +12,7 @@ import polars as pl
 
 from harness.errors import InputError
 from harness.store.folder import JOURNAL, RunFolder
+from harness.store.history import reporting_history
 from harness.store.journal import check_journal
 
 _NEARLY_FULL = 2**20
@@ -23,7 +24,8 @@ def lock_folder(folder: RunFolder, *, journal: bool = True) -> Iterator[RunFolde
     with explain_folder_errors(folder), folder.locked():
         if journal and (folder / JOURNAL).exists():
             check_journal(folder / JOURNAL)
-        yield folder
+        with reporting_history(folder):
+            yield folder
 
 
 @contextmanager

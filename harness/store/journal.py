@@ -113,6 +113,13 @@ class Journal:
             Attempt(*row) for row in self._db.execute(f"{query} ORDER BY repetition, rowid", [job, case_id, digest])
         ]
 
+    def attempt_count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM attempts").fetchone()[0])
+
+    def asked_digests(self) -> set[str]:
+        """The digests of the cases for which a model has been called."""
+        return {digest for (digest,) in self._db.execute("SELECT DISTINCT digest FROM charges")}
+
     def record(self, job: int, attempts: Sequence[Attempt]) -> None:
         with self._db:
             self._db.executemany(

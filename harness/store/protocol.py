@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from typing import Any
+from typing import Any, Literal
 
 from harness.api_keys import without_secrets
 from harness.config.plugin_specs import DataSpec, ModelSpec, PluginSpec
@@ -16,6 +16,8 @@ from harness.inputs.settings import validate
 from harness.inputs.yaml_files import merge
 from harness.store.folder import PROTOCOL, SETTINGS, RunFolder
 
+TextState = Literal["simulated", "masked", "as given", "as asked before"]
+"""What `prepare` did with a task's text: the values of `text` in the protocol."""
 _PACKAGES = ("onco-harness", "numba", "numpy", "polars", "scikit-learn", "scikit-survival", "scipy")
 
 

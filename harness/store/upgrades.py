@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from harness.config.plugin_specs import ModelSpec
 from harness.hashing import file_hash, fingerprint
 from harness.outcomes.labels import DEFAULT_KIND
 from harness.plugin.models import Model, by_content, declared_versions
@@ -18,6 +19,8 @@ from harness.plugin.source_hash import hash_of_source, package_of, source_files
 
 CHART_ENDINGS_OF_0_1 = ("-cost.svg", "-time.svg", "-differences.svg", "-gains.svg")
 """Release 0.1 kept no list of the charts that it wrote."""
+_AS_VERSION_1 = "columns_by_name"
+"""The option with which a classifier of `answers_version` 2 answers as version 1 did."""
 
 
 def upgrade_results(results: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,6 +43,26 @@ def task_tables_of_0_1(labels: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame
     return labels.select("subject_id", _group=pl.lit("all")), pl.DataFrame(schema=["permutation"])
 
 
+def text_states(protocol: Mapping[str, Any]) -> dict[str, str | None]:
+    """By task, what `prepare` did with its text. `None` before 0.3, which masked nothing and kept no record."""
+    unrecorded = {
+        line["task"]: "simulated" if line["data"] == "simulated" else None for line in protocol.get("inputs", ())
+    }
+    return dict(protocol.get("text") or unrecorded)
+
+
+def was_asked_unmasked(asked: set[str], unmasked: set[str], masked: set[str]) -> bool:
+    """Whether masking would make a folder's model calls again, as in one from before 0.3. Each set holds digests."""
+    return bool(asked & (unmasked - masked)) and not asked & (masked - unmasked)
+
+
+def as_calibrated(model: Model, identity: Mapping[str, Any]) -> ModelSpec:
+    """The model's settings, with the option under which it answers as it did for a calibration from before 0.3."""
+    has_option = _AS_VERSION_1 in model.predictor.Options.model_fields
+    with_option = ModelSpec.model_validate(model.spec.model_dump() | {_AS_VERSION_1: True})
+    return with_option if has_option and identity.get("source") != model.code_id else model.spec
+
+
 def earlier_identities(model: Model) -> list[dict[str, Any]]:
     """The identities that releases 0.2 and 0.1 gave this model, where it still answers as it did then.
 
@@ -51,13 +74,15 @@ def earlier_identities(model: Model) -> list[dict[str, Any]]:
     if not versions:
         return []
     built_in, version = next(iter(versions.items()))
+    if version == 2 and getattr(model.options, _AS_VERSION_1, False):
+        version = 1
     identities = []
     for release in _released_plugins().values():
         released = release["predictors"].get(f"{built_in.__module__}.{built_in.__qualname__}")
         if released is None or released["answers_version"] != version:
             continue
         new_options = set(built_in.Options.model_fields) - set(released["options"].split())
-        if new_options & set(model.options.model_dump(exclude_defaults=True)):
+        if new_options & set(model.options.model_dump(exclude_defaults=True)) - {_AS_VERSION_1}:
             continue
         options = fingerprint(by_content(model.options.model_dump(exclude=new_options)))
         for source in _earlier_source_hashes(model, built_in, release["file_hashes"]):

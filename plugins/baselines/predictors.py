@@ -4,28 +4,31 @@ import hashlib
 from typing import Any
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 import harness
 
 from .features import Features
 from .probe import LinearProbe, SurvivalModel
+from .screening import targets_of
 
 
 class Cox(LinearProbe):
     """Ridge Cox regression on each code's latest value."""
 
-    answers_version = 1
+    answers_version = 2
     kinds = ("time_to_event",)
 
-    def __init__(self) -> None:
-        self.encoder = Features()
+    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        self.encoder = Features(targets_of(self.task, labels))
+        super().fit(cases, labels)
 
 
 class TextProbe(LinearProbe):
     """TF-IDF of the case text under a linear head."""
 
-    answers_version = 1
+    answers_version = 2
 
     class Options(LinearProbe.Options):
         max_terms: int = Field(default=20_000, ge=1)
@@ -40,7 +43,7 @@ class TextProbe(LinearProbe):
 class Forest(SurvivalModel):
     """A random survival forest on each code's latest value."""
 
-    answers_version = 1
+    answers_version = 2
 
     class Options(harness.Predictor.Options):
         trees: int = Field(default=100, ge=1, le=10_000)
@@ -55,8 +58,11 @@ class Forest(SurvivalModel):
     def __init__(self) -> None:
         from .forest import BinnedForest
 
-        self.encoder = Features()
         self.model = BinnedForest(seed=self.seed, **self.options.model_dump())
+
+    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        self.encoder = Features(targets_of(self.task, labels), for_trees=True)
+        super().fit(cases, labels)
 
 
 class Random(harness.Predictor):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 import harness
 
+from ..baselines.screening import targets_of
 from . import options
 from .matrix import Matrix
 
@@ -39,9 +40,10 @@ class Classifier(harness.Predictor):
         random = np.random.RandomState(self._seed)
         drawn = stratified_sample(y, self.options.max_cases, random)
         used, examples = np.unique(rows[drawn], return_inverse=True)
-        self._matrix = Matrix()
+        self._matrix = Matrix(by_name=self.options.columns_by_name)
         self._cases = len(used)
-        X = self._matrix.fit_transform(harness.Cases(cases[place] for place in used))[examples]
+        targets = targets_of(self.task, labels[used])
+        X = self._matrix.fit_transform(harness.Cases(cases[place] for place in used), targets)[examples]
         if not X.size:
             raise harness.Failure("fit_error", "no code, number or category differs between training cases")
         self._steps = self._unfitted_steps()

@@ -1,13 +1,12 @@
 """Every gene and clinical field of the cases as one matrix. The training cases decide everything about it."""
 
-from itertools import compress
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 import harness
 
+from ..baselines.screening import Cells, best, screen, signature_order
 from ..sources.samples import GENE
 from .expression import log2p, unlogged
 
@@ -23,12 +22,17 @@ class Matrix:
 
     A missing number takes the training median, and a column that never varies is left out. Genes that are not logs
     are logged; genome-wide ones are first scaled to counts per million. Any other column is logged if it passes 1,000.
+    The columns are in an order that follows from their values, since a tree or a search favours the first of a tie.
     """
 
     names: list[str]
     """Each column's code. A category's text is a patient's, so it is no part of the name."""
 
-    def fit_transform(self, cases: harness.Cases) -> NDArray[np.float64]:
+    def __init__(self, *, by_name: bool = False) -> None:
+        self._by_name = by_name
+
+    def fit_transform(self, cases: harness.Cases, targets: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Among too many texts and bare codes, those that show an effect on the `targets` are kept first."""
         events = cases.events
         self._codes = sorted(events["code"].filter(events["numeric_value"].is_not_null()).unique())
         words = _words(events)
@@ -50,15 +54,27 @@ class Matrix:
         count = pl.col("len")
         implied = (pl.len() == 2) & (count.sum() == len(cases)) & (word == word.min())  # as female is by not male
         shared = words.group_by("code", "word").len().filter(count.is_between(2, len(cases) - 1), ~implied.over("code"))
-        self._words = shared.sort("len", "word", descending=[True, False]).head(MAX_CATEGORIES).with_row_index("column")
+        self._words = shared.sort("len", "word", descending=[True, False]).with_row_index("column")
+        kept = self._best_words(words, targets) if shared.height > MAX_CATEGORIES and not self._by_name else slice(None)
+        self._words = self._words[kept].head(MAX_CATEGORIES).drop("column").with_row_index("column")
         matrix = self._joined(numbers, words)
-        self._varies = np.ptp(matrix, axis=0) > 0
-        self.names = list(compress([*self._codes, *self._words["code"]], self._varies))
-        return matrix.compress(self._varies, axis=1)
+        self._columns = np.flatnonzero(np.ptp(matrix, axis=0) > 0)
+        if not self._by_name:
+            self._columns = self._columns[signature_order(matrix.take(self._columns, axis=1))]
+        names = [*self._codes, *self._words["code"]]
+        self.names = [names[column] for column in self._columns]
+        return matrix.take(self._columns, axis=1)
 
     def transform(self, cases: harness.Cases) -> NDArray[np.float64]:
         numbers = self._scaled(cases.numbers(self._codes)[1])
-        return self._joined(numbers, _words(cases.events)).compress(self._varies, axis=1)
+        return self._joined(numbers, _words(cases.events)).take(self._columns, axis=1)
+
+    def _best_words(self, words: pl.DataFrame, targets: NDArray[np.float64]) -> NDArray[np.intp]:
+        held = words.join(self._words, on="word").sort("case")
+        shape = len(targets), self._words.height
+        cells = Cells(held["case"].to_numpy(), held["column"].to_numpy(), np.ones(held.height), shape)
+        strength, significant = screen(cells, targets)
+        return best(MAX_CATEGORIES, strength * significant, self._words["len"].to_numpy(), cells.signatures())
 
     def _scaled(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
         if self._counts and self._genes.sum() >= GENOME_WIDE:

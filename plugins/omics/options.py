@@ -64,6 +64,9 @@ class Steps(harness.Predictor.Options):
     max_cases: int | None = Field(default=None, ge=20)
     """Fit on a stratified draw of about this many training cases, if there are more. `null` uses them all."""
 
+    columns_by_name: bool = False
+    """Order features, and break their ties, by name, as release 0.2 did. Its calibrations are applied with this."""
+
     @field_validator("filter", "rfe", "biclusters", "tune", mode="before", check_fields=False)
     @classmethod
     def _switch(cls, value: Any) -> Any:

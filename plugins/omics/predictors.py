@@ -20,7 +20,7 @@ def _threads(rows: int) -> int:
 class Logistic(Classifier):
     """Ridge logistic regression on every gene and clinical field."""
 
-    answers_version = 1
+    answers_version = 2
 
     class Options(options.Steps):
         alpha: options.Positive | None = None
@@ -35,7 +35,7 @@ class Logistic(Classifier):
 class Svm(Classifier):
     """A support vector machine."""
 
-    answers_version = 1
+    answers_version = 2
     space = spaces.svm
 
     class Options(options.TunableSteps):
@@ -55,7 +55,7 @@ class Svm(Classifier):
 class SvmRfe(Svm):
     """The in-fold pipeline: the permutation filter, SVM-RFE down to 14 features, and a linear SVM."""
 
-    answers_version = 1
+    answers_version = 2
 
     class Options(Svm.Options):
         filter: options.Filter | None = Field(default_factory=options.Filter)
@@ -67,7 +67,7 @@ class SvmRfe(Svm):
 class Knn(Classifier):
     """A vote among the nearest training cases."""
 
-    answers_version = 1
+    answers_version = 2
     space = spaces.knn
 
     class Options(options.TunableSteps):
@@ -83,7 +83,7 @@ class Knn(Classifier):
 class Tree(Classifier):
     """A decision tree."""
 
-    answers_version = 1
+    answers_version = 2
     space = spaces.tree
 
     def estimator(self, rows: int) -> Any:
@@ -95,7 +95,7 @@ class Tree(Classifier):
 class Forest(Classifier):
     """A random forest on every gene and clinical field."""
 
-    answers_version = 1
+    answers_version = 2
     space = spaces.forest
 
     class Options(options.TunableSteps):
@@ -114,7 +114,7 @@ class Forest(Classifier):
 class Xgboost(Classifier):
     """Gradient-boosted trees."""
 
-    answers_version = 1
+    answers_version = 2
     space = spaces.xgboost
 
     class Options(Forest.Options):
@@ -132,7 +132,7 @@ class Xgboost(Classifier):
 class NaiveBayes(Classifier):
     """Gaussian naive Bayes."""
 
-    answers_version = 1
+    answers_version = 2
 
     class Options(options.Steps):
         max_cases: int | None = Field(default=2000, ge=20)

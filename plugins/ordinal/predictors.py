@@ -12,12 +12,13 @@ from harness import tables
 
 from ..baselines.features import Features
 from ..baselines.probe import LinearProbe
+from ..baselines.screening import targets_of
 
 
 class Mlp(harness.Predictor):
     """A small neural network, under cross-entropy or a loss that grows with the distance between classes."""
 
-    answers_version = 1
+    answers_version = 2
 
     class Options(harness.Predictor.Options):
         loss: Literal["cross_entropy", "scaled", "wrong_classes", "expected_cost"] = "cross_entropy"
@@ -38,10 +39,10 @@ class Mlp(harness.Predictor):
     def __init__(self) -> None:
         from .network import Network
 
-        self.encoder = Features()
         self.model = Network(seed=self.seed, **self.options.model_dump())
 
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        self.encoder = Features(targets_of(self.task, labels))
         self.model.fit(self.encoder.fit_transform(cases), self.task.indicators(labels), labels["weight"].to_numpy())
 
     def predict_many(self, cases: harness.Cases) -> NDArray[np.float64]:
@@ -51,11 +52,12 @@ class Mlp(harness.Predictor):
 class ProportionalOdds(LinearProbe):
     """Ridge proportional-odds regression on each code's latest value."""
 
-    answers_version = 1
+    answers_version = 2
     kinds = ("ordinal",)
 
-    def __init__(self) -> None:
-        self.encoder = Features()
+    def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
+        self.encoder = Features(targets_of(self.task, labels))
+        super().fit(cases, labels)
 
 
 class Middle(harness.Predictor):

@@ -134,3 +134,9 @@ def test_a_built_in_answers_as_its_version_says(key, request):
 def test_subclasses_of_probe_follow_the_version_of_embeddings():
     """`embeddings` is `Probe` with given vectors, so its recorded answers guard both."""
     assert Probe.answers_version == BUILT_IN["embeddings-time_to_event"].value.answers_version
+
+
+@pytest.mark.parametrize("name", ["forest", "tree", "svm_rfe"])
+def test_a_classifier_with_its_columns_by_name_answers_as_calibrations_of_version_1_need(name):
+    recorded = json.loads((RECORDED / f"{name}-class-1.json").read_text())
+    assert on_kind("class", {"use": name, "columns_by_name": True}) == pytest.approx(recorded, rel=1e-3, abs=1e-3)

@@ -66,13 +66,13 @@ def test_the_forest_bounds_its_times_and_each_trees_sample():
 
 
 def test_features_impute_and_scale_from_development_alone():
-    features = Features()
+    features = Features(np.zeros((6, 1)))
     features.fit_transform(cases(*({"LAB": n, "SEX": "fm"[n % 2]} for n in (1, 2, 3, 4, 5, 6))))
     alone = features.transform(cases({"LAB": 3.5}))
     among = features.transform(cases({"NEW": 1.0}, {"LAB": 900, "SEX": "F"}, {"LAB": 6, "SEX": "f"}))
     assert among[0] == pytest.approx(alone[0])
     assert among[1] == pytest.approx(among[2])
-    assert among[2, 0] == pytest.approx(2.5 / np.std([1, 2, 3, 4, 5, 6]))
+    assert sorted(among[2]) == pytest.approx([-1, 1, 2.5 / np.std([1, 2, 3, 4, 5, 6])])
 
 
 def test_terms_equal_scikit_learns_tf_idf():

@@ -113,6 +113,7 @@ def test_transient_faults_and_a_kill_lose_and_repeat_nothing(server, provider):
     server.fault = fault
     patients().write_csv("events.csv")
     study = {"task": "os_breast", "data": "events.csv", "model": [server.model(provider)], "split": {"development": 0}}
+    study["deidentified"] = True
     Path("study.yaml").write_text(yaml.safe_dump(study | {"repetitions": 2, "retries": 12, "budget": 50, "out": "run"}))
 
     def held():

@@ -23,6 +23,9 @@ def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
         out.print(f"  By class: {'; '.join(counts)}")
     for note in cohort["notes"]:
         out.print(note, style="yellow")
+    if "masked" in cohort:
+        counts = [words.plural(count, kind) for kind, count in cohort["masked"].items()]
+        out.print(f"Masked in the text: {', '.join(counts)}. Names are not found.")
     if planning:
         _show_audit(cohort["audit"])
 
@@ -45,6 +48,9 @@ def _show_audit(audit: Mapping[str, Any]) -> None:
         )
     for code, reason in audit["copies"].items():
         out.print(f"Prepare will stop on {code}: {reason}. Use audit.remove or audit.allow.", style="bold red")
+    for code, finding in audit.get("unseen", {}).items():
+        advice = "Use audit.recode, audit.rescale, audit.remove or audit.allow_unseen."
+        out.print(f"Prepare will stop on {code}: {finding}. {advice}", style="bold red")
     for code, concordance in audit["suspects"].items():
         out.print(
             f"Check that {code} was known at the landmark: alone it scores C = {concordance:.2f}.", style="yellow"

@@ -9,7 +9,9 @@ from harness.stages.report import words
 from harness.store.budget import committed
 
 
-def show_plan(cohorts: list[dict[str, Any]], work: list[dict[str, Any]], spend: dict[str, Any]) -> None:
+def show_plan(
+    cohorts: list[dict[str, Any]], work: list[dict[str, Any]], spend: dict[str, Any], stops: list[str]
+) -> None:
     counts = ("patients", "predictions", "repetitions", "pending")
     for cohort in cohorts:
         show_cohort(cohort, planning=True)
@@ -25,3 +27,5 @@ def show_plan(cohorts: list[dict[str, Any]], work: list[dict[str, Any]], spend: 
         cap = "No budget is set" if spend["budget"] is None else f"The budget is {words.usd(spend['budget'])}"
         spent = words.usd(committed(spend))
         out.print(f"{cap}, and this run folder has used {spent}. Nothing was sent.")
+    for reason in stops:
+        out.print(f"Predict will stop. {reason}.", style="bold red")

@@ -14,6 +14,7 @@ from harness.plugin.registry import Registry
 from harness.process.isolation import Isolation
 from harness.progress import Progress
 from harness.stages.predict.dispatch import Dispatcher
+from harness.stages.predict.free_text import refuse_free_text
 from harness.stages.predict.local_executor import LocalExecutor
 from harness.stages.predict.workload import Workload, forecast, list_workloads, protocol_lines
 from harness.store.budget import Budget, committed
@@ -49,16 +50,19 @@ def predict_workloads(
     prepared = folder.read(PROTOCOL)["prepared"]
     study = workloads[0].study
     with closing(Journal(folder / JOURNAL)) as journal:
-        journal.ledger.reprice(tariff for workload in workloads for tariff in workload.model.api.tariffs())
         calling = [
             workload for workload in workloads if workload.model.api.needs_coordinator and workload.pending(journal)
         ]
-        cap = _spending_cap(study, calling, journal, progress)
+        refuse_free_text(calling, journal, folder)
+        agreed = _agreed_spend(calling, journal, progress) if study.budget is None else 0.0
         for model in {workload.model.spec.label: workload.model for workload in calling}.values():
             model.api.check_access()
-        journal.set_manifest(None)
+        # Nothing has been changed up to here, so that a refusal leaves the folder as it was.
         folder.discard_results()
         begin()
+        journal.ledger.reprice(tariff for workload in workloads for tariff in workload.model.api.tariffs())
+        cap = committed(journal.ledger.spend()) + agreed if study.budget is None else study.budget
+        journal.set_manifest(None)
         for workload in workloads:
             workload.start_jobs(journal)
         dispatcher = Dispatcher(journal, Budget(cap, journal.ledger), progress, folder, isolation)
@@ -78,10 +82,8 @@ def predict_workloads(
         )
 
 
-def _spending_cap(study: Study, workloads: list[Workload], journal: Journal, progress: Progress) -> float:
-    """The study's budget. Without one, paid work needs a person's consent to its highest estimate."""
-    if study.budget is not None:
-        return study.budget
+def _agreed_spend(workloads: list[Workload], journal: Journal, progress: Progress) -> float:
+    """Without a budget, paid work needs a person's consent to its highest estimate."""
     paid = [workload for workload in workloads if workload.model.api.paid]
     if not paid:
         return 0.0
@@ -90,7 +92,7 @@ def _spending_cap(study: Study, workloads: list[Workload], journal: Journal, pro
     high = sum(estimate["high_usd"] for estimate in estimates)
     if not progress.confirm(estimates, high):
         raise InputError(f"this run may cost ${low:,.2f} to ${high:,.2f}; give a cap in USD, as in budget=10")
-    return committed(journal.ledger.spend()) + high + 1e-9
+    return high + 1e-9
 
 
 def _manifest_entry(workload: Workload, journal: Journal) -> dict[str, Any]:

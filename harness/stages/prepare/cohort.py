@@ -16,6 +16,7 @@ from harness.stages.prepare.gated_rows import known_at_landmark
 from harness.stages.prepare.holdout import seeded_uniform
 from harness.stages.prepare.labels import label_subjects
 from harness.stages.prepare.population import apply_rules, find_landmarks
+from harness.stages.prepare.recoding import recoded
 from harness.stages.prepare.splits import make_splits
 from harness.stages.prepare.subgroups import subgroup_values
 from harness.stages.prepare.therapy_lines import with_lines
@@ -42,6 +43,8 @@ class Cohort:
     """The evidence of every condition together."""
     landmarks: pl.DataFrame
     """`subject_id` and `landmark` of the eligible subjects."""
+    is_split_at_random: bool
+    """False if a column decides the sides, which may then differ in more than chance."""
 
 
 def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
@@ -74,6 +77,11 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     del known
     rows = rows.filter(pl.col("position").is_not_null())
     ids = subjects["subject_id"]
+    is_split_at_random = not spec.by and data.fact(ids, "split") is None
+    developing = (
+        pl.Series([], dtype=pl.UInt32) if is_split_at_random else main.filter(pl.col("role") != "test")["position"]
+    )
+    rows, recoding_notes = recoded(rows, developing, study.audit, codes)
     wanted = study.subgroups or task.subgroups
     subgroups = subgroup_values(wanted, ids, rows, data, codes, required=bool(study.subgroups))
     facts = [*subjects.select(pl.col("^(subject_id|labelled|_group)$")), *subgroups]
@@ -84,7 +92,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     evidence = {}
     members = {}
     for condition in study.evidence:
-        evidence[condition], members[condition] = _evidence_under(rows, condition, positions)
+        evidence[condition], members[condition] = evidence_under(rows, condition, positions)
         if subjects[members[condition]].join(tested, on="subject_id", how="semi").is_empty():
             raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
 
@@ -101,7 +109,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         "test": tested.height,
         "test_events": label_type.count_events(tested.filter(_group="all")),
         "unused": subjects.height - main["position"].n_unique(),
-        "notes": [*data.dataset.notes, *line_notes, *code_notes, *labelled.notes],
+        "notes": [*data.dataset.notes, *line_notes, *code_notes, *labelled.notes, *recoding_notes],
     }
     if spec.calibration:
         flow["calibration"] = max(main.filter(role="calibration").group_by("repeat", "fold").len()["len"], default=0)
@@ -109,11 +117,22 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         flow["subgroups"] = [values.name for values in subgroups]
     landmarks = places.drop("rank")
     return Cohort(
-        task, label_type, data, subjects, pl.DataFrame(facts), splits, evidence, members, flow, rows, landmarks
+        task,
+        label_type,
+        data,
+        subjects,
+        pl.DataFrame(facts),
+        splits,
+        evidence,
+        members,
+        flow,
+        rows,
+        landmarks,
+        is_split_at_random,
     )
 
 
-def _evidence_under(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+def evidence_under(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
     """`all` takes every subject; a named combination takes only those who have each of its modalities."""
     if condition != "all":
         modalities = condition.split("+")

@@ -20,6 +20,7 @@ import polars as pl
 
 from harness.config.study import Study
 from harness.errors import InputError
+from harness.files import link_or_copy
 from harness.hashing import fingerprint
 from harness.plugin.case import Image
 from harness.plugin.registry import Registry
@@ -28,10 +29,13 @@ from harness.plugin.source_hash import code_hash
 from harness.progress import Progress
 from harness.stages.prepare.cohort import Cohort
 from harness.store.answer_key import AnswerKey
+from harness.store.evidence import IMAGES
+from harness.store.folder import EVIDENCE, RENDERED, RunFolder
 
 MAX_THREADS = 8
 _IMAGING = ("pathology", "radiology")
 _SAMPLED_FILES = 100
+_CACHE_RECORD = f"{RENDERED}/renderings.json"
 
 
 @dataclass(frozen=True)
@@ -75,30 +79,38 @@ class CohortImages:
 
 
 class ImageStore:
-    """The run folder's images, and the record of which files they came from."""
+    """The run folder's images, and the record of which files they came from.
 
-    def __init__(self, study: Study, registry: Registry, folder: Path, answers: AnswerKey) -> None:
-        self.folder = folder
+    New ones are rendered into the cache of `home`, so that neither `plan` nor a run that fails touches the evidence.
+    """
+
+    def __init__(self, study: Study, registry: Registry, folder: RunFolder, home: RunFolder) -> None:
+        self.folder = folder / EVIDENCE / IMAGES
+        self._home = home
         self._study = study
         self._settings = study.images
-        self._answers = answers
+        self._answers = AnswerKey(folder)
         self._plugins = partial(Registry, registry.files)
         self._formats = sorted((item.value for item in registry.serving("renderer")), key=lambda cls: -cls.priority)
         self._renderers: dict[Renderer, str] = {}
         """With a hash of each one's code and settings. Made when the first image is met."""
-        self._renderings = answers.renderings()
+        self._cached: dict[str, Any] = home.read(_CACHE_RECORD)["renderings"] if (home / _CACHE_RECORD).exists() else {}
+        self._renderings = AnswerKey(home).renderings() | self._cached
         self._used_renderings: dict[str, Any] = {}
 
     def render(self, cohorts: list[Cohort], progress: Progress) -> list[CohortImages]:
         return [self._render_cohort(cohort, progress) for cohort in cohorts]
 
-    def drop_unused(self) -> None:
-        """Leave nothing in `evidence/` that this study's gate and settings did not let through."""
-        kept = {image["file"] for rendering in self._used_renderings.values() for image in rendering["images"]}
+    def install(self) -> None:
+        """Put in `evidence/` what this study's gate and settings let through, and nothing else."""
+        used = {image["file"]: image for rendering in self._used_renderings.values() for image in rendering["images"]}
         for file in self.folder.glob("*"):
-            if file.name not in kept:
+            if file.name not in used:
                 file.unlink()
-        if self._renderings.keys() != self._used_renderings.keys():
+        for name, record in used.items():
+            if not _is_intact(self.folder, record):
+                link_or_copy(self._stored_files(record)[0], self.folder / name)
+        if self._answers.renderings() != self._used_renderings:
             self._answers.write_renderings(self._used_renderings)
 
     def _render_cohort(self, cohort: Cohort, progress: Progress) -> CohortImages:
@@ -202,20 +214,20 @@ class ImageStore:
         raise InputError(f"{path} is in no {modality} image format that is read here; 'harness list' names them")
 
     def _is_stored(self, key: str) -> bool:
-        def intact(record: dict[str, Any]) -> bool:
-            file = self.folder / record["file"]
-            return bool(file.exists() and file.stat().st_size == record["about"]["size"])
+        return key in self._renderings and all(map(self._stored_files, self._renderings[key]["images"]))
 
-        return key in self._renderings and all(map(intact, self._renderings[key]["images"]))
+    def _stored_files(self, record: dict[str, Any]) -> list[Path]:
+        folders = self._home / RENDERED, self._home / EVIDENCE / IMAGES
+        return [folder / record["file"] for folder in folders if _is_intact(folder, record)]
 
     def _render_all(self, requests: list[_RenderRequest], title: str, progress: Progress) -> None:
         from harness.stages.prepare.rendering import render
 
         def work(run: Callable[..., Any], request: _RenderRequest) -> None:
-            given = request.modality, request.file_groups, self._settings, self.folder.absolute()
-            self._renderings[request.key] = run(render, *given)
+            given = request.modality, request.file_groups, self._settings, (self._home / RENDERED).absolute()
+            self._renderings[request.key] = self._cached[request.key] = run(render, *given)
 
-        self.folder.mkdir(parents=True, exist_ok=True)
+        (self._home / RENDERED).mkdir(parents=True, exist_ok=True)
         try:
             with (
                 warnings.catch_warnings(action="ignore"),  # a library's warning may quote a header
@@ -226,7 +238,10 @@ class ImageStore:
                 for _ in pool.map(partial(work, run), requests):
                     advance(1)
         finally:  # what was done before an error or an interrupt need not be done again
-            self._answers.write_renderings(self._renderings)
+            if self._cached:
+                self._home.write(_CACHE_RECORD, {"renderings": self._cached})
+            else:
+                self._home.discard_rendered()
 
     @contextmanager
     def _runner(self) -> Iterator[tuple[Callable[..., Any], int]]:
@@ -236,8 +251,13 @@ class ImageStore:
             return
         from harness.process.cluster import connect
 
-        with connect(self._study, self.folder, self._plugins) as cluster:
+        with connect(self._study, self._home / RENDERED, self._plugins) as cluster:
             yield cluster.call, max(MAX_THREADS, 2 * sum(cluster.client.nthreads().values()))
+
+
+def _is_intact(folder: Path, record: dict[str, Any]) -> bool:
+    file = folder / record["file"]
+    return bool(file.exists() and file.stat().st_size == record["about"]["size"])
 
 
 def _base(table: Path | None) -> Path:

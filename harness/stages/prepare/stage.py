@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import time
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -16,40 +17,53 @@ from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.prepare.attachments import attachments
 from harness.stages.prepare.audit import audit_for_plan, refuse_outcome_copies
+from harness.stages.prepare.coding import check_coding
 from harness.stages.prepare.cohort import Cohort, build_cohort
 from harness.stages.prepare.data import Data, choose_data, load_data
 from harness.stages.prepare.images import CohortImages, ImageStore
+from harness.stages.prepare.masking import masked
 from harness.store.answer_key import AnswerKey
-from harness.store.evidence import IMAGES, IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
-from harness.store.folder import EVIDENCE, PROTOCOL, RunFolder
-from harness.store.protocol import public_study, public_task, save_settings, versions
+from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
+from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from harness.store.journal import Journal
+from harness.store.protocol import TextState, public_study, public_task, save_settings, versions
+from harness.store.upgrades import was_asked_unmasked
 
 
 def write_cohorts(
-    cohorts: list[Cohort], study: Study, registry: Registry, folder: RunFolder, progress: Progress
+    cohorts: list[Cohort],
+    study: Study,
+    registry: Registry,
+    folder: RunFolder,
+    progress: Progress,
+    home: RunFolder | None = None,
 ) -> None:
     """Replace `evidence/` and `answers/`. The salt and the journal stay, so earlier predictions still count.
 
-    Each cohort's `flow` gains the time that this took and the count of its images.
+    If `folder` is a scratch copy, `home` is the run folder whose salt, journal and images it goes by. Each cohort's
+    `flow` gains the time that this took, and the counts of its images and of what was masked.
     """
     # Attachments and images come first, so that an unreadable file leaves the folder's last run as it was.
+    home = home or folder
     answers = AnswerKey(folder)
     attached = [attachments(cohort, study, registry) for cohort in cohorts]
-    image_store = ImageStore(study, registry, folder / EVIDENCE / IMAGES, answers)
+    image_store = ImageStore(study, registry, folder, home)
     rendered = image_store.render(cohorts, progress)
 
     # The protocol is removed first and written last, so that a folder that has one is complete.
-    (folder / PROTOCOL).unlink(missing_ok=True)
     folder.discard_results()
+    (folder / PROTOCOL).unlink(missing_ok=True)
     for path in (folder / EVIDENCE).glob("*"):
         if path.is_dir() and path != image_store.folder:
             shutil.rmtree(path)
-    image_store.drop_unused()
+    image_store.install()
+    answers.take_salt(AnswerKey(home))
     answers.discard_task_tables()
 
     labels = []
     subjects = []
     hashes = {}
+    text_states = {}
     for cohort, images, tables in zip(cohorts, rendered, attached, strict=True):
         name = cohort.task.name
         started = time.perf_counter()
@@ -58,7 +72,9 @@ def write_cohorts(
         )
         store = TaskEvidence(folder / EVIDENCE / name)
         columns = cohort.label_type.columns
-        hashes[name] = _write_evidence(cohort, subjects_with_ids, images, store)
+        shown, text_states[name] = _as_shown(cohort, images, study, home)
+        hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
+        del shown
         for key, table in tables.items():
             keyed = subjects_with_ids.select("subject_id", "case_id").join(
                 table, on="subject_id", maintain_order="left_right"
@@ -92,7 +108,7 @@ def write_cohorts(
         for c in cohorts
     ]
     protocol = {"prepared": prepared, "study": public_study(study, tasks), "tasks": list(map(public_task, tasks))}
-    folder.write(PROTOCOL, protocol | {"inputs": inputs, "packages": versions()})
+    folder.write(PROTOCOL, protocol | {"inputs": inputs, "text": text_states, "packages": versions()})
 
 
 def _with_labels(cohort: Cohort, splits: pl.DataFrame) -> pl.DataFrame:
@@ -115,19 +131,53 @@ def _write_evidence(cohort: Cohort, subjects_with_ids: pl.DataFrame, images: Coh
     store.write_splits(splits, cohort.label_type.classes)
     whole = hashlib.sha256((splits.write_csv() + ",".join(cohort.label_type.classes)).encode())
     for condition, rows in cohort.evidence.items():
-        members = cohort.members[condition]
-        starts = rows["position"].rechunk().search_sorted(members).to_numpy().astype(np.int64)
-        lengths = np.diff(starts, append=rows.height)
-        events = rows.select(*SCHEMA)
-        hashes = case_digests(events, lengths)
+        index = _case_index(cohort, condition, images)
+        index.insert_column(0, subjects_with_ids["case_id"][cohort.members[condition]])
         shown = images.by_condition[condition]
         if shown:
-            hashes = [digest_with_images(digest, shown.get(at, ())) for digest, at in zip(hashes, members, strict=True)]
             store.write_images(condition, {subjects_with_ids["case_id"][at]: shown[at] for at in shown})
-        index = subjects_with_ids[members].select("case_id", digest=pl.Series(hashes), rows=lengths)
-        store.write_cases(condition, index, events)
+        store.write_cases(condition, index, rows.select(*SCHEMA))
         whole.update(condition.encode() + index.write_csv().encode())
     return whole.hexdigest()
+
+
+def _case_index(cohort: Cohort, condition: str, images: CohortImages) -> pl.DataFrame:
+    """The `digest` and the number of `rows` of each case under this condition."""
+    rows = cohort.evidence[condition]
+    members = cohort.members[condition]
+    starts = rows["position"].rechunk().search_sorted(members).to_numpy().astype(np.int64)
+    lengths = np.diff(starts, append=rows.height)
+    digests = case_digests(rows.select(*SCHEMA), lengths)
+    shown = images.by_condition[condition]
+    if shown:
+        digests = [digest_with_images(digest, shown.get(at, ())) for digest, at in zip(digests, members, strict=True)]
+    return pl.DataFrame({"digest": digests, "rows": lengths})
+
+
+def _as_shown(cohort: Cohort, images: CohortImages, study: Study, home: RunFolder) -> tuple[Cohort, TextState]:
+    """The cohort with the text that predictors get. That is masked, unless model calls would then be made again."""
+    if cohort.data.dataset.simulated:
+        return cohort, "simulated"
+    if study.mask is False:
+        cohort.flow["notes"].append("Dates and identifiers in the text were not masked, as the study asked.")
+        return cohort, "as given"
+    masked_cohort, counts = masked(cohort)
+    if counts and study.mask is None and (home / JOURNAL).exists():
+        with closing(Journal(home / JOURNAL)) as journal:
+            asked = journal.asked_digests()
+        if asked and was_asked_unmasked(asked, _digests(cohort, images), _digests(masked_cohort, images)):
+            cohort.flow["notes"].append(
+                "Dates and identifiers in the text were not masked, because models have already been asked about it "
+                "as it is. With mask=true it is masked, and they are asked again."
+            )
+            return cohort, "as asked before"
+    if counts:
+        cohort.flow["masked"] = counts
+    return masked_cohort, "masked"
+
+
+def _digests(cohort: Cohort, images: CohortImages) -> set[str]:
+    return {digest for condition in cohort.evidence for digest in _case_index(cohort, condition, images)["digest"]}
 
 
 def build_cohorts(
@@ -135,7 +185,8 @@ def build_cohorts(
 ) -> list[Cohort]:
     """Read the data and apply the tasks. Nothing is written.
 
-    A field that looks like a copy of the outcome is an error, except when `planning`, which lists it.
+    A field that looks like a copy of the outcome, or is coded otherwise in the test set, is an error, except when
+    `planning`, which lists it.
     """
     loaded: dict[str, Data] = {}
     cohorts = []
@@ -146,6 +197,7 @@ def build_cohorts(
             if repr(spec) not in loaded:
                 loaded[repr(spec)] = load_data(spec, registry)
             cohort = build_cohort(task, loaded[repr(spec)], study)
-            cohorts.append(audit_for_plan(cohort, study) if planning else refuse_outcome_copies(cohort, study))
+            cohort = audit_for_plan(cohort, study) if planning else refuse_outcome_copies(cohort, study)
+            cohorts.append(check_coding(cohort, study, planning=planning))
             cohorts[-1].flow["preparation_seconds"] = time.perf_counter() - started
     return cohorts

@@ -10,7 +10,15 @@ from support import ROOT
 from typing_extensions import TypedDict
 
 import harness
-from harness.store.records import Mark, ResultsFile, marked, record_types, variant_of
+from harness.store.records import CohortAlarm, CohortFlow, Mark, ResultsFile, marked, record_types, variant_of
+
+
+def for_pydantic(record_type):
+    """Before Python 3.12 it takes only the `TypedDict` of typing_extensions."""
+    hints = get_type_hints(record_type, include_extras=True)
+    if record_type is CohortFlow:
+        hints["alarms"] = list[for_pydantic(CohortAlarm)]
+    return TypedDict(record_type.__name__, hints, total=False)
 
 
 @pytest.mark.parametrize("out", ["refused_0.2.0", "class_run", "ordinal_run"])
@@ -18,7 +26,7 @@ def test_every_field_is_declared_with_its_type(out):
     shutil.copytree(ROOT / "tests/format_1", "copy")
     results = harness.score(out=f"copy/{out}", plugin=[])
     for name, record_type in record_types().items():
-        adapter = TypeAdapter(TypedDict(name, get_type_hints(record_type, include_extras=True), total=False))
+        adapter = TypeAdapter(for_pydantic(record_type))
         for record in results.get(name, ()):
             assert record_type.__required_keys__ <= set(record), name
             assert set(record) - set(variant_of(record)) <= set(record_type.__annotations__), name

@@ -22,6 +22,7 @@ from harness.hashing import file_hash
 from harness.plugin import source_hash
 from harness.plugin.models import resolve_model
 from harness.plugin.registry import Registry
+from harness_plugins.baselines.predictors import Forest
 from harness_plugins.baselines.probe import SurvivalModel
 
 
@@ -76,6 +77,7 @@ def test_running_it_again_asks_and_pays_for_nothing(released, monkeypatch):
 def test_a_folder_with_refused_cases_reruns_with_no_call_and_the_same_scores_and_cost(out, monkeypatch):
     """No key is set, and no server listens at the saved address."""
     monkeypatch.setattr(SurvivalModel, "kind_versions", {})  # or they would predict again, to add their curves
+    monkeypatch.setattr(Forest, "answers_version", 1)  # its one feature has no other order
     released = json.loads(Path(out, "results.json").read_text())
     study = json.loads(Path(out, "settings.json").read_text())["study"]
     counts = "SELECT (SELECT count(*) FROM calls), (SELECT count(*) FROM jobs), count(*) FROM attempts"

@@ -118,7 +118,7 @@ def test_a_category_reaches_the_model_but_not_the_results():
 def test_counts_are_scaled_and_logged_and_gaps_take_the_training_median():
     counts = np.random.default_rng(0).poisson(200, (3, 5000)).astype(float)
     matrix = Matrix()
-    matrix.fit_transform(cases_of(counts, lambda n: [{"code": "AGE", "numeric_value": [20, 30, 70][n]}]))
+    matrix.fit_transform(cases_of(counts, lambda n: [{"code": "AGE", "numeric_value": [20, 30, 70][n]}]), np.eye(3))
     deeper = dict(zip(matrix.names, matrix.transform(cases_of(counts[:1] * 7))[0], strict=True))
     assert deeper["GENE//G9"] == pytest.approx(np.log2(1 + 1e6 * counts[0, 9] / counts[0].sum()))
     assert deeper["AGE"] == 30

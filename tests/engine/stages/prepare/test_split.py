@@ -26,6 +26,7 @@ def test_a_larger_limit_keeps_the_patients_of_a_smaller_one():
 def test_the_datas_own_split_wins_and_a_column_can_decide():
     low = pl.col("subject_id").str.len_chars() == 2
     data = patients().with_columns(Split=pl.when(low).then(pl.lit("held_out")).otherwise(pl.lit("Train")), site=low * 1)
+    data = data.filter(pl.col("code") != "N")  # it would be out of range in the test set
     assert held_out(data=data, split={"development": 0.1})["os_breast"] == {f"p{n}" for n in range(10)}
     assert held_out(data=data, split={"by": "site", "development": [1]})["os_breast"] == {
         f"p{n}" for n in range(10, 40)

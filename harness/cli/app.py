@@ -1,0 +1,54 @@
+"""The commands, and the exit status of each kind of error."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from harness.errors import InputError, Stopped
+
+COMMANDS = (
+    "run",
+    "plan",
+    "prepare",
+    "predict",
+    "score",
+    "report",
+    "show",
+    "calibrate",
+    "apply",
+    "kit",
+    "freeze",
+    "amend",
+    "export",
+    "verify",
+    "release",
+    "repair",
+    "list",
+    "new_plugin",
+)
+"""In the order of `--help`. Each is a module with a function `command`."""
+
+app = typer.Typer(
+    help="Compare outcome predictors on cancer patients. Start with: harness run task=os_breast",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name in COMMANDS:
+    app.command(_name.replace("_", "-"))(import_module(f"harness.cli.{_name}").command)
+
+
+def run_app() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="harness")
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except Stopped as error:
+        typer.echo(f"Stopped: {error}\nFinished predictions are kept; the same command resumes.", err=True)
+        sys.exit(3)
