@@ -190,7 +190,7 @@ def _may_group_with_points(table: Table) -> bool:
 def _respelt(table: Table, column: str, cells: pl.Series, plain: pl.Series) -> pl.Series:
     """The numbers without thousands separators and decimal commas. `plain` has those that need no change."""
     others = cells.filter(plain.is_null()).drop_nulls().unique()
-    has_separators = others.str.contains(r"^[-+−]?[\d\s.,'\u2019]*\d([eE][-+]?\d+)?$").any()
+    has_separators = others.str.normalize("NFKC").str.contains(r"^[-+−]?[\d\s.,'\u2019]*\d([eE][-+]?\d+)?$").any()
     if has_separators or (_may_group_with_points(table) and _points_are_unclear(table, cells, plain)):
         plain = _without_separators(table, column, cells).cast(pl.Float64, strict=False).fill_nan(None)
     words = others.filter(~is_missing(others))

@@ -25,6 +25,10 @@ BASELINE = (
 )
 """Patient attributes that describe the diagnosis. Others often summarise the whole history."""
 
+_FROM_SURGERY = re.compile(r"PATH_(\w_)?STAGE|AJCC_.*PATHOLOGIC.*")
+_NEOADJUVANT = ("HISTORY_NEOADJUVANT_TRTYN", "NEOADJUVANT_THERAPY", "NEOADJUVANT_CHEMO")
+PRIMARY_SURGERY_DAYS = 365
+"""A later operation is taken to be for a relapse."""
 MONTH_DAYS = 31
 MIN_OVERRUNS = 10
 
@@ -93,7 +97,7 @@ class _Study:
 
     def dataset(self) -> harness.Dataset:
         parts = [_rows(self.patients, "COHORT_ENTRY"), self._diagnoses(), *self._outcomes(), *self._therapy()]
-        parts += [_valued(self.patients, name) for name in BASELINE if name in self.patients]
+        parts += [self._attribute(name) for name in BASELINE if name in self.patients]
         for name in dict.fromkeys(name.upper() for name in self.options.attributes):
             parts += self._listed(name)
         events = pl.concat(parts, how="diagonal").unique(maintain_order=True)
@@ -156,18 +160,32 @@ class _Study:
             misdated = (kind == "diagnosis") & (days == 0)
             yield _rows(timeline, "PROGRESSION", days).filter(progressed & ~misdated)
 
+    def _surgeries(self) -> list[tables.Table]:
+        kinds = ("EVENT_TYPE", "TREATMENT_TYPE", "SUBTYPE")
+        return [table.filter(words(table, *kinds).str.contains(r"^(treatment.* )?surg")) for table in self.timelines]
+
+    def _first_day(self, timelines: list[tables.Table]) -> pl.Series:
+        """For each row of the patient file, the patient's earliest day in these rows."""
+        starts = [_ids(table).with_columns(day=tables.offsets(table, "START_DATE")) for table in timelines]
+        none = pl.DataFrame(schema={"subject_id": pl.String, "day": pl.Float64})
+        first = pl.concat([none, *starts]).group_by("subject_id").agg(pl.col("day").min())
+        return _ids(self.patients).join(first, on="subject_id", how="left", maintain_order="left")["day"]
+
+    def _attribute(self, name: str) -> pl.DataFrame:
+        """A patient attribute, on day 0. A pathological stage is not known before surgery, and drugs may come first."""
+        if not _FROM_SURGERY.fullmatch(name) or self.options.start == "day_zero":
+            return _valued(self.patients, name)
+        surgery = pl.lit(self._first_day(self._surgeries()))
+        treated_first = pl.any_horizontal(tables.among(self.patients, column, ["yes*"]) for column in _NEOADJUVANT)
+        day = pl.when(surgery <= PRIMARY_SURGERY_DAYS).then(surgery.clip(0)).when(~treated_first).then(0.0)
+        return _valued(self.patients, name, pl.select(day).to_series())
+
     def _start_of_dfs(self, disease_free: pl.Series, followed: pl.Series) -> pl.Series | float:
         """The format counts `DFS_MONTHS` from the first treatment, but TCGA's studies count it from day 0."""
         if self.options.dfs_from == "day_zero":
             return 0.0
-        rows = [found.table.filter(found.given) for found in self.treatments]
-        rows += [table.filter(tables.among(table, "EVENT_TYPE", ["surgery"])) for table in self.timelines]
-        starts = [_ids(table).with_columns(day=tables.offsets(table, "START_DATE")) for table in rows]
-        if not starts:
-            return 0.0
-        first = pl.concat(starts).group_by("subject_id").agg(pl.col("day").min())
-        start = _ids(self.patients).join(first, on="subject_id", how="left", maintain_order="left")["day"].fill_null(0)
-
+        treated = [found.table.filter(found.given) for found in self.treatments]
+        start = self._first_day([*treated, *self._surgeries()]).fill_null(0)
         overruns = (start + disease_free > followed + MONTH_DAYS).filter(start > MONTH_DAYS).drop_nulls()
         if self.options.dfs_from is None and overruns.sum() >= max(MIN_OVERRUNS, len(overruns) / 4):
             self.notes.append(
@@ -202,7 +220,7 @@ class _Study:
         if tables.names_an_outcome(name) or name.endswith(("_ID", "_DATE")):
             raise harness.InputError(f"data.attributes: {name} is an outcome, a date or an id, so it is never evidence")
         if name in self.patients:
-            return [_valued(self.patients, name)]
+            return [self._attribute(name)]
         if self.samples is not None and name in self.samples:
             return [_valued(self.samples, name, self._sample_days(self.samples))]
         dated = [table.filter(~tables.among(table, "EVENT_TYPE", ["diagnosis"])) for table in self.timelines]

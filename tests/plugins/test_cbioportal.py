@@ -183,3 +183,9 @@ def test_an_archive_of_something_else_is_not_blamed_for_a_missing_file():
     Path("other/events.csv").touch()
     with pytest.raises(harness.InputError, match="no cBioPortal study; unpack any other data first"):
         prepared(shutil.make_archive("packed", "zip", "other"))
+
+
+@pytest.mark.parametrize(("surgery_day", "stage"), [(20, "Stage #2"), (200, None), (600, "Stage #2")])
+def test_a_pathological_stage_is_held_back_if_drugs_came_before_surgery(surgery_day, stage):
+    data = study(timeline_surgery=f"PATIENT_ID|START_DATE|EVENT_TYPE\na|{surgery_day}|Surgery")
+    assert prepared(data)[1]["a"].value("PATH_STAGE") == stage

@@ -5,11 +5,14 @@ import polars as pl
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.stages.prepare.codes import Codes
+from harness.stages.prepare.drug_names import common_name
 
 WINDOW_DAYS = 28
 """Drugs that start within this many days of a line's start belong to its regimen."""
 LEAD_DAYS = 14
 """A progression is often dated by a scan or biopsy just after treatment has changed."""
+DOSE_GAP_DAYS = 45
+"""A drug that was given this recently is being continued. Few schedules leave more than six weeks between doses."""
 
 _RULES = {
     "progression": (
@@ -51,7 +54,7 @@ def with_lines(events: pl.DataFrame, task: Task, codes: Codes, rule: str) -> tup
     # A subject with no follow-up gets no later line, or they would be eligible only if they had the event.
     seen = events.filter(codes.death | codes.alive | codes.review).group_by("subject_id").agg(seen=day.max())
     followed = lines[0].join(seen, on="subject_id").filter(pl.col("seen") > pl.col("day"))
-    starts = starts.join(followed, on="subject_id", how="semi")
+    starts = _starts_of_courses(starts.join(followed, on="subject_id", how="semi"))
     while len(lines) < (task.outcome.next_line or task.landmark.line) and lines[-1].height:
         current = lines[-1].select("subject_id", began="day")
         since = starts.join(current, on="subject_id").filter(pl.col("day") >= pl.col("began"))
@@ -78,6 +81,14 @@ def _replace_lines(events: pl.DataFrame, lines: pl.DataFrame, codes: Codes) -> p
         events = events.filter(~codes.line)
     types = events.select("code", "modality").schema  # a large table keeps these as categories
     return pl.concat([events, lines.cast(types)], how="diagonal")
+
+
+def _starts_of_courses(doses: pl.DataFrame) -> pl.DataFrame:
+    """Some data have a row for each dose, and name one drug in several ways."""
+    names = {written: common_name(written) for written in doses["agent"].unique()}
+    doses = doses.with_columns(pl.col("agent").replace(names)).sort("subject_id", "agent", "time")
+    same_course = (pl.col("subject_id") == pl.col("subject_id").shift()) & (pl.col("agent") == pl.col("agent").shift())
+    return doses.filter(~(same_course & (pl.col("day").diff() <= DOSE_GAP_DAYS)).fill_null(False))
 
 
 def _earliest(starts: pl.DataFrame) -> pl.DataFrame:

@@ -46,6 +46,7 @@ def column(name, *cells):
         CLEAN + "Total,,,1234.5,,\n",
         CLEAN.replace("\n2,", "\n" + CLEAN.partition("\n")[0] + "\n2,"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("1234.5", "\uff11234\uff0e5"),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(text):

@@ -51,3 +51,9 @@ def test_a_file_that_is_no_workbook_is_refused():
     Path("book.xlsx").write_text("subject_id,time,code")
     with pytest.raises(harness.InputError, match="not a readable Excel workbook"):
         harness.read_events("book.xlsx")
+
+
+def test_small_numbers_keep_their_digits():
+    numbers = [1e-12, 3e-12, 0.1234567890123, 5]
+    events = harness.read_events(workbook(events=[HEADER, *([1, "", "X", number] for number in numbers)]))
+    assert events["numeric_value"].to_list() == numbers

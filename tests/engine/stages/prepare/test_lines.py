@@ -44,7 +44,8 @@ def second_line(drugs, progressions, rule):
     for day, agent in sorted(drugs):
         new = agent not in regimen
         progressed = any(p <= day + 14 and (new or p > start + 14) for p in progressions)
-        if day > start + 28 and (new if rule == "new_agent" else progressed):
+        continued = any(other == agent and day - 45 <= before < day for before, other in drugs)
+        if day > start + 28 and not continued and (new if rule == "new_agent" else progressed):
             return (day - start, 1)
     return (900 - start, 0)
 
@@ -92,3 +93,24 @@ def test_a_landmark_before_cohort_entry_is_excluded_and_counted():
 def test_a_cohort_that_lost_all_its_survivors_says_so():
     rows = [*treated("dead"), row("dead", 90, "MEDS_DEATH"), *treated("alive")]
     assert "Add LAST_CONTACT rows" in flow(table(rows), **EVERYONE)["notes"][0]
+
+
+def next_line(drugs, progressions=()):
+    return prepared(table(subject("a", drugs, progressions)), "ttnt_breast")[0]["a"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "label"),
+    [
+        ("Taxol", "paclitaxel", (900, 0)),
+        ("tamoxifen citrate", "Tamoxifen (Nolvadex)", (900, 0)),
+        ("trastuzumab", "Kadcyla", (200, 1)),
+        ("doxorubicin", "Doxil", (200, 1)),
+    ],
+)
+def test_a_brand_and_its_generic_are_one_drug(first, second, label):
+    assert next_line([(0, first), (200, second)]) == label
+
+
+def test_a_further_dose_after_a_progression_starts_no_line():
+    assert next_line([*((day, "a") for day in range(0, 230, 21)), (260, "b")], [200]) == (260, 1)
