@@ -82,4 +82,6 @@ class DataSpec(PluginSpec):
     @model_validator(mode="before")
     @classmethod
     def _from_frame(cls, value: Any) -> Any:
+        if isinstance(value, Mapping) and hasattr(value.get("use"), "columns"):
+            return {**value, "use": "data frame", "frame": value["use"]}
         return {"use": "data frame", "frame": value} if hasattr(value, "columns") else value

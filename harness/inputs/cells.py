@@ -246,9 +246,17 @@ def _mark_of_table(table: Table, column: str, either_way: pl.Series) -> DecimalM
         "An event table or a mapping also takes data.decimal=point or comma"
     )
     table.refuse(with_comma, column, f"could have a thousands comma or a decimal comma; {fix}")
-    if table.separator == ";" or "comma" in shown:
+    as_written = either_way.cast(pl.Float64, strict=False)
+    if table.separator == ";" or "comma" in shown or _smaller_than_whole_numbers(as_written):
         table.refuse(with_point, column, f"is ambiguous: it could have a thousands point or a decimal point; {fix}")
     return "point"
+
+
+def _smaller_than_whole_numbers(values: pl.Series) -> bool:
+    """Whether the fractions look like thousands that were misread, as 1.493 does beside 434."""
+    is_whole = values == values.floor()
+    fractions = values.filter(~is_whole)
+    return is_whole.any() and bool((fractions < values.filter(is_whole).max()).all())
 
 
 def events(table: Table, column: str) -> pl.Series:

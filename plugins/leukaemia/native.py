@@ -44,9 +44,11 @@ def _allcatchr(table: tables.Table, names: Names) -> Scores:
 
 
 def id_column(table: tables.Table) -> str:
-    """The ids are in the first column, unless another is named for them: R saves row numbers before it."""
+    """The column named for the ids, since R saves row numbers before it; else the unnamed one, or the first."""
     columns = table.frame.columns
-    return next((column for column in columns if tables.column_key(column) in ("id", "sample")), columns[0])
+    named = [column for column in columns if tables.column_key(column) in ("id", "sample")]
+    unnamed = [column for column in columns if not column.strip() and table.column(column).count()]
+    return (named or unnamed or columns)[0]
 
 
 @dataclass(frozen=True)

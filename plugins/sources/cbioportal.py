@@ -80,7 +80,10 @@ class _Study:
         self.folder = folder
         self.options = options
         self.files = files
-        self.notes = ["cBioPortal does not date patient attributes such as stage, so they count as known on day 0."]
+        self.notes = [
+            "cBioPortal does not date patient attributes, so they count as known on day 0, "
+            "and a pathological stage from surgery if that is dated."
+        ]
         self.patients = self._read(files.patients)
         twice = ~tables.identifiers(self.patients, "PATIENT_ID").is_first_distinct()
         self.patients.refuse(twice, "PATIENT_ID", "is a duplicate patient")

@@ -185,9 +185,9 @@ def _read_tall(
 ) -> tuple[list[str], NDArray[np.float64]] | None:
     """The row names and numbers of a full matrix of plain numbers, which polars reads faster if it has few columns.
 
-    `None` for any other: polars fills up a short row, names no bad one, and takes 1.493 among semicolons as it is.
+    `None` for any other: polars fills up a short row, names no bad one, and never doubts that 1.493 is a fraction.
     """
-    if width > MAX_TALL_COLUMNS or separator == ";":
+    if width > MAX_TALL_COLUMNS:
         return None
     schema = {str(at): pl.String() for at in range(width)} | {str(at): pl.Float64() for at in kept}
     try:
@@ -197,7 +197,14 @@ def _read_tall(
     values = frame.select(map(str, kept)).to_numpy()
     if frame.is_empty() or frame["0"].has_nulls() or frame[:, -1].has_nulls() or not np.isfinite(values).all():
         return None
-    return frame["0"].str.strip_chars().to_list(), values
+    return None if _may_have_thousands(values, separator) else (frame["0"].str.strip_chars().to_list(), values)
+
+
+def _may_have_thousands(values: NDArray[np.float64], separator: str) -> bool:
+    """Counts saved as 1.493 read as numbers under 1,000 with at most three decimals, none between 0 and 1."""
+    if separator == "," or ((values >= 1000) | ((values > 0) & (values < 1))).any():
+        return False
+    return bool((values == values.round(3)).all())
 
 
 def _rows(data: bytes, separator: str, skip: int) -> Iterator[tuple[int, str]]:
@@ -229,7 +236,7 @@ def _numbers(
             return pl.concat(pool.map(from_row, range(0, len(rows), step)))
 
     values = cells(pl.Float64)
-    if values.has_nulls() or separator == ";":
+    if values.has_nulls() or _may_have_thousands(values.to_numpy(), separator):
         texts = cells(pl.String).str.strip_chars().replace(tables.EMPTY_MARKS, None).to_frame()
         table = tables.Table(str(path), texts, pl.Series(np.repeat(np.array(lines, np.uint32), len(kept))), separator)
         values = tables.numbers(table, "cell", lenient=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 import pyreadstat
 import pytest
+from cohorts import prepared
 from hypothesis import given, strategies as st
 
 import harness
@@ -40,7 +41,7 @@ def test_text_reads_alike_in_each_usual_encoding(word, encoding):
         ("id;x;y\n1;1.493;0.25\n2;434;3\n", [1.493, 434]),
         ("id;x;y\n1;1,493;0,25\n2;434;3\n", [1.493, 434]),
         ("id,x\n1,1.493\n2,434\n", [1.493, 434]),
-        ("id\tx\n1\t1.493\n2\t434\n", [1.493, 434]),
+        ("id\tx\n1\t7.493\n2\t4\n", [7.493, 4]),
     ],
 )
 def test_a_point_before_three_digits_is_settled_by_the_other_rows(text, expected):
@@ -48,7 +49,13 @@ def test_a_point_before_three_digits_is_settled_by_the_other_rows(text, expected
 
 
 @pytest.mark.parametrize(
-    "text", ["id;x\n1;1.493\n2;434\n", "id;x;icd\n1;1.493;174.9\n2;434;\n", "id\tx\ty\n1\t1.493\t0,25\n2\t434\t\n"]
+    "text",
+    [
+        "id;x\n1;1.493\n2;434\n",
+        "id\tx\n1\t1.493\n2\t434\n",
+        "id;x;icd\n1;1.493;174.9\n2;434;\n",
+        "id\tx\ty\n1\t1.493\t0,25\n2\t434\t\n",
+    ],
 )
 def test_otherwise_it_is_refused_until_the_mark_is_stated(text):
     with pytest.raises(harness.InputError, match=r"row 2, column x: '1\.493' is ambiguous.*data\.decimal"):
@@ -164,3 +171,9 @@ def test_names_of_models_that_differ_in_case_are_one_model_and_totals_no_patient
     scoring = {"bootstrap": 0, "horizon_days": 25}
     scores = harness.score(labels="labels.csv", predictions="mine.csv", scoring=scoring).scores
     assert scores.filter(metric="uno_c")["model", "evidence", "value"].unique().rows() == [("mine", "all", 1.0)]
+
+
+def test_a_data_frame_takes_the_settings_that_its_errors_name():
+    rows = {"time": ["1/20/99", "1/20/99", "1/20/00"], "code": ["DIAGNOSIS//breast", "SYSTEMIC_THERAPY", "MEDS_DEATH"]}
+    data = {"use": pl.DataFrame(rows).with_columns(subject_id=1), "pivot_year": 2025}
+    assert prepared(data)[0] == {"1": (365, 1)}

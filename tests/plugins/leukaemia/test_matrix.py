@@ -79,6 +79,7 @@ def test_the_orientation_is_never_guessed():
         (",a\nCD19,1\n,2\n", "gene number 2 has no name"),
         (";a;b\nCD19;1,234;2\n", "thousands comma or a decimal comma"),
         (";a;b\nCD19;1.234;2\n", "thousands point or a decimal point"),
+        ("\ta\tb\nCD19\t1.234\t200\n", "thousands point or a decimal point"),
         (",2.02E+11,b\nCD19,1,2\n", "a spreadsheet has rounded"),
         ("gene,a,b\n", "no rows below the header"),
         ("", "expected a header"),
