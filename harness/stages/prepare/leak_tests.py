@@ -10,6 +10,8 @@ import polars as pl
 
 MIN_EACH = 5
 COPY_AUC = 0.98
+FALSE_STOP_RATE = 0.02
+"""How often, at most, each test of separation should stop a study whose fields are all unrelated to the outcome."""
 MIN_VALUES = 20
 COPY_SPEARMAN = 0.9
 SUSPECT_CONCORDANCE = 0.65
@@ -81,12 +83,30 @@ def copies(fields: pl.DataFrame, labels: pl.DataFrame, sides: str = "events from
         either_way = table.filter(events >= MIN_EACH, censored >= MIN_EACH).select(
             "code", events, censored, auc=0.5 + (auc - 0.5).abs()
         )
-        for code, ones, rest, value in either_way.filter(pl.col("auc").round(9) >= COPY_AUC).sort("auc").iter_rows():
+        separating = _beyond_chance(either_way).filter(pl.col("auc").round(9) >= COPY_AUC)
+        for code, ones, rest, value in separating.sort("auc").iter_rows():
             found[code] = f"its {what} separates {sides} (AUC {value:.2f}, {ones:,} against {rest:,})"
     timed = numbers.filter(events + censored >= MIN_VALUES, pl.col("spearman").abs().round(9) >= COPY_SPEARMAN)
     for code, value in timed["code", "spearman"].iter_rows():
         found[code] = f"its value tracks the follow-up time (Spearman {value:.2f})"
     return found
+
+
+def _beyond_chance(fields: pl.DataFrame) -> pl.DataFrame:
+    """Among thousands of rare codes, some separate their few subjects by luck. Leave out as many as that takes."""
+    sizes = fields.group_by("events", "censored").len().sort("events", "censored")
+    chance = pl.Series([_chance_of_separation(ones, rest) for ones, rest, _ in sizes.iter_rows()], dtype=pl.Float64)
+    sizes = sizes.with_columns(chance=chance).sort("chance", maintain_order=True)
+    telling = sizes.filter((pl.col("chance") * pl.col("len")).cum_sum() <= FALSE_STOP_RATE)
+    return fields.join(telling, on=["events", "censored"], how="semi")
+
+
+def _chance_of_separation(ones: int, rest: int) -> float:
+    """A bound on how often an unrelated number reaches `COPY_AUC` either way, by counting the orders that do."""
+    swaps = math.floor(round((1 - COPY_AUC) * ones * rest, 9))
+    log_separating = min(swaps * math.log(2), math.pi * math.sqrt(2 * swaps / 3))
+    log_orders = math.lgamma(ones + rest + 1) - math.lgamma(ones + 1) - math.lgamma(rest + 1)
+    return 2 * math.exp(min(log_separating - log_orders, 0))
 
 
 def suspects(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, float]:
