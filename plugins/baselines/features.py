@@ -11,9 +11,8 @@ import harness
 from .screening import Cells, Floats, best, screen
 
 MAX_FEATURES = 1000
-FEWEST_FOR_TREES = 100
-UNPROVEN_WEIGHT = 50
-"""The features that show no effect alone count, together, for at most this many that do."""
+MAX_UNPROVEN = 50
+"""The features that show no effect alone count, together, for at most this many: trees get no more of them."""
 MAX_CATEGORY_LENGTH = 60
 MIN_CASES = 3
 
@@ -101,17 +100,17 @@ class Features:
     def _choose(self, cells: Cells) -> tuple[NDArray[np.intp], Any]:
         """The columns to keep, in the order of their signatures, and their weights."""
         signatures = cells.signatures()
-        if len(signatures) <= UNPROVEN_WEIGHT:
+        if len(signatures) <= MAX_UNPROVEN:
             return np.argsort(signatures, kind="stable"), 1.0
         strength, significant = screen(cells, self._targets)
         if self._for_trees:
-            kept = best(int(np.clip(significant.sum(), FEWEST_FOR_TREES, MAX_FEATURES)), strength, signatures)
+            kept = best(min(int(significant.sum()) + MAX_UNPROVEN, MAX_FEATURES), strength, signatures)
         else:
             # The rest are chosen blind to the outcome: the luckiest of them would mislead the tuning of a penalty.
             kept = best(MAX_FEATURES, strength * significant, self._columns["cases"].to_numpy(), signatures)
         kept = kept[np.argsort(signatures[kept], kind="stable")]
-        unproven = max(int((~significant[kept]).sum()), UNPROVEN_WEIGHT)
-        return kept, np.where(significant[kept], 1, np.sqrt(UNPROVEN_WEIGHT / unproven))
+        unproven = max(int((~significant[kept]).sum()), MAX_UNPROVEN)
+        return kept, np.where(significant[kept], 1, np.sqrt(MAX_UNPROVEN / unproven))
 
     def _standardised(self, matrix: Floats) -> Floats:
         matrix -= self._mean

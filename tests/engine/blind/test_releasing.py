@@ -6,7 +6,7 @@ import pytest
 from blind_support import OPEN, command_line, everything_in, frozen_study, said
 from classes import class_study, sample, samples
 from hypothesis import given, strategies as st
-from support import patients, plugin, row, study, table
+from support import lines, patients, plugin, row, study, table
 
 import harness
 from harness import InputError
@@ -170,3 +170,27 @@ def test_names_that_cannot_be_kept_back_are_refused(names, message):
     harness.score(out=harness.predict(out=harness.prepare(**settings)))
     with pytest.raises(InputError, match=message):
         released("public", **names)
+
+
+@pytest.mark.parametrize(
+    ("settings", "shown"),
+    [
+        ({"split": {"development": 0.08}}, {"test"}),
+        ({"split": {"development": 0.4}, "limit": 50}, {"subjects", "eligible", "test"}),
+    ],
+)
+def test_no_small_side_of_the_split_is_shown_or_follows_from_the_rest(settings, shown):
+    data = patients(90).filter(pl.col("code") != "N")
+    out = harness.prepare(**study(data=data, model="random", scoring={"bootstrap": 0}, **settings))
+    (whole,) = harness.score(out=harness.predict(out=out))["cohorts"]
+    assert 0 < min(filter(None, [whole["development"], whole["unused"]])) < 11
+    (cohort,) = released("public")["cohorts"]
+    assert {key for key in ("subjects", "eligible", "development", "unused", "test") if cohort[key]} == shown
+    assert "| not shown |" in next(line for line in lines("public/tables/os_breast_all-flow.md") if "Development" in line)
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_small_calibration_set_is_not_shown():
+    settings = class_study(data=samples(90), split={"development": 0.5, "calibration": 0.1}, scoring={"alpha": 0.4})
+    assert 0 < harness.score(out=harness.predict(out=harness.prepare(**settings)))["cohorts"][0]["calibration"] < 11
+    assert "calibration" not in released("public")["cohorts"][0]

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -10,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import COMMAND, hear_ctrl_c, journal, patients, plugin, study
+from support import COMMAND, ROOT, hear_ctrl_c, journal, patients, plugin, study
 
 import harness
 from harness.store.folder import RunFolder
@@ -172,3 +173,11 @@ def test_ctrl_c_during_start_up_exits_with_130_even_if_a_library_swallows_it(mod
     options = {"env": os.environ | {"PYTHONPATH": "."}, "preexec_fn": hear_ctrl_c, "capture_output": True, "text": True}
     done = subprocess.run([*COMMAND, "run", "task=os_breast"], **options)
     assert (done.returncode, done.stderr[:12], done.stderr.count("\n")) == (130, "Interrupted.", 1)
+
+
+def test_a_folder_of_0_3_with_a_history_opens_and_its_earlier_results_can_be_reported():
+    shutil.copytree(ROOT / "tests/format_1/history_0.3.0", "run")
+    (earlier,) = Path("run/history").iterdir()
+    assert harness.report(out=earlier).exists()
+    assert harness.score(out="run", horizon_days=300)["cohorts"][0]["masked"] == {"date": 4, "record number": 4}
+    assert sorted(path.name[:4] for path in Path("run/history").iterdir()) == ["0001", "0002"]

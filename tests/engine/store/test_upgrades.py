@@ -2,6 +2,7 @@
 
 Release 0.1.0 wrote `run` and `refused_0.1.0`. 0.2.0 wrote `class_run` (folds, prediction sets, a permutation),
 `ordinal_run` (shares), `refused_0.2.0`, and `logistic_run` with its calibration and the sets that this gave.
+`dated_0.2.0` is opened in `test_free_text.py`, and `history_0.3.0` in `test_nothing_lost.py`.
 """
 
 import json

@@ -1,11 +1,12 @@
 """What reaches a hosted model, and that masking buys no call again."""
 
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
 import pytest
-from support import ask, cli, patients, row, study, table
+from support import ROOT, ask, cli, journal, patients, row, study, table
 
 import harness
 from harness.plugin.api_use import ApiUse
@@ -123,3 +124,19 @@ def test_calls_on_unmasked_text_are_neither_bought_again_nor_added_to_unasked(se
     assert ["4829130" in call.text for call in server.calls] == [True] * 6 + [False] * 6
     assert ask(model, data=with_letters())["cohorts"][0]["masked"]["date"] == 12
     assert len(server.calls) == 12
+
+
+def test_a_folder_of_0_2_with_dates_in_its_notes_reruns_with_no_setting_and_no_call(server):
+    shutil.copytree(ROOT / "tests/format_1/dated_0.2.0", "run")
+    released = json.loads(Path("run/results.json").read_text())
+    settings = json.loads(Path("run/settings.json").read_text())["study"]
+    with pytest.raises(harness.InputError, match="an earlier release prepared without masking"):
+        harness.predict(out="run", model=server.model("openai"), deidentified=True)
+
+    settings |= {"task": "os_breast", "data": ROOT / "tests/format_1/dated.csv", "split": {"development": 0}}
+    for _ in range(2):  # no server listens at the saved address
+        assert (
+            harness.score(out=harness.predict(out=harness.prepare(**settings, out="run")))["spend"] == released["spend"]
+        )
+    assert server.calls == []
+    assert journal("SELECT count(*) FROM calls") == [(6,)]

@@ -121,3 +121,16 @@ def test_several_categories_on_each_side_are_a_copy_too():
         rows += [*treated(str(n)), row(str(n), -1, "STATE", text=status), row(str(n), 50 + n, ending)]
     with pytest.raises(harness.InputError, match=r"STATE: its value separates .*AUC 1\.00"):
         harness.prepare(task="os_breast", data=table(rows), split={"development": 0.5})
+
+
+def test_rare_codes_that_separate_by_luck_do_not_stop_a_study_and_a_copy_among_them_does():
+    random = np.random.default_rng(0)
+    labels = pl.DataFrame({"position": range(200), "days": random.integers(1, 900, 200), "event": [True, False] * 100})
+    holders = (random.integers(0, 190, (2000, 1)) + np.arange(10)).ravel()
+    noise = pl.DataFrame({"position": holders, "code": np.arange(20_000) // 10, "number": random.random(20_000)})
+    copy = labels.head(30).select("position", code=-1, number=pl.col("event") + random.random(30))
+    fields = pl.concat([noise, copy], how="vertical_relaxed").join(labels, on="position")
+    fields = fields.with_columns(pl.col("code").cast(pl.String), text=pl.lit(None, pl.String))
+    lucky = fields.group_by("code").agg(apart=pl.col("event").sort_by("number").rle_id().max() == 1)
+    assert lucky["apart"].sum() > 10
+    assert list(leaks.copies(fields, labels)) == ["-1"]

@@ -15,6 +15,7 @@ from support import cli, journal, patients, plugin, study
 
 import harness
 from harness.pipeline.contact_sheet import contact_sheet
+from harness.stages.prepare import rendering
 from harness.stages.prepare.rendering import share_out
 
 COUNTS_IMAGES = "def predict(self, case): return 1 + sum(len(image.read()) for image in case.images)"
@@ -182,3 +183,20 @@ def test_the_contact_sheet_shows_every_image_in_order():
     assert middles[0] < middles[1]
     contact_sheet([], Path("empty.png"))
     assert PIL.Image.open("empty.png").convert("L").getextrema()[0] < 100
+
+
+def test_what_plan_or_a_refused_run_rendered_is_not_rendered_again(monkeypatch):
+    rendered, render = [], rendering.render
+    monkeypatch.setattr(rendering, "render", lambda *given: rendered.append(given) or render(*given))
+    files = [("p0", -1, "radiology", picture("a.png", 10)), ("p1", -1, "radiology", picture("b.png", 20))]
+    harness.plan(**study(data=with_files(files[0]), model="random"))
+    assert not Path("run/evidence").exists()
+    harness.prepare(**study(data=with_files(files[0])))
+    before = stored()
+    assert (len(rendered), len(before), Path("run/cache").exists()) == (1, 1, False)
+
+    with pytest.raises(harness.InputError, match="budget="):
+        harness.run(**study(data=with_files(files[1]), model="openai/gpt-5.6-sol"))
+    assert stored() == before
+    harness.prepare(**study(data=with_files(*files)))
+    assert (len(rendered), len(stored())) == (2, 2)
