@@ -4,7 +4,7 @@ import importlib
 import sys
 
 NAMES = "startup resampling scale api records tiling main_study probes blind cluster"
-NAMES += " wide_table expression conformal omics ordinal coverage_of_intervals"
+NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals"
 
 for name in sys.argv[1:] or NAMES.split():
     print(f"\n# {name}", flush=True)

@@ -1,6 +1,7 @@
 """The folder `answers/`: the test labels, and all that links a case to a patient. `predict` never imports this."""
 
 import hmac
+import os
 import secrets
 import shutil
 from typing import Any
@@ -25,16 +26,22 @@ class AnswerKey:
         """Opaque ids under this folder's salt, which is made once and then kept."""
         self._path.mkdir(exist_ok=True)
         make_private(self._path)
-        if not (self._path / "salt").exists():
-            with writing_atomically(self._path / "salt") as draft:
-                draft.write_text(secrets.token_hex(32))
+        if not self.has_salt:
+            with writing_atomically(self._path / "salt") as draft, draft.open("w") as file:
+                file.write(secrets.token_hex(32))
+                file.flush()
+                os.fsync(file.fileno())  # without the salt, no saved call could be matched to its patient
         salt = (self._path / "salt").read_bytes()
         ids = [hmac.digest(salt, id.encode(), "sha256")[:10].hex() for id in subject_ids.to_list()]
         return pl.Series("case_id", ids, pl.String)
 
+    @property
+    def has_salt(self) -> bool:
+        return (self._path / "salt").exists()
+
     def take_salt(self, other: "AnswerKey") -> None:
         """Give the same case ids as another folder, if that has any yet."""
-        if (other._path / "salt").exists() and not (self._path / "salt").exists():
+        if other.has_salt and not self.has_salt:
             link_or_copy(other._path / "salt", self._path / "salt")
 
     def write(self, labels: pl.DataFrame, subjects: pl.DataFrame, about: dict[str, Any]) -> None:

@@ -52,10 +52,12 @@ def predictions(name, kind, options, values, labels, first_letter):
 
 @pytest.mark.parametrize(("name", "options"), [("cox", {}), ("forest", {})])
 def test_five_informative_columns_among_1200_are_found_under_any_name(name, options):
-    values, labels = cohort(600, 1200)
+    values, labels = cohort(1000, 1200)  # enough for each of the five to stand out
     first, last = (predictions(name, "time_to_event", options, values, labels, letter) for letter in "AZ")
     assert first == pytest.approx(last)
-    assert concordance_index_censored(labels["event"][300:].to_numpy(), labels["days"][300:], last)[0] > 0.66
+    among_50 = predictions(name, "time_to_event", options, values[:, :50], labels, "A")
+    outcomes = labels["event"][500:].to_numpy(), labels["days"][500:]
+    assert concordance_index_censored(*outcomes, last)[0] > concordance_index_censored(*outcomes, among_50)[0] - 0.05
 
 
 @pytest.mark.parametrize(

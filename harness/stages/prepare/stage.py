@@ -11,6 +11,7 @@ import polars as pl
 
 from harness.config.study import Study
 from harness.config.task import Task
+from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.plugin.case import SCHEMA, case_digests, digest_with_images
 from harness.plugin.registry import Registry
@@ -24,7 +25,7 @@ from harness.stages.prepare.images import CohortImages, ImageStore
 from harness.stages.prepare.masking import masked
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
-from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
+from harness.store.folder import ANSWERS, EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
 from harness.store.protocol import TextState, public_study, public_task, save_settings, versions
 from harness.store.upgrades import was_asked_unmasked
@@ -43,9 +44,15 @@ def write_cohorts(
     If `folder` is a scratch copy, `home` is the run folder whose salt, journal and images it goes by. Each cohort's
     `flow` gains the time that this took, and the counts of its images and of what was masked.
     """
-    # Attachments and images come first, so that an unreadable file leaves the folder's last run as it was.
     home = home or folder
+    asked = _asked_digests(home)
+    if asked and not AnswerKey(home).has_salt:
+        raise InputError(
+            f"{home.path} has model calls but no {ANSWERS}/salt, so they would all be made again. Put {ANSWERS}/ back, "
+            "or choose another out. 'harness predict' works without it"
+        )
     answers = AnswerKey(folder)
+    # Attachments and images come first, so that an unreadable file leaves the folder's last run as it was.
     attached = [attachments(cohort, study, registry) for cohort in cohorts]
     image_store = ImageStore(study, registry, folder, home)
     rendered = image_store.render(cohorts, progress)
@@ -72,7 +79,7 @@ def write_cohorts(
         )
         store = TaskEvidence(folder / EVIDENCE / name)
         columns = cohort.label_type.columns
-        shown, text_states[name] = _as_shown(cohort, images, study, home)
+        shown, text_states[name] = _as_shown(cohort, images, study, asked)
         hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
         del shown
         for key, table in tables.items():
@@ -154,7 +161,7 @@ def _case_index(cohort: Cohort, condition: str, images: CohortImages) -> pl.Data
     return pl.DataFrame({"digest": digests, "rows": lengths})
 
 
-def _as_shown(cohort: Cohort, images: CohortImages, study: Study, home: RunFolder) -> tuple[Cohort, TextState]:
+def _as_shown(cohort: Cohort, images: CohortImages, study: Study, asked: set[str]) -> tuple[Cohort, TextState]:
     """The cohort with the text that predictors get. That is masked, unless model calls would then be made again."""
     if cohort.data.dataset.simulated:
         return cohort, "simulated"
@@ -162,18 +169,23 @@ def _as_shown(cohort: Cohort, images: CohortImages, study: Study, home: RunFolde
         cohort.flow["notes"].append("Dates and identifiers in the text were not masked, as the study asked.")
         return cohort, "as given"
     masked_cohort, counts = masked(cohort)
-    if counts and study.mask is None and (home / JOURNAL).exists():
-        with closing(Journal(home / JOURNAL)) as journal:
-            asked = journal.asked_digests()
-        if asked and was_asked_unmasked(asked, _digests(cohort, images), _digests(masked_cohort, images)):
-            cohort.flow["notes"].append(
-                "Dates and identifiers in the text were not masked, because models have already been asked about it "
-                "as it is. With mask=true it is masked, and they are asked again."
-            )
-            return cohort, "as asked before"
+    may_be_asked_again = counts and asked and study.mask is None
+    if may_be_asked_again and was_asked_unmasked(asked, _digests(cohort, images), _digests(masked_cohort, images)):
+        cohort.flow["notes"].append(
+            "Dates and identifiers in the text were not masked, because models have already been asked about it "
+            "as it is. With mask=true it is masked, and they are asked again."
+        )
+        return cohort, "as asked before"
     if counts:
         cohort.flow["masked"] = counts
     return masked_cohort, "masked"
+
+
+def _asked_digests(folder: RunFolder) -> set[str]:
+    if not (folder / JOURNAL).exists():
+        return set()
+    with closing(Journal(folder / JOURNAL)) as journal:
+        return journal.asked_digests()
 
 
 def _digests(cohort: Cohort, images: CohortImages) -> set[str]:

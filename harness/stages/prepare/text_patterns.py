@@ -117,6 +117,7 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Identifier | None]]] = [
         rf"(?P<number>(?:[a-z]{{1,4}}[-_]?)*\d(?:[-_/.]?[a-z\d])*(?: \d{{3,4}}\b)*){_UNIT}",
         _record_number,
     ),
+    (r"(?:\bchr\w+:|\b[cgp]\.|\+?\b\d{1,6}[.,])\d{7,}\b", _keep),  # a position in a gene, or a long fraction
     (r"\b\d{3}-\d\d-\d{4}\b", lambda match: Identifier("record number")),
     (rf"\b0\d(?:\.\d\d){{4}}\b{_UNIT}", _phone_number(9)),
     (rf"{_YEAR}[-/.](?P<m>\d\d?)[-/.](?P<d>\d+){_CLOCK}", _full_date),
@@ -139,7 +140,6 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Identifier | None]]] = [
     (r"\b(?:days?|d|cycles?|weeks?|levels?|stations?|exons?) ?[1-9]\d?(?:[-/][1-9]\d?){2,}\b", _keep),
     (r"\b(?:stage|grade|cycle|ecog|line|figo|who) [0-4] ", _keep),
     (r"\b\d{1,3}(?:(?:/\d{1,3}){3,}|(?:-\d{1,3}){3,}|(?:\.\d{1,3}){3,}|\.\d+(?:/\d+)+)\b", _keep),
-    (r"(?:\bchr\w+:|\b[cgp]\.|\d\.)\d{8}\b", _keep),
     *((rf"\b(?P<a>\d\d?){gap}(?P<b>\d\d?){gap}(?P<y>\d\d)\b{_UNIT}", _either_order) for gap in ("/", "-", r"\.")),
     (rf"\b(?P<d>\d\d?)[-/]?{_MONTH}[-/]?\d\d\b{_UNIT}", _without_century),
     (rf"\b{_MONTH}(?: of | de |, | |-|/){_YEAR}\b{_UNIT}", _month),

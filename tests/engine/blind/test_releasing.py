@@ -176,7 +176,7 @@ def test_names_that_cannot_be_kept_back_are_refused(names, message):
     ("settings", "shown"),
     [
         ({"split": {"development": 0.08}}, {"test"}),
-        ({"split": {"development": 0.4}, "limit": 50}, {"subjects", "eligible", "test"}),
+        ({"split": {"development": 0.4}, "limit": 44}, {"subjects", "eligible", "test"}),
     ],
 )
 def test_no_small_side_of_the_split_is_shown_or_follows_from_the_rest(settings, shown):
@@ -186,7 +186,9 @@ def test_no_small_side_of_the_split_is_shown_or_follows_from_the_rest(settings, 
     assert 0 < min(filter(None, [whole["development"], whole["unused"]])) < 11
     (cohort,) = released("public")["cohorts"]
     assert {key for key in ("subjects", "eligible", "development", "unused", "test") if cohort[key]} == shown
-    assert "| not shown |" in next(line for line in lines("public/tables/os_breast_all-flow.md") if "Development" in line)
+    assert "| not shown |" in next(
+        line for line in lines("public/tables/os_breast_all-flow.md") if "Development" in line
+    )
 
 
 @pytest.mark.usefixtures("undrawn")

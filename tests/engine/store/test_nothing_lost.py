@@ -79,6 +79,16 @@ def test_a_refusal_after_paid_calls_restores_all_but_keeps_the_calls(run, server
     assert len(server.calls) == len(journal("SELECT * FROM calls")) == 13
 
 
+def test_a_folder_that_lacks_its_salt_does_not_buy_its_calls_again(server):
+    settings = SMALL | {"model": server.model("openai"), "budget": 10, "limit": 2}
+    harness.predict(out=harness.prepare(**settings))
+    shutil.rmtree("run/answers")
+    with pytest.raises(harness.InputError, match="no answers/salt, so they would all be made again"):
+        harness.run(**settings)
+    harness.predict(out="run")
+    assert len(server.calls) == 2
+
+
 def test_a_refused_kit_leaves_the_preparation():
     harness.prepare(**SMALL)
     before = snapshot()

@@ -72,6 +72,7 @@ BRCA1 c.5266dupC, EGFR L858R, p.V600E, MARCH1, MARCH 5, SEPT9, SEPT 9, OCT4, Oct
 t(9;22)(q34;q11.2), del(17)(p13.1), 46,XX, rs20200214, chr17:20200214, NM_007294.4, MRN complex, NCT01234567
 Platelets 250000, WBC 11.2, CA 19-9 1200 U/mL, CA 15-3, 500-1000 mg, 100-200-1000 mg, 0.20200214, 20200214 copies
 Hb 10.1/11.2/12, doses 5/10/15/20, levels 1/2/3, stations 4/7/10, exons 18-19-21, +2 oedema, +1.5 SD, pH 7.35-7.45
+Ratio 0.032876352, 12,0333333333, +1.234567891
 2 mg@night, ID 12 mm, patient number 2 of 3, NHS 2 week wait, contact 14 days ago, AB12345, XAB1234"""
 
 
