@@ -3,8 +3,8 @@
 import importlib
 import sys
 
-NAMES = "startup resampling scale api records tiling main_study probes blind cluster"
-NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals"
+NAMES = "startup resampling risk_regression scale api records tiling main_study probes blind cluster"
+NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals coverage_of_risk"
 
 for name in sys.argv[1:] or NAMES.split():
     print(f"\n# {name}", flush=True)

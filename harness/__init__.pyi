@@ -31,7 +31,9 @@ from .llm.model import LanguageModel as LanguageModel
 from .outcomes.class_scores import Scores as Scores
 from .outcomes.curves import Curve as Curve
 from .outcomes.kaplan_meier import kaplan_meier as kaplan_meier, restricted_mean as restricted_mean
+from .outcomes.risk_sets import RiskSets as RiskSets
 from .outcomes.risks import Risk as Risk, RiskScore as RiskScore
+from .outcomes.weighting import Weighting as Weighting
 from .plugin.api_use import Usage as Usage
 from .plugin.case import Case as Case, Cases as Cases, Image as Image
 from .plugin.hookspecs import hookimpl as hookimpl

@@ -4,9 +4,14 @@ from collections.abc import Callable
 
 import harness
 
-from . import classes, conformal, genes, ordinal, over_time
+from . import classes, conformal, genes, ordinal
+from .added_value import AddedValue
+from .brier import Brier, IntegratedBrier, Ipa
+from .calibration import CalibrationSlope, Ici, ObservedOverExpected
 from .concordance import HarrellC, UnoC
 from .execution import Execution
+from .net_benefit import NetBenefit
+from .over_time import RiskThirds, TimeAuc
 
 
 @harness.hookimpl
@@ -14,6 +19,16 @@ def register_scorers(register: Callable[[str, type[harness.Scorer]], None]) -> N
     register("uno_c", UnoC)
     register("harrell_c", HarrellC)
     register("execution", Execution)
-    for module in (over_time, classes, conformal, ordinal, genes):
+    register("brier", Brier)
+    register("ipa", Ipa)
+    register("integrated_brier", IntegratedBrier)
+    register("oe_ratio", ObservedOverExpected)
+    register("calibration_slope", CalibrationSlope)
+    register("ici", Ici)
+    register("net_benefit", NetBenefit)
+    register("added_value", AddedValue)
+    register("time_auc", TimeAuc)
+    register("risk_thirds", RiskThirds)
+    for module in (classes, conformal, ordinal, genes):
         for name, scorer in module.SCORERS.items():
             register(name, scorer)

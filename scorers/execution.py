@@ -30,11 +30,14 @@ class Execution(harness.Scorer):
         sample = self.sample
         rows = sample.repetitions
         rate = sample.hourly_rate_usd / 3600
-        answered = rows.group_by("repeat", "subject_id").agg((pl.col("status") == "accepted").any())["status"]
+        answered = rows["status"] == "accepted"
+        if rows["repetition"].min() != rows["repetition"].max():
+            answered = rows.group_by("repeat", "subject_id").agg((pl.col("status") == "accepted").any())["status"]
         machine_seconds = _total(rows["machine_seconds"])
         api_cost = _total(rows["api_cost_usd"])
         calls = _calls(rows, paid=not rate) if "calls" in rows.columns and rows["calls"].sum() else {}
-        timed = rows.filter(pl.col("status") != "fit_error")
+        unfitted = rows["status"] == "fit_error"
+        timed = rows.filter(~unfitted) if unfitted.any() else rows
         seconds = timed["seconds"]
         if calls:
             model_seconds = timed["call_seconds"]

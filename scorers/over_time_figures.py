@@ -14,7 +14,7 @@ THIRDS = ("High risk", "Middle risk", "Low risk")
 FEWEST = 5
 """A day with fewer events before it, or fewer subjects beyond it, has no point on the AUC curve."""
 MOST_MODELS = 6
-_IN_LINES = {"labelExpr": "length(datum.value) > 30 ? split(datum.value, '/') : datum.value"}
+IN_LINES = {"labelExpr": "length(datum.value) > 30 ? split(datum.value, '/') : datum.value"}
 _DAY = {
     "field": "day",
     "type": "quantitative",
@@ -25,7 +25,7 @@ _DAY = {
 
 
 def auc_figure(records: Mapping[str, Records]) -> harness.Figure:
-    models, note = _leaders(records, "auc_curve")
+    models, note = leaders(records, "auc_curve")
     points = [{key: r[key] for key in ("model", "day", "auc")} for r in records["auc_curve"] if r["model"] in models]
     y = {"field": "auc", "type": "quantitative", "title": "AUC", "scale": {"zero": False}, "axis": {"tickCount": 6}}
     colour = {"field": "model", "type": "nominal", "scale": {"domain": models}, "legend": {"columns": 4}}
@@ -45,15 +45,16 @@ def auc_figure(records: Mapping[str, Records]) -> harness.Figure:
         if s["value"] is not None
     ]
     caption = (
-        "On each day: how often a patient who had had the event by then was given a shorter time than one who had not. "
-        f"The curve covers the days with at least {FEWEST} patients on each side, and is least certain at its ends."
+        "On each day: how often a patient who had had the event by then was given a worse outlook than one who had "
+        f"not. The curve covers the days with at least {FEWEST} patients on each side, and is least certain at its "
+        "ends."
     )
     size = {"width": 440, "height": 230}
     return harness.Figure("auc", "Time-dependent AUC", caption + note, chart | size, table)
 
 
 def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
-    models, note = _leaders(records, "risk_thirds")
+    models, note = leaders(records, "risk_thirds")
     curves: dict[tuple[str, str], dict[float, dict[str, Any]]] = defaultdict(dict)
     for record in records["risk_thirds"]:
         curves[record["model"], record["third"]][record["day"]] = record
@@ -78,7 +79,7 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
     fields = ("model", "third", "day", "survival")
     chart = {
         "data": {"values": [{key: r[key] for key in fields} for r in records["risk_thirds"] if r["model"] in models]},
-        "facet": {"field": "model", "type": "nominal", "title": None, "sort": models, "header": _IN_LINES},
+        "facet": {"field": "model", "type": "nominal", "title": None, "sort": models, "header": IN_LINES},
         "columns": 4 if len(models) == 4 else 3,
         "spec": {
             "mark": {"type": "line", "interpolate": "step-after"},
@@ -89,14 +90,14 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
         "resolve": {"axis": {"x": "independent"}},
     }
     caption = (
-        "Kaplan-Meier curves of the patients to whom each model gave the shortest, middle and longest times, read on "
+        "Kaplan-Meier curves of the patients to whom each model gave the worst, middle and best outlook, read on "
         "evenly spaced days. The further apart, the better the model sorts them. Failed cases are left out, and equal "
         "predictions share a third."
     )
     return harness.Figure("thirds", "Outcomes by predicted risk third", caption + note, chart, table)
 
 
-def _leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str]:
+def leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str]:
     """The best models that have this table, and a note on what the figure leaves out."""
     task = records["tasks"][0]
     having = {record["model"] for record in records[table]}

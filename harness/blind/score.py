@@ -23,6 +23,7 @@ from harness.stages.score.stage import score_all
 from harness.store.folder import JOURNAL, SCORED, RunFolder
 from harness.store.records import EntryTags
 from harness.store.results import Results
+from harness.store.upgrades import frozen_conventions
 
 
 def score_sealed(
@@ -66,9 +67,10 @@ def recompute(
 ) -> Results:
     """Score by the protocol alone, whatever the settings of this machine."""
     study, tasks = frozen.as_written()
+    changed: dict[str, Any] = {"conventions": frozen_conventions(frozen.fixed["protocol"])}
     if study.scoring.reference not in REFERENCES:
-        reference = {"reference": str(frozen.folder / REFERENCE / study.scoring.reference)}
-        study = study.model_copy(update={"scoring": study.scoring.model_copy(update=reference)})
+        changed["reference"] = str(frozen.folder / REFERENCE / study.scoring.reference)
+    study = study.model_copy(update={"scoring": study.scoring.model_copy(update=changed)})
     predictions = predictions_from_run(study, tasks, frozen.folder)
     return score_all(predictions, study, registry, into, progress, assurances(frozen, record, scoring))
 

@@ -39,6 +39,7 @@ def aggregates(results: Mapping[str, Any], smallest: int) -> Fields:
             map(_score_key, (pair, pair | {"model": pair["baseline"], "evidence": pair["baseline_evidence"]}))
         )
     ]
+    kept["added_value"] = [test for test in kept["added_value"] if test["patients"] >= smallest]
     kept["scores"] = [_score(record, smallest) for record in kept["scores"]]
     for cohort in kept["cohorts"]:
         if not any(record["task"] == cohort["task"] and record["group"] == "all" for record in kept["scores"]):
@@ -127,6 +128,7 @@ def _small_groups(scores: list[Fields], smallest: int) -> set[tuple[str, ...]]:
 def _score(record: Fields, smallest: int) -> Fields:
     if _has_too_few_accepted_cases(record, smallest):
         record |= {"value": None, "low": None, "high": None, "reason": "too few cases to be released"}
+        record = {name: value for name, value in record.items() if name not in ("e50", "e90")}
     return _without_few_events(record, smallest) | {"pairs": None}
 
 

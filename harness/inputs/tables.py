@@ -133,9 +133,8 @@ def _is_total_or_header(frame: pl.DataFrame, id_column: str) -> pl.Series:
     first = frame.to_series()
     found = pl.repeat(False, frame.height, eager=True)
     if ids.dtype == pl.String:
-        names = ids.unique().drop_nulls()
-        is_header = names.str.to_lowercase().str.replace_all(r"[\W_]", "") == column_key(id_column)
-        found = ids.is_in(names.filter(names.str.contains(TOTALS) | is_header).implode()).fill_null(False)
+        header = r"[\W_]*".join(["^", *map(pl.escape_regex, column_key(id_column)), "$"])
+        found = ids.str.contains(f"(?:{TOTALS})|(?i:{header})").fill_null(False)
     if ids.has_nulls() and first.dtype == pl.String:
         found |= ids.is_null() & first.str.contains(TOTALS).fill_null(False)
     return found

@@ -54,6 +54,8 @@ class AnswerFormat:
         values = rows["value"]
         counts = {name: values.struct.field(name).count() for name in self.types if name in values.struct.fields}
         given = [name for name, count in counts.items() if count and 2 * count >= max(counts.values())]
+        if given == values.struct.fields and min(counts.values()) == values.count():
+            return rows
         fields = {name: values.struct.field(name) for name in given}
         if not given:
             fields = {self.default.name: self.default.decode(pl.repeat(None, len(values), dtype=pl.String, eager=True))}
@@ -100,6 +102,9 @@ class AnswerFormat:
     def read(self, table: Table) -> pl.DataFrame:
         """The `status` and `value` of each row of a predictions file. One invalid type makes the row invalid."""
         by_type = {name: each.read(table) for name, each in self.types.items() if each.is_in(table)}
+        if len(by_type) == 1:
+            ((name, rows),) = by_type.items()
+            return rows.with_columns(as_struct({name: rows["value"]}, rows["value"].is_not_null()))
         statuses = [rows["status"] for rows in by_type.values()]
         missing = pl.select(pl.all_horizontal(status == "missing" for status in statuses)).to_series()
         invalid = pl.select(pl.any_horizontal(status == "invalid" for status in statuses)).to_series()
@@ -134,4 +139,5 @@ class AnswerFormat:
 
 
 def as_struct(fields: Mapping[str, pl.Series], answered: pl.Series) -> pl.Series:
-    return pl.select(value=pl.when(answered).then(pl.DataFrame(fields).to_struct())).to_series()
+    values = pl.DataFrame(fields).to_struct("value")
+    return values if answered.all() else pl.select(pl.when(answered).then(values)).to_series()

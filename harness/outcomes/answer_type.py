@@ -134,6 +134,8 @@ def as_number(answer: object, expected: str) -> float:
 
 def with_status(values: pl.Series, missing: pl.Series, valid: pl.Series) -> pl.DataFrame:
     """The `status` of each row of a predictions file, and its `value`, which is null unless it is valid."""
+    if valid.all(ignore_nulls=False):
+        return values.to_frame("value").with_columns(status=pl.lit("accepted"))
     failure = pl.when(missing).then(pl.lit("missing")).otherwise(pl.lit("invalid"))
     return pl.select(
         status=pl.when(valid).then(pl.lit("accepted")).otherwise(failure), value=pl.when(valid).then(values)

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 from harness.errors import Failure, InputError
 from harness.inputs.tables import Table
 from harness.outcomes.answer_type import AnswerType, Arrays, FallbackBasis, with_status
-from harness.outcomes.kaplan_meier import event_free_curve, restricted_mean
+from harness.outcomes.kaplan_meier import restricted_mean
 from harness.outcomes.risks import ROUNDING, read_probabilities
+from harness.outcomes.weighting import event_free_curve
 
 Floats = NDArray[np.float64]
 Parts = dict[str, Any]

@@ -10,7 +10,8 @@ from harness.errors import Failure, InputError
 from harness.inputs import cells
 from harness.inputs.tables import Table
 from harness.outcomes.answer_type import FallbackBasis, NumberType, as_number, with_status
-from harness.outcomes.kaplan_meier import event_free_curve, restricted_mean
+from harness.outcomes.kaplan_meier import restricted_mean
+from harness.outcomes.weighting import event_free_curve
 
 _INFINITE = sys.float_info.max
 """JSON has no infinity, so this stands for it."""

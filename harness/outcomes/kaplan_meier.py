@@ -1,7 +1,6 @@
 """Kaplan-Meier curves, the restricted mean survival time, and the default horizon."""
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -33,12 +32,6 @@ def kaplan_meier(
     hazards = np.array([events / at_risk, (leaving - events) / np.maximum(at_risk - events, 1)])
     survival, followed = np.cumprod(1 - hazards, axis=1)
     return times, survival, followed
-
-
-def event_free_curve(labels: pl.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The distinct times of these labels, and from each on the share who have not had the event."""
-    times, survival, _ = kaplan_meier(labels["days"], labels["event"])
-    return times, survival
 
 
 def default_horizon(days: ArrayLike) -> float:

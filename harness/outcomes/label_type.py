@@ -38,6 +38,8 @@ class LabelType(ABC):
     """The task's `outcome.kind`."""
     columns: ClassVar[tuple[str, ...]]
     """Of a table of labels."""
+    optional_columns: ClassVar[tuple[str, ...]] = ()
+    """Labels have one of these only if some subject of their task needs it."""
     answer_types: ClassVar[tuple[type[AnswerType], ...]]
     """The first is the default."""
     answer_format: ClassVar[type[AnswerFormat]] = AnswerFormat
@@ -66,7 +68,11 @@ class LabelType(ABC):
 
     @abstractmethod
     def read(self, table: Table) -> list[pl.Series]:
-        """The checked `columns` of a user's table."""
+        """The checked `columns` of a user's table, and the `optional_columns` that it uses."""
+
+    def columns_in(self, subjects: pl.DataFrame) -> list[str]:
+        """The columns of the labels, with those of the optional ones that these subjects have."""
+        return [*self.columns, *(name for name in self.optional_columns if name in subjects.columns)]
 
     @abstractmethod
     def count_events(self, labels: pl.DataFrame) -> int:

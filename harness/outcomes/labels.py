@@ -1,6 +1,7 @@
 """The label types: time to event, class and ordinal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -29,6 +30,7 @@ UNKNOWN_CLASS = "unknown"
 class TimeToEvent(LabelType):
     name = "time_to_event"
     columns = ("days", "event")
+    optional_columns = ("competing", "entry")
     answer_types = (Days, RiskScores, Risks, Curves)
     answer_format = SurvivalAnswers
     strata_column = "event"
@@ -41,8 +43,8 @@ class TimeToEvent(LabelType):
         with_event_heading="With an event",
         degrees_of_freedom="events",
         method=(
-            "A case's predicted time is the median of its accepted repetitions. The scores show whether patients are "
-            "put in order of risk, not whether those times are right."
+            "A case's answer is the median of its accepted repetitions. Concordance and AUC show whether patients are "
+            "put in order of risk, not whether the predicted times or risks are right."
         ),
     )
 
@@ -55,7 +57,18 @@ class TimeToEvent(LabelType):
         days = cells.numbers(table, "days")
         table.refuse(days.is_null(), "days", "is empty")
         table.refuse(days < 0, "days", "is negative")
-        return [days, cells.events(table, "event")]
+        event = cells.events(table, "event")
+        columns = [days, event]
+        if table.column("competing").count():
+            competing = cells.events(_with_empty_as_zero(table, "competing"), "competing")
+            table.refuse(competing & event, "competing", "is 1, so event must be 0: only the first event counts")
+            columns.append(competing)
+        if table.column("entry").count():
+            entry = cells.numbers(table, "entry").fill_null(0).clip(0)
+            cause = "is not before days, so the subject was never at risk; both count from the landmark"
+            table.refuse((entry > 0) & (entry >= days), "entry", cause)
+            columns.append(entry)
+        return columns
 
     def count_events(self, labels: pl.DataFrame) -> int:
         return int(labels["event"].sum())
@@ -64,6 +77,10 @@ class TimeToEvent(LabelType):
         if chosen or labels.is_empty():
             return chosen
         return default_horizon(labels["days"])
+
+
+def _with_empty_as_zero(table: Table, column: str) -> Table:
+    return replace(table, frame=table.frame.with_columns(cells.text(table, column).fill_null("0")))
 
 
 class Classes(LabelType):

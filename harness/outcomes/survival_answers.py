@@ -13,6 +13,8 @@ from harness.outcomes.answer_format import AnswerFormat, as_struct
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.curves import SCORED, Curve, Floats, Parts, as_curves, interpolate, points_of
 
+ABSOLUTE = ("risk", "curve")
+"""The answer types that say how large a risk is."""
 HORIZON = "horizon_days"
 """The column of a predictions file that says by which day its `risk` is."""
 

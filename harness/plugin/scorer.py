@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from harness.config.study import Scoring
 from harness.outcomes.labels import DEFAULT_KIND
+from harness.outcomes.weighting import Weighting
 from harness.plugin.case import Cases
 
 VIEWS = ("accepted", "penalised", "fallback")
@@ -24,7 +25,8 @@ class Sample:
     """One model's predictions for one task and evidence condition, in one view. Folds are pooled."""
 
     labels: pl.DataFrame
-    """A row per subject: `subject_id`, then `days` and `event`; or `label` (null if unknown) and perhaps `weight`."""
+    """A row per subject: `subject_id`, then `days`, `event` and perhaps `competing` and `entry`; or `label` (null if
+    unknown) and perhaps `weight`."""
     predictions: NDArray[np.float64]
     """Each subject's combined repetitions, in the answer type that the scorer asks for: by default days, or a row of
     scores by class. A failure is NaN in the penalised view; in the accepted view the subject is left out, and in the
@@ -71,6 +73,14 @@ class Sample:
     seed: int = 0
     cases: Callable[[], Cases] = Cases
     """Loads each subject's evidence. Predictions made elsewhere have none."""
+    baseline: str | None = None
+    """The study's baseline model."""
+    find_weighting: Callable[[], Weighting] | None = None
+
+    @cached_property
+    def weighting(self) -> Weighting:
+        """For a time to an event: the outcomes as arrays, and their weights for censoring and delayed entry."""
+        return self.find_weighting() if self.find_weighting else Weighting(self.labels, self.reference)
 
     @cached_property
     def order(self) -> NDArray[np.float64]:
@@ -148,6 +158,9 @@ class Scorer:
     """A sentence for readers who do not know the metric."""
     chance: ClassVar[float | None] = None
     """What guessing scores."""
+    calibrates: ClassVar[Literal["level", "spread", "error"] | None] = None
+    """What it says about calibration, which the report shows on the accepted cases. `level` and `spread` are ratios
+    that are best at 1, and so cannot rank: they are below it when the risks are too high, and too extreme."""
     ranks_by_default: ClassVar[bool] = False
     """Whether it orders the leaderboard of predictions that come without a task."""
     needs_labels: ClassVar[bool] = True
@@ -167,6 +180,17 @@ class Scorer:
         The point estimate is a row of ones. Give NaN for a resample that has no value, or raise
         `harness.Inestimable` if the sample has none.
         """
+        raise NotImplementedError
+
+    def influence(self) -> NDArray[np.float64]:
+        """The derivative of the score by each subject's count. On large samples it then replaces resampling.
+
+        A score that is far from linear may give a column for each of its parameters, and define `score_shifted`.
+        """
+        raise NotImplementedError
+
+    def score_shifted(self, shifts: NDArray[np.float64]) -> NDArray[np.float64]:
+        """One value per row of `shifts`, which says how far a resample moved each column of `influence`."""
         raise NotImplementedError
 
     def details(self) -> dict[str, float]:

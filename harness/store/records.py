@@ -66,6 +66,16 @@ class Estimated(Interval):
     """Why there is no value."""
     events: Released[int | None]
     horizon_days: NotRequired[Released[float]]
+    by_influence: NotRequired[Released[bool]]
+    """Present if the interval comes from each subject's influence, and not from resamples."""
+    observed: NotRequired[float]
+    expected: NotRequired[float]
+    """The two risks of a metric that calibrates their `level`."""
+    e50: NotRequired[Released[float]]
+    e90: NotRequired[Released[float]]
+    """The median and the 90th percentile of the errors of calibration."""
+    kaplan_meier: NotRequired[float]
+    """Net benefit from the Kaplan-Meier or Aalen-Johansen risk of those treated."""
 
 
 class Score(ScoreTags, Estimated):
@@ -113,6 +123,20 @@ class PermutationTest(ScoreTags):
     null_high: Released[float | None]
     p_value: Released[float]
     permutations: Released[int]
+
+
+class AddedValue(EntryTags):
+    """The likelihood ratio test of whether a model adds to the baseline, on the patients whom both answered."""
+
+    baseline: Released[str]
+    chi_squared: Released[float | None]
+    p_value: Released[float | None]
+    patients: Released[int]
+    events: int
+    reason: Rewordable[str | None]
+    simulated: Released[bool]
+    clear: NotRequired[bool]
+    """Whether it adds, allowing for all such tests in the study."""
 
 
 class FrontierChances(EntryTags):
@@ -241,6 +265,9 @@ class MetricRecord(TypedDict):
     meaning: Rewordable[str]
     higher_is_better: Released[bool]
     chance: Released[float | None]
+    calibrates: Released[Literal["level", "spread", "error"] | None]
+    absolute: Released[bool]
+    """Whether it scores the size of risks, and not only their order."""
 
 
 class Rank(EntryTags):
@@ -252,6 +279,15 @@ class Rank(EntryTags):
     """Null if only more permutations could tell."""
     on_cost_frontier: bool
     on_time_frontier: bool
+
+
+class CalibrationFinding(EntryTags):
+    """Whether a ratio is clearly and materially away from 1. Null if it has no interval, or too few events."""
+
+    level: Literal["below", "above", "unclear"] | None
+    """Of observed over expected. Below 1, the model overstates risk."""
+    spread: Literal["below", "above", "unclear"] | None
+    """Of the calibration slope. Below 1, its risks are too extreme."""
 
 
 NoChoice = Literal["no_score", "no_intervals", "not_above_chance", "only_model", "same_score"]
@@ -273,6 +309,8 @@ class Verdict(LeaderboardTags):
     not_compared: list[str]
     cheapest: str | None
     """Among the tied models that beat chance, one that costs at most half as much as any other."""
+    miscalibrated: list[str]
+    """Those of `first` and `cheapest` whose risks are clearly wrong in size."""
     above_chance_unadjusted: bool
     """Whether the first model's plain interval lies above chance."""
     permutations_needed: int
@@ -367,6 +405,7 @@ class ResultsFile(TypedDict):
     frontier: Released[list[FrontierChances]]
     repetitions: Essential[list[RepetitionScore]]
     permutations: Essential[list[PermutationTest]]
+    added_value: Released[list[AddedValue]]
     set_thresholds: NotRequired[list[SetThreshold]]
     pooled_set_thresholds: NotRequired[list[SetThreshold]]
     set_cautions: NotRequired[list[SetCaution]]
@@ -375,6 +414,7 @@ class ResultsFile(TypedDict):
     packages: dict[str, str]
     assurances: NotRequired[Annotated[list[Assurance], Mark.ESSENTIAL]]
     ranks: list[Rank]
+    calibration: list[CalibrationFinding]
     verdicts: list[Verdict]
     cautions: list[Caution]
     alarms: Annotated[list[Alarm], Mark.REWORDABLE]

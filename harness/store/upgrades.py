@@ -7,13 +7,15 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from harness.config.plugin_specs import ModelSpec
+from harness.config.study import Scoring
 from harness.hashing import file_hash, fingerprint
 from harness.outcomes.labels import DEFAULT_KIND
+from harness.outcomes.weighting import HeldWeighting, Weighting
 from harness.plugin.models import Model, by_content, declared_versions
 from harness.plugin.source_hash import hash_of_source, package_of, source_files
 
@@ -30,6 +32,22 @@ def upgrade_results(results: Mapping[str, Any]) -> dict[str, Any]:
         upgraded[name] = [_with_defaults(record, group="all", share=1) for record in results[name]]
     upgraded["tasks"] = [_with_defaults(task, kind=DEFAULT_KIND, fitted=True) for task in results["tasks"]]
     return upgraded
+
+
+class Conventions(NamedTuple):
+    """The rules of scoring that have changed between releases. `scoring.conventions` picks a set."""
+
+    weighting: type[Weighting] = Weighting
+    uses_influence: bool = True
+
+
+def conventions_of(scoring: Scoring) -> Conventions:
+    return Conventions(HeldWeighting, uses_influence=False) if scoring.conventions == 1 else Conventions()
+
+
+def frozen_conventions(protocol: Mapping[str, Any]) -> int:
+    """The `scoring.conventions` by which a frozen study is scored. Release 0.2 had no such setting."""
+    return int(protocol["study"]["scoring"].get("conventions", 1))
 
 
 def upgrade_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,9 +31,9 @@ def auc_of(results, view="penalised"):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_auc_and_its_curve_match_scikit_survival(seed):
+def test_the_earlier_conventions_match_scikit_survival(seed):
     days, event, guesses = cohort(seed)
-    results, outcomes = scored(days, event, guesses), Surv.from_arrays(event, days)
+    results, outcomes = scored(days, event, guesses, conventions=1), Surv.from_arrays(event, days)
     curve = results.table("auc_curve")
     expected, _ = cumulative_dynamic_auc(outcomes, outcomes, -guesses, curve["day"].to_numpy())
     assert curve.height >= 18
@@ -41,12 +41,21 @@ def test_the_auc_and_its_curve_match_scikit_survival(seed):
     assert auc_of(results)["value"] == pytest.approx(expected[-1], abs=1e-12)
 
 
-def test_the_interval_matches_a_scikit_survival_loop():
+def test_a_subject_censored_on_the_day_is_a_control_and_one_censored_on_an_events_day_outlasts_it():
+    days, event, guesses = cohort(1)
+    outcomes = Surv.from_arrays(event, days + 0.5 * ~event)
+    results = scored(days, event, guesses)
+    curve = results.table("auc_curve")
+    expected, _ = cumulative_dynamic_auc(outcomes, outcomes, -guesses, curve["day"].to_numpy())
+    assert [*curve["auc"], auc_of(results)["value"]] == pytest.approx([*expected, expected[-1]], abs=1e-12)
+
+
+def test_the_earlier_interval_matches_a_scikit_survival_loop():
     days, event, guesses = cohort(1)
     outcomes, (counts,) = Surv.from_arrays(event, days), count_blocks(len(days), 40, 0)
     drawn = [np.repeat(np.arange(len(days)), row) for row in counts]
     values = [cumulative_dynamic_auc(outcomes, outcomes[rows], -guesses[rows], 20)[1] for rows in drawn]
-    found = auc_of(scored(days, event, guesses, bootstrap=40))
+    found = auc_of(scored(days, event, guesses, bootstrap=40, conventions=1))
     assert [found["low"], found["high"]] == pytest.approx(np.quantile(values, [0.025, 0.975]))
 
 
@@ -62,8 +71,8 @@ def test_a_failure_keeps_its_pairs_and_earns_nothing():
 
 def test_a_horizon_past_all_follow_up_has_a_curve_but_no_score():
     results = scored(*cohort(0), horizon=400)
-    assert auc_of(results)["reason"] == "no subject is followed beyond the horizon"
-    assert 30 < results["auc_curve"][-1]["day"] < 40
+    assert auc_of(results)["reason"] == "no subject is followed to the horizon"
+    assert results["auc_curve"][-1]["day"] == 40
 
 
 def test_the_thirds_match_scikit_survival():

@@ -8,6 +8,7 @@ from harness.cli.output.cohorts import show_cohort
 from harness.cli.output.console import out, show_next, show_table
 from harness.outcomes.labels import MULTI_LABEL, UNKNOWN_CLASS
 from harness.stages.report import words
+from harness.stages.report.absolute_risk import added_value_sentences, calibration_sentences
 from harness.stages.report.cautions import caution_sentences
 from harness.stages.report.findings import findings
 from harness.stages.report.gains import gain_findings, gain_table
@@ -68,7 +69,8 @@ def _show_board(board: ShownLeaderboard) -> None:
     _show(other_metrics(board, ["all", MULTI_LABEL, UNKNOWN_CLASS]))
     _show(usage_table(board), without=_TOO_WIDE)
     _show(gain_table(board))
-    for sentence in [*gain_findings(board), *repetition_findings(board), *learning_findings(board)]:
+    of_risk = [*calibration_sentences(board), *added_value_sentences(board)]
+    for sentence in [*of_risk, *gain_findings(board), *repetition_findings(board), *learning_findings(board)]:
         out.print(sentence, soft_wrap=not out.is_terminal)
 
 

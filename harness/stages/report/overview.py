@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from harness.outcomes.label_type import LabelType
+from harness.stages.report.absolute_risk import added_value_sentences, calibration_sentences
 from harness.stages.report.cautions import failure_sentences
 from harness.stages.report.findings import findings
 from harness.stages.report.gains import gain_findings
@@ -38,6 +39,14 @@ class Section:
     @property
     def gains(self) -> list[str]:
         return gain_findings(self.board)
+
+    @property
+    def calibration(self) -> list[str]:
+        return calibration_sentences(self.board)
+
+    @property
+    def added_value(self) -> list[str]:
+        return added_value_sentences(self.board)
 
 
 @dataclass(frozen=True)

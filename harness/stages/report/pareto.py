@@ -54,7 +54,8 @@ def pareto(board: ShownLeaderboard, measure: Measure) -> Spec | None:
         "labelOverlap": "greedy",
         "labelSeparation": 8,
     }
-    y = number("value", title=board.metric["label"], scale={"domain": [bottom, top], "nice": False})
+    y_title = board.metric["label"] + ("" if board.sign > 0 else " (lower is better)")
+    y = number("value", title=y_title, scale={"domain": [bottom, top], "nice": False})
     y["axis"] = {"tickCount": 6}
     at = {"x": x, "y": y, "color": colour("state", _STATES, [STRONG, FAINT])}
     steps = {"type": "line", "interpolate": "step-after", "color": STRONG, "strokeDash": [4, 3], "strokeWidth": 1}

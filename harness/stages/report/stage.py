@@ -11,6 +11,7 @@ from harness.plugin.scorer import Figure
 from harness.plugin.scorer_figures import scorer_figures
 from harness.progress import Progress
 from harness.stages.report import curves, forest_plots, tables, words
+from harness.stages.report.absolute_risk import added_value_table, risk_table
 from harness.stages.report.cautions import caution_sentences
 from harness.stages.report.cohort_flow import flow_table
 from harness.stages.report.gains import gain_table
@@ -72,6 +73,8 @@ def _own_figures(board: ShownLeaderboard) -> list[Figure]:
             "differences", "Paired differences", chart=forest_plots.differences(board), table=tables.comparisons(board)
         ),
         Figure("gains", "Gain from adding evidence", chart=forest_plots.gains(board), table=gain_table(board)),
+        Figure("added-value", "What each model adds to the baseline", table=added_value_table(board)),
+        Figure("risk", "Scores of absolute risk", table=risk_table(board)),
         curves.repetitions(board),
         curves.learning(board),
         curves.learning_differences(board),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from harness.stages.report import words
+from harness.stages.report.absolute_risk import miscalibration
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.store.records import Verdict
 
@@ -19,9 +20,13 @@ class VerdictText(NamedTuple):
 
 
 def verdict_text(board: ShownLeaderboard) -> VerdictText:
+    text = _choice(board) if board.verdict["certainty"] else _no_choice(board)
+    faults = [f"{model} {miscalibration(board, model)}" for model in board.verdict.get("miscalibrated", ())]
+    return text._replace(why=f"{text.why}. But {'; '.join(faults)}") if faults else text
+
+
+def _choice(board: ShownLeaderboard) -> VerdictText:
     verdict = board.verdict
-    if verdict["certainty"] is None:
-        return _no_choice(board)
     choice = f"Choose {words.listed(verdict['first'], 'or')}"
     if verdict["cheapest"] and verdict["cheapest"] not in verdict["first"]:
         choice += f", or {verdict['cheapest']} to spend less"
@@ -32,7 +37,7 @@ def verdict_text(board: ShownLeaderboard) -> VerdictText:
         "few_events": f"there are few {board.label_type.wording.event}s",
     }
     reasons = [*_reasons(board), *(doubts[doubt] for doubt in verdict["doubts"])]
-    return VerdictText(choice, words.capital(verdict["certainty"]), "; ".join(reasons))
+    return VerdictText(choice, words.capital(verdict["certainty"] or ""), "; ".join(reasons))
 
 
 def close_rivals(verdict: Verdict) -> list[str]:

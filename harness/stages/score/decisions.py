@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from harness.stages.score.chance import beats_chance, interval_is_above_chance, permutations_needed
+from harness.stages.score.calibration import calibration_findings, is_miscalibrated
+from harness.stages.score.chance import SIGNIFICANCE_LEVEL, beats_chance, interval_is_above_chance, permutations_needed
 from harness.stages.score.frontier import undominated
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard, Row
 from harness.store.records import (
+    AddedValue,
     Caution,
     CautionKind,
     Certainty,
@@ -30,12 +32,17 @@ MIN_BEST_PROBABILITY = 0.95
 
 
 def with_decisions(results: Record) -> dict[str, Any]:
-    """The results with `ranks`, `verdicts` and `cautions`, each comparison's `clear`, and the repetitions' `enough`."""
+    """The results with `ranks`, `verdicts`, `cautions` and `calibration`, and each `clear` and `enough`."""
     decided = dict(results)
     decided["comparisons"] = [{**pair, "clear": is_clear(pair)} for pair in results["comparisons"]]
     decided["repetitions"] = [{**point, "enough": False} for point in results.get("repetitions", ())]
+    tests = results.get("added_value", ())
+    decided["added_value"] = [{**test, "clear": _adds_clearly(test, len(tests))} for test in tests]
     boards = Leaderboard.all_of(decided)
+    decided["calibration"] = []
     for board in boards:
+        board.records["calibration"][:] = calibration_findings(board)
+        decided["calibration"] += board.records["calibration"]
         for point in _enough_repetitions(board):
             point["enough"] = True
     decided["ranks"] = [rank for board in boards for rank in _ranks(board)]
@@ -53,6 +60,10 @@ def is_clear(pair: Comparison) -> bool:
     return low > 0 or high < 0
 
 
+def _adds_clearly(test: AddedValue, tests: int) -> bool:
+    return test["p_value"] is not None and test["p_value"] * tests <= SIGNIFICANCE_LEVEL
+
+
 def verdict(board: Leaderboard) -> Verdict:
     """Where the first model stands against chance and against each other model, and so what to choose."""
     record: Verdict = {
@@ -66,6 +77,7 @@ def verdict(board: Leaderboard) -> Verdict:
         "beaten": [],
         "not_compared": [],
         "cheapest": None,
+        "miscalibrated": [],
         "above_chance_unadjusted": False,
         "permutations_needed": 0,
     }
@@ -80,6 +92,8 @@ def verdict(board: Leaderboard) -> Verdict:
     record["not_compared"] = [row.model for row in others if row.model not in is_beaten]
     record["tied"] = [row.model for row in board.contenders if row.model not in record["beaten"]]
     record["cheapest"] = _cheapest(board, best, close)
+    named = dict.fromkeys([*record["first"], *filter(None, [record["cheapest"]])])
+    record["miscalibrated"] = [model for model in named if is_miscalibrated(board, model)]
     record["above_chance_unadjusted"] = interval_is_above_chance(board, best.score, widening=1)
     record["permutations_needed"] = permutations_needed(board)
     if best.score["low"] is None:

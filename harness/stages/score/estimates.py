@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,8 +16,9 @@ from numpy.typing import NDArray
 from harness.errors import Inestimable
 from harness.plugin.error_messages import describe_error
 from harness.plugin.scorer import Sample
+from harness.stages.score.influence import FEWEST_EVENTS, FEWEST_SUBJECTS, joint_shifts
 from harness.stages.score.metrics import Metric
-from harness.stages.score.resampling import count_blocks
+from harness.stages.score.resampling import Block, count_blocks
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.stages.score.views import View
 
@@ -41,6 +43,10 @@ class Estimate:
     """The count that limits how precise it can be."""
     details: Mapping[str, float] = MappingProxyType({})
     views: Sequence[View]
+    by_influence = False
+    """Whether its resamples are draws that stand for them."""
+    is_normal = False
+    """Whether those draws are normal, so that their standard deviation gives the interval exactly."""
 
     @property
     def resampled(self) -> NDArray[np.float64]:
@@ -49,11 +55,16 @@ class Estimate:
 
     @cached_property
     def eligible(self) -> int:
-        return pl.concat(view.eligible for view in self.views).n_unique()
+        return _count_distinct([view.eligible for view in self.views], self.views)
 
     @cached_property
     def evaluated(self) -> int:
-        return pl.concat(view.evaluated for view in self.views).n_unique()
+        return _count_distinct([view.evaluated for view in self.views], self.views)
+
+
+def _count_distinct(ids: list[pl.Series], views: Sequence[View]) -> int:
+    is_one_sample = len(views) == 1 and views[0].repeats == 1
+    return len(ids[0]) if is_one_sample else pl.concat(ids).n_unique()
 
 
 class MeanEstimate(Estimate):
@@ -63,6 +74,8 @@ class MeanEstimate(Estimate):
         self._parts = parts
         self.views = [view for part in parts for view in part.views]
         self.events = min(part.events for part in parts)
+        self.by_influence = all(part.by_influence for part in parts)
+        self.is_normal = all(part.is_normal for part in parts)
         self.reason = next(filter(None, (part.reason for part in parts)), None)
         self.value = None if self.reason else sum(part.value or 0 for part in parts) / len(parts)
 
@@ -74,8 +87,12 @@ class MeanEstimate(Estimate):
 class ScorerEstimate(Estimate):
     """One scorer on one view. Repeats of the split are averaged."""
 
-    def __init__(self, metric: Metric, view: View, task: TaskPredictions) -> None:
+    def __init__(self, metric: Metric, view: View, task: TaskPredictions, group: str = "all") -> None:
         self.view = view
+        self.family = metric.name, tuple(metric.variant.items()), group
+        """It is compared or averaged only with the estimates of its family."""
+        self._has_influence = metric.has_influence and task.conventions.uses_influence
+        self._subjects = task.labels.height
         self.views = [view]
         self.reason = view.reason or view.reasons_by_type.get(metric.answer_type_for(view.samples[0]) or "")
         self._name = metric.scorer.__name__
@@ -86,7 +103,7 @@ class ScorerEstimate(Estimate):
             self._scorers = [metric.on(sample) for sample in view.samples]
             self.details = as_json_values(self._scorers[0].details())
             self.events = int(self.details.get("events", task.label_type.count_events(view.samples[0].labels)))
-            value = float(self._score(np.ones((1, task.labels.height), dtype=np.int32))[0])
+            value = float(self._score(Block(np.ones((1, task.labels.height), dtype=np.int32)))[0])
             if not np.isfinite(value):
                 raise Inestimable("the scorer gave no finite value")
             self.value = value
@@ -97,20 +114,49 @@ class ScorerEstimate(Estimate):
             self._blocks = [np.concatenate(self._blocks)]
         return self._blocks[0]
 
-    def add(self, counts: NDArray[np.int32]) -> None:
+    @property
+    def can_use_influence(self) -> bool:
+        return self._has_influence and self._subjects >= FEWEST_SUBJECTS and self.events >= FEWEST_EVENTS
+
+    def influence(self) -> NDArray[np.float64]:
+        """By parameter and subject of the task. A linear score has one row, and any other some for each repeat."""
+        with self._guard():
+            parts = []
+            for scorer, rows in zip(self._scorers, self.view.rows, strict=True):
+                own = np.asarray(scorer.influence(), dtype=np.float64)
+                if len(own) != scorer.sample.labels.height or not np.isfinite(own).all():
+                    raise ValueError("influence must return a finite value for each subject")
+                self.is_normal = own.ndim == 1
+                parts.append(_among(np.atleast_2d(own.T), rows, self._subjects))
+            self._widths = [len(part) for part in parts]
+            return np.asarray(sum(parts) / len(parts)) if self.is_normal else np.concatenate(parts)
+        return np.empty((0, self._subjects))
+
+    def add_shifts(self, shifts: NDArray[np.float64]) -> None:
+        """In place of resamples: draws of how far each row of `influence` moves."""
+        if self.value is None:
+            return
+        self.by_influence = True
+        if self.is_normal:
+            self._blocks.append(self.value + shifts[:, 0])
+            return
+        with self._guard():
+            by_repeat = zip(self._scorers, np.hsplit(shifts, np.cumsum(self._widths)[:-1]), strict=True)
+            self._blocks.append(np.mean([scorer.score_shifted(own) for scorer, own in by_repeat], axis=0))
+
+    def add(self, block: Block) -> None:
         if self.value is not None:
             with self._guard():
                 try:
-                    self._blocks.append(self._score(counts))
+                    self._blocks.append(self._score(block))
                 except Inestimable:
-                    self._blocks.append(np.full(len(counts), np.nan))
+                    self._blocks.append(np.full(len(block.counts), np.nan))
 
-    def _score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
-        counts.flags.writeable = False
-        total = np.zeros(len(counts))
+    def _score(self, block: Block) -> NDArray[np.float64]:
+        total = np.zeros(len(block.counts))
         for scorer, rows in zip(self._scorers, self.view.rows, strict=True):
             with np.errstate(divide="ignore", invalid="ignore"):
-                values = np.asarray(scorer.score(counts if rows is None else counts.T[rows].T), dtype=np.float64)
+                values = np.asarray(scorer.score(block.of(rows)), dtype=np.float64)
             if values.shape != total.shape:
                 raise ValueError("score must return one value for each row of counts")
             total += values
@@ -131,17 +177,45 @@ class ScorerEstimate(Estimate):
 
 
 def resample(
-    tasks: Sequence[tuple[pl.Series, Sequence[ScorerEstimate]]],
+    tasks: Sequence[tuple[TaskPredictions, Sequence[ScorerEstimate]]],
     resamples: int,
     seed: int,
     advance: Callable[[int], None],
 ) -> None:
-    """Give the estimates of these tasks, each under its sorted subject ids, the same resamples of their subjects."""
-    everyone = pl.concat(ids for ids, _ in tasks).unique().sort()
-    places = [None if len(ids) == len(everyone) else everyone.search_sorted(ids).to_numpy() for ids, _ in tasks]
-    for block in count_blocks(len(everyone), resamples, seed):
-        for rows, (_, estimates) in zip(places, tasks, strict=True):
-            counts = block if rows is None else block.T[rows].T
-            for estimate in estimates:
-                estimate.add(counts)
-        advance(len(block))
+    """Give the estimates of these tasks the same resamples of their subjects."""
+    if not resamples:
+        return
+    ids = [task.labels["subject_id"] for task, _ in tasks]
+    everyone = ids[0] if len(ids) == 1 else pl.concat(ids).unique().sort()
+    places = [None if len(own) == len(everyone) else everyone.search_sorted(own).to_numpy() for own in ids]
+    families = defaultdict(list)
+    for rows, (_, estimates) in zip(places, tasks, strict=True):
+        for estimate in estimates:
+            if estimate.value is not None:
+                families[estimate.family].append((estimate, rows))
+    to_resample = []
+    for family in families.values():
+        if all(estimate.can_use_influence for estimate, _ in family):
+            influences = [_among(estimate.influence(), rows, len(everyone)) for estimate, rows in family]
+            for (estimate, _), shifts in zip(family, joint_shifts(influences, resamples, seed), strict=True):
+                estimate.add_shifts(shifts)
+        else:
+            to_resample += family
+    if not to_resample:
+        advance(resamples)
+        return
+    for counts in count_blocks(len(everyone), resamples, seed):
+        whole = Block(counts)
+        blocks = {id(rows): Block(whole.of(rows)) for rows in places}
+        for estimate, rows in to_resample:
+            estimate.add(blocks[id(rows)])
+        advance(len(counts))
+
+
+def _among(values: NDArray[np.float64], rows: NDArray[Any] | None, subjects: int) -> NDArray[np.float64]:
+    """These subjects' columns in their places among all, with 0 for the others."""
+    if rows is None:
+        return values
+    placed = np.zeros((len(values), subjects))
+    placed[:, rows] = values
+    return placed

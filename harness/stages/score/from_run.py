@@ -109,11 +109,14 @@ class _TaskReader:
             calibration_labels=calibration_labels,
             permuted_labels=permuted,
             spend=spend,
+            baseline=self.study.baseline,
         )
 
     def _labels(self) -> pl.DataFrame:
         path = self.answers.labels_path
-        table = read_table(path, ["task", "subject_id", *self.label_type.columns], what="labels")
+        table = read_table(
+            path, ["task", "subject_id", *self.label_type.columns], self.label_type.optional_columns, what="labels"
+        )
         labels = labels_of(table.filter(table.column("task") == self.task.name), self.label_type).drop("task")
         tested = self.ids.join(self.evidence.tested(), on="case_id", how="semi")
         labels = labels.sort("subject_id")

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from harness.stages.score.estimates import Estimate
 from harness.store.records import Difference, Estimated, Interval
@@ -19,18 +19,29 @@ def interval(resampled: NDArray[np.float64]) -> Interval:
     return {"low": low, "high": high, "inestimable": len(resampled) - len(usable)}
 
 
+def _interval_around(value: float, resampled: NDArray[np.float64], *, is_normal: bool) -> Interval:
+    if not is_normal:
+        return interval(resampled)
+    margin = float(ndtri(1 - TAIL) * resampled.std(ddof=1))
+    return {"low": value - margin, "high": value + margin, "inestimable": 0}
+
+
 def estimated(estimate: Estimate) -> Estimated:
     """The value with its interval and counts, and the scorer's own details."""
-    resampled = np.empty(0) if estimate.value is None else estimate.resampled
+    ends = interval(np.empty(0))
+    if estimate.value is not None:
+        ends = _interval_around(estimate.value, estimate.resampled, is_normal=estimate.is_normal)
     record = {
         "value": estimate.value,
-        **interval(resampled),
+        **ends,
         "eligible": estimate.eligible,
         "evaluated": estimate.evaluated,
         "pairs": None,
         "reason": estimate.reason,
         "events": estimate.events,
     }
+    if estimate.by_influence:
+        record["by_influence"] = True
     return cast(Estimated, {**record, **estimate.details})
 
 
@@ -59,7 +70,11 @@ def difference(model: Estimate, baseline: Estimate, family: int) -> Difference:
         return record
     gap = model.value - baseline.value
     gaps = model.resampled - baseline.resampled
-    record = {**record, "difference": gap, **interval(gaps)}
+    record = {
+        **record,
+        "difference": gap,
+        **_interval_around(gap, gaps, is_normal=model.is_normal and baseline.is_normal),
+    }
     if record["low"] is None:
         return record
     sd = float(np.nanstd(gaps, ddof=1))

@@ -6,8 +6,10 @@ from typing import Any
 from harness.config.study import Scoring
 from harness.errors import Inestimable, InputError
 from harness.outcomes.labels import label_type_of
+from harness.outcomes.survival_answers import ABSOLUTE
 from harness.plugin.registry import Registry
 from harness.plugin.scorer import RANKING_VIEW, VIEWS, Sample, Scorer
+from harness.stages.score.task_predictions import TaskPredictions
 from harness.store.records import MetricRecord
 
 
@@ -43,6 +45,16 @@ class Metric:
     def on(self, sample: Sample) -> Scorer:
         return self.scorer(self.prepared(sample), **self.variant)
 
+    def overrides(self, *methods: str) -> bool:
+        """Whether the scorer defines any of these methods."""
+        return any(getattr(self.scorer, method) is not getattr(Scorer, method) for method in methods)
+
+    @property
+    def has_influence(self) -> bool:
+        """A subclass that changes `score` alone does not inherit an influence."""
+        nearest = next(base for base in self.scorer.__mro__ if {"score", "influence"} & set(vars(base)))
+        return nearest is not Scorer and "influence" in vars(nearest)
+
     def tags(self, view: str) -> dict[str, Any]:
         return {"metric": self.name, **self.variant, "view": view}
 
@@ -54,6 +66,8 @@ class Metric:
             "meaning": scorer.meaning,
             "higher_is_better": scorer.higher_is_better,
             "chance": scorer.chance,
+            "calibrates": scorer.calibrates,
+            "absolute": set(self.answer_types) <= set(ABSOLUTE),
         }
 
 
@@ -68,11 +82,24 @@ def choose_metrics(kind: str, ranking: str, scoring: Scoring, registry: Registry
     scorers = {name: registry.find("scorer", name, kind) for name in [ranking, *scoring.metrics, *always]}
     if RANKING_VIEW not in scorers[ranking].views:
         raise InputError(f"{ranking} cannot rank models: it has no penalised view, so failing could help")
-    if len(scorers[ranking].variants(scoring)) != 1:
-        raise InputError(f"{ranking} cannot rank models: these settings do not give it exactly one value")
+    if scorers[ranking].calibrates in ("level", "spread"):
+        raise InputError(f"{ranking} cannot rank models: it is best at 1, and neither higher nor lower is better")
+    variants = scorers[ranking].variants(scoring)
+    if len(variants) != 1:
+        advice = "".join(f"; give one {name}" for name in variants[0]) if variants else ""
+        raise InputError(f"{ranking} cannot rank models: these settings do not give it exactly one value{advice}")
     default = (label_type_of(kind).answers.default.name,)
     return [
         Metric(name, scorer, scorer.answer_types or default, variant)
         for name, scorer in scorers.items()
         for variant in scorer.variants(scoring)
     ]
+
+
+def metrics_of(task: TaskPredictions, registry: Registry) -> list[Metric]:
+    """Those that were asked for, and of the others those for which some model gives an answer type."""
+    metrics = choose_metrics(task.label_type.name, task.ranking, task.scoring, registry)
+    asked = {metrics[0].name, *(name.lower() for name in task.scoring.metrics)}
+    given = {task.label_type.answers.default.name}
+    given |= {name for entry in task.entries for name in entry.rows["value"].struct.fields}
+    return [metric for metric in metrics if metric.name in asked or given.intersection(metric.answer_types)]

@@ -11,13 +11,15 @@ def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataF
     frames = []
     for task in tasks:
         for entry in task.entries:
-            rows = entry.rows.filter(role=role)
-            rows = rows.sort("permutation", -pl.col("share"), "repeat", "subject_id", "fold", "repetition")
+            rows = entry.rows
+            if not entry.is_aligned:
+                rows = rows.filter(role=role)
+                rows = rows.sort("permutation", -pl.col("share"), "repeat", "subject_id", "fold", "repetition")
             tags = [pl.lit(value).alias(name) for name, value in task.tags(entry).items()]
             answers = task.label_type.answers.to_columns(rows["value"], task.horizon_days)
             frames.append(
                 rows.select(*tags, "subject_id", "repetition", "status", answers[0], *SPLIT_TAGS, *answers[1:])
             )
-    frame = pl.concat(frames, how="diagonal_relaxed")
-    constant = {tag for tag in SPLIT_TAGS if frame[tag].n_unique() < 2}
+    frame = pl.concat(frames, how="diagonal_relaxed", rechunk=False)
+    constant = {tag for tag in SPLIT_TAGS if frame[tag].eq_missing(frame[tag].head(1)).all()}
     return frame.drop(constant - {"repeat"} if frame["fold"].count() else constant)

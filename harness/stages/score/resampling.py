@@ -1,11 +1,30 @@
 """Patient resamples, as blocks of count vectors that every compared score shares."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 _DRAWS_AT_ONCE = 2**15
+_KEPT_SUBSETS = 8
+
+
+class Block:
+    """Some resamples. Scorers of the same subjects get the same array, so that they can share what they fit to it."""
+
+    def __init__(self, counts: NDArray[np.int32]) -> None:
+        self.counts = counts
+        counts.flags.writeable = False
+        self._of_rows = lru_cache(maxsize=_KEPT_SUBSETS)(self._select)
+
+    def of(self, rows: NDArray[np.uint32] | None) -> NDArray[np.int32]:
+        return self.counts if rows is None else self._of_rows(rows.astype(np.uint32).tobytes())
+
+    def _select(self, rows: bytes) -> NDArray[np.int32]:
+        counts = self.counts.T[np.frombuffer(rows, np.uint32)].T
+        counts.flags.writeable = False
+        return counts
 
 
 def count_blocks(subjects: int, resamples: int, seed: int) -> Iterator[NDArray[np.int32]]:

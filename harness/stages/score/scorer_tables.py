@@ -17,7 +17,7 @@ from harness.store.records import Record, ResultsFile
 log = logging.getLogger("harness")
 T = TypeVar("T")
 
-_RESERVED = set(ResultsFile.__annotations__) - {"execution"}
+_RESERVED = set(ResultsFile.__annotations__) - {"execution", "added_value"}
 """The names that a scorer's table may not take."""
 
 
@@ -27,10 +27,12 @@ def tables_of(scores: TaskScores) -> Iterator[tuple[str, Record]]:
     samples = {entry: scores.sample(entry) for entry in task.entries}
     for entry, sample in samples.items():
         for metric in scores.metrics:
-            if _overrides(metric, "tables", "set_rules") and metric.answer_type_for(sample):
+            if metric.overrides("tables", "set_rules") and metric.answer_type_for(sample):
                 for name, record in _guarded(metric, sample, partial(_own_tables, metric, sample)) or ():
                     yield name, {**task.tags(entry), **record}
     for metric in {metric.name: metric for metric in scores.metrics}.values():
+        if metric.scorer.across.__func__ is Scorer.across.__func__:  # type: ignore[attr-defined]
+            continue
         for evidence in dict.fromkeys(entry.evidence for entry in task.entries):
             by_model = {
                 entry.model: metric.prepared(sample)
@@ -53,15 +55,11 @@ def cost_of(samples: Sequence[Sample], metrics: Sequence[Metric]) -> Cost:
         ]
         sample = replace(sample, repetitions=pl.concat(distinct_subjects))
     for metric in metrics:
-        if _overrides(metric, "cost"):
+        if metric.overrides("cost"):
             cost = _guarded(metric, sample, partial(_own_cost, metric, sample))
             if cost:
                 return cost
     return Cost(None, None)
-
-
-def _overrides(metric: Metric, *methods: str) -> bool:
-    return any(getattr(metric.scorer, method) is not getattr(Scorer, method) for method in methods)
 
 
 def _own_cost(metric: Metric, sample: Sample) -> Cost | None:

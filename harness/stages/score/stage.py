@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from threadpoolctl import ThreadpoolController
 
 from harness.config.study import Study
 from harness.files import write_csv
@@ -15,7 +17,7 @@ from harness.stages.score.alarms import alarms_of
 from harness.stages.score.decisions import with_decisions
 from harness.stages.score.estimates import resample
 from harness.stages.score.frontier import frontier_chances
-from harness.stages.score.metrics import choose_metrics
+from harness.stages.score.metrics import metrics_of
 from harness.stages.score.pairs import pairs_of
 from harness.stages.score.permutations import permutation_tests
 from harness.stages.score.prediction_sets import sets_of
@@ -57,7 +59,10 @@ def score_all(
     lists = _Lists(tasks, study, registry)
     for group in grouped_by([*tasks, *pooled_tasks(tasks)], "headline"):
         with progress.step(f"Scoring {', '.join(task.name for task in group)}", study.scoring.bootstrap) as advance:
-            lists.add_group(group, advance)
+            # Survival scores multiply long, thin arrays, on which further threads only slow the first.
+            threads = 1 if group[0].label_type.is_censored else None
+            with _thread_pools().limit(limits=threads, user_api="blas"):
+                lists.add_group(group, advance)
     settings = study.scoring.model_dump() | {"reference": Path(study.scoring.reference).name}
     settings |= {"seed": study.seed, "baseline": study.baseline}
     document: dict[str, Any] = {
@@ -65,7 +70,7 @@ def score_all(
         **lists.finish(),
         "spend": tasks[0].spend,
         "scoring": settings,
-        "packages": versions(),
+        "packages": dict(_versions()),
     }
     if assurances is not None:
         document["assurances"] = assurances
@@ -75,6 +80,16 @@ def score_all(
     if folder:
         _write(folder, tasks, document, predictions)
     return Results(document, predictions, folder.path if folder else None)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return versions()
 
 
 class _Lists:
@@ -93,11 +108,9 @@ class _Lists:
         study = self._study
         parts = []
         for task in group:
-            metrics = choose_metrics(task.label_type.name, task.ranking, task.scoring, self._registry)
-            parts.append(TaskScores(task, metrics, pairs_of(task, study.baseline)))
+            parts.append(TaskScores(task, metrics_of(task, self._registry), pairs_of(task, study.baseline)))
         curves = {part: RepetitionCurves(part) for part in parts if part.task in self._tasks}
-        to_resample = [(part.task.labels["subject_id"], part.estimates) for part in parts]
-        resample(to_resample, study.scoring.bootstrap, study.seed, advance)
+        resample([(part.task, part.estimates) for part in parts], study.scoring.bootstrap, study.seed, advance)
         for part in parts:
             table = part.table
             self._tables.append((table, [part]))

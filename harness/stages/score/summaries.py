@@ -90,7 +90,12 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
         if all(key in named for named in by_name):
             rows = stack([at_horizon(named[key], task) for named, task in zip(by_name, group, strict=True)])
             entries.append(Entry(*key, answers.in_shared_types(rows), None, entry.hourly_rate_usd))
-    labels = stack([task.labels for task in group])
+
+    def stack_labels(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Only some of the tasks may have an optional column."""
+        return stack(frames).fill_null(strategy="zero")
+
+    labels = stack_labels([task.labels for task in group])
     endpoint = first.details["endpoint"]
     titles = {task.details["title"].rpartition(" in ")[0] for task in group}
     shared = titles.pop() if len(titles) == 1 else ""
@@ -105,7 +110,7 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
         first,
         name=_NAMES["endpoint"].format(endpoint),
         labels=labels,
-        reference=stack([task.reference for task in group]),
+        reference=stack_labels([task.reference for task in group]),
         horizon_days=horizon,
         entries=entries,
         details=details,

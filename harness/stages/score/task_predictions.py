@@ -14,9 +14,12 @@ from harness.files import unescape_formulas
 from harness.inputs import cells
 from harness.inputs.tables import Table, read_table
 from harness.outcomes.label_type import LabelType
+from harness.outcomes.survival_answers import ABSOLUTE
+from harness.outcomes.weighting import Weighting
 from harness.plugin.case import Cases
 from harness.store.evidence import IS_MAIN_SPLIT
 from harness.store.records import EntryTags, Spend, TaskDetails, TaskRecord
+from harness.store.upgrades import Conventions, conventions_of
 
 log = logging.getLogger("harness")
 
@@ -34,11 +37,13 @@ class Entry:
     hourly_rate_usd: float
     fits: Sequence[Mapping[str, Any]] = ()
     cases: Callable[[pl.Series], Cases] = lambda subject_ids: Cases()
+    is_aligned: bool = False
+    """Whether `rows` is known to be one row for each of the task's labels, in their order. That saves joins."""
 
     @cached_property
     def repetitions(self) -> pl.DataFrame:
         """The rows that give the leaderboard."""
-        return self.rows.filter(IS_MAIN_SPLIT, role="test")
+        return self.rows if self.is_aligned else self.rows.filter(IS_MAIN_SPLIT, role="test")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,6 +70,21 @@ class TaskPredictions:
     permuted_labels: Mapping[int, pl.DataFrame] = field(default_factory=dict)
     """The test labels of each permutation, by its number."""
     spend: Spend | None = None
+    baseline: str | None = None
+
+    @property
+    def conventions(self) -> Conventions:
+        return conventions_of(self.scoring)
+
+    def weighting_of(self, labels: pl.DataFrame) -> Weighting:
+        """The weights of some test subjects. They are fitted on those subjects, unless a reference was chosen."""
+        from_reference = self.scoring.reference != "test"
+        return self.conventions.weighting(labels, self.reference, from_reference=from_reference)
+
+    @cached_property
+    def weightings(self) -> dict[tuple[int, bytes], Weighting]:
+        """Those made so far, by permutation and subjects, so that models share them."""
+        return {}
 
     def tags(self, entry: Entry) -> EntryTags:
         return {"task": self.name, "model": entry.model, "evidence": entry.evidence}
@@ -80,12 +100,20 @@ class TaskPredictions:
         return rows.join(facts, on="subject_id", how="left", maintain_order="left") if facts.width > 1 else rows
 
     @cached_property
+    def apart(self) -> pl.Series:
+        """The subjects who are scored in a group of their own, and not in `all`."""
+        return self.facts.filter(pl.col("_group") != "all")["subject_id"]
+
+    @cached_property
     def groups(self) -> dict[str, pl.Series]:
         """The test subjects of `all`, of the groups that are kept out of it, and of its subgroups."""
-        facts = self.facts.join(self.labels, on="subject_id", how="semi")
+        facts = self.facts
+        if not facts["subject_id"].equals(self.labels["subject_id"]):
+            facts = facts.join(self.labels, on="subject_id", how="semi")
         in_all = facts.filter(_group="all")
         groups = {"all": in_all["subject_id"]}
-        for (name,), rows in sorted(facts.partition_by("_group", as_dict=True).items()):
+        apart = facts.filter(pl.col("_group") != "all").partition_by("_group", as_dict=True)
+        for (name,), rows in sorted(apart.items()):
             groups[name] = rows["subject_id"]
         for column in self.cohort.get("subgroups", ()):
             for (value,), rows in in_all.sort(column, nulls_last=True).group_by(column, maintain_order=True):
@@ -100,21 +128,23 @@ def scoring_horizon(label_type: LabelType, labels: pl.DataFrame, chosen: float |
 
 def warn_of_lost_risks(model: str, given: pl.Series, scored: pl.Series, horizon_days: float) -> None:
     """Say so if a model gave risks, but none that hold at the horizon of the scores."""
-    gave_risks = any(given.struct.field(name).count() for name in {"risk", "curve"} & set(given.struct.fields))
-    if gave_risks and "risk" not in scored.struct.fields:
+    gave_risks = any(given.struct.field(name).count() for name in given.struct.fields if name in ABSOLUTE)
+    if gave_risks and set(ABSOLUTE).isdisjoint(scored.struct.fields):
         message = "%s gives no risk by day %g, so only its order of the patients is scored. Check scoring.horizon_days."
         log.warning(message, model, horizon_days)
 
 
 def read_labels(source: Any, label_type: LabelType, what: str = "labels") -> pl.DataFrame:
-    return labels_of(read_table(source, ["subject_id", *label_type.columns], ["task"], what=what), label_type)
+    table = read_table(source, ["subject_id", *label_type.columns], ["task", *label_type.optional_columns], what=what)
+    return labels_of(table, label_type)
 
 
 def labels_of(table: Table, label_type: LabelType) -> pl.DataFrame:
     """`task` (null if the table has none), `subject_id` and the label type's columns."""
     task = cells.filled_text(table, "task") if "task" in table else table.column("task")
     labels = pl.DataFrame([task, unescape_formulas(cells.identifiers(table, "subject_id")), *label_type.read(table)])
-    again = labels.select(~pl.struct("task", "subject_id").is_first_distinct()).to_series()
+    identity = pl.struct("task", "subject_id") if "task" in table else pl.col("subject_id")
+    again = labels.select(~identity.is_first_distinct()).to_series()
     table.refuse(again, "subject_id", "is a duplicate subject", quote=True)
     return labels
 

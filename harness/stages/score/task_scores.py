@@ -93,7 +93,7 @@ class TaskScores:
         self.table = EstimateTable(metrics[0], scored, compared, task.cohort["simulated"])
 
     def estimate(self, entry: Entry, metric: Metric, view: str, subset: Subset = EVERYONE) -> ScorerEstimate:
-        return self.estimate_on(metric, self._views(entry, subset)[view])
+        return self.estimate_on(metric, self._views(entry, subset)[view], subset.group)
 
     def tags(self, entry: Entry, metric: Metric, view: str, subset: Subset = EVERYONE) -> Tags:
         return {**self.task.tags(entry), **metric.tags(view), "group": subset.group, "share": subset.share}
@@ -105,7 +105,8 @@ class TaskScores:
         return self._combined(entry, 1.0).views()[RANKING_VIEW].samples[0]
 
     def _combine(self, entry: Entry, share: float) -> CombinedAnswers:
-        return CombinedAnswers(self.task, entry, entry.rows.filter(share=share, permutation=0))
+        rows = entry.rows if entry.is_aligned else entry.rows.filter(share=share, permutation=0)
+        return CombinedAnswers(self.task, entry, rows)
 
     def _find_views(self, entry: Entry, subset: Subset) -> dict[str, View]:
         subjects: pl.Series = self.task.groups[subset.group]
@@ -114,7 +115,7 @@ class TaskScores:
             subjects = subjects.filter(subjects.is_in(among.implode()))
         return self._combined(entry, subset.share).views(subjects)
 
-    def _new_estimate(self, metric: Metric, view: View) -> ScorerEstimate:
-        estimate = ScorerEstimate(metric, view, self.task)
+    def _new_estimate(self, metric: Metric, view: View, group: str = "all") -> ScorerEstimate:
+        estimate = ScorerEstimate(metric, view, self.task, group)
         self.estimates.append(estimate)
         return estimate

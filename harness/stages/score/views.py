@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from harness.outcomes.class_scores import CLASS_CALLS
+from harness.outcomes.weighting import Weighting
 from harness.plugin.scorer import VIEWS, Sample
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 
@@ -26,6 +27,8 @@ class View:
     reason: str | None = None
     reasons_by_type: Mapping[str, str] = field(default_factory=dict)
     """Why some answer types cannot be scored in this view, although others can."""
+    repeats: int = 0
+    """How many repeats of the split `eligible` covers, if that is known."""
 
 
 def made_once(rows: pl.DataFrame) -> pl.DataFrame:
@@ -39,12 +42,17 @@ class CombinedAnswers:
     def __init__(self, task: TaskPredictions, entry: Entry, rows: pl.DataFrame, permutation: int = 0) -> None:
         self._task = task
         self._entry = entry
+        self._permutation = permutation
         self._format = task.label_type.answers
-        tested = rows.filter(role="test")
+        tested = rows if entry.is_aligned else rows.filter(role="test")
         labels = task.labels.with_row_index("_row")
         if permutation:
             labels = labels.select("_row", "subject_id").join(task.permuted_labels[permutation], on="subject_id")
-        self._cases = self._combine(tested, labels).sort("repeat", "_row")
+        if entry.is_aligned:
+            self._cases = labels.hstack(tested["repeat", "fold", "value", "fallback"])
+        else:
+            self._cases = self._combine(tested, labels).sort("repeat", "_row")
+        self._repeats = self._cases["repeat"].n_unique()
         self._made = made_once(tested)
         self._calibration: dict[int, Sample] = {}
         if tested.height < rows.height and task.calibration_labels is not None:
@@ -82,11 +90,12 @@ class CombinedAnswers:
 
     def _view(self, cases: pl.DataFrame, eligible: pl.Series) -> View:
         samples: list[Sample] = []
-        repeats = cases.partition_by("repeat")
+        repeats = [cases] if self._repeats == 1 and cases.height else cases.partition_by("repeat")
         everyone = self._task.labels.height
         samples += [self._sample(part, samples, self._calibration.get(part["repeat"][0])) for part in repeats]
         places = [None if part.height == everyone else part["_row"].to_numpy() for part in repeats]
-        return View(samples, places, eligible, cases["subject_id"], None if samples else "every case failed")
+        reason = None if samples else "every case failed"
+        return View(samples, places, eligible, cases["subject_id"], reason, repeats=self._repeats)
 
     def _sample(self, cases: pl.DataFrame, repeats: list[Sample], calibration: Sample | None = None) -> Sample:
         task = self._task
@@ -104,7 +113,7 @@ class CombinedAnswers:
             repetitions=self._made,
             fit_seconds=entry.fit_seconds,
             hourly_rate_usd=entry.hourly_rate_usd,
-            apart=ids.is_in(task.facts.filter(pl.col("_group") != "all")["subject_id"].implode()).to_numpy(),
+            apart=ids.is_in(task.apart.implode()).to_numpy() if len(task.apart) else np.zeros(len(ids), bool),
             facts=task.facts_of(ids),
             subgroups=task.cohort.get("subgroups", ()),
             split_by=task.details.get("split_by"),
@@ -115,5 +124,15 @@ class CombinedAnswers:
             scoring=task.scoring,
             seed=task.seed,
             cases=partial(entry.cases, ids),
+            baseline=task.baseline,
+            find_weighting=partial(self._weighting, cases),
             **task.label_type.arrays(cases),
         )
+
+    def _weighting(self, cases: pl.DataFrame) -> Weighting:
+        task = self._task
+        is_everyone = cases.height == task.labels.height
+        key = self._permutation, b"" if is_everyone else cases["_row"].to_numpy().tobytes()
+        if key not in task.weightings:
+            task.weightings[key] = task.weighting_of(cases[task.labels.columns])
+        return task.weightings[key]

@@ -5,7 +5,8 @@ from hypothesis import given, strategies as st
 from sksurv.nonparametric import kaplan_meier_estimator
 
 import harness
-from harness.outcomes.kaplan_meier import default_horizon, event_free_curve
+from harness.outcomes.kaplan_meier import default_horizon
+from harness.outcomes.weighting import event_free_curve
 
 
 def test_restricted_mean_is_the_area_to_the_horizon():

@@ -100,7 +100,7 @@ def test_repetitions_combine_by_the_median():
     model = "def predict(self, case): return harness.Curve([9, 99], [1, 1 - self.repetition**2 / 10])"
     files = [plugin(scorer, "middle_risk", "Scorer"), plugin(model)]
     out = harness.predict(out=harness.prepare(**study(plugin=files, model="mine", repetitions=3)))
-    assert score_of(harness.score(out=out), "mine", "accepted", "middle_risk")["value"] == 0.4
+    assert score_of(harness.score(out=out, bootstrap=0), "mine", "accepted", "middle_risk")["value"] == 0.4
 
 
 def test_an_answer_that_lacks_the_models_usual_risk_has_failed():

@@ -81,6 +81,7 @@ def test_a_folder_with_refused_cases_reruns_with_no_call_and_the_same_scores_and
     monkeypatch.setattr(Forest, "answers_version", 1)  # its one feature has no other order
     released = json.loads(Path(out, "results.json").read_text())
     study = json.loads(Path(out, "settings.json").read_text())["study"]
+    study["scoring"]["conventions"] = 1
     counts = "SELECT (SELECT count(*) FROM calls), (SELECT count(*) FROM jobs), count(*) FROM attempts"
     before = journal(counts, out)
     assert [record["failed"] for record in released["execution"][:2]] == [5, 5]

@@ -38,17 +38,18 @@ def test_the_default_report(breast, visit):
     assert page.inner_text(".verdict").startswith("Choose forest")
     assert "Not sure" in page.inner_text(".verdict")
     assert "891" in page.inner_text(".flow")
-    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 5
+    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 7
     assert not page.locator(".scores").is_visible()
     page.get_by_text("Every metric, in each view").click()
-    assert page.locator(".scores tbody tr:visible").count() == 36
+    assert page.locator(".scores tbody tr:visible").count() == 144
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
 def test_charts_are_saved_as_svg_and_pdf(breast):
     charts = {path.name: path.read_text() for path in breast.out.glob("charts/*.svg")}
-    assert set(charts) == {f"os_breast_all-{name}.svg" for name in ("cost", "time", "differences", "auc", "thirds")}
+    names = "cost", "time", "differences", "calibration", "decision", "auc", "thirds"
+    assert set(charts) == {f"os_breast_all-{name}.svg" for name in names}
     assert all(ElementTree.fromstring(text).tag.endswith("svg") for text in charts.values())
     assert "for a log scale" in charts["os_breast_all-cost.svg"]
     assert all((breast.out / "charts" / name).with_suffix(".pdf").read_bytes()[:5] == b"%PDF-" for name in charts)

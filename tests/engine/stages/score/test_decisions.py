@@ -19,7 +19,7 @@ def test_the_default_run_saves_its_verdict(breast):
     beats_chance = {rank["model"]: rank["beats_chance"] for rank in breast["ranks"]}
     assert beats_chance == {"forest": True, "cox": True, "text_probe": True, "random": False}
     for pair in breast["comparisons"]:
-        assert pair["clear"] == (pair["adjusted_low"] * pair["adjusted_high"] > 0)
+        assert pair["clear"] == (not pair["reason"] and pair["adjusted_low"] * pair["adjusted_high"] > 0)
 
 
 def test_the_report_words_the_saved_verdict_and_makes_none_of_its_own(breast):

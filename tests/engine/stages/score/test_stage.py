@@ -55,7 +55,7 @@ def test_results_have_the_public_fields(breast):
     assert results["format"] == 1
     assert results == dict(breast)
     assert all(set(names.split()) <= set(results[table][0]) for table, names in fields.items())
-    assert (len(results["scores"]), len(results["comparisons"])) == (4 * 3 * 3, 6 * 3 * 3)
+    assert (len(results["scores"]), len(results["comparisons"])) == (4 * 12 * 3, 6 * 12 * 3)
     header = (breast.out / "predictions.csv").read_text().partition("\n")[0]
     assert header.startswith("task,model,evidence,subject_id,repetition,status,value,horizon_days,risk,risk:182.6,")
 
