@@ -30,7 +30,7 @@ def prepared(data, task="os_breast", **study):
             pl.read_csv(Path(out, "answers/subjects.csv"), infer_schema=False)["case_id", "subject_id"].rows()
         )
         cases = TaskEvidence(Path(out, "evidence", Path(task).stem)).cases("all")
-    by_subject = {subject: (days, event) for _, subject, days, event in labels.iter_rows()}
+    by_subject = {subject: (days, event) for _, subject, days, event, *_ in labels.iter_rows()}
     return by_subject, {subjects[case.id]: case for case in cases}
 
 

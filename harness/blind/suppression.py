@@ -74,6 +74,11 @@ def _cohort(cohort: Fields, smallest: int) -> Fields:
     for part, whole in (("events", "eligible"), ("test_events", "test")):
         if cohort[part] is not None and _any_small(smallest, cohort[part], cohort[whole] - cohort[part]):
             cohort |= {part: None, "event_types": {}}
+    competing = cohort.get("competing_events")
+    if competing:
+        censored = cohort["eligible"] - competing - (cohort["events"] or 0)
+        if cohort["events"] is None or competing < smallest or 0 < censored < smallest:
+            cohort["competing_events"] = None
     cohort["subjects"] = cohort["eligible"] + sum(cohort["excluded"].values())
     cohort = _without_small_sides(cohort, smallest)
 

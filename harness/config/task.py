@@ -44,6 +44,8 @@ class Population(Options):
     """The diagnosis that a subject needs by the landmark."""
     entry: Many[Code] = ["COHORT_ENTRY"]
     """When a subject joined the cohort. One whose landmark came earlier could not have died in between."""
+    late_entry: Literal["auto", "keep", "exclude"] = "auto"
+    """Whether such subjects are kept, and at risk from their entry. `auto` keeps them if 10 are at risk early on."""
     require: Many[Rule] = []
     """Rules that must all hold."""
     exclude: Many[Rule] = []
@@ -74,6 +76,8 @@ class OutcomeSettings(Options):
     """For ordinal classes without a `label`: cut survival into this many, equally likely in development."""
     death: Many[Code] = Field(default=["MEDS_DEATH"], min_length=1)
     """Rows that end the interval."""
+    competing: Many[Code] = ["COMPETING_EVENT"]
+    """Rows after which the outcome can no longer happen, such as a death from another cause."""
     next_line: int | None = None
     """The line whose start also ends the interval. With null, only death does."""
     alive: Many[Code] = ["LAST_CONTACT"]

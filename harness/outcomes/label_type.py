@@ -93,6 +93,14 @@ class LabelType(ABC):
     def class_counts(self, labels: pl.DataFrame) -> dict[str, int]:
         return {}
 
+    def further_counts(self, labels: pl.DataFrame) -> dict[str, int]:
+        """Fields of the cohort flow that only some cohorts have."""
+        return {}
+
+    def remarks(self, labels: pl.DataFrame) -> tuple[list[str], dict[str, str]]:
+        """On a labels file: notes, and alarms by their kind."""
+        return [], {}
+
     def notes_on_files(self) -> list[str]:
         """What a reader must know about how a predictions file was understood."""
         return []

@@ -14,6 +14,7 @@ from harness.outcomes.class_names import classes_among, indicators, read_class_n
 from harness.outcomes.class_scores import SCORE_PREFIX, ClassScores, score_columns
 from harness.outcomes.curves import Curves
 from harness.outcomes.days import Days
+from harness.outcomes.delayed_entry import KEPT_NOTE, THIN_START, has_thin_start
 from harness.outcomes.kaplan_meier import default_horizon
 from harness.outcomes.label_type import LabelType, Wording
 from harness.outcomes.risks import Risks, RiskScores
@@ -77,6 +78,16 @@ class TimeToEvent(LabelType):
         if chosen or labels.is_empty():
             return chosen
         return default_horizon(labels["days"])
+
+    def further_counts(self, labels: pl.DataFrame) -> dict[str, int]:
+        names = {"competing": "competing_events", "entry": "late_entrants"}
+        counts = {names[column]: int(np.count_nonzero(labels[column])) for column in names if column in labels.columns}
+        return {name: count for name, count in counts.items() if count}
+
+    def remarks(self, labels: pl.DataFrame) -> tuple[list[str], dict[str, str]]:
+        if "late_entrants" not in self.further_counts(labels):
+            return [], {}
+        return [KEPT_NOTE], {"thin_risk_sets": THIN_START} if has_thin_start(labels) else {}
 
 
 def _with_empty_as_zero(table: Table, column: str) -> Table:

@@ -24,8 +24,9 @@ class RiskSets:
         """The distinct days with an event."""
         self.ends = np.searchsorted(self.days, observed, side="right")
         """For each subject, how many of those days are not after their last."""
+        self.has_entry = entry is not None and bool(np.any(entry))
         self._starts = None
-        if entry is not None and np.any(entry):
+        if self.has_entry:
             entered = np.asarray(entry, dtype=np.float64)
             self._starts = np.where(entered > 0, np.searchsorted(self.days, entered, side="right"), 0)
 

@@ -169,7 +169,7 @@ class Weighting:
             hazards = _ratio(sets.sum_of_events(chosen * self.event), sets.sum_at_risk(chosen))
         free = (1 - np.cumsum(np.append(0, survival[:-1] * hazards)))[np.searchsorted(sets.days, days, side="right")]
         rows = np.flatnonzero(subjects)
-        return np.where(free > 1e-12, free, 0), _count_at_risk(self.days[rows], self.entry[rows], days)
+        return np.where(free > 1e-12, free, 0), count_at_risk(self.days[rows], self.entry[rows], days)
 
     def censoring_weights(self, days: Floats) -> Floats:
         """1 / G(day) as in scikit-survival: G is the reference's reverse Kaplan-Meier curve, after that day."""
@@ -237,7 +237,7 @@ class Weighting:
 
     def _weights_of_days(self, days: Floats) -> Floats:
         """For a reference. It is 0 on a day with none of its subjects at risk."""
-        at_risk = _count_at_risk(self.days, self.entry, days)
+        at_risk = count_at_risk(self.days, self.entry, days)
         survival = self._point.survival[np.searchsorted(self._risk_sets.days, days), 0]
         return _ratio(survival, at_risk)
 
@@ -281,7 +281,7 @@ def _ratio(numerator: Floats | float, count: NDArray[Any], otherwise: float = 0)
     return np.asarray(np.divide(numerator, count, out=np.full(count.shape, otherwise, float), where=count > 1e-9))
 
 
-def _count_at_risk(followed_to: Floats, entry: Floats, days: Floats) -> NDArray[np.intp]:
+def count_at_risk(followed_to: Floats, entry: Floats, days: Floats) -> NDArray[np.intp]:
     late = np.sort(entry[entry > 0])
     not_yet_entered = len(late) - np.searchsorted(late, days)
     return len(followed_to) - np.searchsorted(np.sort(followed_to), days) - not_yet_entered

@@ -220,6 +220,9 @@ class CohortFlow(TypedDict):
     test_events: Released[int | None]
     unused: Released[int | None]
     notes: Released[list[str]]
+    competing_events: NotRequired[Released[int | None]]
+    late_entrants: NotRequired[int]
+    """The eligible subjects who joined the cohort after their landmark."""
     classes: NotRequired[Released[dict[str, int]]]
     groups: NotRequired[Released[dict[str, int]]]
     subgroups: NotRequired[Released[list[str]]]

@@ -38,11 +38,16 @@ class _Ridge:
 class RidgeCox(_Ridge):
     """Cox regression with Breslow's ties."""
 
-    def fit(self, features: Any, days: Floats, event: Bools, horizon_days: float | None) -> None:
-        self.coefficients = self._fit(features, lambda rows: Breslow(days[rows], event[rows]))[0][:, 0]
+    def fit(
+        self, features: Any, days: Floats, event: Bools, horizon_days: float | None, entry: Floats | None = None
+    ) -> None:
+        def likelihood(rows: Rows | slice) -> Breslow:
+            return Breslow(days[rows], event[rows], None if entry is None else entry[rows])
+
+        self.coefficients = self._fit(features, likelihood)[0][:, 0]
         log_risk = features @ self.coefficients
         self._offset = log_risk.max()
-        times, hazard = Breslow(days, event).baseline(log_risk - self._offset)
+        times, hazard = likelihood(slice(None)).baseline(log_risk - self._offset)
         steps = max(1, int(np.searchsorted(times, horizon_days or np.inf)))
         before = np.linspace(0, steps - 1, MAX_CURVE_STEPS)
         after = np.linspace(min(steps, len(times) - 1), len(times) - 1, MAX_CURVE_STEPS // 4)
@@ -53,6 +58,11 @@ class RidgeCox(_Ridge):
 
     def answers(self, features: Any) -> harness.Curve:
         return harness.Curve(*self.curves(features))
+
+    def survival_on(self, features: Any, days: Floats) -> Floats:
+        times, survival = self.curves(features)
+        steps = np.searchsorted(times, days * (1 + 1e-12), side="right") - 1
+        return np.where(steps < 0, 1, survival[:, steps])
 
     def curves(self, features: Any) -> tuple[Floats, Floats]:
         """The times, and each row's survival from each of them on."""

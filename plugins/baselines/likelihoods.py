@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+import harness
+
 from .ridge import Floats
 
 Bools = NDArray[np.bool_]
@@ -15,33 +17,31 @@ class Breslow:
     outputs = 1
     start = np.zeros(0)
 
-    def __init__(self, days: Floats, event: Bools) -> None:
+    def __init__(self, days: Floats, event: Bools, entry: Floats | None = None) -> None:
         self._event = event[:, None]
         self.strata = event.astype(np.intp)
         self.curvature = max(event.mean(), 1e-3)
-        self._times, self._position = np.unique(days, return_inverse=True)
+        self._sets = harness.RiskSets(days, event, entry)
         self.informative = int(event.sum())
 
-    def _by_time(self, values: Floats) -> Floats:
-        return np.column_stack([np.bincount(self._position, column) for column in values.T])
-
     def _at_risk(self, risk: Floats) -> Floats:
-        return np.maximum(np.cumsum(self._by_time(risk)[::-1], axis=0)[::-1], 1e-300)
+        """A sum that takes late entrants out again cannot resolve less than a rounding error of the whole."""
+        sums = self._sets.sum_at_risk(risk)
+        return np.asarray(np.maximum(sums, 1e-300 + self._sets.has_entry * 1e-14 * risk.sum(axis=0)))
 
     def loss(self, scores: Floats, unpenalised: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
         log_risk = scores[:, :, 0] - scores.max()
         risk = weights * np.exp(log_risk)
         events = weights * self._event
         at_risk = self._at_risk(risk)
-        deaths = self._by_time(events)
-        expected = risk * np.cumsum(deaths / at_risk, axis=0)[self._position]
+        deaths = self._sets.sum_of_events(weights)
+        expected = risk * self._sets.sum_while_at_risk(deaths / at_risk)
         return float(np.vdot(deaths, np.log(at_risk)) - np.vdot(events, log_risk)), expected - events, unpenalised
 
     def baseline(self, log_risk: Floats) -> tuple[Floats, Floats]:
         """The event times, and the cumulative hazard at each for a log risk of zero."""
-        deaths = self._by_time(self._event.astype(float))[:, 0]
-        at_risk = self._at_risk(np.exp(log_risk)[:, None])[:, 0]
-        return self._times[deaths > 0], np.cumsum(deaths / at_risk)[deaths > 0]
+        deaths = self._sets.sum_of_events(np.ones(len(log_risk)))
+        return self._sets.days, np.cumsum(deaths / self._at_risk(np.exp(log_risk)))
 
 
 class Binomial:

@@ -1,6 +1,7 @@
 """The predictors that put one linear head on any features, and the base class of embedding plugins."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from pydantic import Field
 
 import harness
 
+from .competing import FollowUp, fit_survival
 from .vectors import Standardised, VectorCache
 
 BLOCK_WEIGHTS = (0, 1 / 3, 3)
@@ -28,13 +30,14 @@ class SurvivalModel(harness.Predictor):
 
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
         outcomes = self._outcomes(labels)
-        self.model.fit(self.encoder.fit_transform(cases), *outcomes)
+        unfitted = self.model
+        self.model = fit_survival(lambda: deepcopy(unfitted), self.encoder.fit_transform(cases), *outcomes)
 
     def _outcomes(self, labels: pl.DataFrame) -> tuple[Any, ...]:
-        """What the model's `fit` takes after the features."""
+        """What the fit takes after the features."""
         if not labels["event"].any():
             raise harness.Failure("fit_error", "the development split has no event to learn from")
-        return labels["days"].to_numpy().astype(np.float64), labels["event"].to_numpy(), self.task.horizon_days
+        return FollowUp.of(labels), self.task.horizon_days
 
     def predict_many(self, cases: harness.Cases) -> Any:
         return self.model.answers(self.encoder.transform(cases))
@@ -63,7 +66,9 @@ class LinearProbe(SurvivalModel):
     def _head(self, features: Any, outcomes: tuple[Any, ...]) -> Any:
         from .heads import RidgeCox, RidgeLogistic, RidgeOrdinal
 
-        kinds = {"time_to_event": RidgeCox, "class": RidgeLogistic, "ordinal": RidgeOrdinal}
+        if self.task.kind == "time_to_event":
+            return fit_survival(lambda: RidgeCox(self.options.alpha, self.seed), features, *outcomes)
+        kinds = {"class": RidgeLogistic, "ordinal": RidgeOrdinal}
         head: Any = kinds[self.task.kind](self.options.alpha, self.seed)
         head.fit(features, *outcomes)
         return head

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 import harness
 
+from .competing import FollowUp
+
 Floats = NDArray[np.float64]
 FALSE_DISCOVERY_RATE = 0.1
 _GOLDEN_RATIO_FRACTION = 0.6180339887498949
@@ -54,14 +56,18 @@ def screen(cells: Cells, targets: Floats) -> Screen:
 def targets_of(task: harness.Brief, labels: pl.DataFrame) -> Floats:
     """The outcome as numbers: events less the cumulative hazard, as in the log-rank test; a rank; or the classes."""
     if task.kind == "time_to_event":
-        event = labels["event"].to_numpy()
-        _, day, leaving = np.unique(labels["days"].to_numpy(), return_inverse=True, return_counts=True)
-        hazard = np.bincount(day, event) / np.cumsum(leaving[::-1])[::-1]
-        return np.asarray(event - np.cumsum(hazard)[day])[:, None]
+        days, event, competing, entry = FollowUp.of(labels)
+        causes = [event] if competing is None else [event, competing]
+        return np.column_stack([_residuals(harness.RiskSets(days, cause, entry)) for cause in causes])
     classes = task.indicators(labels).astype(np.float64)
     if task.kind == "ordinal":
         return classes @ np.arange(classes.shape[1])[:, None]
     return classes[:, 1:] if classes.shape[1] == 2 else classes
+
+
+def _residuals(sets: harness.RiskSets) -> Floats:
+    ones = np.ones(len(sets.event))
+    return np.asarray(sets.event - sets.sum_while_at_risk(sets.sum_of_events(ones) / sets.sum_at_risk(ones)))
 
 
 def signature_order(matrix: Floats) -> NDArray[np.intp]:

@@ -30,6 +30,7 @@ _NEOADJUVANT = ("HISTORY_NEOADJUVANT_TRTYN", "NEOADJUVANT_THERAPY", "NEOADJUVANT
 PRIMARY_SURGERY_DAYS = 365
 """A later operation is taken to be for a relapse."""
 MONTH_DAYS = 31
+MIN_TREATED_EARLY = 5
 MIN_OVERRUNS = 10
 
 _MISSING = ("NA", "N/A", "NaN", "[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "[Discrepancy]")
@@ -99,7 +100,12 @@ class _Study:
         return replace(table, frame=pl.DataFrame(cells))
 
     def dataset(self) -> harness.Dataset:
-        parts = [_rows(self.patients, "COHORT_ENTRY"), self._diagnoses(), *self._outcomes(), *self._therapy()]
+        parts = [
+            _rows(self.patients, "COHORT_ENTRY"),
+            self._dated(self._diagnoses()),
+            *self._outcomes(),
+            *self._therapy(),
+        ]
         parts += [self._attribute(name) for name in BASELINE if name in self.patients]
         for name in dict.fromkeys(name.upper() for name in self.options.attributes):
             parts += self._listed(name)
@@ -107,7 +113,7 @@ class _Study:
         return harness.Dataset(events, notes=tuple(self.notes), calendar=False, files=self.files.paths)
 
     def _diagnoses(self) -> pl.DataFrame:
-        """One diagnosis per patient, on day 0. The diagnosis timeline is not read: it stamps later ones day 0 too."""
+        """One diagnosis per patient, on day 0. The diagnosis timeline names none: it stamps later ones day 0 too."""
         if self.options.cancer:
             return _rows(self.patients, f"DIAGNOSIS//{self.options.cancer}")
         places = [
@@ -128,6 +134,24 @@ class _Study:
         if several:
             self.notes.append(f"{several:,} patients have samples of several cancers, and are given no diagnosis.")
         return single
+
+    def _dated(self, diagnoses: pl.DataFrame) -> pl.DataFrame:
+        """If many patients were treated before day 0, that day is their entry, such as sequencing, and no diagnosis.
+
+        The diagnosis is then the timeline's last up to day 0, or else the first treatment.
+        """
+        treated = self._first_day([found.table.filter(found.given) for found in self.treatments])
+        early = int((treated < 0).sum())
+        if self.options.start == "day_zero" or early < max(MIN_TREATED_EARLY, treated.count() / 5):
+            return diagnoses
+        self.notes.append("Many patients were treated before day 0, so that day is taken as their entry to the cohort.")
+        listed = [table.filter(tables.among(table, "EVENT_TYPE", ["diagnosis"])) for table in self.timelines]
+        rows = pl.concat(_ids(table).with_columns(day=tables.offsets(table, "START_DATE")) for table in listed)
+        last = rows.filter(pl.col("day") <= 0).group_by("subject_id").agg(pl.col("day").max())
+        days = _ids(self.patients).join(last, on="subject_id", how="left", maintain_order="left")["day"]
+        days = days.fill_null(treated.clip(None, 0)).fill_null(0)
+        dated = _rows(self.patients, "", days).select("subject_id", "time")
+        return diagnoses.drop("time").join(dated, on="subject_id", maintain_order="left")
 
     def _outcomes(self) -> Iterator[pl.DataFrame]:
         patients = self.patients

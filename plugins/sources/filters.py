@@ -5,7 +5,7 @@ import polars as pl
 import harness
 from harness import tables
 
-from .mapping import Filtered, MappedTable
+from .mapping import Event, Filtered, MappedTable
 
 _DEAD = ("dead", "deceased", "died", "expired")
 
@@ -34,8 +34,13 @@ def check_filters(spec: MappedTable, whole: list[tables.Table], kept: list[table
 
 def _check_vital_status(spec: MappedTable, table: tables.Table) -> None:
     """Refuse a vital status that the mapping does not list: a death under it would be counted as survival."""
-    deaths, contacts = ([e for e in spec.events if (e.code or "").upper() == c] for c in ("MEDS_DEATH", "LAST_CONTACT"))
-    for column in {column for event in deaths for column in event.where}:
+
+    def coded(*codes: str) -> list[Event]:
+        return [event for event in spec.events if (event.code or "").upper() in codes]
+
+    deaths = coded("MEDS_DEATH", "COMPETING_EVENT")
+    contacts = coded("LAST_CONTACT")
+    for column in {column for event in coded("MEDS_DEATH") for column in event.where}:
         taken = [word for event in (*deaths, *contacts) for word in event.where.get(column, [])]
         both_listed = any(column in event.where for event in contacts)
         suspect = _has(table, column, ["*"] if both_listed else list(_DEAD))

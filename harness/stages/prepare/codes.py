@@ -14,7 +14,7 @@ from harness.inputs.cells import wildcard
 AGE = "AGE"
 """The one code that the engine adds itself, from the date of birth."""
 
-_WITH_DETAILS = {"MEDS_BIRTH", "MEDS_DEATH", "LAST_CONTACT", "LAST_TREATMENT_REVIEW", "COHORT_ENTRY"}
+_WITH_DETAILS = {"MEDS_BIRTH", "MEDS_DEATH", "LAST_CONTACT", "LAST_TREATMENT_REVIEW", "COHORT_ENTRY", "COMPETING_EVENT"}
 """Codes that keep their meaning with details after `//`, as in `MEDS_DEATH//in_hospital`."""
 
 
@@ -26,7 +26,15 @@ class Codes:
         self.diagnosis = self.matching(task.population.diagnosis)
         self.line = self.matching([task.landmark.code])
         self.label = self.matching(task.outcome.label)
-        self.death = self.matching(task.outcome.death)
+        ending = self._found(task.outcome.death)
+        competing = self._found(task.outcome.competing)
+        if not competing <= ending:  # a code that both name belongs to the narrower list
+            competing -= ending
+        self.competing = self._among(competing)
+        self.outcome = self._among(ending - competing)
+        self.ending = self._among(ending | competing)
+        self.death = self._among((ending | competing) & self._found(["*DEATH*", "*DIED*", "*DEAD*", "*DECEASED*"]))
+        """The rows of `ending` after which nothing more can happen to a subject, as it can after a recurrence."""
         self.alive = self.matching(task.outcome.alive)
         self.review = self.matching(task.outcome.review)
         self.therapy = self.matching(task.landmark.therapy)
@@ -40,10 +48,15 @@ class Codes:
 
     def matching(self, patterns: Sequence[str]) -> pl.Expr:
         """True for the rows whose code fits one of the patterns."""
-        found = list(filter(_pattern(patterns).fullmatch, self.names))
+        return self._among(self._found(patterns))
+
+    def _found(self, patterns: Sequence[str]) -> set[str]:
+        return set(filter(_pattern(patterns).fullmatch, self.names))
+
+    def _among(self, found: set[str]) -> pl.Expr:
         if len(found) in (0, len(self.names)):
             return pl.repeat(bool(found), pl.len())
-        return pl.col("code").is_in(found)
+        return pl.col("code").is_in(sorted(found))
 
 
 def _pattern(codes: Sequence[str]) -> re.Pattern[str]:
@@ -59,6 +72,7 @@ def check_codes(codes: Codes, task: Task, data: str) -> list[str]:
         "population.require": [rule.code for rule in task.population.require],
         "population.exclude": [rule.code for rule in task.population.exclude],
         "outcome.death": [code for code in task.outcome.death if code not in usual.death],
+        "outcome.competing": [code for code in task.outcome.competing if code not in usual.competing],
         "outcome.alive": [code for code in task.outcome.alive if code not in usual.alive],
     }
     present = {name.casefold(): name for name in codes.names}

@@ -15,6 +15,7 @@ from harness.stages.prepare.data import Data
 from harness.stages.prepare.gated_rows import known_at_landmark
 from harness.stages.prepare.holdout import seeded_uniform
 from harness.stages.prepare.labels import label_subjects
+from harness.stages.prepare.late_entry import may_keep_late_entrants
 from harness.stages.prepare.population import apply_rules, find_landmarks
 from harness.stages.prepare.recoding import recoded
 from harness.stages.prepare.splits import make_splits
@@ -46,6 +47,10 @@ class Cohort:
     is_split_at_random: bool
     """False if a column decides the sides, which may then differ in more than chance."""
 
+    @property
+    def label_columns(self) -> list[str]:
+        return self.label_type.columns_in(self.subjects)
+
 
 def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     if task.outcome.cutoff and not data.dataset.calendar:
@@ -53,7 +58,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     codes = Codes(data.codes, task)
     code_notes = check_codes(codes, task, data.name)
     events, line_notes = with_lines(data.events, task, codes, study.lines)
-    everyone = find_landmarks(events, codes)
+    everyone = find_landmarks(events, codes, keep_late=may_keep_late_entrants(task))
     order = seeded_uniform(everyone["subject_id"], study.seed, "order")
     everyone = everyone.sort(order, "subject_id").with_row_index("rank")
     known = known_at_landmark(events, everyone, codes)

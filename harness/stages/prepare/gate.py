@@ -23,4 +23,4 @@ def gate(codes: Codes) -> pl.Expr:
 def never_evidence(codes: Codes) -> pl.Expr:
     """True for the rows that describe the outcome or the follow-up, whatever their date."""
     other_line = codes.line & ~codes.first_line
-    return codes.label | codes.death | codes.alive | codes.review | codes.progression | codes.entry | other_line
+    return codes.label | codes.ending | codes.alive | codes.review | codes.progression | codes.entry | other_line

@@ -17,6 +17,7 @@ from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.contradictory_dates import exclude_contradictions
 from harness.stages.prepare.data import Data
 from harness.stages.prepare.holdout import holdout
+from harness.stages.prepare.late_entry import add_entry
 from harness.stages.prepare.survival_labels import IMPOSSIBLE, NO_FOLLOW_UP, add_labels
 
 MOSTLY_DEATHS = 0.8
@@ -39,19 +40,25 @@ def label_subjects(
     checked = exclude_contradictions(everyone, events, task.outcome, codes)
     everyone = checked.subjects
     classes: list[str] = []
+    notes = checked.notes
+    alarms = checked.alarms
     if task.outcome.label:
         everyone, classes = add_classes(everyone, data, task, codes)
     else:
-        everyone = add_labels(everyone, events, task.outcome, codes)
+        entered = add_entry(add_labels(everyone, events, task.outcome, codes), everyone["entry"], task)
+        everyone = entered.subjects
+        notes += entered.notes
+        alarms += entered.alarms
     excluded = _tally(everyone["excluded"])
     subjects = _eligible(everyone, excluded, task, data.name)
     spec = task.split_in(study)
     developing, design = holdout(subjects["subject_id"], spec, study.seed, data)
     flow: dict[str, Any] = {"excluded": excluded, "split": design, "event_types": {}}
-    if checked.alarms:
-        flow["alarms"] = checked.alarms
-    notes = checked.notes
+    if alarms:
+        flow["alarms"] = alarms
     if not task.outcome.label:
+        subjects = _with_competing_if_any(subjects, task)
+        flow |= label_type_of(task.outcome.kind).further_counts(subjects)
         flow["event_types"] = _tally(subjects["ended_by"])
         notes += _outcome_notes(task, flow["event_types"], subjects.height, excluded)
     if task.outcome.quantiles:
@@ -76,6 +83,14 @@ def label_subjects(
     if apart:
         flow["groups"] = apart
     return Labelled(subjects, developing, label_type, flow, notes)
+
+
+def _with_competing_if_any(subjects: pl.DataFrame, task: Task) -> pl.DataFrame:
+    if not subjects["competing"].any():
+        return subjects.drop("competing")
+    if task.outcome.quantiles:
+        raise InputError(f"{task.name}: quantiles of survival cannot allow for competing events")
+    return subjects
 
 
 def _eligible(everyone: pl.DataFrame, excluded: dict[str, int], task: Task, data: str) -> pl.DataFrame:

@@ -8,11 +8,12 @@ from harness.config.task import Population, Rule
 from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.gate import gate
 
+LATE = "first line before entering the cohort (immortal time)"
 _ALWAYS = datetime(1, 1, 1)
 
 
-def find_landmarks(events: pl.DataFrame, codes: Codes) -> pl.DataFrame:
-    """A row per subject: `diagnosed`, `landmark`, and why they are `excluded` if they have no landmark.
+def find_landmarks(events: pl.DataFrame, codes: Codes, *, keep_late: bool) -> pl.DataFrame:
+    """A row per subject: `diagnosed`, `landmark`, the days from it to `entry`, and why they are `excluded`.
 
     The landmark is the earliest row of line 1 that is not before the diagnosis. Only a diagnosis that
     passes the gate counts, so a subject whose diagnosis was signed out after treatment began is excluded.
@@ -40,17 +41,20 @@ def find_landmarks(events: pl.DataFrame, codes: Codes) -> pl.DataFrame:
 
     for part in (diagnosed, found, started, first_ever, entered):
         subjects = subjects.join(part, on="subject_id", how="left")
+    entry = (pl.col("entered").dt.date() - pl.coalesce("started", "first_ever").dt.date()).dt.total_days()
+    can_be_kept = (pl.col("started") == landmark).fill_null(False) & keep_late
     excluded = (
         pl.when(pl.col("diagnosed").is_null())
         .then(pl.lit("no dated diagnosis of this cancer"))
-        .when(pl.coalesce("started", "first_ever").dt.date() < pl.col("entered").dt.date())
-        .then(pl.lit("first line before entering the cohort (immortal time)"))
+        .when((entry > 0) & ~can_be_kept)
+        .then(pl.lit(LATE))
         .when(pl.col("started").is_null())
         .then(pl.lit("no first line after the diagnosis"))
         .when(pl.col("started").ne_missing(landmark))
         .then(pl.lit("diagnosis not on record by the landmark"))
     )
-    return subjects.select("subject_id", "diagnosed", "landmark", excluded=excluded)
+    days_to_entry = pl.when(pl.col("diagnosed").is_not_null()).then(entry).fill_null(0).clip(0)
+    return subjects.select("subject_id", "diagnosed", "landmark", excluded=excluded, entry=days_to_entry)
 
 
 def apply_rules(subjects: pl.DataFrame, known: pl.DataFrame, rules: Population, codes: Codes) -> pl.DataFrame:

@@ -78,7 +78,7 @@ def write_cohorts(
             answers.case_ids(cohort.subjects["subject_id"]), task=pl.lit(name)
         )
         store = TaskEvidence(folder / EVIDENCE / name)
-        columns = cohort.label_type.columns
+        columns = cohort.label_columns
         shown, text_states[name] = _as_shown(cohort, images, study, asked)
         hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
         del shown
@@ -119,7 +119,7 @@ def write_cohorts(
 
 
 def _with_labels(cohort: Cohort, splits: pl.DataFrame) -> pl.DataFrame:
-    return splits.hstack(cohort.subjects.select(cohort.label_type.columns)[splits["label_from"]])
+    return splits.hstack(cohort.subjects.select(cohort.label_columns)[splits["label_from"]])
 
 
 def _calibration_and_permutation_labels(cohort: Cohort) -> pl.DataFrame:
@@ -127,12 +127,12 @@ def _calibration_and_permutation_labels(cohort: Cohort) -> pl.DataFrame:
     calibrating = IS_MAIN_SPLIT & (pl.col("role") != "test") & ("calibration" in cohort.flow)
     rows = cohort.splits.filter(calibrating | ((pl.col("permutation") > 0) & (pl.col("role") == "test")))
     rows = _with_labels(cohort, rows.unique(["permutation", "position"], maintain_order=True))
-    return rows.select("permutation", cohort.subjects["subject_id"][rows["position"]], *cohort.label_type.columns)
+    return rows.select("permutation", cohort.subjects["subject_id"][rows["position"]], *cohort.label_columns)
 
 
 def _write_evidence(cohort: Cohort, subjects_with_ids: pl.DataFrame, images: CohortImages, store: TaskEvidence) -> str:
     """Write one task's evidence, and return a hash of all of it."""
-    known = pl.when(pl.col("role") == "development").then(pl.col(cohort.label_type.columns))
+    known = pl.when(pl.col("role") == "development").then(pl.col(cohort.label_columns))
     splits = _with_labels(cohort, cohort.splits)
     splits = splits.select(*SPLIT_TAGS, subjects_with_ids["case_id"][splits["position"]], "role", known)
     store.write_splits(splits, cohort.label_type.classes)

@@ -11,8 +11,8 @@ IMPOSSIBLE = f"follow-up of over {MAX_YEARS} years"
 
 
 def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: OutcomeSettings, codes: Codes) -> pl.DataFrame:
-    """Add `days`, `event` and `ended_by`, and exclude the subjects who have no follow-up."""
-    facts = events.filter(codes.death | codes.alive | codes.review | codes.line)
+    """Add `days`, `event`, `competing` and `ended_by`, and exclude the subjects who have no follow-up."""
+    facts = events.filter(codes.ending | codes.alive | codes.review | codes.line)
     facts = facts.join(subjects.select("subject_id", "diagnosed"), on="subject_id")
     day = pl.col("time").dt.date()
     line = pl.col("numeric_value")
@@ -28,31 +28,42 @@ def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: OutcomeSet
 
     dates = facts.select(
         "subject_id",
-        death=on(codes.death),
+        death=on(codes.outcome),
+        any_death=on(codes.outcome & codes.death),
+        other=on(codes.competing),
         next=on(is_next),
         later=on(is_later),
         alive=on(codes.alive | codes.line),
         review=on(codes.review & awaited),
-        has_death=codes.death,
+        has_death=codes.outcome,
+        has_other=codes.competing,
         has_line=is_later,
     )
     dates = dates.group_by("subject_id").agg(
-        pl.col("death", "next", "later").min(), pl.col("alive", "review", "has_death", "has_line").max()
+        pl.col("death", "any_death", "other", "next", "later").min(),
+        pl.col("alive", "review", "has_death", "has_other", "has_line").max(),
     )
 
     start = pl.col("landmark").dt.date()
     death = pl.col("death")
     cutoff = pl.lit(outcome.cutoff, pl.Date)
     next_line = pl.coalesce("next", "later")  # a third line proves a change even if the second went unrecorded
-    happened = pl.min_horizontal(death, next_line)
+    outcome_day = pl.min_horizontal(death, next_line)
+    other = pl.col("other")
+    happened = pl.min_horizontal(outcome_day, other)
+    # On one day the outcome comes first, except that a competing event on the day of a death gives that death's cause.
+    gives_cause = (other == pl.col("any_death")) & other.ne_missing(next_line)
+    is_competing = (other == happened).fill_null(False) & (other.ne_missing(outcome_day) | gives_cause.fill_null(False))
     end = pl.coalesce(happened, "review", "alive")
     days = (pl.min_horizontal(end, cutoff) - start).dt.total_days()
-    event = (happened <= cutoff).fill_null(happened.is_not_null())
+    ended = (happened <= cutoff).fill_null(happened.is_not_null())
+    event = ended & ~is_competing
     ended_by = pl.when(next_line == happened).then(pl.lit("next line")).otherwise(pl.lit("death"))
 
     reasons = {
         "landmark not before the cutoff": start >= cutoff,
         "outcome without a date": (pl.col("has_death") & death.is_null()) | (pl.col("has_line") & next_line.is_null()),
+        "competing event without a date": pl.col("has_other") & other.is_null(),
         "outcome before the landmark": happened < start,
         "outcome on the day of the landmark": happened == start,
         NO_FOLLOW_UP: days <= 0,
@@ -63,5 +74,6 @@ def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: OutcomeSet
         excluded=pl.coalesce("excluded", *(pl.when(test).then(pl.lit(why)) for why, test in reasons.items())),
         days=days,
         event=event,
+        competing=ended & is_competing,
         ended_by=pl.when(event).then(ended_by),
     )

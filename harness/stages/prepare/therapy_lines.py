@@ -52,7 +52,7 @@ def with_lines(events: pl.DataFrame, task: Task, codes: Codes, rule: str) -> tup
 
     lines = [_earliest(starts)]
     # A subject with no follow-up gets no later line, or they would be eligible only if they had the event.
-    seen = events.filter(codes.death | codes.alive | codes.review).group_by("subject_id").agg(seen=day.max())
+    seen = events.filter(codes.ending | codes.alive | codes.review).group_by("subject_id").agg(seen=day.max())
     followed = lines[0].join(seen, on="subject_id").filter(pl.col("seen") > pl.col("day"))
     starts = _starts_of_courses(starts.join(followed, on="subject_id", how="semi"))
     while len(lines) < (task.outcome.next_line or task.landmark.line) and lines[-1].height:

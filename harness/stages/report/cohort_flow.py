@@ -52,4 +52,9 @@ def _event_steps(cohort: Record) -> Iterator[Step]:
     eligible = cohort["eligible"]
     events = cohort["events"]
     yield from ((f"Event: {name}", number) for name, number in (cohort["event_types"] or {"observed": events}).items())
-    yield "Censored", None if eligible is None or events is None else eligible - events
+    competing = cohort.get("competing_events", 0)
+    if competing != 0:
+        yield "Competing event", competing
+    yield "Censored", None if None in (eligible, events, competing) else eligible - events - competing
+    if "late_entrants" in cohort:
+        yield "Of all these, joined after the landmark", cohort["late_entrants"]

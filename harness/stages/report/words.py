@@ -63,6 +63,8 @@ def patients(number: int | None) -> str:
 def cohort_line(cohort: Mapping[str, Any]) -> str:
     eligible, development, test = (patients(cohort[name]) for name in ("eligible", "development", "test"))
     outcome = "" if cohort["events"] is None else f" with {plural(cohort['events'], 'event')}"
+    if cohort.get("competing_events"):
+        outcome += f" and {plural(cohort['competing_events'], 'competing event')}"
     calibration = cohort.get("calibration")
     leaves = (
         f" A fitted model leaves {calibration:,} of the development patients for calibration." if calibration else ""

@@ -61,7 +61,7 @@ def predictions_from_files(labels: Any, predictions: Any, study: Study, registry
             horizon_days=horizon,
             entries=_entries(by_entry, tested, label_type.answers, basis, scoring.hourly_rate_usd),
             details={"title": "", "question": "", "fallback_days": scoring.fallback_days, "cross_validated": False},
-            cohort=dict(_cohort(name, data_name, tested, label_type)),
+            cohort={**_cohort(name, data_name, tested, label_type), **label_type.further_counts(tested)},
             facts=label_type.add_groups(tested, single_only=False).drop(label_type.columns_in(tested)),
         )
         tasks.append(task)
@@ -96,6 +96,7 @@ def _entries(
 def _cohort(task: str, data_name: str, labels: pl.DataFrame, label_type: LabelType) -> CohortFlow:
     events = label_type.count_events(labels)
     unchecked = "These predictions were made elsewhere. What their models saw was not checked."
+    notes, alarms = label_type.remarks(labels)
     cohort: CohortFlow = {
         "task": task,
         "data": data_name,
@@ -110,11 +111,13 @@ def _cohort(task: str, data_name: str, labels: pl.DataFrame, label_type: LabelTy
         "test": labels.height,
         "test_events": events,
         "unused": 0,
-        "notes": [unchecked, *label_type.notes_on_files()],
+        "notes": [unchecked, *label_type.notes_on_files(), *notes],
     }
     class_counts = label_type.class_counts(labels)
     if class_counts:
         cohort["classes"] = class_counts
+    if alarms:
+        cohort["alarms"] = [{"kind": kind, "alarm": alarm} for kind, alarm in alarms.items()]
     return cohort
 
 
