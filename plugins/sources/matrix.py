@@ -7,6 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -141,7 +142,7 @@ def _value_columns(names: Sequence[str]) -> list[int]:
 
 def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
     """The names of the rows and columns, and the numbers."""
-    data = tables.as_utf8(_unpacked(path))
+    data = _unpacked(path)
     head, separator = headers.first_rows(path)
     skip = _header_line(head)
     head = head[skip:]
@@ -155,7 +156,7 @@ def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
             return plain[0], [names[at] for at in kept], plain[1]
     rows = []
     lines = []
-    for line, row in _rows(data, separator, skip + 1):
+    for line, row in _rows(tables.as_utf8(data), separator, skip + 1):
         width = row.count(_JOINT) + 1
         named, *surplus = row.rsplit(_JOINT, max(0, width - len(names)))
         if width < len(names) or "".join(surplus).strip():
@@ -183,19 +184,22 @@ def _unpacked(path: Path) -> bytes:
 def _read_tall(
     data: bytes, separator: str, skip: int, width: int, kept: list[int]
 ) -> tuple[list[str], NDArray[np.float64]] | None:
-    """The row names and numbers of a full matrix of plain numbers, which polars reads faster if it has few columns.
+    """The row names and numbers of a full UTF-8 matrix of plain numbers, which polars reads faster if it has few columns.
 
     `None` for any other: polars fills up a short row, names no bad one, and never doubts that 1.493 is a fraction.
     """
     if width > MAX_TALL_COLUMNS:
         return None
-    schema = {str(at): pl.String() for at in range(width)} | {str(at): pl.Float64() for at in kept}
-    try:
-        frame = pl.read_csv(data, has_header=False, separator=separator, skip_lines=skip, schema=schema)
-    except pl.exceptions.PolarsError:
+    frame = None
+    for dtype in (pl.Int32(), pl.Float64()):  # counts are read in half the time as integers
+        schema = {str(at): pl.String() for at in range(width)} | {str(at): dtype for at in kept}
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(data, has_header=False, separator=separator, skip_lines=skip, schema=schema)
+            break
+    if frame is None or frame.is_empty() or frame["0"].has_nulls() or frame[:, -1].has_nulls():
         return None
-    values = frame.select(map(str, kept)).to_numpy()
-    if frame.is_empty() or frame["0"].has_nulls() or frame[:, -1].has_nulls() or not np.isfinite(values).all():
+    values = frame.select(pl.nth(kept).cast(pl.Float64)).to_numpy()
+    if not np.isfinite(values).all():
         return None
     return None if _may_have_thousands(values, separator) else (frame["0"].str.strip_chars().to_list(), values)
 
