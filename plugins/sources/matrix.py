@@ -137,7 +137,9 @@ def _column_names(header: Sequence[str], first_row: Sequence[str]) -> list[str]:
 
 def _value_columns(names: Sequence[str]) -> list[int]:
     """All but the first column and annotations, such as featureCounts writes."""
-    return [at for at in range(1, len(names)) if tables.column_key(names[at]) not in _ANNOTATIONS]
+    # No annotation's name ends in a digit, and that is quicker to test on 60,000 genes.
+    annotations = {name for name in names if not name[-1:].isdigit() and tables.column_key(name) in _ANNOTATIONS}
+    return [at for at in range(1, len(names)) if names[at] not in annotations]
 
 
 def _read(path: Path) -> tuple[list[str], list[str], NDArray[np.float64]]:
@@ -184,7 +186,7 @@ def _unpacked(path: Path) -> bytes:
 def _read_tall(
     data: bytes, separator: str, skip: int, width: int, kept: list[int]
 ) -> tuple[list[str], NDArray[np.float64]] | None:
-    """The row names and numbers of a full UTF-8 matrix of plain numbers, which polars reads faster if it has few columns.
+    """The row names and values of a full UTF-8 matrix of plain numbers with few columns, which polars reads faster.
 
     `None` for any other: polars fills up a short row, names no bad one, and never doubts that 1.493 is a fraction.
     """
