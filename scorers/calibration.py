@@ -28,8 +28,6 @@ FEWEST_IN_GROUP = 10
 CURVE_POINTS = 25
 SPREAD_BINS = 25
 _SUMMARY_POINTS = 64
-_NOISE_ALLOWANCE = 1.2
-"""Set by simulation, so that the interval of a perfectly calibrated model reaches 0 in 95% of studies."""
 
 
 class Fitted(AtHorizon):
@@ -192,7 +190,7 @@ def _change_in_mean_gap(gaps: Floats, noise: Floats) -> Floats:
     observed = np.abs(gaps).mean()
     adds_to_gaps = np.sign(gaps) @ noise > 0
     widened = np.abs(gaps[:, None] + np.where(adds_to_gaps, noise, -noise)).mean(axis=0) - observed
-    explains_all = _NOISE_ALLOWANCE * np.abs(noise).mean(axis=0) >= observed
+    explains_all = np.abs(noise).mean(axis=0) >= observed
     return np.asarray(np.where(adds_to_gaps, -np.where(explains_all, observed, np.minimum(widened, observed)), widened))
 
 

@@ -30,7 +30,7 @@ KEPT = np.append(SCORED, [1.1, 1.25, 1.5, 1.75, 2])
 """The days on which the journal has it. Those past the predictor's horizon let the scores take a later one."""
 _UNITS = 100_000
 """The journal has each risk as a whole number of these parts of 1."""
-_COLUMN = re.compile(r"risk\s*:\s*(.*)", re.IGNORECASE)
+_COLUMN = re.compile(r"\s*risk\s*:\s*(.*?)\s*", re.IGNORECASE)
 
 
 class Curve:
