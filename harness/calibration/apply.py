@@ -42,7 +42,7 @@ log = logging.getLogger("harness")
 """Marks a folder as one that `harness apply` may write over."""
 EXCLUDED = "excluded"
 _FIRST_COLUMNS = ("subject_id", "status", "set", "size")
-_STUDY_KEYS = ("data", "model", "plugin", "out", "budget", "retries", "timeout", "concurrency", "deidentified")
+_STUDY_KEYS = ("data", "model", "plugin", "out", "budget", "retries", "timeout", "concurrency", "deidentified", "mask")
 _PARTS = {"use": "name", "source": "code"}
 
 

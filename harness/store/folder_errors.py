@@ -6,14 +6,14 @@ import shlex
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import polars as pl
 
 from harness.errors import InputError
 from harness.store.folder import JOURNAL, RunFolder
 from harness.store.history import reporting_history
-from harness.store.journal import check_journal
+from harness.store.journal import Journal, check_journal
 
 _NEARLY_FULL = 2**20
 
@@ -22,10 +22,25 @@ _NEARLY_FULL = 2**20
 def lock_folder(folder: RunFolder, *, journal: bool = True) -> Iterator[RunFolder]:
     """Lock the folder. With `journal`, first check that it is undamaged, before anything is replaced."""
     with explain_folder_errors(folder), folder.locked():
-        if journal and (folder / JOURNAL).exists():
+        had_journal = (folder / JOURNAL).exists()
+        if journal and had_journal:
             check_journal(folder / JOURNAL)
-        with reporting_history(folder):
-            yield folder
+        try:
+            with reporting_history(folder):
+                yield folder
+        except InputError:
+            if not had_journal:
+                _remove_unused_journal(folder)
+            raise
+
+
+def _remove_unused_journal(folder: RunFolder) -> None:
+    """A refused command may have made it only to see what is pending."""
+    if (folder / JOURNAL).exists():
+        with closing(Journal(folder / JOURNAL)) as journal:
+            is_used = journal.attempt_count() or journal.ledger.spend()["calls"]
+        if not is_used:
+            (folder / JOURNAL).unlink()
 
 
 @contextmanager

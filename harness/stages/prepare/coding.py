@@ -13,6 +13,7 @@ from harness.config.study import Study
 from harness.errors import InputError
 from harness.inputs.cells import wildcard
 from harness.stages.prepare.cohort import Cohort
+from harness.stages.prepare.leak_tests import latest_values
 from harness.store.evidence import IS_MAIN_SPLIT
 
 MIN_EACH = 10
@@ -55,20 +56,41 @@ def check_coding(cohort: Cohort, study: Study, *, planning: bool = False) -> Coh
 
 
 def _shifts(cohort: Cohort) -> pl.DataFrame:
-    """A row for each code whose test values are unusual more often than chance explains, worst first."""
+    """A row for each code whose test values are unusual, or absent, more often than chance explains. Worst first."""
     sides = cohort.splits.filter(IS_MAIN_SPLIT).select("position", tested=pl.col("role") == "test")
+    codes = _compare_sides(latest_values(cohort.rows, sides))
+
+    def is_clear(lower: pl.Expr, higher: pl.Expr, lower_of: pl.Expr, higher_of: pl.Expr) -> pl.Expr:
+        """A z test of two shares, of so many subjects each, that allows for the number of codes."""
+        pooled = (lower * lower_of + higher * higher_of) / (lower_of + higher_of)
+        error = (pooled * (1 - pooled) * (1 / lower_of + 1 / higher_of)).sqrt()
+        needed = math.sqrt(2 * math.log(max(codes.height, 1) / FALSE_ALARM_RATE))
+        return (pl.min_horizontal(lower_of, higher_of) >= MIN_EACH) & (higher - lower > needed * error)
+
+    unusual = pl.col("unusual")
+    # Of exchangeable subjects, 2 in n + 1 fall outside the range of n others.
+    expected = pl.col("expected") + pl.when("numeric").then(2 / (pl.col("valued") + 1)).otherwise(0)
+    is_shifted = (pl.col("expected") <= MAX_UNIQUE_SHARE) & (unusual - expected >= ALARM_EXCESS)
+    is_shifted &= is_clear(expected, unusual, pl.col("valued"), pl.col("valued_in_test"))
+
+    test_size = pl.lit(sides["tested"].sum())
+    development_size = sides.height - test_size
+    share = pl.col("on_record") / development_size
+    share_in_test = pl.col("on_record_in_test") / test_size
+    is_absent = (share >= 0.5) & (share_in_test <= (1 - STOP_SHARE) * share)
+    is_absent &= is_clear(share_in_test, share, test_size, development_size)
+
+    found = codes.filter("varies", is_shifted | is_absent).with_columns(unseen=pl.when(~is_absent).then("unseen"))
+    return found.sort("unusual", "code", descending=[True, False])
+
+
+def _compare_sides(latest: pl.DataFrame) -> pl.DataFrame:
+    """By code: how many subjects have it on each side, and the shares of its values that development lacks."""
     tested = pl.col("tested")
     developing = ~tested
     number = pl.col("number")
     text = pl.col("text")
-    latest = (
-        cohort.rows.lazy()
-        .group_by("position", "code")
-        .agg(number=pl.col("numeric_value").last(ignore_nulls=True), text=pl.col("text_value").last(ignore_nulls=True))
-        .join(sides.lazy(), on="position")
-        .with_columns(text=pl.when(number.is_null()).then(text.str.to_lowercase()))
-        .collect()
-    )
+    latest = latest.with_columns(text=pl.when(number.is_null()).then(text))  # beside a number, it is the unit
     known = number.filter(developing)
     by_code = latest.group_by("code").agg(
         low=known.min(),
@@ -82,7 +104,7 @@ def _shifts(cohort: Cohort) -> pl.DataFrame:
     by_text = latest.drop_nulls("text").group_by("code", "text").agg(holders=developing.sum())
     values = latest.lazy().filter(number.is_not_null() | text.is_not_null()).join(by_code.lazy(), on="code")
     values = values.join(by_text.lazy(), on=["code", "text"], how="left")
-    # A development subject's text counts as unseen if no other development subject has it.
+    # A development subject's text counts as new if no other development subject has it.
     is_new_text = pl.col("holders") <= developing.cast(pl.UInt32)
     is_unseen = pl.coalesce(is_new_text, ~number.is_between("low", "high"), True)
     is_unusual = pl.coalesce(is_new_text, ~number.is_between("usual_low", "usual_high"), True)
@@ -95,29 +117,7 @@ def _shifts(cohort: Cohort) -> pl.DataFrame:
         numeric=number.is_not_null().filter(developing).mean() > 0.5,
         numeric_in_test=number.is_not_null().filter(tested).mean() > 0.5,
     )
-    codes = by_code.join(shares.collect(), on="code", how="left").cast({"code": pl.String})
-
-    def is_clear(lower: pl.Expr, higher: pl.Expr, size: pl.Expr, other_size: pl.Expr) -> pl.Expr:
-        """A z test of two shares, allowing for the number of codes."""
-        pooled = (lower * size + higher * other_size) / (size + other_size)
-        error = (pooled * (1 - pooled) * (1 / size + 1 / other_size)).sqrt()
-        needed = math.sqrt(2 * math.log(max(codes.height, 1) / FALSE_ALARM_RATE))
-        return (pl.min_horizontal(size, other_size) >= MIN_EACH) & (higher - lower > needed * error)
-
-    expected = pl.col("expected") + pl.when("numeric").then(2 / (pl.col("valued") + 1)).otherwise(0)
-    is_shifted = (
-        pl.col("varies") & (pl.col("expected") <= MAX_UNIQUE_SHARE) & (pl.col("unusual") - expected >= ALARM_EXCESS)
-    )
-    is_shifted &= is_clear(expected, pl.col("unusual"), pl.col("valued"), pl.col("valued_in_test"))
-    test_size = int(sides["tested"].sum())
-    development_size = sides.height - test_size
-    share = pl.col("on_record") / development_size
-    share_in_test = pl.col("on_record_in_test") / test_size
-    is_absent = (pl.col("varies") & (share >= 0.5) & (share_in_test <= (1 - STOP_SHARE) * share)) & is_clear(
-        share_in_test, share, pl.lit(test_size), pl.lit(development_size)
-    )
-    found = codes.filter(is_shifted | is_absent).with_columns(unseen=pl.when(~is_absent).then("unseen"))
-    return found.sort("unusual", "code", descending=[True, False])
+    return by_code.join(shares.collect(), on="code", how="left").cast({"code": pl.String})
 
 
 def _finding(shift: dict[str, float | None]) -> str:

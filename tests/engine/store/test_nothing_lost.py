@@ -89,6 +89,15 @@ def test_a_folder_that_lacks_its_salt_does_not_buy_its_calls_again(server):
     assert len(server.calls) == 2
 
 
+@pytest.mark.parametrize("first", [harness.prepare, harness.freeze])
+def test_a_refused_first_predict_leaves_no_journal(server, first):
+    first(**SMALL | {"model": server.model("openai")})
+    before = snapshot()
+    with pytest.raises(harness.InputError, match="give a cap"):
+        harness.predict(out="run")
+    assert snapshot() == before
+
+
 def test_a_refused_kit_leaves_the_preparation():
     harness.prepare(**SMALL)
     before = snapshot()
