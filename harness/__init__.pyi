@@ -34,7 +34,8 @@ from .outcomes.kaplan_meier import kaplan_meier as kaplan_meier, restricted_mean
 from .outcomes.risk_sets import RiskSets as RiskSets
 from .outcomes.risks import Risk as Risk, RiskScore as RiskScore
 from .outcomes.weighting import Weighting as Weighting
-from .plugin.api_use import Usage as Usage
+from .plugin.api_use import Billing as Billing, Usage as Usage
+from .plugin.called_models import ModelChoice as ModelChoice
 from .plugin.case import Case as Case, Cases as Cases, Image as Image
 from .plugin.hookspecs import hookimpl as hookimpl
 from .plugin.predictor import Brief as Brief, Predictor as Predictor

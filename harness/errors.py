@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+WHILE_OTHERS_WERE_ANSWERED = " (every time, while the server answered other requests)"
+"""Ends the saved error of a `ServerFault` that counts against the model."""
+
 
 class InputError(Exception):
     """A setting or a file is wrong. The command line prints the message and exits with 2."""
@@ -28,9 +31,6 @@ class Failure(Exception):
     is not retried. One with `patience` is no fault of the model: it uses none of the retries and is never scored,
     but after that many in a row, with no answer to any case between them, the run stops.
     """
-
-    outage_weight = 0
-    """How strongly the failure suggests an outage of the server, and not a fault of this case. 0: not at all."""
 
     def __init__(
         self,
@@ -75,6 +75,16 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
 
 class SafeFailure(Failure):
     """A `Failure` whose message the engine wrote. It holds no key or patient text, so it is shown as it is."""
+
+
+class ServerFault(SafeFailure):
+    """A server failed a model call. It counts against the model only if the case keeps failing while the server works.
+
+    Its kind is `timeout` for silence, and otherwise `api_error`.
+    """
+
+    advice: str | None = None
+    """The setting to change, if the server's reason points to one."""
 
 
 class SetupError(InputError):

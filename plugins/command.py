@@ -31,6 +31,10 @@ class Submitted(harness.Command):
         """Run it once, whatever `repetitions` says."""
         batch: int = Field(default=256, ge=1, le=1_000_000)
         """The most cases in one predict step."""
+        models: list[harness.ModelChoice] = []
+        """The language models that it may call through the harness."""
+        max_usd_per_case: float = Field(default=0, ge=0, allow_inf_nan=False, exclude=True)
+        """The most that it reports as spent in one attempt at one case."""
 
         @field_validator("run", mode="before")
         @classmethod
@@ -68,6 +72,7 @@ class Submitted(harness.Command):
     @classmethod
     def configured(cls, options: Any) -> type[Self]:
         chosen = {"learns": options.fit, "deterministic": options.deterministic, "batch_size": options.batch}
+        chosen["max_usd_per_case"] = options.max_usd_per_case
         return type(cls.__name__, (cls,), chosen)
 
     def arguments(self) -> Sequence[str | Path]:

@@ -39,7 +39,7 @@ class Execution(harness.Scorer):
         unfitted = rows["status"] == "fit_error"
         timed = rows.filter(~unfitted) if unfitted.any() else rows
         seconds = timed["seconds"]
-        if calls:
+        if calls and timed["call_seconds"].sum():  # spend that a predictor reports has no time
             model_seconds = timed["call_seconds"]
         elif "calls" in rows.columns:  # a local predictor in a run folder: all its time is the model's
             model_seconds = seconds

@@ -35,6 +35,11 @@ def server(monkeypatch):
         yield stand_in
 
 
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("harness.stages.predict.retries.FIRST_PAUSE_SECONDS", 0.0005)
+
+
 @pytest.fixture(params=["openai", "anthropic", "google", "chat"])
 def provider(request):
     return request.param

@@ -55,7 +55,8 @@ class Call:
     images: list = field(default_factory=list)
     cache_key: str | None = None
     max_output: int = 0
-    fault: str | None = None
+    fault: str | tuple | None = None
+    was_cut: bool = False
     ended: float | None = None
     cost: float = 0.0
     input_cost: float = 0.0
@@ -66,6 +67,11 @@ class Call:
         return "\n".join(self.turns)
 
     @property
+    def is_check(self):
+        """Whether it only tests the server or its window."""
+        return self.max_output == 64
+
+    @property
     def n(self):
         """The patient's code N, which is all that the stand-in's answer depends on."""
         found = re.search(r"\bN: (\d+)", self.text)
@@ -73,7 +79,11 @@ class Call:
 
 
 class StandIn(ThreadingHTTPServer):
-    """`fault(call)` names the fault for a call, if any. It may also block, to keep the call in flight."""
+    """`fault(call)` names the fault for a call, if any. It may also block, to keep the call in flight.
+
+    A fault may also be a status with a JSON body. `edit(call, reply)` may change a reply before it is sent, and
+    `read_tokens(tokens)` is how much of a prompt is read. `pages` has the JSON for other paths than the models'.
+    """
 
     daemon_threads = True
     request_queue_size = 256
@@ -84,6 +94,9 @@ class StandIn(ThreadingHTTPServer):
         self.calls, self.cached = [], set()
         self.fault = lambda call: None
         self.hint, self.reply_model, self.full_output = {"retry-after-ms": "1"}, None, False
+        self.edit = lambda call, reply: None
+        self.read_tokens = lambda tokens: tokens
+        self.pages = {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *error):
@@ -106,7 +119,9 @@ class StandIn(ThreadingHTTPServer):
     def bill(self, call):
         """Input, cache read, cache write and output tokens."""
         tokens = len(call.text) // 4 + 20 + 1000 * len(call.images)
-        prefix = len(call.turns[0]) // 4 + 1000 * len(call.images)
+        call.was_cut = self.read_tokens(tokens) < tokens
+        tokens = self.read_tokens(tokens)
+        prefix = 0 if call.was_cut else len(call.turns[0]) // 4 + 1000 * len(call.images)
         read = write = 0
         if call.cache_key and prefix >= SMALLEST_CACHED:
             read = prefix * (call.cache_key in self.cached)
@@ -131,11 +146,18 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        self._send(404 if page is None else 200, json.dumps(page), {})
+
     def do_POST(self):
         raw = self.rfile.read(size := int(self.headers["content-length"]))
         if len(raw) < size:
             return
-        patterns = {"openai": "/responses", "chat": "/chat/", "google": ":generate", "anthropic": ""}
+        if self.path in self.server.pages:
+            self.do_GET()
+            return
+        patterns = {"openai": "/responses", "chat": "/chat/", "google": "enerateContent", "anthropic": ""}
         provider = next(name for name, part in patterns.items() if part in self.path)
         headers = {name.lower(): value for name, value in self.headers.items()}
         call = Call(provider, self.path, headers, json.loads(raw), size, time.monotonic())
@@ -143,7 +165,19 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.calls.append(call)
         call.fault = self.server.fault(call) if KEY in str(headers) or provider == "chat" else "bad_key"
         call.ended = time.monotonic()
-        if call.fault in ERRORS:
+        streams = call.body.get("stream") or ":stream" in self.path
+        if isinstance(call.fault, tuple):
+            self._send(call.fault[0], json.dumps(call.fault[1]), self.server.hint)
+        elif call.fault == "error_in_200":
+            error = {"error": {"code": 502, "type": "overloaded_error", "message": "The upstream failed."}}
+            if streams:
+                self._send_events([error | {"type": "error"} if provider in ("openai", "anthropic") else error])
+            else:
+                self._send(200, json.dumps(error), {})
+        elif call.fault == "silence":
+            self.rfile.read(1)  # until the client gives up
+            self.close_connection = True
+        elif call.fault in ERRORS:
             self._send(*_error(call), self.server.hint)
         elif call.fault == "disconnect":
             self.close_connection = True
@@ -157,7 +191,18 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, text, {"content-type": "text/html"} if call.fault == "html" else {})
         else:
             model = self.server.reply_model or MODELS[provider]
-            self._send(200, json.dumps(_reply(call, model, *self.server.bill(call))), {})
+            reply = _reply(call, model, *self.server.bill(call))
+            self.server.edit(call, reply)
+            if streams:
+                events = _events(call, reply)
+                self._send_events(events[:2] if call.fault == "early_close" else events)
+            else:
+                self._send(200, json.dumps(reply), {})
+
+    def _send_events(self, events):
+        names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
+        text = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events, strict=True))
+        self._send(200, text, {"content-type": "text/event-stream"})
 
     def _send(self, status, text, headers):
         headers = {"content-type": "application/json", "content-length": len(text.encode()), **headers}
@@ -183,7 +228,7 @@ def _read(call):
         "chat": True,
     }
     call.cache_key = first if caches[call.provider] else None
-    limit = body.get("max_output_tokens") or body.get("max_tokens")
+    limit = body.get("max_output_tokens") or body.get("max_tokens") or body.get("max_completion_tokens")
     call.max_output = limit or body.get("generationConfig", {}).get("maxOutputTokens", 0)
 
 
@@ -210,6 +255,8 @@ def _reply(call, model, tokens, read, write, output):
     text = json.dumps({"days": 2000 - 10 * (n or 0)})
     if '"findings"' in call.turns[0]:
         text = json.dumps({"findings": "Nothing of note." if n is None else f"N: {n}"})
+    if call.was_cut or "GUESSED" in call.text:  # whatever rests on a cut prompt is marked
+        text = json.dumps({"findings": "GUESSED"} if '"findings"' in call.turns[0] else {"days": 77})
     text = TEXTS.get(fault, text)
     refused, cut = fault in ("refusal", "blocked", "policy"), fault == "truncated"
 
@@ -245,9 +292,44 @@ def _reply(call, model, tokens, read, write, output):
         reply = {"promptFeedback": {"blockReason": "OTHER"}} if fault == "blocked" else {"candidates": [candidate]}
         return reply | {"modelVersion": model} | ({} if fault == "no_usage" else {"usageMetadata": usage})
     else:
-        usage = {"prompt_tokens": 2048 if fault == "silently_cut" else tokens, "completion_tokens": output}
+        usage = {"prompt_tokens": tokens, "completion_tokens": output}
         usage["prompt_tokens_details"] = {"cached_tokens": read}
         usage["completion_tokens_details"] = {"reasoning_tokens": REASONING}
         finish = "content_filter" if refused else "length" if cut else "stop"
         reply = {"choices": [{"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": text}}]}
     return reply | {"id": "1", "model": model, "usage": None if fault == "no_usage" else usage}
+
+
+def _events(call, reply):
+    """The reply as a stream, with its text in two pieces."""
+
+    def halves(text):
+        return text[:4], text[4:]
+
+    if call.provider == "openai":
+        item = reply["output"][-1]
+        deltas = [{"type": "response.output_text.delta", "delta": text} for text in halves(item["content"][0]["text"])]
+        start = [{"type": "response.created", "response": {}}, {"type": "response.output_item.added", "item": {}}]
+        return [*start, *deltas, {"type": f"response.{reply['status']}", "response": reply}]
+    if call.provider == "anthropic":
+        so_far = {"model": reply["model"], "usage": reply["usage"] | {"output_tokens": 1}, "content": []}
+        events = [{"type": "message_start", "message": so_far}]
+        for index, block in enumerate(reply["content"]):
+            kind = block["type"]
+            events.append({"type": "content_block_start", "index": index, "content_block": {"type": kind, kind: ""}})
+            deltas = ({"type": f"{kind}_delta", kind: text} for text in halves(block[kind]))
+            events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        usage = {"output_tokens": reply["usage"]["output_tokens"], "input_tokens": None}
+        end = {"type": "message_delta", "delta": {"stop_reason": reply["stop_reason"]}, "usage": usage}
+        return [*events, end, {"type": "message_stop"}]
+    if call.provider == "google":
+        candidate = reply["candidates"][0]
+        so_far = {"usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1}}
+        pieces = ({"content": {"parts": [{"text": text}]}} for text in halves(candidate["content"]["parts"][0]["text"]))
+        end = reply | {"candidates": [{"finishReason": candidate["finishReason"]}]}
+        return [*({"candidates": [piece]} | so_far for piece in pieces), end]
+    choice = reply["choices"][0]
+    changes = [{"delta": {"content": text}} for text in halves(choice["message"]["content"])]
+    changes.append({"delta": {}, "finish_reason": choice["finish_reason"]})
+    counts = [{"choices": [], "usage": reply["usage"]}] if "stream_options" in call.body else []
+    return [{"model": reply["model"], "choices": [change]} for change in changes] + counts

@@ -91,9 +91,9 @@ def check_runs_left(record: CustodianRecord, frozen: FrozenStudy) -> None:
 
 def _refuse_proxy(workload: Workload) -> None:
     """A proxy cannot read an https exchange, but it could read a plain one."""
-    address = urlsplit(workload.model.api.endpoint or "")
-    if address.scheme == "http" and {"http", "all"} & set(getproxies()) and not proxy_bypass(address.netloc):
-        raise InputError(
-            f"{workload.model.spec.label} would send records through a proxy that is not in the protocol; "
-            f"add {address.hostname} to NO_PROXY"
-        )
+    for address in map(urlsplit, workload.model.api.endpoints):
+        if address.scheme == "http" and {"http", "all"} & set(getproxies()) and not proxy_bypass(address.netloc):
+            raise InputError(
+                f"{workload.model.spec.label} would send records through a proxy that is not in the protocol; "
+                f"add {address.hostname} to NO_PROXY"
+            )

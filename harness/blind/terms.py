@@ -76,8 +76,9 @@ def as_protocol(study: Study, tasks: list[Task]) -> Terms:
 
 
 def settings_of(protocol: Mapping[str, Any]) -> Terms:
-    """Without the models and plugins, which count by their contents, and the budget, which changes no answer."""
-    study = {key: value for key, value in protocol["study"].items() if key not in ("model", "plugin", "budget")}
+    """Without the models and plugins, which count by their contents, and two limits that change no answer."""
+    left_out = "model", "plugin", "budget", "stop_after_failures"
+    study = {key: value for key, value in protocol["study"].items() if key not in left_out}
     return study | {"tasks": {task["name"]: task | {"models": []} for task in protocol["tasks"]}}
 
 
@@ -139,6 +140,9 @@ def _model_terms(model: Model) -> Terms:
         about["version"] = _without_paths(as_json(model.identity["version"]))
     if model.api.endpoint is not None:
         about["endpoint"] = without_secrets(model.api.endpoint) or "the provider's own"
+    if model.called:
+        calls: Any = {called.spec.label: _model_terms(called) for called in model.called}
+        about["calls"] = calls
     return about | {"options": _without_paths(options)}
 
 

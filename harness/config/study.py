@@ -1,6 +1,7 @@
 """The study: every setting of a run."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -181,6 +182,8 @@ class Study(Options):
     """How many processes `executor=dask` starts. Default: one per core. Not saved."""
     budget: NonNegative | None = None
     """The cap on API spend in USD, for the whole run folder."""
+    stop_after_failures: int = Field(default=10, ge=0)
+    """Stop if a paid model fails this many cases before it has answered one. With 0 it goes on."""
     limit: int | None = Field(default=None, ge=1)
     """Only this many test patients, to try things out."""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -208,6 +211,10 @@ class Study(Options):
 
 def is_task_file(task: str | Path) -> bool:
     return isinstance(task, Path) or task.lower().endswith((".yaml", ".yml"))
+
+
+def default_folder(task_names: Iterable[str]) -> Path:
+    return Path("runs", "+".join(task_names)[:200])
 
 
 def plugin_files(study: Study) -> tuple[Path, ...]:

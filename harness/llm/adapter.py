@@ -5,10 +5,10 @@ import os
 import time
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 from harness.api_keys import keep_secret
 from harness.errors import InputError, SafeStop
@@ -17,16 +17,19 @@ from harness.llm import prompts
 from harness.llm.messages import ApiError, Limits, Reply, Request
 from harness.llm.prices import Price, Rates, context_window, given_rates, listed_rates
 from harness.outcomes.labels import ALL_KINDS
+from harness.plugin.api_use import STANDARD_BILLING, Billing, Usage
 from harness.plugin.case import Image
 from harness.plugin.predictor import Predictor
 
 
 class Adapter(Predictor):
-    """The provider's half of a `Adapter`. The calls, the conversation and the estimates see only this."""
+    """The provider's half of a `LanguageModel`. The calls, the conversation and the estimates see only this."""
 
     kinds = ALL_KINDS
 
     class Options(Predictor.Options):
+        """An option that has its default is in no saved key, so adding one keeps every prediction and paid call."""
+
         base_url: str | None = None
         """The server's address. Default: the provider's."""
         api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$", exclude=True)
@@ -57,8 +60,14 @@ class Adapter(Predictor):
         """The template for one part of a long record."""
         synthesis_prompt: prompts.PromptTemplate | None = None
         """Default: `prompt`, after a line saying that the record is the model's own notes."""
+        stream: bool | None = Field(default=None, exclude=True)
+        """Whether to stream replies. Default: once a call may be long."""
         outage_faults: int = Field(default=15, ge=0, exclude=True)
-        """How many server faults in a row, over several cases, stop the run. With 0 they fail their cases."""
+        """After this many server faults in a row, the run waits for the server. With 0 they fail their cases."""
+
+        @field_serializer("base_url")
+        def _without_final_slash(self, url: str | None) -> str | None:
+            return url and url.rstrip("/")
 
         @field_validator("base_url")
         @classmethod
@@ -90,6 +99,12 @@ class Adapter(Predictor):
     """Set this, and change it with the request's form, to reuse paid calls after other edits to the adapter."""
     hosted = True
     """Whether someone bills for it. If not, and it has no price, it is charged measured time."""
+    default_endpoint: ClassVar[str] = ""
+    """The provider's own address, so that naming it changes nothing."""
+    optional_fields: ClassVar[tuple[str, ...]] = ()
+    """Request fields that it can do without. One that a server's error names comes in `Request.refused_fields`."""
+    surcharge = 1.0
+    """A factor on the listed rates, such as a region's."""
 
     @property
     def provider(self) -> str | None:
@@ -101,6 +116,12 @@ class Adapter(Predictor):
         """Where requests go. A reply from one endpoint is never reused for another."""
         return str(self.options.base_url or "")
 
+    @cached_property
+    def address(self) -> str:
+        """`endpoint`, in one spelling for all that mean the same."""
+        address = " ".join(word.rstrip("/") for word in self.endpoint.split(" "))
+        return "" if address == self.default_endpoint else address
+
     @property
     def alias(self) -> str | None:
         """The name sent to the server, if an account's own settings decide which model it stands for."""
@@ -109,13 +130,29 @@ class Adapter(Predictor):
     @cached_property
     def asked(self) -> str:
         """A hash of the model and its endpoint, under which the ledger keeps its calls."""
-        return fingerprint([self.use, self.alias, self.provider, self.endpoint])
+        return fingerprint([self.use, self.alias, self.provider, self.address])
 
     def connect(self) -> None:
         """Make the SDK's client, with its own retries off. Send nothing."""
 
     async def send(self, request: Request) -> Reply:
+        """Define this, or its three steps."""
+        return self.read_reply(await self.post(self.build_body(request), stream=request.stream))
+
+    def build_body(self, request: Request) -> dict[str, Any]:
+        """The request in the provider's form."""
         raise NotImplementedError
+
+    async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
+        """Send a body, and return the provider's reply. A stream is put together into the form of a whole reply."""
+        raise NotImplementedError
+
+    def read_reply(self, body: Any) -> Reply:
+        raise NotImplementedError
+
+    async def server_window(self) -> int | None:
+        """Ask the server how many tokens a request and its reply may have together. `None` if it does not say."""
+        return None
 
     def explain(self, error: Exception) -> ApiError | None:
         """Translate what `send` raised, if it is the provider's answer. Network faults are recognised anyway."""
@@ -147,14 +184,22 @@ class Adapter(Predictor):
             raise SafeStop(f"{self.use} needs a key in the environment variable {' or '.join(names)}")
         return None
 
-    def rates(self, model: str | None = None, timestamp: float | None = None) -> Rates | None:
+    def rates(
+        self, model: str | None = None, timestamp: float | None = None, billing: Billing = STANDARD_BILLING
+    ) -> Rates | None:
         """The study's rates, else those listed for the model that replied, else for the one asked."""
         if self.options.price:
             return given_rates(self.options.price)
         if not self.hosted:
             return None
-        where = self.provider, self.endpoint, timestamp or time.time()
-        return (listed_rates(model, *where) if model else None) or listed_rates(self.model, *where)
+        surcharge = self.surcharge * billing.surcharge
+        terms = self.provider, self.address, timestamp or time.time(), billing.service_tier, surcharge
+        return (listed_rates(model, *terms) if model else None) or listed_rates(self.model, *terms)
+
+    def bill(self, model: str | None, timestamp: float, usage: Usage, billing: Billing) -> dict[str, Any] | None:
+        """The ledger's cost columns for a call, if its rates are known."""
+        rates = self.rates(model, timestamp, billing)
+        return rates.bill(usage, None if self.options.price else billing.charged_usd) if rates else None
 
     @cached_property
     def paid(self) -> bool:
@@ -168,10 +213,22 @@ class Adapter(Predictor):
         return rates is not None and rates.highest_cost(1, 1) > 0
 
     @cached_property
+    def listed_window(self) -> int | None:
+        """The model's context window in genai-prices."""
+        return context_window(self.model, self.provider, self.address) if self.hosted else None
+
+    @property
+    def is_third_party_server(self) -> bool:
+        """Whether the address is no known provider's. Such a server may have a smaller window, and cut prompts."""
+        is_listed_address = self.provider is None and self.listed_window is not None
+        is_cloud = getattr(self.options, "cloud", None) is not None
+        return self.address.startswith("http") and not is_listed_address and not is_cloud
+
+    @cached_property
     def limits(self) -> Limits:
         options = self.options
         usual = self.provider_limits
-        window = context_window(self.model, self.provider, self.endpoint) if self.hosted else None
+        window = self.listed_window
         tokens = max(window - options.max_output_tokens, window // 2) if window else usual.input_tokens
         return Limits(
             options.max_input_tokens or tokens,

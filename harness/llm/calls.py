@@ -1,39 +1,38 @@
 """One model call: reused if it has been paid for; else reserved, journalled, sent and priced."""
 
 import asyncio
-import hashlib
 import json
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from harness.api_keys import without_secrets
-from harness.errors import Failure, SafeStop, Stopped
-from harness.hashing import fingerprint
+from harness.errors import Failure, SafeFailure, SafeStop, ServerFault, Stopped
+from harness.llm.adaptations import Adaptations
 from harness.llm.adapter import Adapter
+from harness.llm.call_keys import CallKeys, digest_of
 from harness.llm.chunking import Size, measure
-from harness.llm.conversation import Step, StoredReply
-from harness.llm.faults import classify_error, network_fault, possible_outage
-from harness.llm.messages import ApiError, Reply
+from harness.llm.cut_prompts import CutPrompts
+from harness.llm.faults import SERVER_FAULT_KINDS, classify_error, network_fault
+from harness.llm.messages import ApiError, Reply, Step
 from harness.llm.throttle import Throttle
 from harness.machine_clock import MachineClock
+from harness.plugin.api_use import STANDARD_BILLING, Billing
 from harness.plugin.attempt_context import CURRENT_ATTEMPT
 from harness.plugin.case import Case, Image
 from harness.plugin.error_messages import describe_error
-from harness.plugin.source_hash import code_hash
 from harness.store.budget import Account
-from harness.store.ledger import Charge
+from harness.store.ledger import Charge, Reuse, StoredReply
 
 HIDDEN_TOKENS = 1500
 """More than a provider adds to a request for its roles and the schema."""
 MAX_CACHE_MISSES = 3
 """After this many repetitions in a row have found the cache expired, no more is paid for writing it."""
-_OPTIONS_ALREADY_IN_REQUEST = {
-    *("max_input_tokens", "max_images", "max_request_bytes", "repairs", "structured"),
-    *("system", "prompt", "review_prompt", "synthesis_prompt"),
-}
-"""Options that act only through the request, which is in a call's key anyway."""
+_CHECKS = ("server_check", "window_check")
+_WARN_OF_UNCOUNTED_BYTES = 4000
 
 
 def most_input_tokens(size: Size) -> int:
@@ -41,18 +40,24 @@ def most_input_tokens(size: Size) -> int:
     return size.text_bytes + size.image_tokens + HIDDEN_TOKENS
 
 
+class _Adapted(Exception):
+    """The server rejected the request, which will now be sent in a form that it accepts."""
+
+
 class ModelCalls:
     """Makes one job's calls to one model."""
 
-    def __init__(self, model: Adapter, account: Account) -> None:
+    def __init__(self, model: Adapter, account: Account, tell: Callable[[str], None]) -> None:
         self._model = model
         self._account = account
-        adapter = vars(type(model)).get("wire_version") or code_hash(type(model))
-        self._settings_key = fingerprint(
-            [model.asked, adapter, model.options.model_dump(exclude=_OPTIONS_ALREADY_IN_REQUEST)]
-        )
-        known = account.ledger.models_replied(model.asked)
-        self._model_names: set[str | None] = {None, model.alias, *known}
+        self._tell = tell
+        self._keys = CallKeys(model, account.ledger)
+        self.adaptations = Adaptations(model, tell)
+        self.cut_prompts = CutPrompts(may_cut=model.is_third_party_server, is_listed=model.listed_window is not None)
+        known = account.ledger.terms_billed(model.asked)
+        self._terms: set[tuple[str | None, Billing]] = {(None, STANDARD_BILLING), (model.alias, STANDARD_BILLING)}
+        self._terms |= known
+        self._output_beyond_limit = 0
         # An alias may stand for a dearer model, and only a reply can tell.
         self._throttle = Throttle(account.concurrency, serial_until_first_reply=bool(model.alias) and not known)
         self._clock = MachineClock()
@@ -60,105 +65,165 @@ class ModelCalls:
 
     async def call(self, case: Case, step: Step) -> StoredReply:
         attempt = CURRENT_ATTEMPT.get()
+        charge = Charge(self._account.job, case.id, case.digest, attempt.repetition)
+        while True:
+            adapted = replace(step, request=self.adaptations.apply(step.request, attempt.timeout))
+            body = adapted.request.to_json()
+            keys = self._keys.of(adapted, charge)
+            with suppress(_Adapted), attempt.off_deadline():
+                return self._find(adapted, keys, body, charge) or await self._buy(case, adapted, keys[0], body, charge)
+
+    def _find(self, step: Step, keys: list[str], body: str, charge: Charge) -> StoredReply | None:
+        if step.purpose in _CHECKS:  # they ask how the server is now
+            return None
+        ledger = self._account.ledger
+        found = ledger.reuse(keys, charge, step.request.max_output_tokens)
+        may_have_failed = step.purpose == "repair" or (step.purpose != "ask" and CURRENT_ATTEMPT.get().used)
+        if not found and may_have_failed:
+            return ledger.repeated_reply(digest_of(body), self._model.asked, charge)
+        return found
+
+    async def _buy(self, case: Case, step: Step, key: str, body: str, charge: Charge) -> StoredReply:
+        attempt = CURRENT_ATTEMPT.get()
         account = self._account
-        body = step.request.to_json()
-        digest = hashlib.sha256(body.encode()).hexdigest()[:32]
-        # Two repairs, or two parts, can be the same request; their place in the workflow tells them apart.
-        place = step.coverage["part"], step.coverage.get("repair", 0)
-        key = fingerprint([self._settings_key, digest, case.id, attempt.repetition, place])
-        charge = Charge(account.job, case.id, case.digest, attempt.repetition)
-        found = account.ledger.reuse(key, charge)
-        if found:
-            return StoredReply(*found)
         if not all(part.file.is_file() for part in step.request.parts if isinstance(part, Image)):
             raise SafeStop("images are missing from the run folder's evidence; run 'harness prepare' again")
         if self._cache_misses >= MAX_CACHE_MISSES:
             step = replace(step, request=replace(step.request, cache=False))
+        size = measure(step.request.parts, self._model.image_tokens)
 
         with attempt.waiting():
             ticket = await self._throttle.enter()
         columns: dict[str, Any] = {"outcome": None, "cost_usd": None}
         try:
-            reserved = self._reservation(step)
+            reserved = self._reservation(size, step.request.max_output_tokens)
             with attempt.waiting():
                 await account.budget.reserve(reserved, account.check)
-            about = {"key": key, "asked": self._model.asked, "request": digest, "purpose": step.purpose}
-            call = account.ledger.open(charge, body, **about, coverage=json.dumps(step.coverage), reserved_usd=reserved)
-            attempt.restart_deadline()
+            about = {"key": key, "asked": self._model.asked, "request": digest_of(body), "purpose": step.purpose}
+            coverage = json.dumps(step.coverage)
+            call = account.ledger.open(charge, body, **about, coverage=coverage, reserved_usd=reserved)
             started = time.perf_counter()
             clock_at_start = self._clock.tick(1)
             try:
-                await self._send(case, step, columns)
-            except asyncio.CancelledError:
-                columns["outcome"] = "timeout" if attempt.deadline and attempt.deadline.expired() else None
-                raise
+                reply = await self._send(case, step, size, columns)
             finally:
-                columns |= {
-                    "seconds": time.perf_counter() - started,
-                    "machine_seconds": self._clock.tick(-1) - clock_at_start,
-                }
+                columns["seconds"] = time.perf_counter() - started
+                columns["machine_seconds"] = self._clock.tick(-1) - clock_at_start
                 if not self._model.paid:
                     columns["cost_usd"] = 0.0
+                self.adaptations.note_call(columns["seconds"])
                 account.budget.settle(reserved, columns["cost_usd"])
-                account.ledger.update([call], **columns)
+                account.ledger.close(call, **columns)
         finally:
-            answered = bool(columns.get("reusable"))
-            rate_limited = columns["outcome"] == "rate_limit"
-            self._throttle.leave(ticket, answered=answered, rate_limited=rate_limited)
-        if not answered:
-            raise possible_outage(Failure("api_error", "the server's reply was no finished answer", transient=True))
+            overloaded = columns["outcome"] in ("rate_limit", "timeout")
+            self._throttle.leave(ticket, answered=bool(columns.get("reusable")), rate_limited=overloaded)
         account.replies += 1
-        if attempt.repetition > 1 and step.request.cache and columns.get("cache_write_tokens") is not None:
-            expired = columns["cache_write_tokens"] > columns["cache_read_tokens"]
+        if step.purpose not in _CHECKS:
+            attempt.new_replies += 1
+        if attempt.repetition > 1 and step.request.cache and reply.usage:
+            expired = reply.usage.cache_write_tokens > reply.usage.cache_read_tokens
             self._cache_misses = self._cache_misses + 1 if expired else 0
-        return StoredReply(call, columns["outcome"], columns["reply"])
+        tokens = columns.get("input_tokens"), columns.get("output_tokens")
+        return StoredReply(call, columns["outcome"], columns["reply"], columns["reusable"], *tokens)
 
-    def _reservation(self, step: Step) -> float:
-        """What to reserve for a call. A provider may route it to a dearer model, so any that has replied counts."""
-        tokens = most_input_tokens(measure(step.request.parts, self._model.image_tokens))
-        known_rates = filter(None, map(self._model.rates, self._model_names))
-        return max((rates.highest_cost(tokens, step.request.max_output_tokens) for rates in known_rates), default=0.0)
+    def _reservation(self, size: Size, output_tokens: int) -> float:
+        """What to reserve for a call: the most under any model and tier that a reply has shown."""
+        known_rates = filter(None, (self._model.rates(model, None, billing) for model, billing in self._terms))
+        tokens = most_input_tokens(size), output_tokens + self._output_beyond_limit
+        return max((rates.highest_cost(*tokens) for rates in known_rates), default=0.0)
 
-    async def _send(self, case: Case, step: Step, columns: dict[str, Any]) -> None:
-        """Send the request, and fill `columns` with the ledger's columns."""
+    async def _send(self, case: Case, step: Step, size: Size, columns: dict[str, Any]) -> Reply:
+        """Send the request, and fill `columns` with the ledger's columns. Only an answer is returned."""
+        error: Exception
         try:
-            reply = await self._model.send(step.request)
-        except Exception as error:
-            fault_or_stop, billed = self._classify(error, case)
-            outcome = fault_or_stop.kind if isinstance(fault_or_stop, Failure) else "stopped"
-            columns |= {"outcome": outcome, "error": str(fault_or_stop), "cost_usd": None if billed else 0.0}
-            if isinstance(fault_or_stop, Stopped):
-                fault_or_stop = self._account.stopped = SafeStop(f"{self._model.use}: {fault_or_stop}")
-            raise fault_or_stop from None
-        columns |= self._received(reply)
+            async with asyncio.timeout(CURRENT_ATTEMPT.get().timeout):
+                reply = await self._model.send(step.request)
+        except Exception as raised:
+            error = self._as_api_error(raised) or raised
+            is_free = isinstance(error, ApiError)
+        else:
+            columns |= self._billed(step, reply)
+            if reply.outcome != "api_error":
+                columns |= self._judged(step, size, reply)
+                return reply
+            error = reply.error or ServerFault("api_error", "the reply was no finished answer", transient=True)
+            is_free = reply.error is not None and not (reply.usage or reply.text or reply.reasoning or reply.has_begun)
+        fault = self._classify(error, [] if step.purpose == "server_check" else [case])
+        columns |= {"outcome": fault.kind if isinstance(fault, Failure) else "stopped", "error": str(fault)}
+        if is_free:
+            columns["cost_usd"] = 0.0
+        if isinstance(error, ApiError) and self.adaptations.learn(error, step.request):
+            raise _Adapted
+        if isinstance(fault, Stopped):
+            fault = self._account.stopped = SafeStop(f"{self._model.use}: {fault}")
+        raise fault from None
 
-    def _classify(self, error: Exception, case: Case) -> tuple[Failure | Stopped, bool]:
-        """What the error means, and whether the call may have been billed."""
+    def _as_api_error(self, error: Exception) -> ApiError | None:
+        if isinstance(error, ApiError):
+            return error
+        if isinstance(error, Failure | Stopped):
+            return None
+        explained = self._model.explain(error)
+        if explained is None and network_fault(error) == "unsent":
+            return ApiError(str(error.__cause__ or error), cause="unreachable")
+        return explained
+
+    def _classify(self, error: Exception, shown: list[Case]) -> Failure | Stopped:
+        """What the error means, in words that are safe to show."""
+        if isinstance(error, SafeFailure):
+            return error
         if isinstance(error, Stopped):
-            return SafeStop(describe_error(error, [case])), True
+            return SafeStop(describe_error(error, shown))
         if isinstance(error, Failure):
-            return error.reworded(describe_error(error, [case])), True
-        answer = error if isinstance(error, ApiError) else self._model.explain(error)
-        fault = None if answer else network_fault(error)
-        if fault == "unsent":
-            answer = ApiError(str(error.__cause__ or error), cause="unreachable")
-        if answer:
-            return classify_error(answer, describe_error(Failure("said", str(answer)), [case])), False
-        if fault == "timeout":
-            return Failure("timeout", "the connection timed out", transient=True), True
-        unreadable = f"the reply was cut off or unreadable ({type(error).__name__})"
-        return possible_outage(Failure("api_error", unreadable, transient=True)), True
+            kind = ServerFault if error.kind in SERVER_FAULT_KINDS else SafeFailure
+            safe = kind(error.kind, describe_error(error, shown))
+            vars(safe).update(vars(error))
+            return safe
+        if isinstance(error, ApiError):
+            return classify_error(error, describe_error(Failure("said", " ".join(str(error).split())), shown))
+        if network_fault(error) == "timeout":
+            return ServerFault("timeout", "no reply came within the timeout", transient=True)
+        return ServerFault("api_error", f"the reply was cut off or unreadable ({type(error).__name__})", transient=True)
 
-    def _received(self, reply: Reply) -> dict[str, Any]:
+    def _billed(self, step: Step, reply: Reply) -> dict[str, Any]:
+        """The ledger's columns for what the reply holds and costs."""
         model = None
         if isinstance(reply.model, str) and reply.model.isprintable():  # a local server may name its weights' path
             model = (PurePosixPath(reply.model).name if reply.model.startswith("/") else reply.model)[:200]
-        self._model_names.add(model)
-        text = without_secrets(reply.text.encode(errors="replace").decode(), known_only=True)
-        columns = {"outcome": reply.outcome, "reply": text, "model": model, "reusable": reply.outcome != "api_error"}
+        self._note_terms(model, reply.billing._replace(charged_usd=None))
+        columns: dict[str, Any] = {"reply": _storable(reply.text), "model": model}
+        columns |= {"reasoning": _storable(reply.reasoning), "billing": reply.billing}
         if reply.usage:
             columns |= reply.usage._asdict()
-            rates = self._model.rates(model)
-            if rates:
-                columns |= rates.bill(reply.usage)
+            columns |= self._model.bill(model, time.time(), reply.usage, reply.billing) or {}
+            if step.purpose not in _CHECKS:  # some servers bill reasoning on top of the limit
+                beyond = reply.usage.output_tokens - step.request.max_output_tokens
+                self._output_beyond_limit = max(self._output_beyond_limit, beyond)
         return columns
+
+    def _note_terms(self, model: str | None, billing: Billing) -> None:
+        if (model, billing) in self._terms:
+            return
+        self._terms.add((model, billing))
+        if billing.service_tier and self._model.paid and not self._model.options.price:
+            in_tier = self._model.rates(model, None, billing)
+            standard = self._model.rates(model, None, billing._replace(service_tier=None))
+            if in_tier and standard and in_tier.json == standard.json:
+                self._tell("its service tier has no listed price, so the standard one is booked; give a price")
+
+    def _judged(self, step: Step, size: Size, reply: Reply) -> dict[str, Any]:
+        """The ledger's columns for whether the reply may be used."""
+        self.adaptations.note_reply(step.request)
+        verdict = "whole"
+        if reply.usage and step.purpose not in _CHECKS:
+            verdict = self.cut_prompts.judge(step, size, reply.usage)
+        elif not reply.usage and self.cut_prompts.may_cut and size.text_bytes > _WARN_OF_UNCOUNTED_BYTES:
+            self._tell("the server reports no token counts, so a prompt that it cuts cannot be noticed")
+        return {
+            "outcome": "overflow" if verdict == "cut" else reply.outcome,
+            "reusable": Reuse.AFTER_WINDOW_CHECK if verdict == "unsure" else Reuse.YES,
+        }
+
+
+def _storable(text: str) -> str:
+    return without_secrets(text.encode(errors="replace").decode(), known_only=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from harness.errors import Failure
+from harness.errors import Failure, SafeStop
 from harness.llm.messages import Limits, Part
 from harness.llm.prompts import caption
 from harness.plugin.case import Image
@@ -56,7 +56,10 @@ def divide(
     """
     room = int(min((limits.input_tokens - overhead.tokens) * BYTES_PER_TOKEN, (limits.bytes - overhead.wire_bytes) / 4))
     if room < _SMALLEST_ROOM:
-        raise Failure("too_large", "the model's limits leave no room for the record beside the prompt", final=True)
+        raise SafeStop(
+            f"a limit of {limits.input_tokens:,} input tokens and {limits.bytes:,} bytes leaves no room for a record "
+            "beside the prompt; raise max_input_tokens, max_request_bytes or the server's window"
+        )
     chunks: list[list[Part]] = [[]]
     day: list[Part] = []
     items: list[Part] = [*(piece for line in text.split("\n") for piece in _cut(line, room - 20)), *images]

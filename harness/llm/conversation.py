@@ -1,69 +1,51 @@
 """From a case to an answer: one call if the record fits, else reviews of its parts and a synthesis."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from harness.errors import Failure
+from harness.errors import Failure, SafeFailure
 from harness.llm.adapter import Adapter
 from harness.llm.chunking import BYTES_PER_TOKEN, Size, divide, measure
 from harness.llm.faults import Overflow
-from harness.llm.messages import Limits, Message, Part, Request
+from harness.llm.messages import Limits, Message, Part, Request, Step
 from harness.llm.prompts import FINDINGS_SCHEMA, REPAIR, SYNTHESIS, compose
 from harness.llm.replies import read_field, read_findings
+from harness.llm.session import Session
 from harness.outcomes.answer_type import object_schema
 from harness.outcomes.labels import label_type_of
 from harness.plugin.attempt_context import CURRENT_ATTEMPT
 from harness.plugin.case import Case, Image
-from harness.store.budget import CURRENT_ACCOUNT
 
 MAX_LEVELS = 4
-"""How often findings that are themselves too long are reviewed again."""
+"""The most rounds of reviews: findings that are themselves too long are reviewed again."""
 MAX_SHRINKS = 6
+SHRINK_FACTOR = 0.6
+SHARE_OF_WINDOW = 0.75
+"""Of a window that the server has shown, a part may take this much. The rest is for the reply."""
 ECHO_LENGTH = 300
-_FAILED = {"refusal": "the model declined to answer", "truncated": "the reply ran into max_output_tokens"}
-
-
-@dataclass(frozen=True)
-class Step:
-    """One request, and what it is for: `answer`, `review`, `synthesis` or `repair`."""
-
-    purpose: str
-    request: Request
-    coverage: Mapping[str, int]
-
-
-@dataclass(frozen=True)
-class StoredReply:
-    """A reply, fresh or from the journal."""
-
-    call: int
-    outcome: str
-    text: str
-
-
-Call = Callable[[Case, Step], Awaitable[StoredReply]]
+FAILED_OUTCOMES = {"refusal": "the model declined to answer", "truncated": "the reply ran into max_output_tokens"}
 
 
 class Conversation:
     """The calls that one attempt at one case takes."""
 
-    def __init__(self, model: Adapter, case: Case) -> None:
+    def __init__(self, model: Adapter, case: Case, sample: int = 0) -> None:
+        """`sample` tells apart several answers that a predictor wants from this model in one attempt."""
         self.model = model
         self.case = case
+        self.sample = sample
         self.answer_type = label_type_of(model.task.kind, model.task.classes).answers.default
 
-    async def answer(self, call: Call) -> Any:
-        limits = self.model.limits
+    async def answer(self, session: Session) -> Any:
+        """Each case starts from the same limits, so that how it is divided does not depend on the cases before it."""
+        limits = await session.limits()
         for _ in range(MAX_SHRINKS):
             try:
-                return await self._answer(call, limits)
-            except Overflow:  # the server knows its limits better than an estimate does
-                size = self.size(self._last_step.request)
-                limits = Limits(int(size.tokens * 0.6), limits.images, max(int(size.wire_bytes * 0.6), 50_000))
-                if limits.input_tokens < 1.2 * self._review_overhead.tokens:
-                    raise
-        return await self._answer(call, limits)
+                return await self._answer(session, limits)
+            except Overflow as overflow:  # the server knows its limits better than an estimate does
+                limits = self._shrunk(limits, overflow)
+        return await self._answer(session, limits)
 
     def first_steps(self, limits: Limits) -> list[Step]:
         """The calls that show the record: the one that answers, or the reviews."""
@@ -72,19 +54,33 @@ class Conversation:
     def size(self, request: Request) -> Size:
         return measure(request.parts, self.model.image_tokens)
 
-    async def _answer(self, call: Call, limits: Limits) -> Any:
+    def _shrunk(self, limits: Limits, overflow: Overflow) -> Limits:
+        size = self.size(self._last_step.request)
+        if overflow.images and overflow.images < size.images:
+            return limits._replace(images=overflow.images)
+        tokens = size.tokens * SHRINK_FACTOR
+        smallest = 1.2 * self._review_overhead.tokens
+        if tokens < smallest:
+            raise overflow
+        if overflow.tokens:
+            tokens = max(smallest, min(tokens, overflow.tokens * SHARE_OF_WINDOW))
+        return Limits(int(tokens), limits.images, max(int(size.wire_bytes * SHRINK_FACTOR), 50_000))
+
+    async def _answer(self, session: Session, limits: Limits) -> Any:
         steps = self.first_steps(limits)
         if CURRENT_ATTEMPT.get().repeated:
             steps = [replace(step, request=replace(step.request, cache=True)) for step in steps]
         for _ in range(MAX_LEVELS):
             if steps[0].purpose != "review":
-                return await self._ask(call, steps[0], self._read_answer)
-            notes = [f"Part {n}: {await self._ask(call, step, read_findings)}" for n, step in enumerate(steps, 1)]
+                break
+            notes = [f"Part {n}: {await self._ask(session, step, read_findings)}" for n, step in enumerate(steps, 1)]
             before = len(steps)
             steps = self._steps("synthesis", "\n".join(notes), (), limits)
-            if steps[0].purpose == "review" and len(steps) >= before:
+            if len(steps) >= before:
                 break
-        raise Failure("too_large", "the model's findings are too long for it to combine", final=True)
+        if steps[0].purpose == "review":
+            raise SafeFailure("too_large", "the model's findings are too long for it to combine", final=True)
+        return await self._ask(session, steps[0], self._read_answer)
 
     def _steps(self, purpose: str, text: str, images: Sequence[Image], limits: Limits) -> list[Step]:
         options = self.model.options
@@ -127,27 +123,29 @@ class Conversation:
     def _read_answer(self, text: str) -> Any:
         return self.answer_type.accept(read_field(text, self.answer_type.reply_field))
 
-    async def _ask(self, call: Call, step: Step, read: Callable[[str], Any]) -> Any:
-        """Make one step's call, and ask for repairs of an invalid reply. If all fail, none is kept for reuse."""
-        first = step.request
-        call_ids = []
+    async def _ask(self, session: Session, step: Step, read: Callable[[str], Any]) -> Any:
+        """Make one step's call, and ask for repairs of an invalid reply. If all fail, a retry reuses none of them."""
+        first = step
+        calls = []
         self._last_step = step
         for number in range(self.model.options.repairs + 1):
-            reply = await call(
-                self.case, replace(step, coverage={**step.coverage, "repair": number}) if number else step
-            )
-            call_ids.append(reply.call)
-            if reply.outcome == "overflow":
-                raise Overflow("the server did not read all of it")
-            if reply.outcome in _FAILED:
-                failure = Failure(reply.outcome, _FAILED[reply.outcome])
+            place = (first.coverage["part"], number, self.sample) if self.sample else (first.coverage["part"], number)
+            reply = await session.call(self.case, replace(step, place=place))
+            calls.append(reply.call)
+            if reply.outcome in FAILED_OUTCOMES:
+                failure = SafeFailure(reply.outcome, FAILED_OUTCOMES[reply.outcome])
                 break
             try:
                 return read(reply.text)
             except Failure as invalid:
-                failure = Failure("invalid", f"the reply was not valid: {invalid}")
+                if session.ran_into_limit(reply):
+                    failure = SafeFailure("truncated", FAILED_OUTCOMES["truncated"])
+                    break
+                failure = SafeFailure("invalid", f"the reply was not valid: {invalid}")
                 echo = reply.text.strip().encode()[:ECHO_LENGTH].decode(errors="ignore").strip() or "(no text)"
                 turns = Message("assistant", (echo,)), Message("user", (REPAIR.format(problem=invalid),))
-                step = Step("repair", replace(first, messages=first.messages + turns), step.coverage)
-        CURRENT_ACCOUNT.get().ledger.update(call_ids, reusable=False)
+                request = replace(first.request, messages=first.request.messages + turns)
+                repaired_tokens = step.repaired_tokens or reply.input_tokens or 0
+                step = Step("repair", request, {**first.coverage, "repair": number + 1}, (), repaired_tokens)
+        CURRENT_ATTEMPT.get().failed_calls.setdefault(self.case.id, []).extend(calls)
         raise failure

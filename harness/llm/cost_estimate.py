@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from harness.errors import Failure
+from harness.errors import Failure, SafeStop
 from harness.llm.adapter import Adapter
 from harness.llm.calls import most_input_tokens
 from harness.llm.chunking import Size
@@ -26,7 +26,7 @@ def estimate_cost(model: Adapter, pending: Iterable[tuple[Case, int]]) -> dict[s
     output = model.options.max_output_tokens
     for case, repetitions in pending:
         conversation = Conversation(model, case)
-        with suppress(Failure):  # it will fail without a call
+        with suppress(Failure, SafeStop):  # it will end without a call
             steps = conversation.first_steps(model.limits)
             sizes = [conversation.size(step.request) for step in steps]
             if steps[0].purpose == "review":

@@ -1,4 +1,8 @@
-"""Decides, for every provider alike, what a failed call means: retry, fail the case, or stop the run."""
+"""Decides, for every provider alike, whose fault a failed call is.
+
+The model's is a `Failure`, and the account's a `SafeStop`. The server's is a `Failure` with patience where no record
+could cause it. Every other one is a `ServerFault`, which `stages/predict/server_faults.py` tests.
+"""
 
 import math
 import re
@@ -7,10 +11,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from harness.errors import Failure, SafeStop
+from harness.errors import Failure, SafeFailure, SafeStop, ServerFault
+from harness.llm import rejections
 from harness.llm.messages import ApiError, Cause
 
 LONGEST_WAIT_SECONDS = 900
+SERVER_FAULT_KINDS = ("api_error", "timeout")
 
 _BY_STATUS: dict[int | None, Cause] = {
     **dict.fromkeys([401, 407], "credentials"),
@@ -23,54 +29,61 @@ _STOPS = {
     "credentials": "the credentials were refused or are missing",
     "model": "the server does not have this model or address",
     "quota": "the account's quota or credit is used up",
+    "account": "the provider refuses this account's requests",
 }
-_TOO_LONG = re.compile(
-    r"context.(length|size|window)|(prompt|input) is too long|request too large|token count.*exceeds", re.IGNORECASE
-)
-_OUTPUT_TOO_LONG = re.compile(r"max_(\w+_)?tokens\W*(is too large|\d+ > \d+)", re.IGNORECASE)
+_RAN_OUT_OF_TOKENS = re.compile(r"could not finish the message because max_tokens", re.IGNORECASE)
 
 
-class Overflow(Failure):
-    """The request was too large for the model."""
+class Overflow(ServerFault):
+    """The request was too large for the model, so the record is divided further."""
 
-    def __init__(self, message: str) -> None:
+    advice = "lower max_input_tokens, max_images or max_output_tokens"
+
+    def __init__(self, message: str, *, tokens: int | None = None, images: int | None = None) -> None:
+        """`tokens` and `images` are the most that fit, if that is known."""
         super().__init__("api_error", f"the request is too large for the model: {message}", final=True)
+        self.tokens = tokens
+        self.images = images
 
 
 def classify_error(error: ApiError, message: str) -> Failure | SafeStop:
     """What an error reply means. `message` is the provider's own, made safe to show."""
     cause = error.cause or _BY_STATUS.get(error.status)
-    if not error.cause and error.status in (400, 422, 429) and _TOO_LONG.search(str(error)):
+    if not error.cause and rejections.is_too_large(error):
         cause = "overflow"
     wait = _wait_hint(error.headers) if error.wait is None else error.wait
     if error.status:
         message = f"HTTP {error.status}: {message}"
-    if error.status in (400, 422) and _OUTPUT_TOO_LONG.search(str(error)):
-        return SafeStop(f"the server refuses this max_output_tokens; set a lower one ({message})")
     if cause in _STOPS:
-        return SafeStop(f"{_STOPS[cause]} ({message})")
+        return SafeStop(with_advice(f"{_STOPS[cause]} ({message})", error.advice))
     if wait and wait > LONGEST_WAIT_SECONDS:
         return SafeStop(f"the server asks for a pause of {wait / 60:,.0f} minutes ({message})")
     if cause == "overflow":
-        return Overflow(message)
+        return Overflow(message, tokens=rejections.window(error), images=rejections.image_limit(error))
     if cause == "refusal":
-        return Failure("refusal", message, final=True)
+        return SafeFailure("refusal", message, final=True)
     if cause == "unreachable":
-        return Failure(cause, f"the server cannot be reached ({message})", patience=5)
+        return SafeFailure(cause, f"the server cannot be reached ({message})", patience=5)
     if cause == "rate_limit":
-        return Failure(cause, f"the rate limit is not lifting ({message})", wait=wait, patience=9)
+        return SafeFailure(cause, f"the rate limit is not lifting ({message})", wait=wait, patience=9)
+    if _RAN_OUT_OF_TOKENS.search(str(error)):
+        return SafeFailure("truncated", message)
     if error.status == 403:  # a barred account, or a gateway that dislikes one record
-        return possible_outage(Failure("api_error", f"access was refused ({message})", final=True), 5)
-    server_says_retry = {"true": True, "false": False}.get(error.headers.get("x-should-retry", ""))
-    if server_says_retry or (server_says_retry is None and (error.status in (408, 409) or (error.status or 0) >= 500)):
-        return possible_outage(Failure("api_error", message, transient=True, wait=wait))
-    return Failure("api_error", message, final=True)
+        message = f"access was refused ({message})"
+    should_retry = {"true": True, "false": False}.get(error.headers.get("x-should-retry", ""))
+    if should_retry is None:
+        should_retry = error.status is None or error.status in (408, 409) or error.status >= 500
+    fault = ServerFault("api_error", message, transient=should_retry, wait=wait, final=not should_retry)
+    fault.advice = error.advice or rejections.advice(error)
+    return fault
 
 
-def possible_outage(failure: Failure, outage_weight: int = 1) -> Failure:
-    """Mark a failure as one that an outage of the server could explain."""
-    failure.outage_weight = outage_weight
-    return failure
+def is_the_servers(failure: Failure) -> bool:
+    return isinstance(failure, ServerFault) or failure.patience > 0
+
+
+def with_advice(reason: str, advice: str | None) -> str:
+    return f"{reason}; {advice}" if advice else reason
 
 
 def network_fault(error: BaseException) -> str | None:

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from harness.plugin.api_use import Usage
+from harness.plugin.api_use import STANDARD_BILLING, Billing, Usage
 from harness.plugin.case import Image
 
 Part = str | Image
@@ -26,13 +26,20 @@ class Request:
     max_output_tokens: int
     cache: bool = False
     """Whether the request up to the end of its first message will soon be sent again, so that caching it pays."""
+    stream: bool = False
+    """Whether the call may be long, so that the reply should be streamed."""
+    refused_fields: frozenset[str] = frozenset()
+    """The fields that the server has refused, and that the adapter can do without."""
 
     @property
     def parts(self) -> list[Part]:
         return [self.system, *(part for message in self.messages for part in message.parts)]
 
     def to_json(self) -> str:
-        """All that can change the reply. An image stands as its hash."""
+        """All that can change the reply. An image stands as its hash.
+
+        Paid calls are found by this text, so a field that is added must be left out while it has its default.
+        """
         messages = [
             {"role": role, "parts": [part if isinstance(part, str) else {"image": part.digest} for part in parts]}
             for role, parts in self.messages
@@ -41,20 +48,25 @@ class Request:
         return json.dumps({"system": self.system, "messages": messages} | asked)
 
 
-FinishReason = Literal["complete", "refusal", "truncated", "overflow", "api_error"]
-
-
 @dataclass(frozen=True)
-class Reply:
-    text: str
-    outcome: FinishReason
-    """`overflow` means that the input did not fit; `api_error`, that the reply is no finished answer."""
-    usage: Usage | None
-    model: str | None = None
-    """The model that the provider says has answered."""
+class Step:
+    """One request, and what it is for.
+
+    The purposes are `answer`, `review`, `synthesis` and `repair`; `ask`, for a predictor's own prompt; and
+    `server_check` and `window_check`, whose replies are not read.
+    """
+
+    purpose: str
+    request: Request
+    coverage: Mapping[str, int] = field(default_factory=dict)
+    """How much of the record it shows."""
+    place: tuple[int, ...] = ()
+    """Tells apart equal requests for one case and repetition, such as two repairs."""
+    repaired_tokens: int = 0
+    """For a repair: the input tokens of the request that it extends."""
 
 
-Cause = Literal["credentials", "model", "quota", "unreachable", "rate_limit", "overflow", "refusal"]
+Cause = Literal["credentials", "model", "quota", "account", "unreachable", "rate_limit", "overflow", "refusal"]
 
 
 class ApiError(Exception):
@@ -71,12 +83,38 @@ class ApiError(Exception):
         *,
         cause: Cause | None = None,
         wait: float | None = None,
+        advice: str | None = None,
     ) -> None:
+        """`advice` names the setting to change."""
         super().__init__(message)
         self.status = status
         self.headers = headers or {}
         self.cause = cause
         self.wait = wait
+        self.advice = advice
+        self.refused_field: str | None = None
+        """A field that the adapter can do without, if it knows that this was the cause."""
+
+
+FinishReason = Literal["complete", "refusal", "truncated", "overflow", "api_error"]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    outcome: FinishReason
+    """`overflow` means that the input did not fit; `api_error`, that the reply is no finished answer."""
+    usage: Usage | None
+    """The tokens that are billed. `None` if they are unknown."""
+    model: str | None = None
+    """The model that the provider says has answered."""
+    reasoning: str = ""
+    """The reasoning that came apart from the text."""
+    billing: Billing = STANDARD_BILLING
+    error: ApiError | None = None
+    """An error that came inside an HTTP 200. With no usage and no output before it, the call counts as free."""
+    has_begun: bool = False
+    """Whether a stream had shown that the model was at work, though it gave no text."""
 
 
 class Limits(NamedTuple):

@@ -3,15 +3,17 @@
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
-from harness.errors import Failure, InputError, SafeFailure, SafeStop
+from harness.errors import InputError, SafeStop
 from harness.llm.adapter import Adapter
-from harness.llm.calls import ModelCalls
+from harness.llm.call_keys import names_in_ledger
 from harness.llm.conversation import Conversation
 from harness.llm.cost_estimate import estimate_cost
 from harness.llm.prices import given_rates
-from harness.plugin.api_use import ApiUse, Tariff, Usage
+from harness.llm.session import Session
+from harness.plugin.api_use import ApiUse, Tariff
 from harness.plugin.case import Case
 from harness.plugin.deadlines import run_to_end
 from harness.plugin.error_messages import describe_error
@@ -23,10 +25,8 @@ from harness.store.ledger import JournalFault
 class LanguageModel(Adapter):
     """A model behind an API. A subclass translates a request, a reply and an error; the rest is done here.
 
-    Register it as `vendor/*`, and define `send`. Define `explain` unless `send` raises `ApiError` itself.
+    Register it as `vendor/*`, and define `send` or its steps. Define `explain` unless they raise `ApiError`.
     """
-
-    _calls: ModelCalls | None = None
 
     @classmethod
     def api_use(cls, use: str, options: Any, task: Brief = Adapter.task) -> ApiUse:
@@ -52,29 +52,37 @@ class LanguageModel(Adapter):
         await self.disconnect()
 
     async def predict(self, case: Case) -> Any:
+        return await self.answer_case(case)
+
+    async def answer_case(self, case: Case, sample: int = 0) -> Any:
+        with self.job_session.serving(case):
+            return await Conversation(self, case, sample).answer(self.job_session)
+
+    @cached_property
+    def job_session(self) -> Session:
         account = CURRENT_ACCOUNT.get(None)
         if account is None:
             raise RuntimeError("a language model is called only by the harness, which journals and caps its spend")
-        self._calls = self._calls or ModelCalls(self, account)
         try:
-            return await Conversation(self, case).answer(self._calls.call)
+            return Session(self, account)
         except sqlite3.Error as error:
             raise JournalFault(error) from None
-        except Failure as failure:  # what it quotes of the server has been blanked already
-            safe = SafeFailure(failure.kind, str(failure))
-            vars(safe).update(vars(failure))
-            raise safe from None
 
 
 class _LanguageModelUse(ApiUse):
     needs_coordinator = True
+    is_language_model = True
 
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
 
     @property
     def endpoint(self) -> str:
-        return self._model.endpoint
+        return self._model.address
+
+    @property
+    def endpoint_spellings(self) -> list[str]:
+        return list(names_in_ledger(self._model))
 
     @property
     def paid(self) -> bool:
@@ -85,8 +93,8 @@ class _LanguageModelUse(ApiUse):
         return self._model.model
 
     @property
-    def outage_faults(self) -> int:
-        return int(self._model.options.outage_faults)
+    def scores_server_faults(self) -> bool:
+        return not self._model.options.outage_faults
 
     def rates(self) -> dict[str, Any] | None:
         rates = self._model.rates()
@@ -94,13 +102,8 @@ class _LanguageModelUse(ApiUse):
 
     def tariffs(self) -> list[Tariff]:
         model = self._model
-
-        def bill(replied: str | None, sent_at: float, usage: Usage) -> dict[str, Any] | None:
-            rates = model.rates(replied, sent_at)
-            return rates.bill(usage) if rates else None
-
         study_rates = given_rates(model.options.price).json if model.options.price else None
-        return [Tariff(model.use, model.asked, study_rates, bill)]
+        return [Tariff(model.use, asked, study_rates, model.bill) for asked in names_in_ledger(model).values()]
 
     def estimate(self, pending: Callable[[], Iterable[tuple[Case, int]]]) -> dict[str, Any]:
         cases = list(pending())

@@ -1,9 +1,10 @@
 """What a call costs: from genai-prices, or from the study's own rates."""
 
 import json
+from bisect import bisect_left
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from harness.inputs.settings import NonNegative, Options
@@ -27,33 +28,50 @@ class Price(Options):
 class Rates:
     """One model's rates on one day."""
 
-    def __init__(self, price: Any, source: str) -> None:
+    def __init__(self, price: Any, source: str, surcharge: float = 1.0) -> None:
         self._price = price
-        self.json = json.dumps({"source": source} | vars(price), default=_plain, sort_keys=True)
-        self._cached_highest_cost = lru_cache(maxsize=1024)(self._worst_case)
+        self._surcharge = surcharge
+        about = {"source": source} if surcharge == 1 else {"source": source, "surcharge": surcharge}
+        self.json = json.dumps(about | vars(price), default=_plain, sort_keys=True)
+        tiers = (tier for rate in vars(price).values() for tier in getattr(rate, "tiers", ()))
+        self._tier_starts = sorted({0, *(tier.start for tier in tiers)})
+        self._per_token = cache(self._rates_above)
 
     def cost(self, usage: Usage) -> float:
+        tier = max(bisect_left(self._tier_starts, usage.input_tokens) - 1, 0)
+        per_call, fresh, read, write, output = self._per_token(self._tier_starts[tier])
+        fresh_tokens = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        cached = usage.cache_read_tokens * read + usage.cache_write_tokens * write
+        return (per_call + fresh_tokens * fresh + cached + usage.output_tokens * output) * self._surcharge
+
+    def _rates_above(self, start: int) -> tuple[float, ...]:
+        """Within a tier the cost is linear, so genai-prices, which is slow, is asked only once for each rate."""
         from genai_prices import Usage as Tokens
 
-        counts = {name: count for name, count in usage._asdict().items() if count and name != "reasoning_tokens"}
-        return float(self._price.calc_price(Tokens(**counts))["total_price"])
+        def price(**counts: int) -> Decimal:
+            return Decimal(self._price.calc_price(Tokens(**counts))["total_price"])
 
-    def bill(self, usage: Usage) -> dict[str, Any]:
-        """The ledger's columns for a call with this usage."""
+        tokens = start + 1
+        base = price(input_tokens=tokens)
+        fresh = price(input_tokens=tokens + 1) - base
+        read = price(input_tokens=tokens + 1, cache_read_tokens=1) - base
+        write = price(input_tokens=tokens + 1, cache_write_tokens=1) - base
+        output = price(input_tokens=tokens, output_tokens=1) - base
+        return tuple(map(float, (base - tokens * fresh, fresh, read, write, output)))
+
+    def bill(self, usage: Usage, charged_usd: float | None = None) -> dict[str, Any]:
+        """The ledger's columns for a call with this usage. A cost that the server states replaces the computed one."""
         cost = self.cost(usage)
         uncached = usage._replace(cache_read_tokens=0, cache_write_tokens=0)
-        return {
-            "cost_usd": cost,
-            "uncached_cost_usd": cost if usage == uncached else self.cost(uncached),
-            "rates": self.json,
-        }
+        saved_by_cache = 0.0 if usage == uncached else self.cost(uncached) - cost
+        if charged_usd is not None:
+            cost = charged_usd
+        return {"cost_usd": cost, "uncached_cost_usd": cost + saved_by_cache, "rates": self.json}
 
     def highest_cost(self, input_tokens: int, output_tokens: int) -> float:
         """The most that a call of at most this size can cost."""
-        return self._cached_highest_cost(-(-input_tokens // 128) * 128, output_tokens)
-
-    def _worst_case(self, tokens: int, output: int) -> float:
-        return max(self.cost(Usage(tokens, read, write, output)) for read, write in ((0, 0), (tokens, 0), (0, tokens)))
+        splits = (0, 0), (input_tokens, 0), (0, input_tokens)
+        return max(self.cost(Usage(input_tokens, read, write, output_tokens)) for read, write in splits)
 
 
 @lru_cache(maxsize=256)
@@ -64,9 +82,11 @@ def given_rates(price: Price) -> Rates:
     return Rates(ModelPrice(**rates), STUDY_RATES)
 
 
-def listed_rates(model: str, provider: str | None, url: str, timestamp: float) -> Rates | None:
+def listed_rates(
+    model: str, provider: str | None, url: str, timestamp: float, tier: str | None = None, surcharge: float = 1.0
+) -> Rates | None:
     """The published rates at that time, or `None` if genai-prices has none."""
-    listing = _listing(model, provider, url, int(timestamp // 900))
+    listing = _listing(model, provider, url, int(timestamp // 900), tier, surcharge)
     return listing[0] if listing else None
 
 
@@ -76,10 +96,14 @@ def context_window(model: str, provider: str | None, url: str) -> int | None:
 
 
 @lru_cache(maxsize=256)
-def _listing(model: str, provider: str | None, url: str, quarter_hour: int) -> tuple[Rates, int | None] | None:
+def _listing(
+    model: str, provider: str | None, url: str, quarter_hour: int, tier: str | None = None, surcharge: float = 1.0
+) -> tuple[Rates, int | None] | None:
     import genai_prices
 
     where: dict[str, Any] = {"provider_id": provider} if provider else {"provider_api_url": url}
+    if tier:
+        where["price_context"] = {"service_tier": tier}
     when = datetime.fromtimestamp(quarter_hour * 900, UTC)
     try:
         found = genai_prices.calc_price(genai_prices.Usage(), model, genai_request_timestamp=when, **where)
@@ -87,7 +111,7 @@ def _listing(model: str, provider: str | None, url: str, quarter_hour: int) -> t
         return None
     if found.model_price.input_mtok is None:
         return None
-    return Rates(found.model_price, f"genai-prices {genai_prices.__version__}"), found.model.context_window
+    return Rates(found.model_price, f"genai-prices {genai_prices.__version__}", surcharge), found.model.context_window
 
 
 def _plain(value: Any) -> Any:

@@ -33,6 +33,9 @@ with only a JSON object that fits this schema:
 $schema"""
 SYNTHESIS = "The record was too large to read at once. These are your notes on each of its parts.\n\n"
 REPAIR = "That reply cannot be used: {problem}. Reply again with only the JSON object that the schema describes."
+SERVER_CHECK = (
+    "<record>\n</record>\n\nThe record is empty, as this only tests the connection. Reply with a short JSON object."
+)
 
 FINDINGS_SCHEMA = {
     "type": "object",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.config.study import COHORT_KEYS, Study, is_task_file, plugin_files
+from harness.config.study import COHORT_KEYS, Study, default_folder, is_task_file, plugin_files
 from harness.config.study_file import Settings
 from harness.config.task import Task, read_task
 from harness.errors import InputError
@@ -32,7 +32,7 @@ def resolve_tasks(study: Study, registry: Registry) -> list[Task]:
 
 
 def run_folder(study: Study, tasks: list[Task]) -> RunFolder:
-    default = Path("runs", "+".join(task.name for task in tasks)[:200])
+    default = default_folder(task.name for task in tasks)
     return RunFolder((study.out or default).expanduser())
 
 

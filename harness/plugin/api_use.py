@@ -25,6 +25,20 @@ class Usage(NamedTuple):
         return cls(*counts) if input >= max(1, counts[1] + counts[2]) else None
 
 
+class Billing(NamedTuple):
+    """What a reply says about its price, besides its tokens. A study's own `price` overrides all of it."""
+
+    service_tier: str | None = None
+    """As genai-prices names it. `None` for the standard one."""
+    surcharge: float = 1.0
+    """A factor on the listed rates."""
+    charged_usd: float | None = None
+    """The cost, if the server states it."""
+
+
+STANDARD_BILLING = Billing()
+
+
 @dataclass(frozen=True)
 class Tariff:
     """How the calls to one model at one endpoint are priced today."""
@@ -35,23 +49,32 @@ class Tariff:
     """The value of `asked` in the ledger's rows for these calls."""
     study_rates: str | None
     """The study's own `price`, as the ledger stores it. `None` if the published rates apply."""
-    bill: Callable[[str | None, float, Usage], Mapping[str, Any] | None]
-    """The ledger's cost columns, from the model that replied, the time of the call and its tokens."""
+    bill: Callable[[str | None, float, Usage, Billing], Mapping[str, Any] | None]
+    """The ledger's cost columns, from the model that replied, the time of the call, its tokens and terms."""
 
 
 class ApiUse:
     """Describes a predictor's API calls without making any. This base class is for a predictor that makes none."""
 
     needs_coordinator = False
-    """Whether it must run in the harness's own process, which has the keys and the ledger.
-
-    If so, it is sent neither to a cluster nor into a sandbox.
-    """
+    """Whether its job must be run by the process that has the keys and the ledger, and not on a cluster."""
+    is_language_model = False
+    """Whether the predictor itself sends the requests. If so it holds a key, and never runs in a sandbox."""
 
     @property
     def endpoint(self) -> str | None:
         """Where its requests go. Empty for a provider's default address; `None` if it sends none."""
         return None
+
+    @property
+    def endpoints(self) -> list[str]:
+        """`endpoint`, or those of the language models that it calls."""
+        return [] if self.endpoint is None else [self.endpoint]
+
+    @property
+    def endpoint_spellings(self) -> list[str]:
+        """`endpoint`, in each form under which an earlier release may have saved its predictions."""
+        return []
 
     @property
     def paid(self) -> bool:
@@ -63,9 +86,9 @@ class ApiUse:
         return None
 
     @property
-    def outage_faults(self) -> int:
-        """How many faults of its server in a row stop the run. With 0, none does."""
-        return 0
+    def scores_server_faults(self) -> bool:
+        """Whether the study wants a server's faults to fail their cases."""
+        return False
 
     def rates(self) -> dict[str, Any] | None:
         """The prices in force, for the protocol."""

@@ -1,6 +1,7 @@
 """Resolves the models that a study names: each one's class, options and identity."""
 
-from dataclasses import dataclass
+import inspect
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.inputs.settings import validate_options
 from harness.plugin.api_use import ApiUse
-from harness.plugin.predictor import Predictor
+from harness.plugin.called_models import IndirectUse, chosen_models
+from harness.plugin.predictor import Brief, Predictor
 from harness.plugin.registry import Registered, Registry
 from harness.plugin.source_hash import code_hash, content_hash, package_of
 
@@ -32,6 +34,12 @@ class Model:
     """Of all its code."""
     code_id: str
     """What stands for its code in `identity`: `source_hash`, unless it declares an `answers_version`."""
+    called: tuple["Model", ...] = ()
+    """The language models among its options."""
+
+    @property
+    def max_usd_per_case(self) -> float:
+        return float(self.predictor.max_usd_per_case)
 
     def repetitions(self, study: Study) -> int:
         return 1 if self.predictor.deterministic else study.repetitions
@@ -41,10 +49,10 @@ class Model:
         """All that makes this model answer as it does. Its saved predictions are reused while this stays the same.
 
         A file among the options counts by its contents. A declared `answers_version` covers the options' defaults, so
-        that a new option does not change the identity.
+        that a new option does not change the identity. The same holds for any option that the engine declares.
         """
         is_versioned = self.code_id != self.source_hash
-        options = self.options.model_dump(exclude_defaults=is_versioned)
+        options = self.options.model_dump(exclude_defaults=is_versioned, exclude=_engine_defaults(self.options))
         identity: dict[str, Any] = {
             "use": self.spec.use,
             "source": self.code_id,
@@ -55,17 +63,39 @@ class Model:
             identity["version"] = revision
         if self.api.endpoint is not None:
             identity["endpoint"] = fingerprint(self.api.endpoint)
+        if self.called:
+            identity["calls"] = {model.spec.label: model.identity for model in self.called}
         return identity
 
     @cached_property
     def api(self) -> ApiUse:
-        return self.predictor.api_use(self.spec.use, self.options)
+        return self.api_for(Brief())
+
+    def api_for(self, task: Brief) -> ApiUse:
+        own = self.predictor.api_use(self.spec.use, self.options, task)
+        if own.is_language_model or not (self.called or self.max_usd_per_case):
+            return own
+        return IndirectUse([model.api_for(task) for model in self.called], self.max_usd_per_case)
 
     def protocol_record(self, task: str) -> dict[str, Any]:
         """Its record in `models` of `protocol.json`."""
         record = {"task": task, "model": self.spec.label, **self.identity}
         rates = self.api.rates()
         return record | {"rates": rates} if rates else record
+
+
+def declaring_package(options: BaseModel, name: str) -> str:
+    """The package of the nearest class that declares this option."""
+    bases = (base for base in type(options).__mro__ if name in inspect.get_annotations(base))
+    return package_of(next(bases, type(options)).__module__)
+
+
+def _engine_defaults(options: BaseModel) -> set[str]:
+    return {
+        name
+        for name, field in type(options).model_fields.items()
+        if declaring_package(options, name) == "harness" and getattr(options, name) == field.default
+    }
 
 
 def declared_versions(cls: type) -> dict[type[Predictor], int]:
@@ -81,6 +111,17 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
 
 
 def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
+    model = resolve_predictor(spec, kind, registry)
+    where = f"model {spec.label}"
+    called = [resolve_predictor(one, kind, registry) for one in chosen_models(model.options, spec.relative_to, where)]
+    for one in called:
+        if not one.api.is_language_model:
+            raise InputError(f"{where}: {one.spec.label} is no language model")
+    return replace(model, called=tuple(called)) if called else model
+
+
+def resolve_predictor(spec: ModelSpec, kind: str, registry: Registry) -> Model:
+    """Without the language models that it calls."""
     registered = registry.entry("predictor", spec.use, kind)
     predictor = registered.value
     options = validate_options(predictor.Options, spec.options, spec.relative_to, f"model {spec.label}")

@@ -15,6 +15,7 @@ from harness.outcomes.class_names import indicators
 from harness.outcomes.labels import DEFAULT_KIND
 from harness.plugin.api_use import ApiUse
 from harness.plugin.attempt_context import CURRENT_ATTEMPT, AttemptContext
+from harness.plugin.called_models import Turn, current_broker
 from harness.plugin.case import Case, Cases
 from harness.plugin.source_hash import code_hash
 
@@ -72,6 +73,8 @@ class Predictor:
     """Whether `self.seed` can change an answer. If not, answers are reused when the seed changes."""
     batch_size: ClassVar[int] = 256
     """The most cases in one call of `predict_many`."""
+    max_usd_per_case: ClassVar[float] = 0.0
+    """The most that it reports through `spend` in one attempt at one case. The budget reserves this."""
 
     answers_version: ClassVar[int | None] = None
     """Identifies the code in place of a hash of its source. Raise it with every change that can alter an answer.
@@ -164,6 +167,23 @@ class Predictor:
     def charge(self, case: Case, seconds: float) -> None:
         """Add time that a cache saved, so that the case costs what it would alone."""
         self._charged_seconds[case.id] = self._charged_seconds.get(case.id, 0.0) + seconds
+
+    def ask(
+        self, case: Case, model: Any, *turns: Turn, system: str | None = None, schema: Mapping[str, Any] | None = None
+    ) -> Any:
+        """The reply of `model`, an option of type `ModelChoice`, to a conversation. Await it in an async method.
+
+        The turns alternate, from the user's to the user's. With a JSON `schema`, its required fields are returned.
+        """
+        return current_broker().ask(case, model, turns, system, schema)
+
+    def consult(self, case: Case, model: Any) -> Any:
+        """The answer that `model` gives the task by itself. Await it in an async method."""
+        return current_broker().ask(case, model)
+
+    def spend(self, case: Case, usd: float) -> None:
+        """Report money that it has spent on this case outside the harness."""
+        current_broker().spend(case, usd)
 
     def take_charged_seconds(self, case_id: str) -> float:
         """The time that `charge` has added to this case since this was last called."""

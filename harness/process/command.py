@@ -23,6 +23,7 @@ from harness.plugin.predictor import JobContext, Predictor
 from harness.plugin.source_hash import with_imports
 from harness.process.case_files import write_cases, write_labels
 from harness.process.child import ChildProcess
+from harness.process.questions import answer_questions, book_spend
 from harness.process.sandbox import Sandbox, installation
 from harness.store.folder import RunFolder
 
@@ -132,6 +133,7 @@ class Command(Predictor):
             return failure
 
     def _step_message(self, step: str, cases: Cases) -> dict[str, Any]:
+        self._cases |= {case.id: case for case in cases}
         folder = self._inbox / step
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -161,6 +163,7 @@ class Command(Predictor):
         self._inbox.mkdir()
         self._state.mkdir()
         self._lock = asyncio.Lock()
+        self._cases: dict[str, Case] = {}
         self._replayed = [(self._start_message(), self._job.timeout)]
         await self._ensure_running()
 
@@ -221,6 +224,11 @@ class Command(Predictor):
         assert self._process
         try:
             reply = await self._process.ask(message)
+            cases = {id: self._cases[id] for id in message.get("cases", ())}
+            book_spend(reply, cases)
+            while "ask" in reply:
+                reply = await self._process.ask(await answer_questions(reply["ask"], cases))
+                book_spend(reply, cases)
             if message["step"] == "predict" and not _is_error(reply):
                 answers = reply.get("answers")
                 if not isinstance(answers, dict) or not answers.keys() <= set(message["cases"]):

@@ -53,7 +53,7 @@ class Isolation:
         return Sandbox((*self.hidden, *_task_folders(registry)), readable)
 
     def sandbox_of(self, model: Model, registry: Registry) -> Sandbox | None:
-        if model.api.needs_coordinator or self.blind.waives(model.spec.label):
+        if model.api.is_language_model or self.blind.waives(model.spec.label):
             return None
         for path in self.blind.readable:
             if not path.expanduser().exists():

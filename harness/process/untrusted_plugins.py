@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from harness.config.plugin_specs import ModelSpec
 from harness.errors import Failure, InputError, SafeFailure, Stopped
-from harness.inputs.settings import paths_in, validate
+from harness.inputs.settings import NonNegative, paths_in, validate
 from harness.plugin import loading
+from harness.plugin.called_models import ModelChoice
 from harness.plugin.deadlines import run_to_end
 from harness.plugin.error_messages import describe_error
 from harness.plugin.predictor import JobContext, Predictor
@@ -30,6 +31,8 @@ class _Listed(BaseModel):
     defines: list[str] = []
     paths: dict[str, bool] = {}
     """Its `Path` options, and whether each one's contents count towards its identity."""
+    models: list[str] = []
+    """Its options that name language models. Only the study can fill them, so that it picks no server or key."""
 
 
 class _Listing(BaseModel):
@@ -40,6 +43,7 @@ class _Traits(BaseModel):
     deterministic: bool
     uses_seed: bool
     batch_size: int = Field(ge=1)
+    max_usd_per_case: NonNegative
     defines: list[str]
     measured: bool
     version: Any
@@ -83,7 +87,7 @@ class UntrustedPredictor(Predictor):
         key = repr(_as_given(options))
         if key not in cls.described:
             traits = validate(_Traits, cls._ask("describe", options), f"plugin: {cls.file}")
-            about = traits.model_dump(include={"deterministic", "uses_seed", "batch_size"})
+            about = traits.model_dump(include={"deterministic", "uses_seed", "batch_size", "max_usd_per_case"})
             cls.described[key] = type(cls.__name__, (cls,), about | {"defined": traits.defines, "traits": traits})
         return cls.described[key]
 
@@ -120,6 +124,7 @@ def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
             name: (Path | list[Path] | None, Field(default=None, exclude=not counts))
             for name, counts in item.paths.items()
         }
+        fields |= dict.fromkeys(item.models, (ModelChoice | list[ModelChoice] | None, None))
         options = create_model("Options", __base__=_AnyOptions, **fields)
         about: dict[str, Any] = {"file": file, "sandbox": sandbox, "registered_as": item.name, "defined": item.defines}
         about |= {"described": {}, "Options": options, "kinds": tuple(item.kinds), "file_hash": code}

@@ -15,12 +15,14 @@ from harness.errors import Failure, InputError, Stopped
 from harness.inputs.settings import mentions_path
 from harness.outcomes.labels import label_type_of
 from harness.plugin.attempt_context import CURRENT_ATTEMPT, AttemptContext
+from harness.plugin.called_models import CURRENT_BROKER, names_models
 from harness.plugin.case import Case, Cases
 from harness.plugin.deadlines import call_plugin, call_predict_many, run_to_end
 from harness.plugin.error_messages import as_failure, describe_error
-from harness.plugin.models import Model, resolve_model
+from harness.plugin.models import Model, resolve_predictor
 from harness.plugin.predictor import JobContext, Predictor
 from harness.plugin.registry import Registered, Registry
+from harness.process.questions import PipeBroker
 
 METHODS = ("attachment", "check", "fit", "learnt", "predict", "predict_many")
 WorkerReply = dict[str, Any]
@@ -61,6 +63,7 @@ class Worker:
     async def _describe(self, files: list[Path], model: tuple[Any, str]) -> WorkerReply:
         found = _resolve(files, model)
         traits = {name: getattr(found.predictor, name) for name in ("deterministic", "uses_seed", "batch_size")}
+        traits["max_usd_per_case"] = found.max_usd_per_case
         return traits | {
             "defines": _defined(found.predictor),
             "measured": found.predictor.measured(found.options),
@@ -109,7 +112,7 @@ class Worker:
 
 
 def _resolve(files: list[Path], model: tuple[Any, str]) -> Model:
-    return resolve_model(*model, Registry(files))
+    return resolve_predictor(*model, Registry(files))
 
 
 def _defined(predictor: type[Predictor]) -> list[str]:
@@ -122,6 +125,7 @@ def _about(item: Registered) -> WorkerReply:
     fields = item.value.Options.model_fields
     paths = {name: not field.exclude for name, field in fields.items() if mentions_path(field.annotation)}
     about = {"kinds": item.value.kinds, "defines": _defined(item.value), "paths": paths}
+    about["models"] = [name for name, field in fields.items() if names_models(field.annotation)]
     return {"what": item.what, "name": item.name, **about}
 
 
@@ -134,9 +138,15 @@ def _error_reply(error: Exception, cases: list[Case]) -> WorkerReply:
 
 async def _serve(messages: io.BufferedReader, replies: io.TextIOWrapper) -> None:
     worker = Worker()
+
+    def write(line: dict[str, Any]) -> None:
+        line |= broker.take_spent()
+        print(json.dumps(line, default=lambda array: array.tolist()), file=replies, flush=True)
+
+    broker = PipeBroker(write, lambda: json.loads(messages.readline()))
+    CURRENT_BROKER.set(broker)
     for line in messages:
-        reply = await worker.reply(json.loads(line))
-        print(json.dumps(reply, default=lambda array: array.tolist()), file=replies, flush=True)
+        write(await worker.reply(json.loads(line)))
     if hasattr(worker, "predictor"):
         await worker.predictor.close_job()
 

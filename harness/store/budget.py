@@ -1,7 +1,8 @@
 """The cap on a run folder's API spend. `llm/calls.py` works out how much each call must reserve."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -17,17 +18,12 @@ class Budget:
         self.cap = cap
         self.committed = committed(ledger.spend())
         self._in_flight = 0
+        self._attempts_holding = 0
         self._settled = asyncio.Event()
 
     async def reserve(self, usd: float, check: Callable[[], None]) -> None:
         """Wait until `usd` fits under the cap, or stop if it never will."""
-        check()
-        while usd and self.committed + usd > self.cap:
-            if not self._in_flight:
-                self._stop(usd)
-            self._settled.clear()
-            await self._settled.wait()
-            check()
+        await self._wait_for_room(usd, check, lambda: self._in_flight)  # an attempt may be waiting for this call
         self.committed += usd
         self._in_flight += 1
 
@@ -35,6 +31,28 @@ class Budget:
         self.committed += 0 if cost is None else cost - reserved
         self._in_flight -= 1
         self._settled.set()
+
+    @asynccontextmanager
+    async def holding(self, usd: float, check: Callable[[], None]) -> AsyncIterator[None]:
+        """Reserve what an attempt may spend by itself, until it ends. What it reports is added to `committed`."""
+        await self._wait_for_room(usd, check, lambda: self._in_flight + self._attempts_holding)
+        self.committed += usd
+        self._attempts_holding += 1
+        try:
+            yield
+        finally:
+            self.committed -= usd
+            self._attempts_holding -= 1
+            self._settled.set()
+
+    async def _wait_for_room(self, usd: float, check: Callable[[], None], unsettled: Callable[[], int]) -> None:
+        check()
+        while usd and self.committed + usd > self.cap:
+            if not unsettled():
+                self._stop(usd)
+            self._settled.clear()
+            await self._settled.wait()
+            check()
 
     def _stop(self, usd: float) -> NoReturn:
         raise SafeStop(
@@ -56,6 +74,7 @@ class Account:
     ledger: Ledger
     budget: Budget
     concurrency: int
+    warn: Callable[[str], None]
     stopped: Stopped | None = None
     replies: int = 0
     """How many of its calls have been answered."""

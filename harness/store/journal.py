@@ -126,12 +126,11 @@ class Journal:
                 "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(job, *row) for row in attempts]
             )
 
-    def excuse(self, job: int, attempts: Sequence[Attempt]) -> None:
-        """These attempts met an outage: they stay on record, but use no retry."""
-        place = "job = ? AND case_id = ? AND digest = ? AND repetition = ? AND attempt = ?"
+    def replace_last_attempt(self, job: int, attempt: Attempt) -> None:
+        last = "SELECT max(rowid) FROM attempts WHERE job = ? AND case_id = ? AND digest = ? AND repetition = ?"
         with self._db:
-            query = f"UPDATE attempts SET attempt = 0, final_under = NULL WHERE {place}"
-            self._db.executemany(query, [(job, *attempt[:4]) for attempt in set(attempts)])
+            query = f"UPDATE attempts SET attempt = ?, error = ?, final_under = ? WHERE rowid = ({last})"
+            self._db.execute(query, [attempt.attempt, attempt.error, attempt.final_under, job, *attempt[:3]])
 
     def record_fit(self, job: int, seconds: float, learnt: str) -> None:
         """`learnt` is a JSON object."""
@@ -150,20 +149,26 @@ class Journal:
         row = self._db.execute("SELECT document FROM learnt WHERE job = ?", [job]).fetchone()
         return dict(json.loads(row[0])) if row else {}
 
-    def repetitions(self, cases: pl.DataFrame, repetitions: int) -> pl.DataFrame:
+    def repetitions(self, cases: pl.DataFrame, repetitions: int, excused: pl.Expr | None = None) -> pl.DataFrame:
         """The latest attempt, and the totals, of each repetition of these cases (`job`, `case_id`, `digest`).
 
-        A repetition that was never tried has a null `status`.
+        A repetition that was never tried has a null `status`. The attempts that are `excused` use no retry.
         """
         query = (
             f"SELECT {', '.join(_COLUMNS)} FROM attempts WHERE job IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         )
         attempts = query_frame(self._db.execute(query, [json.dumps(cases["job"].unique().to_list())]), _COLUMNS)
+        used = pl.col("attempt").max()
+        if excused is not None:
+            attempts = attempts.with_columns(
+                counts=(pl.col("attempt") > 0) & ~excused, final_under=pl.when(~excused).then("final_under")
+            )
+            used = pl.col("counts").sum().cast(pl.Int64)
         key = ["job", "case_id", "digest", "repetition"]
         state = attempts.group_by(key).agg(
             pl.col("status", "value", "error", "final_under").last(),
             pl.col("seconds", "machine_seconds").sum(),
-            used=pl.col("attempt").max(),
+            used=used,
             attempts=(pl.col("status") != "fit_error").sum().cast(pl.Int64),
         )
         numbers = pl.int_range(1, repetitions + 1, eager=True).to_frame("repetition")

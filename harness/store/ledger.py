@@ -4,12 +4,13 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple, cast
 
 import polars as pl
 
 from harness.errors import InputError
-from harness.plugin.api_use import Tariff, Usage
+from harness.plugin.api_use import STANDARD_BILLING, Billing, Tariff, Usage
 from harness.store.records import Spend
 
 SCHEMA = """
@@ -27,6 +28,12 @@ CREATE TABLE IF NOT EXISTS charges (
     PRIMARY KEY (job, case_id, digest, repetition, call)
 ) WITHOUT ROWID;
 """
+_DETAILS = "CREATE TABLE IF NOT EXISTS call_details (call INTEGER PRIMARY KEY, reasoning TEXT, billing TEXT)"
+"""Made when the first call needs it, so that opening a sealed journal does not change it."""
+KEY_PREFIX = "2:"
+"""Marks the keys of calls made since release 0.3."""
+_LIMIT_ASKED = "(SELECT json_extract(body, '$.max_output_tokens') FROM requests WHERE requests.digest = request)"
+_CHARGED_TO = "job = ? AND case_id = ? AND digest = ? AND repetition = ?"
 
 _PER_REPETITION = {
     "case_id": ("case_id", pl.String),
@@ -72,21 +79,71 @@ class Charge(NamedTuple):
     repetition: int
 
 
+class Reuse(IntEnum):
+    """The values of a call's `reusable`."""
+
+    NO = 0
+    """It has no answer, or one that has failed an attempt."""
+    YES = 1
+    AFTER_WINDOW_CHECK = 2
+
+
+class StoredReply(NamedTuple):
+    """A reply, fresh or from the journal."""
+
+    call: int
+    outcome: str
+    text: str
+    reusable: int
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+_STORED_REPLY = "id, outcome, reply, reusable, input_tokens, output_tokens"
+
+
 class Ledger:
     """A call is written down before it is sent. One with no `outcome` was in flight when its process ended."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def reuse(self, key: str, charge: Charge) -> tuple[int, str, str] | None:
-        """The id, outcome and reply of this call, if it has been paid for already."""
-        query = "SELECT id, outcome, reply FROM calls WHERE key = ? AND reusable ORDER BY id DESC"
-        found: tuple[int, str, str] | None = self._db.execute(query, [key]).fetchone()
-        if found:
-            with self._db:  # the earlier, failed calls with this key are charged too
-                query = "INSERT OR IGNORE INTO charges SELECT ?, ?, ?, ?, id FROM calls WHERE key = ?"
-                self._db.execute(query, [*charge, key])
-        return found
+    def reuse(self, keys: Sequence[str], charge: Charge, max_output_tokens: int) -> StoredReply | None:
+        """The reply to this call, if it has been paid for already under one of the keys.
+
+        If all its replies have failed, another job gets them one after another, before it pays for a new one.
+        """
+        query = f"SELECT {_STORED_REPLY}, {_LIMIT_ASKED} FROM calls WHERE key IN ({', '.join('?' * len(keys))})"
+        calls = [(StoredReply(*row), limit) for *row, limit in self._db.execute(f"{query} ORDER BY id", keys)]
+        alike = [call for call, limit in calls if _holds_under(call, limit or max_output_tokens, max_output_tokens)]
+        if not alike:
+            return None
+        found = next((call for call in reversed(alike) if call.reusable), None)
+        if found:  # the earlier, failed calls are charged too
+            self._charge(charge, [call.call for call in alike])
+            return found
+        charged = {call for (call,) in self._db.execute(f"SELECT call FROM charges WHERE {_CHARGED_TO}", charge)}
+        for call in alike:
+            is_reply = call.outcome in ("complete", "refusal", "truncated") and call.text is not None
+            if is_reply and call.call not in charged:
+                self._charge(charge, [call.call])
+                self.update([call.call], reusable=Reuse.YES)
+                return call
+        return None
+
+    def repeated_reply(self, request: str, asked: str, charge: Charge) -> StoredReply | None:
+        """A reply that this request has had twice for this repetition, so that a third call would be wasted."""
+        query = (
+            f"SELECT {_STORED_REPLY} FROM charges JOIN calls ON id = call WHERE {_CHARGED_TO} AND request = ? "
+            "AND asked = ? AND outcome = 'complete' GROUP BY reply HAVING count(*) > 1"
+        )
+        row = self._db.execute(query, [*charge, request, asked]).fetchone()
+        return StoredReply(*row) if row else None
+
+    def _charge(self, charge: Charge, calls: Sequence[int]) -> None:
+        with self._db:
+            query = "INSERT OR IGNORE INTO charges VALUES (?, ?, ?, ?, ?)"
+            self._db.executemany(query, [(*charge, call) for call in calls])
 
     def open(self, charge: Charge, body: str, **call: object) -> int:
         """Write down a call that is about to be sent, by its columns."""
@@ -102,6 +159,14 @@ class Ledger:
         with self._db:
             query = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in values)} WHERE id = ?"
             self._db.executemany(query, [[*values.values(), call] for call in calls])
+
+    def close(self, call: int, reasoning: str = "", billing: Billing = STANDARD_BILLING, **values: object) -> None:
+        """Write down how a call ended."""
+        if reasoning or billing != STANDARD_BILLING:
+            self._db.execute(_DETAILS)
+            terms = None if billing == STANDARD_BILLING else json.dumps(billing._asdict())
+            self._db.execute("INSERT INTO call_details VALUES (?, ?, ?)", [call, reasoning or None, terms])
+        self.update([call], **values)
 
     def spend(self) -> Spend:
         """The whole folder's API spend."""
@@ -125,27 +190,41 @@ class Ledger:
                 raise InputError(
                     f"{tariff.name} is given two prices for one endpoint; give each of its entries the same"
                 )
-        billed = (
-            f"SELECT id, model, sent_at, {', '.join(Usage._fields)} FROM calls WHERE asked = ? AND input_tokens > 0"
-        )
+        listed = f"id, model, sent_at, billing, {', '.join(Usage._fields)}"
+        billed = f"SELECT {listed} FROM {self._with_details()} WHERE asked = ? AND input_tokens > 0"
         for key, tariff in distinct.items():
             if tariff.study_rates:
                 stale = self._db.execute(f"{billed} AND rates IS NOT ?", [key, tariff.study_rates])
             else:
                 stale = self._db.execute(f"{billed} AND json_extract(rates, '$.source') = ?", [key, STUDY_RATES])
-            for call, replied, sent_at, *tokens in stale.fetchall():
-                columns = tariff.bill(replied, sent_at, Usage(*tokens))
+            for call, replied, sent_at, billing, *tokens in stale.fetchall():
+                columns = tariff.bill(replied, sent_at, Usage(*tokens), _billing(billing))
                 if columns:
                     self.update([call], **columns)
 
-    def models_replied(self, asked: str) -> list[str]:
-        query = "SELECT DISTINCT model FROM calls WHERE asked = ? AND model IS NOT NULL"
-        return [model for (model,) in self._db.execute(query, [asked])]
+    def terms_billed(self, asked: str) -> set[tuple[str | None, Billing]]:
+        """Each model that has replied, with each tier and surcharge that it was billed at."""
+        query = f"SELECT DISTINCT model, billing FROM {self._with_details()} WHERE asked = ? AND model IS NOT NULL"
+        rows = self._db.execute(query, [asked])
+        return {(model, _billing(billing)._replace(charged_usd=None)) for model, billing in rows}
+
+    def limits_of_earlier_calls(self, asked: str) -> list[int]:
+        """Each `max_output_tokens` of the calls that releases before 0.3 made to this model."""
+        query = f"SELECT DISTINCT {_LIMIT_ASKED} FROM calls WHERE asked = ? AND key NOT LIKE ?"
+        return [limit for (limit,) in self._db.execute(query, [asked, f"{KEY_PREFIX}%"]) if limit]
+
+    def last_reply(self, job: int, case_id: str) -> str | None:
+        query = (
+            "SELECT reply FROM charges JOIN calls ON id = call WHERE job = ? AND case_id = ? "
+            "AND reply IS NOT NULL AND purpose NOT LIKE '%check' ORDER BY id DESC"
+        )
+        row = self._db.execute(query, [job, case_id]).fetchone()
+        return str(row[0]) if row else None
 
     def calls_of(self, job: int, case_id: str, digest: str) -> list[dict[str, Any]]:
         """The calls that were charged to one case, in order, each with its request."""
         cursor = self._db.execute(
-            "SELECT repetition, calls.*, body FROM charges JOIN calls ON id = call "
+            f"SELECT repetition, calls.*, body FROM charges JOIN {self._with_details()} ON id = call "
             "JOIN requests ON requests.digest = request "
             "WHERE job = ? AND case_id = ? AND charges.digest = ? ORDER BY repetition, id",
             [job, case_id, digest],
@@ -155,3 +234,20 @@ class Ledger:
         for call in calls:
             call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
         return calls
+
+    def _with_details(self) -> str:
+        """SQL for the calls with their `reasoning` and `billing`."""
+        if self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'call_details'").fetchone():
+            return "(SELECT calls.*, reasoning, billing FROM calls LEFT JOIN call_details ON call = id) AS calls"
+        return "(SELECT *, NULL AS reasoning, NULL AS billing FROM calls) AS calls"
+
+
+def _billing(stored: str | None) -> Billing:
+    return Billing(**json.loads(stored)) if stored else STANDARD_BILLING
+
+
+def _holds_under(reply: StoredReply, limit_asked: int, limit: int) -> bool:
+    """Whether a call that asked for at most `limit_asked` tokens would have ended alike under `limit`."""
+    if reply.outcome == "truncated":
+        return limit == limit_asked
+    return limit >= limit_asked or (reply.output_tokens is not None and reply.output_tokens <= limit)

@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
+from pydantic import BaseModel
 
 from harness.config.plugin_specs import ModelSpec
 from harness.config.study import Scoring
+from harness.errors import WHILE_OTHERS_WERE_ANSWERED
 from harness.hashing import file_hash, fingerprint
 from harness.outcomes.labels import DEFAULT_KIND
 from harness.outcomes.weighting import HeldWeighting, Weighting
-from harness.plugin.models import Model, by_content, declared_versions
-from harness.plugin.source_hash import hash_of_source, package_of, source_files
+from harness.plugin.models import Model, by_content, declared_versions, declaring_package
+from harness.plugin.source_hash import code_hash, hash_of_source, package_of, source_files
 
 CHART_ENDINGS_OF_0_1 = ("-cost.svg", "-time.svg", "-differences.svg", "-gains.svg")
 """Release 0.1 kept no list of the charts that it wrote."""
+_OWN_PACKAGES = ("harness", "harness_plugins")
 _AS_VERSION_1 = "columns_by_name"
 """The option with which a classifier of `answers_version` 2 answers as version 1 did."""
 
@@ -81,37 +84,108 @@ def as_calibrated(model: Model, identity: Mapping[str, Any]) -> ModelSpec:
     return with_option if has_option and identity.get("source") != model.code_id else model.spec
 
 
-def earlier_identities(model: Model) -> list[dict[str, Any]]:
-    """The identities that releases 0.2 and 0.1 gave this model, where it still answers as it did then.
+def untested_server_faults() -> pl.Expr:
+    """Which attempts of a language model met a server's fault that was never shown to be the case's own.
 
-    They identified a built-in predictor, or a subclass of one, by a hash of every file of the built-in plugins and by
-    all of its options. `released_plugins.json` has those files' hashes, and for each predictor its options and the
-    `answers_version` that it then had. It never changes.
+    Releases before 0.3 counted these against the model.
     """
-    versions = declared_versions(model.registered.value)
-    if not versions:
-        return []
-    built_in, version = next(iter(versions.items()))
-    if version == 2 and getattr(model.options, _AS_VERSION_1, False):
-        version = 1
-    identities = []
-    for release in _released_plugins().values():
-        released = release["predictors"].get(f"{built_in.__module__}.{built_in.__qualname__}")
-        if released is None or released["answers_version"] != version:
-            continue
-        new_options = set(built_in.Options.model_fields) - set(released["options"].split())
-        if new_options & set(model.options.model_dump(exclude_defaults=True)) - {_AS_VERSION_1}:
-            continue
-        options = fingerprint(by_content(model.options.model_dump(exclude=new_options)))
-        for source in _earlier_source_hashes(model, built_in, release["file_hashes"]):
-            identities.append(model.identity | {"source": source, "options": options})
-    return identities
+    was_tested = pl.col("error").str.ends_with(WHILE_OTHERS_WERE_ANSWERED).fill_null(False)
+    return pl.col("status").is_in(["api_error", "timeout"]) & ~was_tested
 
 
-def _earlier_source_hashes(model: Model, built_in: type, file_hashes: list[str]) -> list[str]:
-    """Files were hashed in the order of their paths, so a user's own came either before or after the built-in ones."""
+def earlier_identities(model: Model) -> list[dict[str, Any]]:
+    """The identities that earlier releases gave this model, where it still answers as it did then.
+
+    Releases 0.2 and 0.1 identified a built-in predictor, or a subclass of one, by a hash of every file of the built-in
+    plugins. `released_plugins.json` has those files' hashes, and for each predictor its options and the
+    `answers_version` that it then had. It never changes. They identified any predictor by all of its options, and a
+    language model also by its address as it was spelt.
+    """
     cls = model.registered.value
-    own_files = source_files(cls, model.registered.module, frozenset([package_of(built_in.__module__)]))
+    versions = declared_versions(cls)
+    forms = [(model.code_id, model.options.model_dump(exclude_defaults=True))] if versions else []
+    all_options = _options_as_released(cls, model.options)
+    if all_options is not None and not versions:
+        forms.append((model.code_id, all_options))
+    elif all_options is not None:
+        built_in, version = next(iter(versions.items()))
+        if version == 2 and getattr(model.options, _AS_VERSION_1, False):
+            version = 1
+        for release in _released_plugins().values():
+            if release["predictors"].get(_path_of(built_in), {}).get("answers_version") == version:
+                sources = _earlier_source_hashes(cls, model.registered.module, built_in, release["file_hashes"])
+                forms += [(source, _options_as_released(cls, model.options, release)) for source in sources]
+    endpoints: list[str | None] = [*model.api.endpoint_spellings] or [None]
+    identities = []
+    for source, options in forms:
+        if options is None:
+            continue
+        for endpoint in endpoints:
+            identity = {"source": source, "options": fingerprint(by_content(_spelt(options, endpoint)))}
+            if endpoint is not None:
+                identity["endpoint"] = fingerprint(endpoint)
+            identities.append(model.identity | identity)
+    return [identity for identity in identities if identity != model.identity]
+
+
+def earlier_endpoints(address: str, as_given: str) -> list[str]:
+    """The spellings of a language model's `address` that releases before 0.3 told apart."""
+    first, space, rest = address.partition(" ")
+    with_slash = [f"{first}/{space}{rest}"] if first.startswith("http") else []
+    return list(dict.fromkeys([address, as_given, *with_slash]))
+
+
+def earlier_call_settings(cls: type, options: BaseModel, endpoint: str, asked: str, limit: int) -> list[str]:
+    """What stood for the adapter and its options in the key of a call before 0.3, under this `max_output_tokens`."""
+    released = _options_as_released(cls, options)
+    if released is None:
+        return []
+    in_request = "max_input_tokens max_images max_request_bytes repairs structured system prompt review_prompt"
+    keyed = {name: value for name, value in released.items() if name not in [*in_request.split(), "synthesis_prompt"]}
+    keyed = _spelt(keyed, endpoint) | {"max_output_tokens": limit}
+    adapters = [vars(cls).get("wire_version") or code_hash(cls)]
+    built_in = _built_in_base(cls)
+    if built_in and not vars(cls).get("wire_version"):
+        for release in _released_plugins().values():
+            adapters += _earlier_source_hashes(cls, "", built_in, release["file_hashes"])
+    return [fingerprint([asked, adapter, keyed]) for adapter in adapters]
+
+
+def earlier_call_key(settings: str, request: str, case_id: str, repetition: int, place: tuple[int, ...]) -> str:
+    return fingerprint([settings, request, case_id, repetition, place])
+
+
+def _spelt(options: dict[str, Any], endpoint: str | None) -> dict[str, Any]:
+    return options | {"base_url": endpoint} if endpoint and options.get("base_url") else options
+
+
+def _options_as_released(cls: type, options: BaseModel, release: Any = None) -> Any:
+    """All the options, without those that the harness has added since. `None` if one of those is set."""
+    predictors = (release or _released_plugins()["0.2.0"])["predictors"]
+    built_in = _built_in_base(cls)
+    if built_in:
+        known = set(predictors.get(_path_of(built_in), {}).get("options", "").split())
+    else:  # those that every language model had
+        adapters = [set(about["options"].split()) for path, about in predictors.items() if ".frontier." in path]
+        known = set.intersection(*adapters)
+    fields = type(options).model_fields
+    added = {name for name in fields.keys() - known if declaring_package(options, name) in _OWN_PACKAGES}
+    if added & set(options.model_dump(exclude_defaults=True)) - {_AS_VERSION_1}:
+        return None
+    return options.model_dump(exclude=added)
+
+
+def _built_in_base(cls: type) -> type | None:
+    return next((base for base in declared_versions(cls) if package_of(base.__module__) in _OWN_PACKAGES), None)
+
+
+def _path_of(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _earlier_source_hashes(cls: type, registered_by: str, built_in: type, file_hashes: list[str]) -> list[str]:
+    """Files were hashed in the order of their paths, so a user's own came either before or after the built-in ones."""
+    own_files = source_files(cls, registered_by, frozenset([package_of(built_in.__module__)]))
     own = [file_hash(file) for file in own_files]
     released = [bytes.fromhex(text) for text in file_hashes]
     return list(dict.fromkeys([hash_of_source(cls, own + released), hash_of_source(cls, released + own)]))

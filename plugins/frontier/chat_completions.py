@@ -9,11 +9,17 @@ from pydantic import Field
 
 import harness
 
-from .openai_responses import OpenAIClient, read_usage
-from .shared import client_settings, data_url, nested_field
+from .openai_client import OpenAIClient, read_billing, read_error, read_usage
+from .shared import client_settings, data_url, http_client, nested_field
+from .streams import join_chat, whole_body
 
-_FINISH_REASONS: dict[str, harness.FinishReason] = {"length": "truncated", "content_filter": "refusal"}
-_FINISH_REASONS |= dict.fromkeys(["None", "error", "abort"], "api_error")  # servers have many words for a normal end
+# Servers have many words for a normal end, so only the others are listed.
+_FINISH_REASONS: dict[str, harness.FinishReason] = {
+    **dict.fromkeys(["length", "model_length"], "truncated"),
+    **dict.fromkeys(["content_filter", "refusal"], "refusal"),
+    **dict.fromkeys(["error", "abort", "insufficient_system_resource"], "api_error"),
+}
+_STORES_BY_DEFAULT = re.compile(r"(.+\.)?(openai\.com|azure\.com)")
 
 
 class Chat(OpenAIClient):
@@ -29,45 +35,84 @@ class Chat(OpenAIClient):
 
     wire_version = "1"
     key_variables = ("CHAT_API_KEY",)  # never OPENAI_API_KEY, which is not this server's to see
+    optional_fields = ("stream_options", "stream")
 
     def __init__(self) -> None:
-        host = urlsplit(self.options.base_url).hostname or ""
-        self.hosted = not re.fullmatch(r"localhost|::1|127(\.\d+){3}", host)
+        self._host = urlsplit(self.options.base_url).hostname or ""
+        self.hosted = not re.fullmatch(r"localhost|::1|127(\.\d+){3}", self._host)
 
     def connect(self) -> None:
         import openai
 
+        self.http = http_client()
         unsent = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project"], openai.omit)
-        settings = client_settings(base_url=self.options.base_url, default_headers=unsent)
+        settings = client_settings(self.http, base_url=self.options.base_url, default_headers=unsent)
         self.client = openai.AsyncOpenAI(api_key=self.key(required=False) or "none", **settings)
 
-    async def send(self, request: harness.Request) -> harness.Reply:
+    def build_body(self, request: harness.Request) -> dict[str, Any]:
         turns = [{"role": "system", "content": request.system}]
         turns += [{"role": role, "content": _content(parts)} for role, parts in request.messages]
-        more = {"temperature": self.options.temperature, "reasoning_effort": self.options.effort}
+        limit = "max_completion_tokens" if "max_tokens" in request.refused_fields else "max_tokens"
+        body: dict[str, Any] = {"model": self.model, "messages": turns, limit: request.max_output_tokens}
+        if _STORES_BY_DEFAULT.fullmatch(self._host):  # other servers have no such field, and some refuse it
+            body["store"] = False
+        if self.options.temperature is not None:
+            body["temperature"] = self.options.temperature
+        if self.options.effort:
+            body["reasoning_effort"] = self.options.effort
         if request.schema:
             schema = {"name": "reply", "strict": True, "schema": request.schema}
-            more["response_format"] = {"type": "json_schema", "json_schema": schema}
-        response = await self.client.chat.completions.with_raw_response.create(
-            model=self.model,
-            messages=turns,
-            max_tokens=request.max_output_tokens,
-            store=False,
-            extra_body={name: value for name, value in more.items() if value is not None},
-        )
-        body = response.http_response.json()
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if request.stream and "stream_options" not in request.refused_fields:
+            body["stream_options"] = {"include_usage": True}
+        return body
+
+    async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
+        # The body is in wire form already, and the SDK's own pass over its arguments is slow.
+        streaming = {"stream": True} if stream else {}
+        create = self.client.chat.completions.with_raw_response.create
+        raw = await create(model=body["model"], messages=[], extra_body=body, **streaming)
+        return await whole_body(raw.http_response, join_chat)
+
+    def read_reply(self, body: Any) -> harness.Reply:
         choice = nested_field(body, "choices", 0)
+        message = nested_field(choice, "message")
+        text, thoughts = _text_and_thoughts(nested_field(message, "content"))
+        reasoning = nested_field(message, "reasoning_content") or nested_field(message, "reasoning") or thoughts
+        refusal = nested_field(message, "refusal")
         usage = read_usage(body, "prompt_tokens", "completion_tokens")
-        refusal = nested_field(choice, "message", "refusal")
-        outcome = "refusal" if refusal else _FINISH_REASONS.get(str(nested_field(choice, "finish_reason")), "complete")
-        if usage and not self.options.max_input_tokens and _was_cut(request, usage.input_tokens):
-            outcome = "overflow"
+        error = nested_field(body, "error") or nested_field(choice, "error")
+        if nested_field(body, "object") == "error":
+            error = body
+        finish = str(nested_field(choice, "finish_reason")).partition(":")[0]
+        outcome = "refusal" if refusal else _FINISH_REASONS.get(finish, "complete")
+        generated_nothing = not (text or reasoning or (usage and usage.output_tokens))
+        if error or (outcome == "complete" and generated_nothing):
+            outcome = "api_error"
         return harness.Reply(
-            str(refusal or nested_field(choice, "message", "content") or ""),
+            str(refusal or text),
             outcome,
             usage,
             nested_field(body, "model"),
+            reasoning=str(reasoning),
+            billing=read_billing(body)._replace(charged_usd=self._charged_usd(nested_field(body, "usage"))),
+            error=read_error(error) if error else None,
         )
+
+    def explain(self, error: Exception) -> harness.ApiError | None:
+        answer = super().explain(error)
+        if answer and re.search(r"use .?max_completion_tokens.? instead", str(answer), re.IGNORECASE):
+            answer.refused_field = "max_tokens"
+        return answer
+
+    def _charged_usd(self, counts: Any) -> float | None:
+        """OpenRouter's price depends on the provider that it picks, so it states the cost."""
+        cost = nested_field(counts, "cost")
+        if not self._host.endswith("openrouter.ai") or not isinstance(cost, int | float):
+            return None
+        upstream = nested_field(counts, "cost_details", "upstream_inference_cost") if counts.get("is_byok") else 0
+        total = float(cost + (upstream or 0))
+        return total if 0 <= total < math.inf else None
 
 
 def _content(parts: tuple[str | harness.Image, ...]) -> Any:
@@ -81,8 +126,13 @@ def _content(parts: tuple[str | harness.Image, ...]) -> Any:
     ]
 
 
-def _was_cut(request: harness.Request, tokens: int) -> bool:
-    """Whether the server seems to have cut the prompt to its context silently: the count is then at a power of two."""
-    window = 2 ** round(math.log2(tokens))
-    characters = sum(len(part) for part in request.parts if isinstance(part, str))
-    return bool(window >= 2048 and abs(tokens - window) <= 8 and characters > 3 * tokens)
+def _text_and_thoughts(content: Any) -> tuple[str, str]:
+    """Mistral gives a list of blocks, with the reasoning among them."""
+    texts = []
+    thoughts = []
+    for block in content if isinstance(content, list) else [content or ""]:
+        if nested_field(block, "type") == "thinking":
+            thoughts.append(_text_and_thoughts(nested_field(block, "thinking"))[0])
+        else:
+            texts.append(block if isinstance(block, str) else str(nested_field(block, "text") or ""))
+    return "".join(texts), "".join(thoughts)

@@ -4,9 +4,12 @@ import json
 import re
 from typing import Any, Literal
 
+from pydantic import Field
+
 import harness
 
-from .shared import credentials_fault, from_environment, http_client
+from .shared import credentials_fault, from_environment, http_client, nested_field
+from .streams import Events, join_gemini
 
 _BLOCKED = re.compile(r"SAFETY|SPII|RECITATION|PROHIBITED|BLOCKLIST|LANGUAGE|MODEL_ARMOR|ESCALATION")
 _FINISH_REASONS: dict[str, harness.FinishReason] = {
@@ -28,10 +31,14 @@ class Google(harness.LanguageModel):
         """The cloud's region."""
         project: str | None = None
         """For Vertex."""
+        api_version: str | None = Field(default=None, pattern=r"^\w+$")
+        """The version in the path. Default: the SDK's. LiteLLM's proxy needs `v1beta`."""
 
     wire_version = "1"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     provider_limits = harness.Limits(input_tokens=900_000, images=3000, bytes=19_000_000)
+    default_endpoint = "https://generativelanguage.googleapis.com"
+    optional_fields = ("cache_control",)
     client: Any
 
     @property
@@ -53,6 +60,8 @@ class Google(harness.LanguageModel):
         self._http = http_client()
         # With aiohttp the SDK would resend after a dropped connection, whatever its retry options say.
         http: Any = {"base_url": options.base_url, "retry_options": {"attempts": 1}, "httpx_async_client": self._http}
+        if options.api_version:
+            http["api_version"] = options.api_version
         if options.cloud:
             token = self.key("GOOGLE_OAUTH_ACCESS_TOKEN", required=False)
             login: Any = {"project": options.project, "location": options.region}
@@ -63,7 +72,7 @@ class Google(harness.LanguageModel):
             login = {"api_key": self.key()}
         self.client = genai.Client(enterprise=bool(options.cloud), http_options=http, **login)
 
-    async def send(self, request: harness.Request) -> harness.Reply:
+    def build_body(self, request: harness.Request) -> dict[str, Any]:
         config: dict[str, Any] = {
             "system_instruction": request.system,
             "max_output_tokens": request.max_output_tokens,
@@ -71,7 +80,9 @@ class Google(harness.LanguageModel):
             "automatic_function_calling": {"disable": True},
         }
         if not self.options.cloud:  # Vertex has neither switch
-            config |= {"store": False} | ({} if request.cache else {"cache_control": {"mode": "OFF"}})
+            config["store"] = False
+            if not request.cache and "cache_control" not in request.refused_fields:
+                config["cache_control"] = {"mode": "OFF"}
         if request.schema:
             config |= {"response_mime_type": "application/json", "response_json_schema": request.schema}
         if self.options.effort:
@@ -80,21 +91,53 @@ class Google(harness.LanguageModel):
             {"role": "user" if role == "user" else "model", "parts": list(map(_part, parts))}
             for role, parts in request.messages
         ]
-        return _reply(await self.client.aio.models.generate_content(model=self.model, contents=turns, config=config))
+        return {"model": self.model, "contents": turns, "config": config}
+
+    async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
+        if stream:
+            return await join_gemini(self._events(body))
+        config = body["config"] | {"should_return_http_response": True}
+        response = await self.client.aio.models.generate_content(**body | {"config": config})
+        return json.loads(response.sdk_http_response.body)
+
+    async def _events(self, body: dict[str, Any]) -> Events:
+        from google.genai.errors import APIError
+
+        has_begun = False
+        try:
+            async for chunk in await self.client.aio.models.generate_content_stream(**body):
+                has_begun = True
+                yield chunk.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"sdk_http_response"})
+        except APIError as error:
+            if not has_begun:
+                raise
+            yield {"error": {"code": error.code, "message": error.message}}
+
+    def read_reply(self, body: Any) -> harness.Reply:
+        candidate = nested_field(body, "candidates", 0)
+        parts = nested_field(candidate, "content", "parts") or []
+        text = "".join(part.get("text") or "" for part in parts if not part.get("thought"))
+        finish = str(nested_field(candidate, "finishReason"))
+        blocked = _BLOCKED.search(finish) or nested_field(body, "promptFeedback", "blockReason")
+        error = nested_field(body, "error")
+        return harness.Reply(
+            text,
+            "refusal" if blocked else _FINISH_REASONS.get(finish, "api_error"),
+            _usage(nested_field(body, "usageMetadata"), has_text=bool(text)),
+            nested_field(body, "modelVersion"),
+            reasoning="".join(part.get("text") or "" for part in parts if part.get("thought")),
+            error=_read_error(nested_field(error, "message"), nested_field(error, "code"), error) if error else None,
+            has_begun=bool(nested_field(body, "has_begun")),
+        )
 
     def explain(self, error: Exception) -> harness.ApiError | None:
         from google.genai.errors import APIError
 
         if not isinstance(error, APIError):
             return credentials_fault(error)
-        details = json.dumps(error.details, default=str)
-        delay = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', details)
-        answer = harness.ApiError(str(error.message), error.code, getattr(error.response, "headers", None))
-        answer.wait = float(delay[1]) if delay else None
-        if error.code == 429 and re.search(r"per.?day|daily", details, re.IGNORECASE):
-            answer.cause = "quota"
-        elif re.search("API_KEY_INVALID|API key not valid|FAILED_PRECONDITION", details):
-            answer.cause = "credentials"
+        answer = _read_error(error.message, error.code, error.details, getattr(error.response, "headers", None))
+        if error.code in (404, 405) and self.is_third_party_server and not self.options.api_version:
+            answer.advice = "a proxy may need api_version: v1beta"
         return answer
 
     async def disconnect(self) -> None:
@@ -107,22 +150,25 @@ def _part(part: str | harness.Image) -> dict[str, Any]:
     return {"inline_data": {"data": part.read(), "mime_type": part.media_type}}
 
 
-def _reply(response: Any) -> harness.Reply:
-    usage = None
-    counts = response.usage_metadata
-    if counts and counts.prompt_token_count:
-        usage = harness.Usage.reported(
-            input=counts.prompt_token_count + (counts.tool_use_prompt_token_count or 0),
-            read=counts.cached_content_token_count,
-            output=(counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0),
-            reasoning=counts.thoughts_token_count,
-        )
-    candidate = response.candidates[0] if response.candidates else None
-    finish = candidate.finish_reason.value if candidate and candidate.finish_reason else ""
-    blocked = _BLOCKED.search(finish) or (response.prompt_feedback and response.prompt_feedback.block_reason)
-    parts = candidate.content.parts or [] if candidate and candidate.content else []
-    text = "".join(part.text or "" for part in parts if not part.thought)
-    if text and usage and not counts.candidates_token_count:
-        usage = None
-    outcome = "refusal" if blocked else _FINISH_REASONS.get(finish, "api_error")
-    return harness.Reply(text, outcome, usage, response.model_version)
+def _read_error(message: Any, status: Any, details: Any, headers: Any = None) -> harness.ApiError:
+    details = json.dumps(details, default=str)
+    delay = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', details)
+    answer = harness.ApiError(str(message or details), status if isinstance(status, int) else None, headers)
+    answer.wait = float(delay[1]) if delay else None
+    if status == 429 and re.search(r"per.?day|daily", details, re.IGNORECASE):
+        answer.cause = "quota"
+    elif re.search("API_KEY_INVALID|API key not valid|FAILED_PRECONDITION", details):
+        answer.cause = "credentials"
+    return answer
+
+
+def _usage(counts: Any, *, has_text: bool) -> harness.Usage | None:
+    prompt, tools, answer, thoughts, total = (
+        nested_field(counts, f"{name}TokenCount") or 0
+        for name in ("prompt", "toolUsePrompt", "candidates", "thoughts", "total")
+    )
+    output = max(answer + thoughts, total - prompt - tools)
+    if has_text and output == thoughts:
+        return None
+    read = nested_field(counts, "cachedContentTokenCount")
+    return harness.Usage.reported(input=prompt + tools, read=read, output=output, reasoning=thoughts)

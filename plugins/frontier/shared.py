@@ -29,9 +29,8 @@ def http_client() -> Any:
     return httpx2.AsyncClient(transport=transport, limits=limits, timeout=httpx2.Timeout(None, connect=10))
 
 
-def client_settings(**more: Any) -> dict[str, Any]:
+def client_settings(client: Any, **more: Any) -> dict[str, Any]:
     """For the OpenAI and Anthropic clients. A stated timeout also lifts Anthropic's cap on `max_tokens`."""
-    client = http_client()
     return {"http_client": client, "timeout": client.timeout, "max_retries": 0, **more}
 
 

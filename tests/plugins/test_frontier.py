@@ -41,7 +41,7 @@ def test_a_whole_task_costs_what_the_server_billed(server, provider):
     )
     assert '"required": ["days"]' in settings
     assert '"high"' in settings.lower()
-    assert provider == "anthropic" or '"store": false' in settings
+    assert ('"store": false' in settings) == (provider in ("openai", "google"))
 
 
 def test_each_kind_of_failure_is_its_own_outcome(server, provider):
@@ -53,7 +53,7 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     faults = list(expected)
     server.fault = lambda call: faults[call.n] if call.n is not None else "overflow"
     model = server.model(provider, outage_faults=0)
-    results = ask(model, data=patients(len(faults)), retries=1, concurrency=32)
+    results = ask(model, data=patients(len(faults)), retries=1, concurrency=32, stop_after_failures=0)
     assert statuses(results) == {f"p{n}": status for n, status in enumerate(expected.values())}
 
     # Two attempts, each with one repair if it was invalid: so no SDK retried on its own.
@@ -71,17 +71,18 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
 def test_a_reply_that_drips_times_out_at_an_unknown_cost(server, provider):
     warm_up(server, provider)
     server.fault = lambda call: "drip"
-    assert list(statuses(ask(server.model(provider), limit=1, retries=0, timeout=3)).values()) == ["timeout"]
+    model = server.model(provider, outage_faults=0)
+    assert list(statuses(ask(model, limit=1, retries=0, timeout=1)).values()) == ["timeout"]
     assert (len(server.calls), journal("SELECT outcome, cost_usd FROM calls")) == (1, [("timeout", None)])
 
 
 @pytest.mark.parametrize("fault", ["bad_key", "forbidden", "unknown_model", "payment", "quota", "rate_limit"])
-def test_a_fault_that_is_not_the_models_stops_the_run_and_fails_no_case(server, provider, fault):
+def test_a_fault_that_is_not_the_models_stops_the_run_and_fails_no_case(server, provider, fault, short_pauses):
     server.fault = lambda call: fault if len(server.calls) > 3 else None
     with pytest.raises(harness.Stopped) as stop:
         ask(server.model(provider), limit=8, concurrency=1, retries=0)
     assert not any(private in str(stop.value) for private in (KEY, "Confidential"))
-    assert len(server.calls) == 3 + {"rate_limit": 9, "forbidden": 3}.get(fault, 1)
+    assert len(server.calls) == 3 + {"rate_limit": 9, "forbidden": 5 + 5 + 6}.get(fault, 1)
     with pytest.raises(harness.InputError, match="pending"):
         harness.score(out="run")
     server.fault, before = lambda call: None, len(server.calls)
@@ -131,7 +132,7 @@ def test_transient_faults_and_a_kill_lose_and_repeat_nothing(server, provider):
     release.set()
 
     kept = [call for call in server.calls if call.cost and "held" not in call.headers]
-    assert Counter(call.n for call in kept) == dict.fromkeys(range(40), 2)
+    assert Counter(call.n for call in kept if not call.is_check) == dict.fromkeys(range(40), 2)
     assert pl.read_csv("run/predictions.csv")["status"].to_list() == ["accepted"] * 80
     (spent,) = json.loads(Path("run/results.json").read_text())["execution"]
     assert spent["cost_usd"] == pytest.approx(sum(call.cost for call in kept), rel=1e-9)
@@ -210,13 +211,6 @@ def test_a_local_server_needs_no_budget_is_charged_time_and_never_sees_openais_k
     assert KEY not in str(server.calls[0].headers)
 
 
-def test_a_server_that_silently_cuts_the_record_gets_it_in_parts(server):
-    server.fault = lambda call: "silently_cut" if len(call.text) > 8192 else None
-    assert ask(server.model("chat"), data=with_long_notes(1)).predictions["value"].to_list() == [2000]
-    read = "\n".join(call.text for call in server.calls if not call.fault)
-    assert all(f"Entry {k} of" in read for k in range(400))
-
-
 def test_images_are_sent_whole_and_in_batches(server, provider):
     pictures = []
     for number in range(5):
@@ -231,7 +225,7 @@ def test_images_are_sent_whole_and_in_batches(server, provider):
         0,
         1,
     )
-    assert [len(call.images) for call in server.calls] == [2, 2, 1, 0]
+    assert [len(call.images) for call in server.calls if not call.is_check] == [2, 2, 1, 0]
     sent = json.dumps([call.images for call in server.calls]).replace("-", "+").replace("_", "/")
     assert [base64.b64encode(path.read_bytes()).decode() in sent for path in Path("run/evidence/images").iterdir()] == [
         True

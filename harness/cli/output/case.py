@@ -19,10 +19,14 @@ def show_case(shown: CaseHistory) -> None:
         first_sent: dict[str, int] = {}
         for number, call in enumerate(history["calls"], 1):
             out.print(f"\nCall {number}: {call['purpose']}, repetition {call['repetition']}", style="bold")
-            out.print(
-                "Covers part {part} of {parts}: {characters:,} of {of_characters:,} characters, "
-                "{images} of {of_images} images".format(**call["coverage"])
-            )
+            if call["purpose"] == "own_spend":
+                out.print(f"It reported {words.usd(call['cost_usd'])}")
+                continue
+            if call["coverage"]:
+                out.print(
+                    "Covers part {part} of {parts}: {characters:,} of {of_characters:,} characters, "
+                    "{images} of {of_images} images".format(**call["coverage"])
+                )
             earlier = first_sent.setdefault(str(call["request"]), number)
             if earlier < number:
                 out.print(f"Sent: the same as call {earlier}")

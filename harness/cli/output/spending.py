@@ -30,3 +30,5 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
     out.print("Model calls still to make", style="bold")
     show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost"], rows)
     out.print("The low end takes short replies; the high end, every reply at max_output_tokens. Retries are extra.")
+    for model in dict.fromkeys(line["model"] for line in estimates if line.get("may_call_more")):
+        out.print(f"{model} is counted as one answer from each of its models for each case. It may ask for more.")

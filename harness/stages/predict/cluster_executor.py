@@ -114,7 +114,7 @@ def run_job(setup: WorkerSetup, job: Job, name: str) -> bool:
         return lambda *arguments: outbox.append((method, arguments))
 
     async def work(account: Account) -> None:
-        record = Recorder(post("attempts"), post("excuse"), post("fit"), post("warn"), account)
+        record = Recorder(post("attempts"), post("blame"), post("fit"), post("warn"), account)
         running = asyncio.create_task(executor.run(job, record))
         while True:
             ended, _ = await asyncio.wait([running], timeout=SECONDS_BETWEEN_DELIVERIES)
@@ -128,7 +128,7 @@ def run_job(setup: WorkerSetup, job: Job, name: str) -> bool:
                 running.cancel()
 
     with closing(Journal(Path(":memory:"))) as unused:  # a worker makes no model call, and has no money
-        run_to_end(work(Account(0, unused.ledger, Budget(0, unused.ledger), job.concurrency)))
+        run_to_end(work(Account(0, unused.ledger, Budget(0, unused.ledger), job.concurrency, post("warn"))))
     return True
 
 

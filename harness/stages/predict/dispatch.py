@@ -92,6 +92,8 @@ class Dispatcher:
                 attached=workload.attached,
                 cache=cache,
                 isolation=self.isolation,
+                history=workload.history(self.journal, split),
+                stop_after_failures=study.stop_after_failures,
             )
             yield numbers[split], job
 
@@ -106,14 +108,17 @@ class Dispatcher:
 
         def record(attempts: Sequence[Attempt]) -> None:
             journal.record(number, attempts)
-            if any(attempt.status == "timeout" for attempt in attempts):
+            if any(attempt.status == "timeout" and attempt.attempt for attempt in attempts):
                 self._warn(f"{job.model.label} gave no answer within the timeout. Each such attempt fails.")
             advance(sum(is_last(attempt, job.retries) for attempt in attempts))
 
-        account = Account(number, journal.ledger, self.budget, job.concurrency)
-        excuse = partial(journal.excuse, number)
+        def blame(attempt: Attempt) -> None:
+            journal.replace_last_attempt(number, attempt)
+            advance(1)
+
+        account = Account(number, journal.ledger, self.budget, job.concurrency, self._warn)
         fit = partial(journal.record_fit, number)
-        return Recorder(record, excuse, fit, self._warn, account)
+        return Recorder(record, blame, fit, self._warn, account)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

@@ -42,13 +42,15 @@ def free_text_refusals(workloads: list[Workload], journal: Journal, folder: RunF
 
 def is_hosted(api: ApiUse) -> bool:
     """Whether its requests may leave this machine. A priced server on this machine may be a proxy."""
-    if api.endpoint is None:
-        return api.paid
-    host = urlsplit(api.endpoint).hostname or ""
+    return api.paid or not all(map(_is_on_this_machine, api.endpoints))
+
+
+def _is_on_this_machine(endpoint: str) -> bool:
+    host = urlsplit(endpoint).hostname or ""
     try:
-        return api.paid or not ip_address(host).is_loopback
+        return ip_address(host).is_loopback
     except ValueError:
-        return api.paid or host != "localhost"
+        return host == "localhost"
 
 
 def _refusal(workload: Workload, state: str | None) -> str | None:

@@ -1,7 +1,7 @@
 """What an executor is given, a `Job`, and where it delivers the attempts, a `Recorder`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -19,6 +19,19 @@ class Pending(NamedTuple):
     repetition: int
     used: int
     """How many attempts it has used."""
+
+
+class History(NamedTuple):
+    """What earlier runs left of a job that makes model calls."""
+
+    was_tried: bool = False
+    was_accepted: bool = False
+    failed: Sequence[tuple[str, tuple[str, str]]] = ()
+    """Each case that the model has failed, with the status and the error."""
+
+    @property
+    def was_answered(self) -> bool:
+        return self.was_accepted or bool(self.failed)
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,8 @@ class Job:
     cache: Path
     isolation: Isolation | None = None
     """In a frozen study."""
+    history: History = field(default_factory=History)
+    stop_after_failures: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,8 +67,8 @@ class Recorder:
     """Where an executor delivers. Each call returns once the journal has it."""
 
     attempts: Callable[[Sequence[Attempt]], None]
-    excuse: Callable[[Sequence[Attempt]], None]
-    """Marks attempts that turn out to have met an outage, so that they use no retry."""
+    blame: Callable[[Attempt], None]
+    """Replaces a repetition's last attempt, a server's fault, that turns out to count against the model."""
     fit: Callable[[float, str], None]
     """Its seconds, and what it learnt as JSON."""
     warn: Callable[[str], None]

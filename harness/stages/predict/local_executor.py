@@ -3,31 +3,37 @@
 import asyncio
 import json
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from harness.errors import Failure, SafeStop, Stopped
+from harness.errors import Failure, ServerFault, Stopped
+from harness.llm.broker import JobBroker
 from harness.machine_clock import MachineClock
 from harness.outcomes.labels import label_type_of
 from harness.plugin.attempt_context import CURRENT_ATTEMPT, AttemptContext
+from harness.plugin.called_models import CURRENT_BROKER
 from harness.plugin.case import Case, Cases
 from harness.plugin.deadlines import call_plugin, call_predict_many
 from harness.plugin.error_messages import as_failure, as_safe_stop, describe_error
 from harness.plugin.models import Model, resolve_model
 from harness.plugin.predictor import Predictor
 from harness.plugin.registry import Registry
+from harness.stages.predict.first_cases import FirstCases
 from harness.stages.predict.fitting import ready_predictor
-from harness.stages.predict.job import Job, Pending, Recorder
-from harness.stages.predict.outage import OutageWatch
+from harness.stages.predict.job import Job, Pending, Recorder, is_last
 from harness.stages.predict.retries import RetryPolicy
+from harness.stages.predict.server_faults import Queue, ServerFaults
 from harness.store.budget import CURRENT_ACCOUNT
 from harness.store.evidence import TaskEvidence
 from harness.store.journal import Attempt
-from harness.store.ledger import JournalFault
+from harness.store.ledger import JournalFault, Reuse
+
+SERVER_FAULTS_BEFORE_SETTING_ASIDE = 3
 
 
 class LocalExecutor:
@@ -38,8 +44,12 @@ class LocalExecutor:
     async def run(self, job: Job, record: Recorder) -> None:
         cases = self._cases(job.evidence, job.condition)
         model = resolve_model(job.model, job.brief.kind, self._registry)
+        broker = JobBroker(model, job.brief, record.account)
         CURRENT_ACCOUNT.set(record.account)
-        async with ready_predictor(job, model, self._registry, cases, record) as predictor:
+        CURRENT_BROKER.set(broker)
+        async with AsyncExitStack() as stack:
+            broker.open(stack)
+            predictor = await stack.enter_async_context(ready_predictor(job, model, self._registry, cases, record))
             if predictor is not None:
                 await _RunningJob(job, model, predictor, cases, record).predict_pending()
 
@@ -60,29 +70,26 @@ class _RunningJob:
         self.predicts_singly = predictor.defines("predict")
         self.clock = MachineClock()
         self.stopping = asyncio.Event()
-        self.outage = OutageWatch(record.account, model.api.outage_faults)
+        self.max_usd_per_case = model.max_usd_per_case
+        self.server_faults = ServerFaults(job, record, paid=model.api.paid)
+        self.first_cases = FirstCases(job, cases, record.account, paid=model.api.paid)
         self.accepted = 0
 
     async def predict_pending(self) -> None:
-        workers = []
-        try:
-            pending = self.job.pending
-            if self.predictor.defines("predict_many"):
-                pending = await self._in_batches(pending)
-            # One worker makes all of a case's repetitions in a row, so that a provider's prompt cache is hit.
-            queue = (list(items) for _, items in groupby(pending, key=lambda item: item.case_id))
-            workers = [asyncio.create_task(self._work(queue)) for _ in range(min(self.job.concurrency, len(pending)))]
-            await asyncio.gather(*workers)
-            refusal = self.outage.access_refused()
-            if refusal and not self.record.account.stopped:
-                self.record.account.stopped = self._outage_stop(refusal)
-            if self.record.account.stopped:
-                self.record.excuse(self.outage.excused())
-            self.record.account.check()
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
+        pending = self.job.pending
+        if self.first_cases.limit and self.predictor.defines("predict_many"):  # a whole batch would be too dear a test
+            first = set(list(dict.fromkeys(item.case_id for item in pending))[: self.first_cases.limit])
+            await self._predict_all([item for item in pending if item.case_id in first])
+            pending = [item for item in pending if item.case_id not in first]
+        await self._predict_all(pending)
+
+    async def _predict_all(self, pending: Sequence[Pending]) -> None:
+        if self.predictor.defines("predict_many"):
+            pending = await self._in_batches(pending)
+        # A case's repetitions are made in a row, so that a provider's prompt cache is hit.
+        queue = deque(list(items) for _, items in groupby(pending, key=lambda item: item.case_id))
+        await self.server_faults.predict(queue, self._work_through)
+        self.record.account.check()
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:
         """Give every untried case its first attempt in a batch, and return those that need more."""
@@ -92,94 +99,163 @@ class _RunningJob:
             items = list(group)
             size = self.predictor.batch_size
             for start in range(0, len(items), size):
+                self.first_cases.check()
                 batch = items[start : start + size]
-                attempts = await self._batch(batch, AttemptContext(repetition))
-                self.record.attempts(attempts)
-                left += [
-                    item._replace(used=attempt.attempt)
-                    for item, attempt in zip(batch, attempts, strict=True)
-                    if attempt.status != "accepted"
-                    and attempt.attempt <= self.job.retries
-                    and attempt.final_under is None
-                ]
+                context = AttemptContext(repetition)
+                attempts = await self._batch(batch, context)
+                self._record(attempts, context)
+                for interruption in context.interruptions.values():
+                    self._raise_if_fatal(interruption.error, [])
+                for item, attempt in zip(batch, attempts, strict=True):
+                    if attempt.attempt:
+                        self.server_faults.note_answer(item)
+                    if not is_last(attempt, self.job.retries):
+                        left.append(item._replace(used=attempt.attempt))
         return left
 
     async def _batch(self, batch: list[Pending], context: AttemptContext) -> list[Attempt]:
-        CURRENT_ATTEMPT.set(context)
         cases = [self.cases[item.case_id] for item in batch]
-        started = time.perf_counter()
-        try:
-            answers = await self._predict_many(cases)
-        except Stopped as stop:
-            raise as_safe_stop(stop, cases) from None
-        except Exception as error:
+        whole_failure = None
+        async with self._attempting(context, len(batch)):
+            started = time.perf_counter()
+            try:
+                answers = await self._predict_many(cases)
+            except Exception as error:
+                self._raise_if_fatal(error, cases)
+                whole_failure = as_failure(error, cases)
             seconds_each = (time.perf_counter() - started - context.queued_seconds) / len(batch)
-            failure = as_failure(error, cases)
-            return [
-                self._attempt(item, 0, failure.kind, None, str(failure), seconds_each, seconds_each) for item in batch
-            ]
-        seconds_each = (time.perf_counter() - started - context.queued_seconds) / len(batch)
+        times = seconds_each, seconds_each
+        if whole_failure:
+            return [self._attempt(item, 0, whole_failure.kind, None, str(whole_failure), *times) for item in batch]
         attempts = []
         for item, case, answer in zip(batch, cases, answers, strict=True):
+            if case.id in context.interruptions:
+                fault = as_failure(context.interruptions[case.id].error, [case])
+                attempts.append(self._attempt(item, 0, fault.kind, None, str(fault), *times))
+                continue
             try:
-                attempts.append(
-                    self._attempt(item, 1, "accepted", self._accept(answer), None, seconds_each, seconds_each)
-                )
+                attempts.append(self._attempt(item, 1, "accepted", self._accept(answer), None, *times))
             except Failure as failure:
                 message = describe_error(failure, [case]) if failure is answer else str(failure)
-                failed = self._attempt(
-                    item, 0 if failure.patience else 1, failure.kind, None, message, seconds_each, seconds_each
-                )
+                failed = self._attempt(item, 0 if failure.patience else 1, failure.kind, None, message, *times)
                 attempts.append(failed._replace(final_under=self.job.retries) if failure.final else failed)
         return attempts
 
     async def _predict_many(self, cases: list[Case]) -> list[Any]:
         return await call_predict_many(self.predictor.predict_many, Cases(cases), timeout=self.job.timeout)
 
-    async def _work(self, queue: Iterable[list[Pending]]) -> None:
-        """After a stop, a worker finishes the attempt that it has in flight and starts no other."""
+    async def _work_through(self, queue: Queue, at_once: int) -> None:
+        """Start cases while nothing speaks against it. After a stop, the attempts in flight still end."""
+        running: set[asyncio.Task[None]] = set()
+        ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
         try:
-            for items in queue:
-                for item in items:
-                    await self._repetition(item, repeated=len(items) > 1)
+            while True:
+                while queue and len(running) < at_once and self._may_start(len(running)):
+                    task = asyncio.create_task(self._case(queue.popleft(), queue))
+                    task.add_done_callback(ended.put_nowait)
+                    running.add(task)
+                if not running:
+                    break
+                task = await ended.get()
+                running.remove(task)
+                task.result()
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+        self.record.account.check()
+        if queue:
+            self.first_cases.check()
+
+    def _may_start(self, in_flight: int) -> bool:
+        is_held = self.record.account.stopped or self.server_faults.should_pause
+        return not is_held and self.first_cases.allow_another(in_flight)
+
+    async def _case(self, items: list[Pending], queue: Queue) -> None:
+        try:
+            for position, item in enumerate(items):
+                if position and not self._may_start(0):
+                    queue.appendleft(items[position:])
+                    return
+                await self._repetition(item, repeated=len(items) > 1)
         except Stopped as stop:
             self.record.account.stopped = self.record.account.stopped or stop
             self.stopping.set()
 
     async def _repetition(self, item: Pending, *, repeated: bool) -> None:
+        """Try until there is an answer, no retry is left, or a server's fault sets the case aside."""
         tries = RetryPolicy(item.used, self.job.retries)
-        account = self.record.account
+        faults = self.server_faults
+        case = self.cases[item.case_id]
         since = time.perf_counter()
-        replies_at_start = account.replies
-        async for attempt in tries.retrying(self._sleep):
-            account.check()
-            context = AttemptContext(item.repetition, repeated)
-            CURRENT_ATTEMPT.set(context)
-            clock_at_start = self.clock.tick(1)
-            try:
-                value, failure = await self._predict(self.cases[item.case_id])
-            finally:
-                seconds = time.perf_counter() - since - context.queued_seconds
-                machine_seconds = self.clock.tick(-1) - clock_at_start
-                since = time.perf_counter()
-            self.accepted += failure is None
-            number = tries.record_attempt(failure, self.accepted + account.replies)
+        while True:
+            self.record.account.check()
+            context = AttemptContext(item.repetition, repeated, tries.used)
+            answers_before = faults.answers
+            waited_from = time.perf_counter()
+            async with self._attempting(context, 1):
+                since += time.perf_counter() - waited_from
+                clock_at_start = self.clock.tick(1)
+                try:
+                    value, failure = await self._predict(case)
+                finally:
+                    seconds = time.perf_counter() - since - context.queued_seconds
+                    machine_seconds = self.clock.tick(-1) - clock_at_start
+                    since = time.perf_counter()
+            interruption = context.interruptions.get(case.id)
+            if interruption:
+                self._raise_if_fatal(interruption.error, [case])
+                value = None
+                failure = as_failure(interruption.error, [case])
+            is_server_fault = interruption is not None and isinstance(interruption.error, ServerFault)
+            counts = not (is_server_fault or (failure and failure.patience))
             status, error = ("accepted", None) if failure is None else (failure.kind, str(failure))
+            number = tries.count_attempt() if counts else 0
             ended = self._attempt(item, number, status, value, error, seconds, machine_seconds)
-            self.record.attempts([ended._replace(final_under=self.job.retries) if failure and failure.final else ended])
-            if failure and tries.out_of_patience(failure):
+            if counts and failure and failure.final:
+                ended = ended._replace(final_under=self.job.retries)
+            self._record([ended], context)
+            if counts:
+                faults.note_answer(item)
+            if failure is None:
+                return
+            if is_server_fault:
+                faults.note_fault(item._replace(used=tries.used), ended, context, answers_before)
+                in_a_row = 0 if context.new_replies else tries.count_fault(0)
+                can_wait = faults.should_pause or (faults.is_retesting and in_a_row) or status == "timeout"
+                if can_wait or in_a_row >= SERVER_FAULTS_BEFORE_SETTING_ASIDE:
+                    return
+            elif not counts and tries.count_fault(self.accepted + self.record.account.replies) >= failure.patience:
                 raise Stopped(f"{self.job.model.label}: {failure}")
-            if failure and self.outage.is_outage(ended, failure, replies_at_start, last=tries.exhausted):
-                raise self._outage_stop(failure)
-            with attempt:
-                if failure:
-                    raise failure
+            if not tries.may_retry(failure):
+                return
+            await self._sleep(tries.pause(failure))
 
-    def _outage_stop(self, failure: Failure) -> Stopped:
-        return SafeStop(
-            f"{self.job.model.label}: the server has stopped answering: {failure}. "
-            "If only these cases are at fault, give the model outage_faults: 0 to score them as failures."
-        )
+    @asynccontextmanager
+    async def _attempting(self, context: AttemptContext, cases: int) -> AsyncIterator[None]:
+        """Reserve what the predictor may spend by itself, and afterwards wait for calls that it left in flight."""
+        account = self.record.account
+        async with account.budget.holding(cases * self.max_usd_per_case, account.check):
+            token = CURRENT_ATTEMPT.set(context)
+            try:
+                yield
+            finally:
+                CURRENT_ATTEMPT.reset(token)
+                context.deadline = None
+                task = asyncio.current_task()
+                for question in context.open_questions if task and task.cancelling() else ():
+                    question.cancel()
+                if context.open_questions:
+                    await asyncio.gather(*context.open_questions, return_exceptions=True)
+
+    def _record(self, attempts: list[Attempt], context: AttemptContext) -> None:
+        for attempt in attempts:
+            if attempt.attempt and attempt.case_id in context.failed_calls:
+                self.record.account.ledger.update(context.failed_calls[attempt.case_id], reusable=Reuse.NO)
+            self.accepted += attempt.status == "accepted"
+            if is_last(attempt, self.job.retries):
+                self.first_cases.note(attempt)
+        self.record.attempts(attempts)
 
     async def _predict(self, case: Case) -> tuple[str | None, Failure | None]:
         try:
@@ -188,12 +264,16 @@ class _RunningJob:
             else:
                 (answer,) = await self._predict_many([case])
             return self._accept(answer), None
-        except Stopped as stop:
-            raise as_safe_stop(stop, [case]) from None
-        except JournalFault as fault:
-            raise fault.error from None
         except Exception as error:
+            self._raise_if_fatal(error, [case])
             return None, as_failure(error, [case])
+
+    @staticmethod
+    def _raise_if_fatal(error: Exception, cases: list[Case]) -> None:
+        if isinstance(error, Stopped):
+            raise as_safe_stop(error, cases) from None
+        if isinstance(error, JournalFault):
+            raise error.error from None
 
     async def _sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):

@@ -1,9 +1,6 @@
 """When a failed attempt is tried again, and after how long."""
 
 import random
-from collections.abc import Awaitable, Callable
-
-from tenacity import AsyncRetrying, RetryCallState
 
 from harness.errors import Failure
 
@@ -11,47 +8,41 @@ FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 60.0
 
 
+def longest_pause(failures: int) -> float:
+    """After this many failures in a row."""
+    return min(FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 20), LONGEST_PAUSE_SECONDS)
+
+
 class RetryPolicy:
     """Counts one repetition's attempts, and decides whether and when to try again."""
 
     def __init__(self, used: int, retries: int) -> None:
-        self._used = used
+        self.used = used
         self._retries = retries
-        self._failure: Failure | None = None
+        self._failures = 0
         self._faults_in_a_row = 0
         self._answers = 0
 
-    def retrying(self, sleep: Callable[[float], Awaitable[None]]) -> AsyncRetrying:
-        return AsyncRetrying(
-            stop=lambda state: self.exhausted, wait=self._pause, sleep=sleep, retry_error_callback=lambda state: None
-        )
+    def count_attempt(self) -> int:
+        """The number of an attempt that the model is answerable for."""
+        self.used += 1
+        self._faults_in_a_row = 0
+        return self.used
 
-    def record_attempt(self, failure: Failure | None, answers: int) -> int:
-        """Record an attempt that has ended, and return its number: 0 if it uses no retry.
-
-        `answers` is how many answers the job has had so far, which shows whether the server works for other cases.
-        """
-        self._failure = failure
-        if failure is None or not failure.patience:
-            self._used += 1
-            self._faults_in_a_row = 0
-            return self._used
+    def count_fault(self, answers: int) -> int:
+        """Note a fault that uses no retry. Returns how many have come in a row while `answers` stayed the same."""
         self._faults_in_a_row = self._faults_in_a_row + 1 if answers == self._answers else 1
         self._answers = answers
-        return 0
+        return self._faults_in_a_row
 
-    def out_of_patience(self, failure: Failure) -> bool:
-        return 0 < failure.patience <= self._faults_in_a_row
+    def may_retry(self, failure: Failure) -> bool:
+        return self.used <= self._retries and not failure.final
 
-    @property
-    def exhausted(self) -> bool:
-        return self._used > self._retries or bool(self._failure and self._failure.final)
-
-    def _pause(self, state: RetryCallState) -> float:
+    def pause(self, failure: Failure) -> float:
         """Only a transient failure, such as a busy server, waits. A bug or a bad answer is retried at once."""
-        if self._failure is None or not self._failure.transient:
+        self._failures += 1
+        if not failure.transient:
             return 0.0
-        if self._failure.wait is not None:
-            return self._failure.wait
-        longest = min(FIRST_PAUSE_SECONDS * 2.0 ** min(state.attempt_number - 1, 20), LONGEST_PAUSE_SECONDS)
-        return random.uniform(longest / 2, longest)
+        if failure.wait is not None:
+            return failure.wait
+        return random.uniform(0.5, 1) * longest_pause(self._failures)

@@ -16,6 +16,7 @@ from harness.progress import Progress
 from harness.stages.predict.dispatch import Dispatcher
 from harness.stages.predict.free_text import refuse_free_text
 from harness.stages.predict.local_executor import LocalExecutor
+from harness.stages.predict.other_folders import refuse_to_pay_again
 from harness.stages.predict.workload import Workload, forecast, list_workloads, protocol_lines
 from harness.store.budget import Budget, committed
 from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
@@ -54,6 +55,7 @@ def predict_workloads(
             workload for workload in workloads if workload.model.api.needs_coordinator and workload.pending(journal)
         ]
         refuse_free_text(calling, journal, folder)
+        refuse_to_pay_again(calling, journal, folder)
         agreed = _agreed_spend(calling, journal, progress) if study.budget is None else 0.0
         for model in {workload.model.spec.label: workload.model for workload in calling}.values():
             model.api.check_access()

@@ -18,12 +18,12 @@ from harness.plugin.case import Case
 from harness.plugin.models import Model, resolve_models
 from harness.plugin.predictor import Brief
 from harness.plugin.registry import Registry
-from harness.stages.predict.job import Pending
+from harness.stages.predict.job import History, Pending
 from harness.store.evidence import Split, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
 from harness.store.journal import Journal
 from harness.store.protocol import attachment_name
-from harness.store.upgrades import earlier_identities
+from harness.store.upgrades import earlier_identities, untested_server_faults
 
 
 @dataclass(frozen=True)
@@ -115,14 +115,28 @@ class Workload:
 
     def state(self, journal: Journal) -> pl.DataFrame:
         jobs = pl.Series("job", self.job_numbers(journal))
-        return journal.repetitions(self.cases.with_columns(jobs.gather(self.cases["split"])), self.repetitions)
+        cases = self.cases.with_columns(jobs.gather(self.cases["split"]))
+        api = self.model.api
+        excused = untested_server_faults() if api.is_language_model and not api.scores_server_faults else None
+        return journal.repetitions(cases, self.repetitions, excused)
+
+    def history(self, journal: Journal, split: int) -> History:
+        if not self.model.api.needs_coordinator:
+            return History()
+        tried = self.state(journal).filter(split=split).drop_nulls("status")
+        failed = tried.filter(pl.col("status") != "accepted", ~self._has_retries_left)
+        errors = [(id, (status, error or "")) for id, status, error in failed["case_id", "status", "error"].rows()]
+        return History(not tried.is_empty(), "accepted" in tried["status"], errors)
+
+    @property
+    def _has_retries_left(self) -> pl.Expr:
+        retries = self.study.retries
+        return (pl.col("used") <= retries) & (pl.col("final_under") < retries).fill_null(True)
 
     def pending(self, journal: Journal) -> dict[int, list[Pending]]:
         """What is left to do, by position in `split_jobs`."""
-        retries = self.study.retries
         pending = defaultdict(list)
-        has_more = (pl.col("used") <= retries) & (pl.col("final_under") < retries).fill_null(True)
-        unfinished = self.state(journal).filter(pl.col("status").ne_missing("accepted") & has_more)
+        unfinished = self.state(journal).filter(pl.col("status").ne_missing("accepted") & self._has_retries_left)
         for split, *row in unfinished.select("split", *Pending._fields).iter_rows():
             pending[split].append(Pending(*row))
         return dict(pending)
@@ -159,9 +173,7 @@ def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, 
     counted: set[tuple[str, str, str]] = set()
     for workload in workloads:
         pending = workload.pending(journal)
-        api = workload.model.predictor.api_use(
-            workload.model.spec.use, workload.model.options, workload.split_jobs[0].brief
-        )
+        api = workload.model.api_for(workload.split_jobs[0].brief)
         yield {
             **workload.tags,
             "patients": workload.cases["case_id"].n_unique(),

@@ -51,8 +51,8 @@ def leaderboard(board: ShownLeaderboard) -> Table:
             | _permutation_cells(tests.get(row.model))
             | {
                 "Failed": words.count(row.execution.get("failed")),
-                f"Cost {board.cost_unit[1]}": board.price_in_words(row),
-                "Time each": words.seconds(row.seconds),
+                f"Cost {board.cost_unit[1]} (all repetitions)": board.price_in_words(row),
+                "Time (one repetition)": words.seconds(row.seconds),
                 "Frontier": ", ".join(name for name, models in frontiers.items() if row.model in models),
                 "Why no score": row.score["reason"] or "",
             }

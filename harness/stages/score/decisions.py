@@ -196,7 +196,7 @@ def _cautions(board: Leaderboard) -> Iterator[Caution]:
             yield caution("all_failed" if row.all_failed else "some_failed", row.model, row.execution["failed"])
     for row in board.rows:
         replied = row.execution.get("models_replied")
-        if replied and replied != row.execution["model_asked"]:
+        if replied and row.execution["model_asked"] not in (None, replied):
             yield caution("other_model_replied", row.model)
         if row.execution.get("unknown_cost_calls") and not board.parts:
             yield caution("unknown_cost", row.model, row.execution["unknown_cost_calls"])

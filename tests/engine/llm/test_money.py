@@ -8,8 +8,10 @@ import time
 from email.utils import formatdate
 from pathlib import Path
 
+import genai_prices
 import pytest
 import yaml
+from hypothesis import given, strategies as st
 from support import COMMAND, ask, cli, journal, patients, statuses, study, wait_until, warm_up, with_long_notes
 
 import harness
@@ -127,6 +129,21 @@ def test_listed_rates_follow_the_tier_and_the_date():
     assert sol.highest_cost(300_000, 1000) >= 300_000 * 12.5e-6 + 0.045
     before, after = (listed_rates("gemini-3.7-flash", "google", "", t) for t in (new_year - 1, new_year))
     assert (before.cost(harness.Usage(10**5)), after.cost(harness.Usage(10**5))) == pytest.approx((0.075, 0.15))
+
+
+@given(
+    st.sampled_from([("gpt-5.6-sol", "openai"), ("claude-sonnet-4-5", "anthropic"), ("sonar", "perplexity")]),
+    st.integers(1, 400_000) | st.sampled_from([200_000, 200_001, 272_000, 272_001]),
+    st.lists(st.floats(0, 0.5), min_size=3, max_size=3),
+)
+def test_a_cost_is_what_genai_prices_gives(listed, tokens, shares):
+    read, write, output = (int(share * tokens) for share in shares)
+    counts = genai_prices.Usage(
+        input_tokens=tokens, cache_read_tokens=read, cache_write_tokens=write, output_tokens=output
+    )
+    expected = genai_prices.calc_price(counts, listed[0], provider_id=listed[1]).total_price
+    cost = listed_rates(*listed, "", time.time()).cost(harness.Usage(tokens, read, write, output))
+    assert cost == pytest.approx(float(expected), rel=1e-9)
 
 
 def test_wait_hints_are_read_in_every_form_and_honoured(server):

@@ -100,6 +100,21 @@ def test_a_probe_predicts_again_to_add_its_curves_and_keeps_its_days():
     assert after["risk"].is_between(0, 1).all(ignore_nulls=False)
 
 
+@pytest.mark.parametrize("out", ["refused_0.1.0", "refused_0.2.0"])
+def test_its_calls_are_found_under_a_higher_limit_and_a_final_slash(out, monkeypatch):
+    """The budget lets nothing be sent."""
+    monkeypatch.setattr(harness.LanguageModel, "is_third_party_server", False)  # so no window is asked for
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, KEY)
+    released = json.loads(Path(out, "results.json").read_text())
+    study = json.loads(Path(out, "settings.json").read_text())["study"] | {"budget": 0, "deidentified": True}
+    for model in study["model"][:2]:
+        model |= {"base_url": model["base_url"] + "/", "max_output_tokens": 32_000}
+    results = harness.run(task="os_breast", data="events.csv", out=out, **study)
+    assert results["spend"] == released["spend"]
+    assert results.execution["failed"].to_list()[:2] == [5, 5]
+
+
 def test_an_option_that_was_changed_since_is_not_carried_over():
     harness.predict(out="refused_0.2.0", model={"use": "forest", "trees": 7})
     assert journal("SELECT count(*) FROM jobs", "refused_0.2.0") == [(6,)]

@@ -1,0 +1,39 @@
+"""Notices paid predictions in another default run folder, which is named after the study's tasks."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from harness.config.study import default_folder
+from harness.errors import InputError
+from harness.stages.predict.workload import Workload
+from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
+from harness.store.journal import Journal
+
+
+def refuse_to_pay_again(workloads: list[Workload], journal: Journal, folder: RunFolder) -> None:
+    """Only in a default folder, and only for work that has not begun there."""
+    for workload in workloads:
+        is_default = folder.path == default_folder(folder.read(PROTOCOL)["study"]["task"])
+        if not is_default or not workload.model.api.paid or workload.state(journal)["status"].count():
+            continue
+        digests = set(workload.cases["digest"])
+        for other in sorted(folder.path.parent.glob(f"*/{JOURNAL}")):
+            count = len(digests & _paid_digests(other, workload)) if other.parent != folder.path else 0
+            if count:
+                raise InputError(
+                    f"{workload.title}: {count:,} of these cases are already paid for in {other.parent}, so nothing "
+                    f"was sent. Give out={other.parent} to reuse them, or out= a folder of another name than "
+                    f"{folder.path} to pay again"
+                )
+
+
+def _paid_digests(journal: Path, workload: Workload) -> set[str]:
+    """A case has another id in each folder, but the same digest."""
+    keys = [key for job in workload.split_jobs for key in (job.key, *job.earlier_keys)]
+    query = "SELECT DISTINCT digest FROM charges JOIN jobs ON job = jobs.id JOIN calls ON call = calls.id"
+    query += f" WHERE jobs.key IN ({', '.join('?' * len(keys))}) AND cost_usd > 0"
+    address = f"{journal.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        return {digest for (digest,) in db.execute(query, keys)}
+    return set()
