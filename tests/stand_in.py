@@ -36,6 +36,7 @@ TEXTS = {
     "prose": "About 400 days.",
     "range": '{"days": "300-400"}',
     "negative": '{"days": -5}',
+    "percent": '{"days": 400, "risk": 35}',
     "no_text": "",
     "truncated": '{"days": 4',
     "schema_failed": '{"days": 4}',
@@ -252,7 +253,10 @@ def _error(call):
 
 def _reply(call, model, tokens, read, write, output):
     fault, n = call.fault, call.n
-    text = json.dumps({"days": 2000 - 10 * (n or 0)})
+    answers = {"days": 2000 - 10 * (n or 0), "risk": (10 + (n or 0)) / 100}
+    is_for_risk = '"risk": {' in call.turns[0]
+    asked = [name for name in answers if f'"{name}": {{' in call.turns[0]] if is_for_risk else ["days"]
+    text = json.dumps({name: answers[name] for name in asked})
     if '"findings"' in call.turns[0]:
         text = json.dumps({"findings": "Nothing of note." if n is None else f"N: {n}"})
     if call.was_cut or "GUESSED" in call.text:  # whatever rests on a cut prompt is marked

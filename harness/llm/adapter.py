@@ -16,6 +16,7 @@ from harness.hashing import fingerprint
 from harness.llm import prompts
 from harness.llm.messages import ApiError, Limits, Reply, Request
 from harness.llm.prices import Price, Rates, context_window, given_rates, listed_rates
+from harness.llm.question import Ask
 from harness.outcomes.labels import ALL_KINDS
 from harness.plugin.api_use import STANDARD_BILLING, Billing, Usage
 from harness.plugin.case import Image
@@ -36,6 +37,8 @@ class Adapter(Predictor):
         """The environment variable that holds the key."""
         price: Price | None = Field(default=None, exclude=True)
         """Default: from genai-prices."""
+        ask: Ask = ["days"]
+        """For a time to an event: `days`, the `risk` by the task's horizon, or `both` in one call."""
         effort: str | None = None
         """How hard to reason, in the provider's words."""
         max_output_tokens: int = Field(default=16_000, ge=1, le=1_000_000)

@@ -10,10 +10,9 @@ from harness.llm.chunking import BYTES_PER_TOKEN, Size, divide, measure
 from harness.llm.faults import Overflow
 from harness.llm.messages import Limits, Message, Part, Request, Step
 from harness.llm.prompts import FINDINGS_SCHEMA, REPAIR, SYNTHESIS, compose
-from harness.llm.replies import read_field, read_findings
+from harness.llm.question import TaskQuestion
+from harness.llm.replies import read_findings
 from harness.llm.session import Session
-from harness.outcomes.answer_type import object_schema
-from harness.outcomes.labels import label_type_of
 from harness.plugin.attempt_context import CURRENT_ATTEMPT
 from harness.plugin.case import Case, Image
 
@@ -35,7 +34,7 @@ class Conversation:
         self.model = model
         self.case = case
         self.sample = sample
-        self.answer_type = label_type_of(model.task.kind, model.task.classes).answers.default
+        self.question = TaskQuestion(model.task, model.options.ask)
 
     async def answer(self, session: Session) -> Any:
         """Each case starts from the same limits, so that how it is divided does not depend on the cases before it."""
@@ -80,7 +79,7 @@ class Conversation:
                 break
         if steps[0].purpose == "review":
             raise SafeFailure("too_large", "the model's findings are too long for it to combine", final=True)
-        return await self._ask(session, steps[0], self._read_answer)
+        return await self._ask(session, steps[0], self.question.read)
 
     def _steps(self, purpose: str, text: str, images: Sequence[Image], limits: Limits) -> list[Step]:
         options = self.model.options
@@ -93,8 +92,7 @@ class Conversation:
             shown = {"characters": len("\n".join(lines)), "images": len(parts) - len(lines)}
             return {"part": part, "parts": of} | shown | whole
 
-        schema = object_schema({self.answer_type.reply_field: self.answer_type.reply_schema()})
-        request = self._request(template, record, schema)
+        request = self._request(template, record, self.question.schema)
         if self.size(request).plus(self._repair_room).fits(limits):
             return [Step(purpose, request, coverage(record, 1, 1))]
         chunks = divide(text, images, limits, self._review_overhead, self.model.image_tokens)
@@ -106,7 +104,7 @@ class Conversation:
 
     def _request(self, template: str, record: Sequence[Part], schema: Mapping[str, Any], *place: int) -> Request:
         options = self.model.options
-        message = compose(template, record, self.model.task.question, schema, *place)
+        message = compose(template, record, self.question.text, schema, *place)
         return Request(options.system, (message,), schema if options.structured else None, options.max_output_tokens)
 
     @property
@@ -119,9 +117,6 @@ class Conversation:
     def _repair_room(self) -> Size:
         size = (ECHO_LENGTH + len(REPAIR) + 20 * BYTES_PER_TOKEN) * bool(self.model.options.repairs)
         return Size(size, wire_bytes=size + 1000)
-
-    def _read_answer(self, text: str) -> Any:
-        return self.answer_type.accept(read_field(text, self.answer_type.reply_field))
 
     async def _ask(self, session: Session, step: Step, read: Callable[[str], Any]) -> Any:
         """Make one step's call, and ask for repairs of an invalid reply. If all fail, a retry reuses none of them."""

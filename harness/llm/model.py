@@ -12,6 +12,7 @@ from harness.llm.call_keys import names_in_ledger
 from harness.llm.conversation import Conversation
 from harness.llm.cost_estimate import estimate_cost
 from harness.llm.prices import given_rates
+from harness.llm.question import RISK
 from harness.llm.session import Session
 from harness.plugin.api_use import ApiUse, Tariff
 from harness.plugin.case import Case
@@ -95,6 +96,10 @@ class _LanguageModelUse(ApiUse):
     @property
     def scores_server_faults(self) -> bool:
         return not self._model.options.outage_faults
+
+    @property
+    def asks_by_horizon(self) -> bool:
+        return RISK in self._model.options.ask
 
     def rates(self) -> dict[str, Any] | None:
         rates = self._model.rates()

@@ -90,6 +90,11 @@ class ApiUse:
         """Whether the study wants a server's faults to fail their cases."""
         return False
 
+    @property
+    def asks_by_horizon(self) -> bool:
+        """Whether it asks for a risk, which holds only at the horizon that it is given."""
+        return False
+
     def rates(self) -> dict[str, Any] | None:
         """The prices in force, for the protocol."""
         return None

@@ -132,6 +132,10 @@ class IndirectUse(ApiUse):
     def paid(self) -> bool:
         return self._max_usd_per_case > 0 or any(use.paid for use in self._called)
 
+    @property
+    def asks_by_horizon(self) -> bool:
+        return any(use.asks_by_horizon for use in self._called)
+
     def tariffs(self) -> list[Tariff]:
         return [tariff for use in self._called for tariff in use.tariffs()]
 

@@ -14,6 +14,7 @@ from harness.config.task import Task
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.inputs.settings import validate_options
+from harness.outcomes.labels import label_type_of
 from harness.plugin.api_use import ApiUse
 from harness.plugin.called_models import IndirectUse, chosen_models
 from harness.plugin.predictor import Brief, Predictor
@@ -107,7 +108,24 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
     specs = study.model or task.models
     if not specs:
         raise InputError(f"the task {task.name} lists no models of its own; give model=NAME")
-    return [resolve_model(spec, task.outcome.kind, registry) for spec in specs]
+    models = [resolve_model(spec, task.outcome.kind, registry) for spec in specs]
+    for model in models:
+        if model.api.asks_by_horizon:
+            _check_horizon(model.spec.label, study, task)
+    return models
+
+
+def _check_horizon(model: str, study: Study, task: Task) -> None:
+    """Refuse to pay for risks that the scores could not use."""
+    if not label_type_of(task.outcome.kind).is_censored:
+        raise InputError(f"model {model}: ask is for a time to an event, which {task.name} does not predict")
+    if not task.horizon_days:
+        raise InputError(f"model {model}: a risk needs its day; give the task {task.name} a horizon_days")
+    if study.scoring.horizon_days not in (None, task.horizon_days):
+        raise InputError(
+            f"model {model} would give risks by day {task.horizon_days:g}, the horizon of {task.name}, but "
+            f"scoring.horizon_days is {study.scoring.horizon_days:g}; change the task's horizon_days instead"
+        )
 
 
 def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
