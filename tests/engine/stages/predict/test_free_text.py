@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support import ROOT, ask, cli, journal, patients, row, study, table
+from support import ROOT, ask, cli, journal, patients, plugin, row, study, table
 
 import harness
 from harness.plugin.api_use import ApiUse
@@ -69,6 +69,18 @@ def test_a_free_model_on_this_machine_needs_no_setting(server):
 )
 def test_which_models_count_as_hosted(endpoint, paid, hosted):
     assert is_hosted(type("Use", (ApiUse,), {"endpoint": endpoint, "paid": paid})()) is hosted
+
+
+def test_an_agent_is_as_hosted_as_the_models_that_it_calls(server):
+    body = "class Options(harness.Options):\n    llm: harness.ModelChoice\ndef predict(self, case): return 1"
+    unpriced = {"use": "openai/open-weights", "price": {"input": 0, "output": 0}}
+
+    def stops(llm):
+        agent = {"use": "mine", "llm": llm}
+        return harness.plan(**study(plugin=plugin(body), model=agent, deidentified=False))["stops"]
+
+    assert "mine is hosted or priced" in stops(unpriced)[0]
+    assert stops(unpriced | {"base_url": server.url}) == []
 
 
 def test_short_categories_are_not_free_text():
