@@ -38,6 +38,7 @@ from .plugin.api_use import Billing as Billing, Usage as Usage
 from .plugin.called_models import ModelChoice as ModelChoice
 from .plugin.case import Case as Case, Cases as Cases, Image as Image
 from .plugin.hookspecs import hookimpl as hookimpl
+from .plugin.patient_table import PatientTable as PatientTable
 from .plugin.predictor import Brief as Brief, Predictor as Predictor
 from .plugin.renderer import Renderer as Renderer, Series as Series, reading_image as reading_image
 from .plugin.scorer import (

@@ -7,6 +7,7 @@ import harness
 
 from .chiaretti import Chiaretti
 from .embedded import Ncctg, Ova, Rotterdam
+from .rotterdam_gbsg import RotterdamGbsg
 
 
 @harness.hookimpl
@@ -18,6 +19,7 @@ def register_tasks(register: Callable[[str, Path], None]) -> None:
 @harness.hookimpl
 def register_sources(register: Callable[[str, type[harness.Source]], None]) -> None:
     register("rotterdam", Rotterdam)
+    register("rotterdam_gbsg", RotterdamGbsg)
     register("ncctg", Ncctg)
     register("ova", Ova)
     register("chiaretti", Chiaretti)

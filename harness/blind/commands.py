@@ -17,7 +17,8 @@ from harness.config.study import Study
 from harness.config.study_file import Settings
 from harness.errors import InputError
 from harness.inputs.settings import validate
-from harness.pipeline.locate import locate, reopen, resolve_tasks, trusted_registry
+from harness.pipeline.locate import locate, reopen, trusted_registry
+from harness.pipeline.tasks import names_a_task, resolve_tasks
 from harness.progress import Progress
 from harness.stages.prepare.stage import build_cohorts, write_cohorts
 from harness.store.folder import PROTOCOL, RunFolder
@@ -55,13 +56,13 @@ def kit(given: Settings, to: str | Path | None, progress: Progress) -> tuple[Pat
     folder = _find_folder(given)
     target = _target_folder(folder, to, "kit")
     check_new_folder(target, folder)
-    if not given.get("task"):
+    if not names_a_task(given):
         folder.read(PROTOCOL)
     with changing(folder, prepares=True):
         record = FrozenStudy(folder).intact_record() if folder.is_frozen() else CustodianRecord(folder)
         if folder.is_frozen():
             FrozenStudy(folder).open(given, predicting=False)
-        elif given.get("task") and not has_predictions(folder):
+        elif names_a_task(given) and not has_predictions(folder):
             study = validate(Study, given, "")
             registry = trusted_registry(study)
             cohorts = build_cohorts(study, resolve_tasks(study, registry), registry, progress)
@@ -102,7 +103,7 @@ def release(given: Settings, to: str | Path | None, progress: Progress) -> Path:
 
 
 def _find_folder(given: Settings, *, needs_whole_study: bool = False) -> RunFolder:
-    if needs_whole_study and not given.get("task"):
+    if needs_whole_study and not names_a_task(given):
         raise InputError("give the whole study: its file, or task=NAME and its other settings")
     return locate(given, trusted_registry)
 

@@ -23,7 +23,7 @@ from harness.errors import InputError, unknown_name
 from harness.hashing import file_hash
 from harness.inputs.settings import validate
 from harness.pipeline.checks import check_later_stages
-from harness.pipeline.locate import resolve_tasks
+from harness.pipeline.tasks import resolve_tasks
 from harness.plugin.models import resolve_models
 from harness.plugin.registry import Registry
 from harness.progress import Progress

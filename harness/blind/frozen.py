@@ -16,7 +16,7 @@ from harness.config.study import Study, plugin_files
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.settings import validate
-from harness.pipeline.locate import resolve_tasks
+from harness.pipeline.tasks import resolve_again
 from harness.plugin.registry import Registry
 from harness.process.isolation import Isolation
 from harness.store.folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RECORD, SETTINGS, RunFolder
@@ -134,7 +134,7 @@ class FrozenStudy:
         saved = self.folder.read(SETTINGS) if (self.folder / SETTINGS).exists() else {}
         isolation = isolation_of(study, self.folder, list(map(Path, saved.get("sources", []))))
         registry = isolation.registry()
-        asked = resolve_tasks(study, registry) if given.get("task") else tasks
+        asked = resolve_again(study, tasks, registry) if given.get("task") else tasks
         # Both are parsed with the current pydantic classes, since a folder of an earlier release lacks newer settings.
         self.refuse(self._settings(*self.as_written()), self._settings(study, asked))
         if predicting:

@@ -5,6 +5,7 @@ from harness.config.study import Study
 from harness.config.study_file import Settings
 from harness.pipeline.locate import Reopened, reopen, trusted_registry
 from harness.pipeline.ordinary import Pipeline, Predicted, Prepared, Reported
+from harness.pipeline.tasks import names_a_task
 from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.store.folder import RunFolder
@@ -24,7 +25,7 @@ class BlindPipeline(Pipeline):
         from harness.blind.score import report_frozen, score_sealed
 
         with lock_folder(self.folder):
-            if self.given.get("task"):
+            if names_a_task(self.given):
                 check_unchanged(self.given, FrozenStudy(self.folder), self.progress)
             else:
                 FrozenStudy(self.folder).intact_record()

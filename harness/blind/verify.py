@@ -8,6 +8,7 @@ from harness.blind.frozen import FrozenStudy
 from harness.blind.record import CustodianRecord
 from harness.blind.rescore import Rescoring, rescore
 from harness.blind.seal import Seal, seal_state
+from harness.pipeline.tasks import names_a_task
 from harness.progress import Progress
 from harness.stages.report import words
 from harness.store.folder import JOURNAL
@@ -42,7 +43,7 @@ def verify_folder(
     faults += [f"no protocol, seal or entry of the record has the digest {d}" for d in published if d not in known]
     rescoring: Rescoring | None = None
     if not faults and (scoring or set(given) - {"out"}):
-        opened = frozen.open(given, predicting=bool(given.get("task") or given.get("model")))
+        opened = frozen.open(given, predicting=names_a_task(given) or bool(given.get("model")))
         if record and scoring:
             rescoring = rescore(frozen, opened, record, scoring, progress)
             faults += rescoring.faults

@@ -200,6 +200,10 @@ def _check_columns(calibration: Calibration, rows: pl.DataFrame | None) -> None:
 
 def _unlabelled(data: Data, task: Task) -> Data:
     """Without labels or a `split` column, so that every sample is predicted."""
+    if data.table:
+        outcomes = data.table.outcomes.select("subject_id", label=pl.lit(None, pl.String))
+        table = replace(data.table, outcomes=outcomes, others=pl.DataFrame(), development_rows=None)
+        return replace(data, dataset=replace(data.dataset, events=table))
     events = data.events.select(*REQUIRED, *OPTIONAL).filter(~Codes(data.codes, task).label)
     return replace(data, dataset=replace(data.dataset, events=events, checked=True, subjects=None))
 
@@ -231,7 +235,7 @@ def _sets(
     answer_format = cohort.label_type.answers
     answers = combined(rows.with_columns(answer_format.decode(rows["value"])), answer_format, "case_id")
     answers = answers.with_columns(set_columns(calibration.thresholds))
-    ids = cohort.data.events["subject_id"].unique().sort()
+    ids = cohort.data.subject_ids.sort()
     sets = pl.DataFrame([ids, AnswerKey(folder).case_ids(ids)])
     sets = sets.join(answers, on="case_id", how="left", maintain_order="left").drop("case_id")
     sets = sets.with_columns(pl.col("status").fill_null(EXCLUDED), alpha=calibration.alpha)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from harness.inputs.frames import FRAME, is_frame
 from harness.inputs.settings import NonNegative, Options
 
 _SECRET_NAME = re.compile(
@@ -77,11 +78,18 @@ class DataSpec(PluginSpec):
     use: str | None = None
     """A source's name or a path. Default: each task's own cohort."""
     frame: Any = Field(default=None, exclude=True, repr=False)
-    """An event table in memory, from the Python API."""
+    """A table in memory, from the Python API."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_frame(cls, value: Any) -> Any:
-        if isinstance(value, Mapping) and hasattr(value.get("use"), "columns"):
-            return {**value, "use": "data frame", "frame": value["use"]}
-        return {"use": "data frame", "frame": value} if hasattr(value, "columns") else value
+        if is_frame(value):
+            return {"use": FRAME, "frame": value}
+        if not isinstance(value, Mapping):
+            return value
+        use = value.get("use")
+        if is_frame(use):
+            return {**value, "use": FRAME, "frame": use}
+        if use is None and "tables" in value:  # the keys of a mapping file
+            return {**value, "use": "mapping"}
+        return {**value, "use": str(use)} if isinstance(use, Path) else value

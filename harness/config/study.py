@@ -141,8 +141,11 @@ class Scoring(Options):
 
 
 class Study(Options):
-    task: Many[str | Path] = Field(default=[], max_length=100)
-    """Names, or paths of task files."""
+    task: Many[str | Path | dict[str, Any]] = Field(default=[], max_length=100)
+    """Names, or paths of task files; or a task's keys, with `use` naming the task that they change.
+
+    `task.KEY=VALUE` changes every task. Default, for a table of patients: `survival` or `classification`.
+    """
     data: DataSpec = Field(default_factory=DataSpec)
     """Where the patients come from."""
     plugin: Many[Path] = []
@@ -209,8 +212,8 @@ class Study(Options):
         return self
 
 
-def is_task_file(task: str | Path) -> bool:
-    return isinstance(task, Path) or task.lower().endswith((".yaml", ".yml"))
+def is_task_file(task: object) -> bool:
+    return isinstance(task, Path) or (isinstance(task, str) and task.lower().endswith((".yaml", ".yml")))
 
 
 def default_folder(task_names: Iterable[str]) -> Path:

@@ -32,7 +32,7 @@ def _with_paths_from(study: Study, folder: Path) -> dict[str, Any]:
     values = study.model_dump(exclude_unset=True)
     values |= {name: getattr(study, name) for name in study.model_fields_set - set(values)}
     if study.task:
-        values["task"] = [folder / Path(t).expanduser() if is_task_file(t) else t for t in study.task]
+        values["task"] = [_task_from(task, folder) for task in study.task]
     if study.plugin:
         values["plugin"] = [folder / path.expanduser() for path in study.plugin]
     readable = values.get("blind", {}).get("readable")
@@ -45,3 +45,9 @@ def _with_paths_from(study: Study, folder: Path) -> dict[str, Any]:
     for spec in [*values.get("model", []), values.get("data", {})]:
         spec["relative_to"] = folder
     return values
+
+
+def _task_from(task: str | Path | dict[str, Any], folder: Path) -> str | Path | dict[str, Any]:
+    if isinstance(task, dict):
+        return task | {"relative_to": folder}
+    return folder / Path(task).expanduser() if is_task_file(task) else task

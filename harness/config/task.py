@@ -1,5 +1,6 @@
 """A task: who is studied, from when, what is predicted, and from which evidence."""
 
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +11,7 @@ from harness.config.plugin_specs import DataSpec, ModelSpec
 from harness.config.study import Scoring, Share, SplitSpec, Study, Subgroup
 from harness.inputs.events import MODALITIES, Modality
 from harness.inputs.settings import Many, Options, Positive, validate
-from harness.inputs.yaml_files import read_yaml
+from harness.inputs.yaml_files import read_yaml, with_lower_keys
 from harness.outcomes.class_names import MAX_CLASSES
 from harness.outcomes.labels import DEFAULT_KIND, Kind, label_type_of
 
@@ -66,6 +67,8 @@ class Landmark(Options):
 class OutcomeSettings(Options):
     kind: Kind = DEFAULT_KIND
     """What is predicted."""
+    name: str = Field(default="death", pattern=r"^[^\p{Cc}]{1,200}$")
+    """The event or the class in words. It stands for `{outcome}` in the title and the question."""
     label: Many[Code] = []
     """For classes: the rows whose value is a true class. They are never evidence."""
     classes: Many[ClassName] = Field(default=[], max_length=MAX_CLASSES)
@@ -165,6 +168,25 @@ class Task(Options):
             raise ValueError("two models have the same label; give one its own name")
         return self
 
+    @staticmethod
+    def with_paths_from(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """A task's keys before validation, with its data and models read relative to `folder`."""
+
+        def placed(spec: Any) -> Any:
+            if isinstance(spec, list | tuple):
+                return list(map(placed, spec))
+            return {"relative_to": folder, **(spec if isinstance(spec, Mapping) else {"use": spec})}
+
+        return {**values, **{key: placed(values[key]) for key in ("data", "models") if values.get(key) is not None}}
+
+    def data_in(self, study: Study) -> DataSpec:
+        """The study's data; or if it gives only options, this task's own cohort under them."""
+        if study.data.use is not None or self.data.use is None:
+            return study.data
+        if not study.data.options or (self.data.relative_to / self.data.use).exists():
+            return self.data.model_copy(update=study.data.options)
+        return self.data.model_copy(update=study.data.options | {"relative_to": study.data.relative_to})
+
     def scoring_in(self, study: Study) -> Scoring:
         """The study's scoring settings, with this task's `alpha` and `metrics` where it gives none."""
         alpha = []
@@ -184,9 +206,10 @@ class Task(Options):
         return split.model_copy(update={"calibration": calibration})
 
 
+def task_values(path: Path, name: str | None = None) -> dict[str, Any]:
+    """The keys of a task file, with its paths read relative to it."""
+    return Task.with_paths_from({"name": name or path.stem, **with_lower_keys(read_yaml(path))}, path.parent.absolute())
+
+
 def read_task(path: Path, name: str | None = None) -> Task:
-    values = {str(key).lower(): value for key, value in read_yaml(path).items()}
-    task = validate(Task, {"name": name or path.stem, **values}, str(path))
-    here = {"relative_to": path.parent.absolute()}
-    models = [model.model_copy(update=here) for model in task.models]
-    return task.model_copy(update={"data": task.data.model_copy(update=here), "models": models})
+    return validate(Task, task_values(path, name), str(path))

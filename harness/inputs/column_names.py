@@ -15,7 +15,11 @@ MAX_LISTED = 30
 Place = TypeVar("Place")
 
 
-class NoHeader(InputError):
+class MissingColumns(InputError):
+    """A table lacks some of the columns that are needed."""
+
+
+class NoHeader(MissingColumns):
     """No line of a file has any of the columns that are needed."""
 
 
@@ -25,12 +29,15 @@ def column_key(name: str) -> str:
 
 
 def count_names(cells: Iterable[str], required: Sequence[str]) -> int:
+    """How many of the required names a line has. If none is required, how many different words."""
+    if not required:
+        return len({cell for cell in cells if re.search(r"[^\W\d_]", cell)})
     return len(set(map(column_key, required)) & set(map(column_key, cells)))
 
 
 def best_header(path: Path, matches: dict[Place, int], required: Sequence[str]) -> Place:
     if not any(matches.values()):
-        raise NoHeader(f"{path}: found no header line with the columns {_listed(required)}")
+        raise NoHeader(f"{path}: found no header line" + (f" with the columns {_listed(required)}" if required else ""))
     return max(matches, key=matches.__getitem__)
 
 
@@ -53,7 +60,7 @@ def standard_names(
             present.add(standard)
     missing = [column for column in required if column not in present]
     if missing:
-        raise InputError(f"{name}: no column named {_listed(missing)}; it has {_listed(columns)}")
+        raise MissingColumns(f"{name}: no column named {_listed(missing)}; it has {_listed(columns)}")
     others = [column for column in columns if column not in found]
     for column in optional:
         if column not in present:

@@ -2,6 +2,8 @@
 
 import re
 
+from harness.inputs.column_names import column_key
+
 _ENDPOINT = "os|pfs|pfi|dfs|dfi|dss|rfs|efs|ttnt|ttp|survival|death|followup|follow_up"
 _WHOLE_NAME = re.compile(f"{_ENDPOINT}|dead|died|deceased|alive|censored|censor|outcome|response|ongoing")
 _PART_OF_NAME = re.compile(
@@ -24,3 +26,28 @@ def names_an_outcome(name: str) -> bool:
     """Whether a code or a column is called what an outcome is usually called, in any case and punctuation."""
     words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
     return bool(_WHOLE_NAME.fullmatch(words) or _PART_OF_NAME.search(words))
+
+
+_STEM = (
+    "os|pfs|pfi|dfs|dfi|dss|css|rfs|efs|mfs|dmfs|lrfs|ttp|ttnt|surv|survival|fu|followup|death|dead|event"
+    "|rec|recur|recurrence|relapse|prog|progression|cens|censor"
+)
+_TIME_WORD = "time|days?|weeks?|months?|mos?|years?|yrs?"
+_STATUS_WORD = "status|stat|event|cens|censor|ind|indicator|flag"
+_TIME = re.compile(
+    rf"[dfprs]?time|lenfol|({_STEM})(time|in)?({_TIME_WORD})|({_TIME_WORD})(to|until)?({_STEM})|time(in)?({_TIME_WORD})"
+)
+_STATUS = re.compile(
+    rf"[dfpr]stat|status|event|cens|cnsr|recur(red|rence)?|relapsed?|progress(ed|ion)|dmfs"
+    rf"|({_STEM})({_STATUS_WORD})|({_STATUS_WORD})({_STEM})"
+)
+
+
+def names_a_follow_up_time(column: str) -> bool:
+    """In a table without dates. An event table may rightly have such a code from before the landmark."""
+    return bool(_TIME.fullmatch(column_key(column)))
+
+
+def names_a_status(column: str) -> bool:
+    """Likewise, for the column that says whether an endpoint was reached."""
+    return bool(_STATUS.fullmatch(column_key(column)))

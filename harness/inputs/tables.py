@@ -11,6 +11,7 @@ import polars as pl
 
 from harness.errors import InputError
 from harness.inputs.column_names import MAX_TITLE_LINES, best_header, column_key, count_names, standard_names
+from harness.inputs.frames import FRAME, as_polars, is_frame
 from harness.inputs.statistics_files import STATISTICS, read_statistics_file
 from harness.inputs.text_files import read_text_file
 from harness.inputs.workbooks import read_sheets
@@ -48,6 +49,8 @@ class Layout:
     """Words that stand for an empty cell, in any letter case."""
     decimal: DecimalMark | None = None
     """Default: as the numbers show."""
+    keep_totals: bool = False
+    """Leave totals and repeated headers to the caller, if no required column holds ids."""
 
 
 @dataclass(frozen=True)
@@ -114,13 +117,12 @@ def read_table(
     stripped = pl.col(pl.String).str.strip_chars()
     frame = frame.with_columns(pl.when(~stripped.is_in(EMPTY_MARKS)).then(stripped).name.keep())
     coded = {names.get(name, name): numbers for name, numbers in table.coded.items()}
-    if layout.missing:
-        frame = frame.with_columns(_without(cells, layout.missing, coded.get(cells.name, {})) for cells in frame)
     rows = table.rows.slice(layout.extra_header_rows)
-    table = replace(table, frame=frame, rows=rows, decimal=layout.decimal, coded=coded)
+    table = without_words(replace(table, frame=frame, rows=rows, decimal=layout.decimal, coded=coded), layout.missing)
+    frame = table.frame
 
     is_data = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if required:
+    if required and not layout.keep_totals:
         is_data &= ~_is_total_or_header(frame, "subject_id" if "subject_id" in required else required[0])
     if not is_data.any():
         raise InputError(f"{table.name}: there are no rows below the header")
@@ -140,6 +142,15 @@ def _is_total_or_header(frame: pl.DataFrame, id_column: str) -> pl.Series:
     return found
 
 
+def without_words(table: Table, words: Sequence[str], keep: Sequence[str] = ()) -> Table:
+    """The table with the cells that hold one of the words emptied, except in the columns to `keep`."""
+    if not words:
+        return table
+    changed = [cells for cells in table.frame if cells.name not in keep]
+    emptied = (_without(cells, words, table.coded.get(cells.name, {})) for cells in changed)
+    return replace(table, frame=table.frame.with_columns(emptied))
+
+
 def _without(cells: pl.Series, words: Sequence[str], numbers: Mapping[str, str]) -> pl.Series:
     """Empty the cells that hold one of the words. A number matches by value, so 9999 covers 9999.0."""
     if cells.dtype != pl.String and not cells.dtype.is_numeric():
@@ -151,11 +162,8 @@ def _without(cells: pl.Series, words: Sequence[str], numbers: Mapping[str, str])
 
 
 def _read(source: Any, required: Sequence[str], what: str, layout: Layout) -> Table:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return _numbered(f"the {what} data frame", source.lazy().collect())
-    if hasattr(source, "to_csv"):
-        text = source.to_csv(index=any(source.index.names))
-        return _numbered(f"the {what} data frame", pl.read_csv(text.encode(), infer_schema=False))
+    if is_frame(source):
+        return _numbered(f"the {what} {FRAME}", as_polars(source))
     if isinstance(source, str | Path):
         return replace(_read_file(Path(source).expanduser(), required, layout), name=str(source))
     raise InputError(f"{what}: expected a path or a data frame, but got {type(source).__name__}")

@@ -13,7 +13,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
-_PATH_KEYS = {"out", "data", "labels", "predictions"}
+_PATH_KEYS = {"out", "data", "data.test", "labels", "predictions"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -68,10 +68,12 @@ def merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in update.items():
         old = merged.get(key)
-        if isinstance(value, Mapping) and "use" not in value:
+        if key == "task":
+            value = _merge_tasks(old, value)
+        elif isinstance(value, Mapping) and "use" not in value:
             if key == "model" and isinstance(old, list) and len(old) == 1:
                 old = old[0]
-            if key in ("data", "model") and isinstance(old, str):
+            if key in ("data", "model") and isinstance(old, str | Path):
                 old = {"use": old}
             if isinstance(old, Mapping):
                 value = merge(old, value)
@@ -79,6 +81,29 @@ def merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
             value = value if "use" in old else {**old, "use": value}
         merged[key] = value
     return merged
+
+
+def with_lower_keys(values: Mapping[Any, Any]) -> dict[str, Any]:
+    return {str(key).lower(): value for key, value in values.items()}
+
+
+def is_whole_task(values: Mapping[str, Any]) -> bool:
+    """Whether these keys are a task by themselves, and not changes to one."""
+    return {"question", "population", "ranking"} <= with_lower_keys(values).keys()
+
+
+def _merge_tasks(old: Any, new: Any) -> Any:
+    """Keys without a task change each task that is named, before them or after: `task=a,b task.horizon_days=365`."""
+
+    def are_changes(value: Any) -> bool:
+        return isinstance(value, Mapping) and "use" not in value and not is_whole_task(value)
+
+    if not old or not new or not (are_changes(old) or are_changes(new)):
+        return new
+    tasks, changes = (old, new) if are_changes(new) else (new, old)
+    listed = tasks if isinstance(tasks, list | tuple) else [tasks]
+    changed = [merge(task if isinstance(task, Mapping) else {"use": task}, changes) for task in listed]
+    return changed if isinstance(tasks, list | tuple) else changed[0]
 
 
 def _parse(text: str | bytes, where: str) -> Any:

@@ -1,34 +1,17 @@
 """Finds the run folder and the tasks that some settings name, and reopens a folder for a later stage."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.config.study import COHORT_KEYS, Study, default_folder, is_task_file, plugin_files
+from harness.config.study import COHORT_KEYS, Study, default_folder, plugin_files
 from harness.config.study_file import Settings
-from harness.config.task import Task, read_task
+from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.settings import validate
+from harness.pipeline.tasks import names_a_task, resolve_again, resolve_tasks
 from harness.plugin.registry import Registry
 from harness.store.folder import PROTOCOL, RunFolder
 from harness.store.protocol import public_study, public_task, read_saved_study
-
-
-def resolve_tasks(study: Study, registry: Registry) -> list[Task]:
-    if not study.task:
-        known = ", ".join(item.name for item in registry.serving("task"))
-        raise InputError(f"give a task, as in task=NAME or task=FILE.yaml; the names are {known}")
-    tasks = [
-        read_task(Path(task).expanduser())
-        if is_task_file(task)
-        else read_task(registry.find("task", str(task)), str(task).lower())
-        for task in study.task
-    ]
-    names = [task.name.casefold() for task in tasks]
-    for task in tasks:
-        if names.count(task.name.casefold()) > 1:
-            raise InputError(f"two tasks are named {task.name!r}; change 'name' in one of the files")
-    return tasks
 
 
 def run_folder(study: Study, tasks: list[Task]) -> RunFolder:
@@ -45,7 +28,7 @@ def locate(given: Settings, load_registry: Callable[[Study], Registry]) -> RunFo
     """The folder that `out` names, else the default one of the tasks."""
     # The models may be given only in part, to be laid over those that were saved.
     asked = validate(Study, {key: value for key, value in given.items() if key != "model"}, "")
-    if asked.out is None and not asked.task:
+    if asked.out is None and not names_a_task(given):
         raise InputError("give the run folder, as in out=runs/NAME, or the task or study file that made it")
     return run_folder(asked, [] if asked.out else resolve_tasks(asked, load_registry(asked)))
 
@@ -71,7 +54,7 @@ def reopen(
     folder = locate(given, load_registry)
     saved, study, tasks = read_saved_study(folder, given)
     registry = load_registry(study)
-    asked_tasks = resolve_tasks(study, registry) if given.get("task") else []
+    asked_tasks = resolve_again(study, tasks, registry) if given.get("task") else []
     # Both are parsed with the current pydantic classes, since a folder of an earlier release lacks newer settings.
     now = public_study(study, asked_tasks or tasks)
     then = public_study(saved, tasks)

@@ -12,7 +12,8 @@ from harness.config.study_file import Settings
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.settings import validate
-from harness.pipeline.locate import Reopened, reopen, resolve_tasks, run_folder
+from harness.pipeline.locate import Reopened, reopen, run_folder
+from harness.pipeline.tasks import resolve_tasks
 from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.store.folder import PROTOCOL, RunFolder

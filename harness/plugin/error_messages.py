@@ -1,18 +1,21 @@
 """Keeps keys and patient text out of the error messages that are shown and saved."""
 
 import re
+import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from types import FrameType
 
 import polars as pl
 
 from harness.api_keys import without_secrets
 from harness.errors import Failure, SafeFailure, SafeStop, Stopped
 from harness.plugin.case import Case, Cases
+from harness.plugin.source_hash import is_users_code, package_of
 
 MAX_MESSAGE = 300
-_ENGINE_FOLDER = Path(__file__).parent.parent
+_NOTEBOOK_CELL = re.compile(r"ipykernel_\d+/|^<ipython-input-")
 _WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
 
 
@@ -30,18 +33,39 @@ def describe_error(error: BaseException, cases: Sequence[Case], private: Sequenc
     message = _ESCAPE.sub(_unescape, message)
     constants = [constant for frame, _ in frames for constant in frame.f_code.co_consts]
     phrases = {text for text in constants if isinstance(text, str) and " " in text.strip() and text in message}
+    if isinstance(error, KeyError):  # a column's name, if the code that asked for it spells it out
+        phrases |= {message for text in constants if isinstance(text, str) and repr(text) == message}
     pattern = "|".join(map(re.escape, sorted(phrases, key=len, reverse=True))) or "(?!)"
     parts = re.split(f"({pattern})", message)
     if (cases or private) and any(_WORD.search(part) for part in parts[::2]):
         rows = cases[0].events if len(cases) == 1 else Cases(cases).events
         parts[::2] = _blank(parts[::2], rows, private)
-    place = ""
-    if frames and _ENGINE_FOLDER not in Path(frames[-1][0].f_code.co_filename).parents:
-        place = f" ({Path(frames[-1][0].f_code.co_filename).name}, line {frames[-1][1]})"
     line = "".join(character if character.isprintable() else " " for character in "".join(parts))
     if isinstance(error, Failure | Stopped):
         return line
-    return f"{type(error).__name__}{': ' if line else ''}{line}{place}"
+    return f"{type(error).__name__}{': ' if line else ''}{line}{place_of(error)}"
+
+
+def place_of(error: BaseException) -> str:
+    """Where an exception arose, in brackets: the innermost line of the user's own code, however deep a library went.
+
+    Without any such line, it is the innermost one of the plugin that the engine called.
+    """
+    frames = list(traceback.walk_tb(error.__traceback__))
+    outside = [(frame, line) for frame, line in frames if _package(frame) != "harness"]
+    own = [(frame, line) for frame, line in outside if is_users_code(frame.f_globals)]
+    if not own and (not frames or _package(frames[-1][0]) == "harness"):
+        return ""
+    called = [(frame, line) for frame, line in outside if _package(frame) not in sys.stdlib_module_names] or outside
+    frame, line = (own or [place for place in called if _package(place[0]) == _package(called[0][0])])[-1]
+    file = Path(frame.f_code.co_filename)
+    if _NOTEBOOK_CELL.search(file.as_posix()):
+        return f" ({frame.f_code.co_qualname}, line {line} of its cell)"
+    return f" ({file.name}, line {line})"
+
+
+def _package(frame: FrameType) -> str:
+    return package_of(str(frame.f_globals.get("__name__")))
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -150,6 +150,11 @@ class Predictor:
         return True
 
     @classmethod
+    def needs_horizon(cls, options: Any) -> bool:
+        """True if its risks are by a fixed day. The task must then state its `horizon_days`."""
+        return False
+
+    @classmethod
     def hash_source(cls, registered_by: str) -> str:
         """A hash of all of its code, to tell that two machines, or a frozen study and its host, have the same."""
         return code_hash(cls, registered_by)

@@ -13,7 +13,10 @@ from harness.inputs import settings
 @dataclass(frozen=True)
 class Dataset:
     events: Any
-    """The event table: a data frame, or the path of a CSV or Parquet file. The engine checks it."""
+    """The event table: a data frame, or the path of a CSV or Parquet file. The engine checks it.
+
+    Data with one row per patient and no dates may be a `PatientTable` instead.
+    """
     notes: tuple[str, ...] = ()
     """What a reader of the results must know about these data. Shown in the terminal and the report."""
     simulated: bool = False
@@ -39,6 +42,10 @@ class Source:
 
     priority: ClassVar[int] = 0
     """Of several sources that claim a path, the highest reads it."""
+    selected_by: ClassVar[tuple[str, ...]] = ()
+    """Options of which any one selects this source, among those that claim a path or for a data frame."""
+    frame: Any = None
+    """The data frame that it is to read, if its options selected it for one."""
 
     def __init__(self, options: Any, path: Path | None = None) -> None:
         self.options = options
@@ -48,6 +55,18 @@ class Source:
     def claims(cls, path: Path) -> bool:
         """Whether `data=PATH` should be read by this source."""
         return False
+
+    @classmethod
+    def task_keys(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """For a source that knows its own outcome: the task to `use` by default, and keys to lay over any task.
+
+        The options are not yet validated. It is asked only if the study selects it by name or by its options.
+        """
+        return {}
+
+    def advice(self) -> str | None:
+        """What to tell a user who gave these data and no task."""
+        return None
 
     def load(self) -> Dataset:
         raise NotImplementedError

@@ -3,11 +3,15 @@
 import ast
 import hashlib
 import sys
-from collections.abc import Sequence
+import sysconfig
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.hashing import file_hash, hash_files
 
+_OWN_PACKAGES = ("harness", "harness_plugins", "harness_scorers", "harness_tasks")
+_LIBRARY_FOLDERS = frozenset(["site-packages", "dist-packages"])
 _code_hashes: dict[tuple[type, str, frozenset[str]], str] = {}
 
 
@@ -39,13 +43,27 @@ def source_files(cls: type, registered_by: str, skipped_packages: frozenset[str]
         if folders:
             files.update(file for folder in folders for file in Path(folder).rglob("*.py"))
         elif file:
-            is_installed = Path(file).parent.name in ("site-packages", "dist-packages")
-            files.update([Path(file)] if is_installed else imported_beside(Path(file)))
+            files.update([Path(file)] if Path(file).parent.name in _LIBRARY_FOLDERS else imported_beside(Path(file)))
     return sorted(filter(Path.is_file, files))
 
 
 def package_of(module: str) -> str:
     return module.partition(".")[0]
+
+
+def is_users_code(namespace: Mapping[str, Any]) -> bool:
+    """Whether the module with these globals is a script, a notebook or a file of the user's, and no library."""
+    package = package_of(str(namespace.get("__name__")))
+    file = namespace.get("__file__")
+    if package in _OWN_PACKAGES:
+        return False
+    if not isinstance(file, str):
+        return package == "__main__" or (package not in sys.stdlib_module_names and package not in sys.modules)
+    return not is_installed(Path(file))
+
+
+def is_installed(file: Path) -> bool:
+    return not _LIBRARY_FOLDERS.isdisjoint(file.parts) or file.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def imported_beside(file: Path) -> set[Path]:

@@ -12,6 +12,7 @@ from harness.config.plugin_specs import DataSpec, ModelSpec, PluginSpec
 from harness.config.study import COHORT_KEYS, REFERENCES, Study, plugin_files
 from harness.config.task import Task
 from harness.hashing import fingerprint
+from harness.inputs.frames import FRAME, is_frame
 from harness.inputs.settings import validate
 from harness.inputs.yaml_files import merge
 from harness.store.folder import PROTOCOL, SETTINGS, RunFolder
@@ -65,6 +66,8 @@ def public_spec(spec: PluginSpec) -> Any:
             return {key: cut(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [cut(item) for item in value]
+        if is_frame(value):
+            return FRAME
         is_path = isinstance(value, str) and len(value) < 250 and os.path.exists(spec.relative_to / value)  # noqa: PTH110
         if isinstance(value, Path) or is_path or (isinstance(value, str) and value.startswith(("/", "~/"))):
             return Path(value).name

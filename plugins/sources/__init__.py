@@ -9,6 +9,7 @@ from .event_table import EventTable
 from .mapped import MappedTables
 from .meds import Meds
 from .simulated import Simulated
+from .table import OneTable
 
 
 @harness.hookimpl
@@ -18,3 +19,4 @@ def register_sources(register: Callable[[str, type[harness.Source]], None]) -> N
     register("mapping", MappedTables)
     register("meds", Meds)
     register("simulated", Simulated)
+    register("table", OneTable)

@@ -23,6 +23,8 @@ class EventTable(harness.Source):
             raise harness.InputError("data: give the event table's path, as in data=events.csv")
         try:
             return harness.Dataset(harness.read_events(self.path, self.options), checked=True)
-        except tables.NoHeader as error:
-            others = "'harness list' shows the other sources, and a mapping reads any table"
-            raise harness.InputError(f"{error}, as an event table has; {others}") from None
+        except tables.MissingColumns as error:
+            for_patients = "For one row per patient, give data.time=COLUMN data.event=COLUMN, or data.label=COLUMN"
+            others = "'harness list' shows the other sources"
+            cause = f"{error}, as an event table has" if isinstance(error, tables.NoHeader) else error
+            raise harness.InputError(f"{cause}; {others}. {for_patients}") from None

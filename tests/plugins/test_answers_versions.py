@@ -32,8 +32,10 @@ BUILT_IN = {
 def answers(results):
     """The first six patients' answers, as numbers."""
     assert set(results.predictions["status"]) == {"accepted"}
-    rows = results.predictions.sort("subject_id").select(pl.exclude("horizon_days", "^risk.*$"))  # `value` sums a curve
-    return rows.select(pl.col(pl.Float64)).head(6).to_numpy().ravel().tolist()
+    rows = results.predictions.sort("subject_id").select(
+        pl.exclude("horizon_days", "^risk(:.*)?$")
+    )  # `value` sums a curve
+    return rows.select(pl.col(pl.Float64)).head(6).fill_null(0).to_numpy().ravel().tolist()
 
 
 def predicted(**settings):
@@ -112,6 +114,7 @@ SPECIAL = {
     "probe": probe,
     "embeddings": embeddings,
     "command": command,
+    "column": lambda name, request: on_kind("time_to_event", "column/N"),
 }
 
 

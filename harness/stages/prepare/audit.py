@@ -9,11 +9,12 @@ import polars as pl
 from harness.config.study import Study
 from harness.errors import InputError
 from harness.inputs.cells import wildcard
-from harness.inputs.outcome_names import names_an_outcome
+from harness.inputs.outcome_names import names_a_follow_up_time, names_a_status, names_an_outcome
 from harness.stages.prepare import leak_tests
 from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.cohort import Cohort
 from harness.stages.prepare.gate import gate, never_evidence
+from harness.stages.prepare.other_endpoints import other_endpoints
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
 
 MAX_NAMED = 10
@@ -74,6 +75,8 @@ def _find_copies(
             found.setdefault(code, "its name is that of an outcome")
         elif column != code and names_an_outcome(column):
             found.setdefault(code, f"its column, {column}, has the name of an outcome")
+    if cohort.data.table:
+        found = _other_outcomes(cohort, fields, labels) | found
     allowed = sorted(filter(wildcard(study.audit.allow).fullmatch, found))
     if allowed:
         note = f"The study allows evidence that looks like a copy of the outcome: {', '.join(allowed)}."
@@ -81,8 +84,18 @@ def _find_copies(
     return cohort, {code: found[code] for code in sorted(found) if code not in allowed}
 
 
+def _other_outcomes(cohort: Cohort, fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
+    """In a table, no date tells a second endpoint from what was known on day 0."""
+    codes = cohort.rows["code"].unique().cast(pl.String)
+    found = dict.fromkeys(filter(names_a_follow_up_time, codes), "its name is that of a follow-up time")
+    found |= dict.fromkeys(filter(names_a_status, codes), "its name is that of an outcome")
+    return found if cohort.task.outcome.label else found | other_endpoints(fields, labels)
+
+
 def _count_rows(cohort: Cohort) -> dict[str, Any]:
     """The eligible subjects' rows in the data, and why the gate holds some back."""
+    if cohort.data.table:
+        return {"rows": cohort.rows.height, "without_availability": cohort.rows.height, "held_back": {}}
     codes = Codes(cohort.data.codes, cohort.task)
     rows = cohort.data.events.select("subject_id", "time", "code", "numeric_value", "available_time")
     rows = rows.join(cohort.landmarks, on="subject_id")

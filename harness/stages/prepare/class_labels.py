@@ -12,6 +12,7 @@ from harness.outcomes.kaplan_meier import kaplan_meier
 from harness.outcomes.labels import label_type_of
 from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.data import Data
+from harness.stages.prepare.table_rows import table_classes
 
 CENSORED = "censored before the last class"
 
@@ -19,16 +20,13 @@ CENSORED = "censored before the last class"
 def add_classes(subjects: pl.DataFrame, data: Data, task: Task, codes: Codes) -> tuple[pl.DataFrame, list[str]]:
     """Add `label` and `weight`, and give the classes. A label dated before the landmark's day does not count."""
     outcome = task.outcome
-    where = f"{data.name}, code {' or '.join(task.outcome.label)}"
-    rows = data.events.filter(codes.label).join(subjects.filter(pl.col("excluded").is_null()), on="subject_id")
-    number = pl.col("numeric_value").cast(pl.String).str.strip_suffix(".0")
-    rows = rows.select(
-        "subject_id",
-        label=pl.coalesce("text_value", number),
-        early=(pl.col("time").dt.date() < pl.col("landmark").dt.date()).fill_null(False),
-    )
-    named = rows["label"].str.to_lowercase().is_in([name.lower() for name in outcome.classes])
-    rows = rows.filter(named | ~is_missing(rows["label"]))
+    included = subjects.filter(pl.col("excluded").is_null())
+    if data.table:
+        where = f"{data.name}, the column of data.label"
+        rows = table_classes(data.table, task).join(included, on="subject_id", how="semi").with_columns(early=False)
+    else:
+        where = f"{data.name}, code {' or '.join(task.outcome.label)}"
+        rows = _label_rows(data.events.filter(codes.label).join(included, on="subject_id"), outcome.classes)
     found = rows.filter(~pl.col("early")).group_by("subject_id").agg(pl.col("label").sort().str.join(","))
     if subjects["excluded"].null_count() == 0:
         return subjects, []
@@ -52,6 +50,17 @@ def add_classes(subjects: pl.DataFrame, data: Data, task: Task, codes: Codes) ->
         pl.when(unknown & (outcome.unknown == "exclude")).then(pl.lit("no known class")),
     )
     return labelled.select("subject_id", "label", weight=1.0, excluded=excluded), classes
+
+
+def _label_rows(events: pl.DataFrame, classes: list[str]) -> pl.DataFrame:
+    number = pl.col("numeric_value").cast(pl.String).str.strip_suffix(".0")
+    rows = events.select(
+        "subject_id",
+        label=pl.coalesce("text_value", number),
+        early=(pl.col("time").dt.date() < pl.col("landmark").dt.date()).fill_null(False),
+    )
+    named = rows["label"].str.to_lowercase().is_in([name.lower() for name in classes])
+    return rows.filter(named | ~is_missing(rows["label"]))
 
 
 def cut_survival(

@@ -8,6 +8,7 @@ import polars as pl
 from harness.config.study import Study
 from harness.config.task import Task
 from harness.errors import InputError
+from harness.inputs.column_names import column_key
 from harness.outcomes.label_type import LabelType
 from harness.plugin.case import SCHEMA
 from harness.stages.prepare.codes import Codes, check_codes
@@ -20,6 +21,7 @@ from harness.stages.prepare.population import apply_rules, find_landmarks
 from harness.stages.prepare.recoding import recoded
 from harness.stages.prepare.splits import make_splits
 from harness.stages.prepare.subgroups import subgroup_values
+from harness.stages.prepare.table_rows import table_evidence, table_subjects
 from harness.stages.prepare.therapy_lines import with_lines
 from harness.store.evidence import IS_MAIN_SPLIT
 
@@ -57,11 +59,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         raise InputError(f"{task.name} has a cutoff date, but {data.name} has day offsets and no calendar dates")
     codes = Codes(data.codes, task)
     code_notes = check_codes(codes, task, data.name)
-    events, line_notes = with_lines(data.events, task, codes, study.lines)
-    everyone = find_landmarks(events, codes, keep_late=may_keep_late_entrants(task))
-    order = seeded_uniform(everyone["subject_id"], study.seed, "order")
-    everyone = everyone.sort(order, "subject_id").with_row_index("rank")
-    known = known_at_landmark(events, everyone, codes)
+    events, everyone, known, line_notes = _at_landmark(task, data, study, codes)
     places = everyone.select("subject_id", "rank", "landmark")
     everyone = apply_rules(everyone, known, task.population, codes)
     labelled = label_subjects(everyone, events, task, data, study, codes)
@@ -75,14 +73,17 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         raise InputError(f"{task.name}: the split leaves no test subject among the {subjects.height:,} eligible")
 
     allowed = task.evidence
-    listed = codes.matching(allowed.include) & ~codes.matching([*allowed.exclude, *study.audit.remove])
+    removed = [*allowed.exclude, *study.audit.remove]
+    if data.table and spec.by:  # it differs between the sides by design
+        removed += [name for name in data.codes if column_key(name) == column_key(spec.by)]
+    listed = codes.matching(allowed.include) & ~codes.matching(removed)
     positions = pl.int_range(subjects.height, dtype=pl.UInt32, eager=True).alias("position")
     by_rank = pl.repeat(None, everyone.height, dtype=pl.UInt32, eager=True).scatter(places["rank"], positions)
     rows = known.lazy().with_columns(position=pl.lit(by_rank).gather("rank")).collect()
     del known
     rows = rows.filter(pl.col("position").is_not_null())
     ids = subjects["subject_id"]
-    is_split_at_random = not spec.by and data.fact(ids, "split") is None
+    is_split_at_random = not spec.by and not data.is_external_validation and data.fact(ids, "split") is None
     developing = (
         pl.Series([], dtype=pl.UInt32) if is_split_at_random else main.filter(pl.col("role") != "test")["position"]
     )
@@ -135,6 +136,24 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         landmarks,
         is_split_at_random,
     )
+
+
+def _at_landmark(
+    task: Task, data: Data, study: Study, codes: Codes
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, list[str]]:
+    """The events with their lines, every subject in the seeded order, the rows known at the landmark, and notes."""
+
+    def ranked(subjects: pl.DataFrame) -> pl.DataFrame:
+        order = seeded_uniform(subjects["subject_id"], study.seed, "order")
+        return subjects.sort(order, "subject_id").with_row_index("rank")
+
+    keep_late = may_keep_late_entrants(task)
+    if data.table:
+        everyone = ranked(table_subjects(data.table, keep_late=keep_late))
+        return pl.DataFrame(), everyone, table_evidence(data.table, everyone, codes), []
+    events, notes = with_lines(data.events, task, codes, study.lines)
+    everyone = ranked(find_landmarks(events, codes, keep_late=keep_late))
+    return events, everyone, known_at_landmark(events, everyone, codes), notes
 
 
 def evidence_under(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:

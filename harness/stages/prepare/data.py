@@ -1,8 +1,6 @@
 """Finds the source that a study or task names, and loads its event table."""
 
 import hashlib
-import os
-import traceback
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +10,19 @@ import polars as pl
 from harness.config.plugin_specs import DataSpec
 from harness.config.study import Study
 from harness.config.task import Task
-from harness.errors import InputError, unknown_name
+from harness.errors import InputError
 from harness.hashing import file_hash
 from harness.inputs.cells import MISSING
-from harness.inputs.column_names import column_key
+from harness.inputs.column_names import MissingColumns, column_key
 from harness.inputs.events import OPTIONAL, REQUIRED, read_events
+from harness.inputs.frames import FRAME
 from harness.inputs.reading import Reading
-from harness.inputs.settings import validate, validate_options
+from harness.inputs.settings import validate
+from harness.plugin.error_messages import place_of
+from harness.plugin.patient_table import PatientTable
 from harness.plugin.registry import Registry
-from harness.plugin.source import Dataset, Source
+from harness.plugin.source import Dataset
+from harness.plugin.source_choice import chosen_source, named_source
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class Data:
     dataset: Dataset
     path: Path | None = None
 
+    @property
+    def table(self) -> PatientTable | None:
+        """Data that have one have no `events`."""
+        return self.dataset.events if isinstance(self.dataset.events, PatientTable) else None
+
+    @property
+    def is_external_validation(self) -> bool:
+        return self.table is not None and self.table.development_rows is not None
+
     @cached_property
     def events(self) -> pl.DataFrame:
         events: pl.DataFrame = self.dataset.events
@@ -37,11 +48,19 @@ class Data:
 
     @cached_property
     def codes(self) -> list[str]:
-        return self.events["code"].unique().to_list()
+        return self.table.variables.columns if self.table else self.events["code"].unique().to_list()
+
+    @property
+    def subject_ids(self) -> pl.Series:
+        return (self.table.outcomes if self.table else self.events)["subject_id"].unique()
 
     @cached_property
     def facts(self) -> dict[str, pl.DataFrame]:
         """The further columns, by name, each beside `subject_id`. They decide only splits and subgroups."""
+        if self.table:
+            ids = self.table.outcomes["subject_id"]
+            columns = [*self.table.others, *map(self.table.whole_column, self.table.variables.columns)]
+            return {cells.name: pl.DataFrame([ids, cells]) for cells in columns if cells.name != ids.name}
         frames = [self.events] if self.dataset.subjects is None else [self.events, self.dataset.subjects]
         return {
             name: frame.select(pl.col("subject_id").cast(pl.String), name)
@@ -78,66 +97,34 @@ def comparable(values: pl.Series) -> pl.Series:
 
 
 def choose_data(study: Study, task: Task) -> DataSpec:
-    if study.data.use is not None:
-        return study.data
-    if task.data.use is None:
+    spec = task.data_in(study)
+    if spec.use is None:
         raise InputError(f"the task {task.name} has no cohort of its own; give data=PATH")
-    if not study.data.options or (task.data.relative_to / task.data.use).exists():
-        return task.data.model_copy(update=study.data.options)
-    return task.data.model_copy(update=study.data.options | {"relative_to": study.data.relative_to})
+    return spec
 
 
 def load_data(spec: DataSpec, registry: Registry) -> Data:
-    name = spec.use or ""
-    if spec.frame is not None:
-        events = read_events(spec.frame, validate(Reading, spec.options, "data"))
-        return Data(name, Dataset(events, checked=True))
-    sources = registry.serving("source")
-    path = spec.relative_to / os.path.expanduser(name)  # noqa: PTH111 (these two never raise)
-    exists = os.path.exists(path)  # noqa: PTH110
-    source: type[Source]
-    if any(item.name.casefold() == name.casefold() for item in sources):
-        source = registry.find("source", name)
-        reads_path = exists and source.claims(path)  # a folder is often named after its format
-    else:
-        reads_path = True
-        if not exists:
-            if Path(name).suffix or len(Path(name).parts) > 1:
-                raise InputError(f"data: {path} does not exist")
-            raise InputError(f"data: {unknown_name('source or file', name, {item.name for item in sources})}")
-        claims = [item for item in sources if item.value.claims(path)]
-        if not claims:
-            kinds = "an event table is a .csv, .xlsx or .parquet file, and 'harness list' shows the other sources"
-            raise InputError(f"data: no source reads {path}; {kinds}")
-        source = max(claims, key=lambda item: item.value.priority).value
-        name = path.name or path.resolve().name
-        _refuse_options_of_other_sources(spec, source, registry)
-    options = validate_options(
-        source.Options,
-        spec.options,
-        spec.relative_to,
-        "data" if source.Options.model_fields else f"data, read as {source.__name__}",
-    )
-    given = path if reads_path else None
+    if spec.frame is not None and named_source(spec, registry) is None:
+        return Data(FRAME, Dataset(_events_in_frame(spec), checked=True))
+    source = chosen_source(spec, registry)
+    path = source.path
+    name = (path.name or path.resolve().name) if path else spec.use or ""
     try:
-        return Data(name, source(options, given).load(), given)
+        dataset = source.load()
     except InputError:
         raise
     except Exception as error:  # its message may quote a record, and nothing is known yet to blank it by
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}, line {frame.lineno}"
-        raise InputError(f"data: {source.__name__} failed on {name}: {type(error).__name__} ({place})") from error
+        cause = f"{type(error).__name__}{place_of(error)}"
+        raise InputError(f"data: {type(source).__name__} failed on {name}: {cause}") from error
+    table = dataset.events
+    if isinstance(table, PatientTable) and table.development_rows is not None:
+        name = "{} (development) and {} (test)".format(*table.cohort_names)
+    return Data(name, dataset, path)
 
 
-def _refuse_options_of_other_sources(spec: DataSpec, chosen: type[Source], registry: Registry) -> None:
-    """The options may show that a file was meant for a source that did not recognise it."""
-    keys = {str(key).lower() for key in spec.options}
-    foreign = sorted(keys - set(chosen.Options.model_fields))
-    sources = registry.serving("source")
-    meant = [item.name for item in sources if foreign and {*keys, "file"} <= set(item.value.Options.model_fields)]
-    if meant:
-        ways = " or ".join(f"data={name}" for name in meant)
-        raise InputError(
-            f"data.{foreign[0]} is an option of the source {' or '.join(meant)}, but {spec.use} was not recognised "
-            f"as a file of that kind. If it is one, give {ways}, with data.file={spec.use}"
-        )
+def _events_in_frame(spec: DataSpec) -> pl.DataFrame:
+    try:
+        return read_events(spec.frame, validate(Reading, spec.options, "data"))
+    except MissingColumns as error:
+        given = '{"use": frame, "time": COLUMN, "event": COLUMN}'
+        raise InputError(f"{error}. For a table with one row per patient, give data={given}") from None

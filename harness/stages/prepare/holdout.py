@@ -23,6 +23,11 @@ def seeded_uniform(subject_ids: pl.Series, seed: int, purpose: str) -> pl.Series
 
 def holdout(subject_ids: pl.Series, spec: SplitSpec, seed: int, data: Data) -> tuple[NDArray[np.bool_] | None, str]:
     """Whether each subject is for development, or `None` under cross-validation; and the design in words."""
+    if data.table and data.is_external_validation:
+        if spec.by:
+            raise InputError(f"split.by: {data.name} are the two sides already")
+        development = data.table.outcomes["subject_id"][: data.table.development_rows]
+        return subject_ids.is_in(development.implode()).to_numpy(), "external validation on another cohort"
     if spec.by:
         return _by_column(subject_ids, spec, data).to_numpy(), f"holdout by {spec.by}"
     given = data.fact(subject_ids, "split")

@@ -19,6 +19,8 @@ from harness.stages.prepare.data import Data
 from harness.stages.prepare.holdout import holdout
 from harness.stages.prepare.late_entry import add_entry
 from harness.stages.prepare.survival_labels import IMPOSSIBLE, NO_FOLLOW_UP, add_labels
+from harness.stages.prepare.table_rows import table_follow_up
+from harness.store.records import CohortAlarm
 
 MOSTLY_DEATHS = 0.8
 
@@ -37,20 +39,27 @@ class Labelled:
 def label_subjects(
     everyone: pl.DataFrame, events: pl.DataFrame, task: Task, data: Data, study: Study, codes: Codes
 ) -> Labelled:
-    checked = exclude_contradictions(everyone, events, task.outcome, codes)
-    everyone = checked.subjects
     classes: list[str] = []
-    notes = checked.notes
-    alarms = checked.alarms
+    notes: list[str] = []
+    alarms: list[CohortAlarm] = []
+    if not data.table:
+        checked = exclude_contradictions(everyone, events, task.outcome, codes)
+        everyone = checked.subjects
+        notes += checked.notes
+        alarms += checked.alarms
     if task.outcome.label:
         everyone, classes = add_classes(everyone, data, task, codes)
     else:
-        entered = add_entry(add_labels(everyone, events, task.outcome, codes), everyone["entry"], task)
+        if data.table:
+            followed = table_follow_up(data.table, everyone, task)
+        else:
+            followed = add_labels(everyone, events, task.outcome, codes)
+        entered = add_entry(followed, everyone["entry"], task)
         everyone = entered.subjects
         notes += entered.notes
         alarms += entered.alarms
     excluded = _tally(everyone["excluded"])
-    subjects = _eligible(everyone, excluded, task, data.name)
+    subjects = _eligible(everyone, excluded, task, data)
     spec = task.split_in(study)
     developing, design = holdout(subjects["subject_id"], spec, study.seed, data)
     flow: dict[str, Any] = {"excluded": excluded, "split": design, "event_types": {}}
@@ -60,7 +69,8 @@ def label_subjects(
         subjects = _with_competing_if_any(subjects, task)
         flow |= label_type_of(task.outcome.kind).further_counts(subjects)
         flow["event_types"] = _tally(subjects["ended_by"])
-        notes += _outcome_notes(task, flow["event_types"], subjects.height, excluded)
+        if not data.table:
+            notes += _outcome_notes(task, flow["event_types"], subjects.height, excluded)
     if task.outcome.quantiles:
         if developing is None:
             raise InputError(f"{task.name} takes its cut points from one development split, so it cannot use folds")
@@ -75,6 +85,8 @@ def label_subjects(
             notes.append("Subjects are weighted to stand for those censored before the last class.")
     label_type = label_type_of(task.outcome.kind, classes)
     class_counts = label_type.class_counts(subjects)
+    if data.table and len(classes) == 2 and not task.outcome.classes:
+        notes.append(f"The positive class is {classes[1]}. To change that, list it last in task.outcome.classes.")
     if class_counts:
         flow |= {"event_types": {}, "classes": class_counts}
     single_only = bool(spec.calibration) and spec.calibrate_on != "all"
@@ -93,20 +105,20 @@ def _with_competing_if_any(subjects: pl.DataFrame, task: Task) -> pl.DataFrame:
     return subjects
 
 
-def _eligible(everyone: pl.DataFrame, excluded: dict[str, int], task: Task, data: str) -> pl.DataFrame:
+def _eligible(everyone: pl.DataFrame, excluded: dict[str, int], task: Task, data: Data) -> pl.DataFrame:
     if IMPOSSIBLE in excluded:
         subject = everyone.filter(excluded=IMPOSSIBLE)["subject_id"][0]
-        raise InputError(f"{data}: subject {subject!r} has {IMPOSSIBLE}; remove dates such as 9999-12-31")
+        raise InputError(f"{data.name}: subject {subject!r} has {IMPOSSIBLE}; remove dates such as 9999-12-31")
     subjects = everyone.filter(pl.col("excluded").is_null()).drop("excluded")
     if subjects.is_empty():
         reasons = "; ".join(f"{reason} ({count:,})" for reason, count in excluded.items())
-        needs = f"{' or '.join(task.population.diagnosis)} and then {task.landmark.code}"
-        raise InputError(f"{data} has no eligible subject for {task.name}, which needs {needs}: {reasons}")
+        needs = f", which needs {' or '.join(task.population.diagnosis)} and then {task.landmark.code}"
+        raise InputError(f"{data.name} has no eligible subject for {task.name}{'' if data.table else needs}: {reasons}")
     return subjects
 
 
 def _outcome_notes(task: Task, event_types: dict[str, int], eligible: int, excluded: dict[str, int]) -> list[str]:
-    deaths = event_types.get("death", 0)
+    deaths = event_types.get(task.outcome.name, 0)
     lines = event_types.get("next line", 0)
     notes = []
     if task.outcome.next_line and not lines:

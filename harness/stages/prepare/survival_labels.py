@@ -58,7 +58,7 @@ def add_labels(subjects: pl.DataFrame, events: pl.DataFrame, outcome: OutcomeSet
     days = (pl.min_horizontal(end, cutoff) - start).dt.total_days()
     ended = (happened <= cutoff).fill_null(happened.is_not_null())
     event = ended & ~is_competing
-    ended_by = pl.when(next_line == happened).then(pl.lit("next line")).otherwise(pl.lit("death"))
+    ended_by = pl.when(next_line == happened).then(pl.lit("next line")).otherwise(pl.lit(outcome.name))
 
     reasons = {
         "landmark not before the cutoff": start >= cutoff,
