@@ -58,8 +58,12 @@ class ModelCalls:
         self._terms: set[tuple[str | None, Billing]] = {(None, STANDARD_BILLING), (model.alias, STANDARD_BILLING)}
         self._terms |= known
         self._output_beyond_limit = 0
-        # An alias may stand for a dearer model, and only a reply can tell.
-        self._throttle = Throttle(account.concurrency, serial_until_first_reply=bool(model.alias) and not known)
+        # An alias may stand for a dearer model, and each call to a silent server holds some of the budget for good.
+        is_in_doubt = (bool(model.alias) and not known) or account.ledger.last_call_timed_out(model.asked)
+        self._throttle = Throttle(account.concurrency, serial_until_first_reply=is_in_doubt)
+        self._replies = 0
+        self._silences = 0
+        """How many calls have timed out with no reply to any other meanwhile."""
         self._clock = MachineClock()
         self._cache_misses = 0
 
@@ -92,17 +96,25 @@ class ModelCalls:
             step = replace(step, request=replace(step.request, cache=False))
         size = measure(step.request.parts, self._model.image_tokens)
 
+        silences_before = self._silences
+
+        def check() -> None:
+            account.check()
+            if self._silences > silences_before and not attempt.is_retest and self._model.options.outage_faults:
+                raise ServerFault("timeout", "it was not sent, as the server had gone silent", transient=True)
+
         with attempt.waiting():
             ticket = await self._throttle.enter()
         columns: dict[str, Any] = {"outcome": None, "cost_usd": None}
         try:
             reserved = self._reservation(size, step.request.max_output_tokens)
             with attempt.waiting():
-                await account.budget.reserve(reserved, account.check)
+                await account.budget.reserve(reserved, check)
             about = {"key": key, "asked": self._model.asked, "request": digest_of(body), "purpose": step.purpose}
             coverage = json.dumps(step.coverage)
             call = account.ledger.open(charge, body, **about, coverage=coverage, reserved_usd=reserved)
             started = time.perf_counter()
+            replies_at_start = self._replies
             clock_at_start = self._clock.tick(1)
             try:
                 reply = await self._send(case, step, size, columns)
@@ -111,12 +123,14 @@ class ModelCalls:
                 columns["machine_seconds"] = self._clock.tick(-1) - clock_at_start
                 if not self._model.paid:
                     columns["cost_usd"] = 0.0
+                self._silences += columns["outcome"] == "timeout" and self._replies == replies_at_start
                 self.adaptations.note_call(columns["seconds"])
                 account.budget.settle(reserved, columns["cost_usd"])
                 account.ledger.close(call, **columns)
         finally:
             overloaded = columns["outcome"] in ("rate_limit", "timeout")
             self._throttle.leave(ticket, answered=bool(columns.get("reusable")), rate_limited=overloaded)
+        self._replies += 1
         account.replies += 1
         if step.purpose not in _CHECKS:
             attempt.new_replies += 1

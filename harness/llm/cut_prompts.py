@@ -45,11 +45,12 @@ class CutPrompts:
             return "whole"
         if self.window and (tokens + usage.output_tokens > self.window or tokens >= self.window - NEAR_COUNT):
             return "cut"  # or its start was dropped while the reply was written
-        if tokens < step.repaired_tokens * 0.9:
-            return "cut"
         bound = self.window or self._cut_length
         if bound and size.text_bytes / FEWEST_BYTES_PER_TOKEN + size.image_tokens < bound:
             return "whole"
+        is_long = size.text_bytes >= LONG_PROMPT_BYTES or size.images > 0
+        if (bound or is_long) and tokens < step.repaired_tokens * 0.9:  # the message with the record was dropped
+            return "cut"
         if self._cut_length and abs(tokens - self._cut_length) <= SAME_COUNT:
             return "cut"
         if step.repaired_tokens and tokens > step.repaired_tokens + NEAR_COUNT and not self._looks_cut(size, tokens):
@@ -59,7 +60,6 @@ class CutPrompts:
             return "unsure" if not self._cut_length and abs(tokens - bound / 2) <= NEAR_COUNT else "whole"
         if any(size.text_bytes <= read.text_bytes and size.images <= read.images for read in self._read_whole):
             return "whole"
-        is_long = size.text_bytes >= LONG_PROMPT_BYTES or size.images > 0
         return "unsure" if bound or self._looks_cut(size, tokens) or (is_long and not self._is_listed) else "whole"
 
     def learn(self, step: Step, size: Size, tokens: int, longer_tokens: int) -> Verdict:

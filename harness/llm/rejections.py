@@ -59,7 +59,7 @@ _ADVICE = {
 
 
 def is_too_large(error: ApiError) -> bool:
-    if image_limit(error):
+    if image_limit(error) or window(error):
         return True
     return error.status in (*_REJECTED, 429) and bool(_TOO_LONG.search(str(error)))
 

@@ -30,6 +30,8 @@ class AttemptContext:
     """Whether other repetitions of this case run just before or after it."""
     used: int = 0
     """How many attempts have counted before this one."""
+    is_retest: bool = False
+    """Whether the case was set aside after a server's fault."""
 
     deadline: asyncio.Timeout | None = None
     timeout: float | None = None

@@ -208,6 +208,10 @@ class Ledger:
         rows = self._db.execute(query, [asked])
         return {(model, _billing(billing)._replace(charged_usd=None)) for model, billing in rows}
 
+    def last_call_timed_out(self, asked: str) -> bool:
+        row = self._db.execute("SELECT outcome FROM calls WHERE asked = ? ORDER BY id DESC", [asked]).fetchone()
+        return bool(row and row[0] == "timeout")
+
     def limits_of_earlier_calls(self, asked: str) -> list[int]:
         """Each `max_output_tokens` of the calls that releases before 0.3 made to this model."""
         query = f"SELECT DISTINCT {_LIMIT_ASKED} FROM calls WHERE asked = ? AND key NOT LIKE ?"

@@ -68,11 +68,7 @@ class Chat(OpenAIClient):
         return body
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
-        # The body is in wire form already, and the SDK's own pass over its arguments is slow.
-        streaming = {"stream": True} if stream else {}
-        create = self.client.chat.completions.with_raw_response.create
-        raw = await create(model=body["model"], messages=[], extra_body=body, **streaming)
-        return await whole_body(raw.http_response, join_chat)
+        return await whole_body(await self.post_to("/chat/completions", body, stream=stream), join_chat)
 
     def read_reply(self, body: Any) -> harness.Reply:
         choice = nested_field(body, "choices", 0)

@@ -21,6 +21,14 @@ class OpenAIClient(harness.LanguageModel):
     client: Any
     http: Any
 
+    async def post_to(self, path: str, body: dict[str, Any], *, stream: bool) -> Any:
+        """The HTTP response. The SDK's typed methods are slow, and the body is in wire form already."""
+        import httpx2
+
+        body = body | {"stream": True} if stream else body
+        options = {"security": {"bearer_auth": True}}  # never an admin key from the environment
+        return await self.client.post(path, body=body, cast_to=httpx2.Response, options=options, stream=stream)
+
     def explain(self, error: Exception) -> harness.ApiError | None:
         from openai import APIStatusError
 

@@ -100,10 +100,7 @@ class OpenAI(OpenAIClient):
         return body
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
-        # The body is in wire form already, and the SDK's own pass over its arguments is slow.
-        streaming = {"stream": True} if stream else {}
-        raw = await self.client.responses.with_raw_response.create(model=body["model"], extra_body=body, **streaming)
-        return await whole_body(raw.http_response, join_responses)
+        return await whole_body(await self.post_to("/responses", body, stream=stream), join_responses)
 
     def read_reply(self, body: Any) -> harness.Reply:
         items = nested_field(body, "output") or []

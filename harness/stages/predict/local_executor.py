@@ -190,7 +190,7 @@ class _RunningJob:
         since = time.perf_counter()
         while True:
             self.record.account.check()
-            context = AttemptContext(item.repetition, repeated, tries.used)
+            context = AttemptContext(item.repetition, repeated, tries.used, faults.is_retesting)
             answers_before = faults.answers
             waited_from = time.perf_counter()
             async with self._attempting(context, 1):

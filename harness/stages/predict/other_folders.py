@@ -33,7 +33,7 @@ def _paid_digests(journal: Path, workload: Workload) -> set[str]:
     keys = [key for job in workload.split_jobs for key in (job.key, *job.earlier_keys)]
     query = "SELECT DISTINCT digest FROM charges JOIN jobs ON job = jobs.id JOIN calls ON call = calls.id"
     query += f" WHERE jobs.key IN ({', '.join('?' * len(keys))}) AND cost_usd > 0"
-    address = f"{journal.absolute().as_uri()}?mode=ro"
+    address = f"{journal.absolute().as_uri()}?mode=rw"  # a read-only connection would leave its WAL files behind
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
         return {digest for (digest,) in db.execute(query, keys)}
     return set()

@@ -96,9 +96,10 @@ def test_a_burst_of_400s_is_waited_out(server):
 def test_a_silent_server_holds_the_budget_of_one_wave_of_calls(server):
     warm_up(server, "chat")
     server.fault = lambda call: "silence"
-    with pytest.raises(harness.Stopped, match="stopped answering"):
-        ask(server.model("chat"), timeout=0.5, concurrency=4)
-    assert journal("SELECT purpose, count(*) FROM calls GROUP BY 1") == [("answer", 4), ("server_check", 2)]
+    for sent in (4, 4 + 1):  # a rerun tries one case first
+        with pytest.raises(harness.Stopped, match="stopped answering"):
+            ask(server.model("chat"), timeout=0.3, concurrency=4)
+        assert journal("SELECT count(*) FROM calls WHERE purpose = 'answer'") == [(sent,)]
     assert journal("SELECT max(attempt) FROM attempts") == [(0,)]
 
 
@@ -112,6 +113,14 @@ def test_a_few_cases_that_a_working_server_rejects_are_failures_for_good(server,
     sent = len(server.calls)
     assert ask(server.model("chat"), concurrency=1).predictions.equals(results.predictions)
     assert len(server.calls) == sent
+
+
+@pytest.mark.slow
+def test_a_case_that_alone_gets_no_reply_counts_after_a_few_tries(server):
+    warm_up(server, "chat")
+    server.fault = lambda call: "silence" if call.n == 1 else None
+    assert statuses(ask(server.model("chat"), data=patients(2), timeout=1.5)) == {"p0": "accepted", "p1": "timeout"}
+    assert sum(call.n == 1 for call in server.calls) == 4
 
 
 @pytest.mark.parametrize("cases", [1, 200])
