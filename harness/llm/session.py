@@ -116,15 +116,14 @@ class Session:
             return "whole"
         if not longer.input_tokens:
             raise ServerFault("api_error", "a reply had no token count", transient=True)
-        verdict = cut_prompts.learn(step, size, tokens, longer.input_tokens)
-        if verdict == "cut" and not self._counts_were_tested:
+        if abs(longer.input_tokens - tokens) <= SAME_COUNT and not self._counts_were_tested:
             short = await self._calls.call(case, self._server_check())
             self._counts_were_tested = True
             if abs((short.input_tokens or 0) - tokens) <= SAME_COUNT:
                 cut_prompts.may_cut = False
                 self._tell("the server gives every prompt the same token count, so a cut prompt cannot be noticed")
                 return "whole"
-        return verdict
+        return cut_prompts.learn(step, size, tokens, longer.input_tokens)
 
     async def _check_server(self, case: Case) -> Failure | None:
         """Send a short request with the job's settings and no record. Returns the server's fault, if it has one."""

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from harness.errors import Failure, SafeStop
 from harness.plugin.case import Case
 from harness.plugin.error_messages import describe_error
-from harness.stages.predict.job import Job
+from harness.stages.predict.job import Job, is_last
 from harness.store.budget import Account
 from harness.store.journal import Attempt
 
+ATTEMPTS_TO_FAIL = 2
+"""Here a case has failed after this many attempts, so that its other retries need not be paid for."""
 _LIKELY_CAUSES = {
     "truncated": "its reasoning uses up the reply: raise max_output_tokens, or lower effort",
     "invalid": "it does not keep to the schema: check prompt, and leave structured on if the server has it",
@@ -27,11 +29,11 @@ class FirstCases:
         """How many cases may fail. It is 0, for no limit, once any answer has been accepted."""
         self._failed = dict(job.history.failed)
 
-    def note(self, last_attempt: Attempt) -> None:
-        if last_attempt.status == "accepted":
+    def note(self, attempt: Attempt) -> None:
+        if attempt.status == "accepted":
             self.limit = 0
-        elif self.limit:
-            self._failed[last_attempt.case_id] = last_attempt.status, last_attempt.error or ""
+        elif self.limit and (attempt.attempt >= ATTEMPTS_TO_FAIL or is_last(attempt, self._job.retries)):
+            self._failed[attempt.case_id] = attempt.status, attempt.error or ""
 
     def allow_another(self, in_flight: int) -> bool:
         """After a first failure, no more cases are started than would reach the limit."""

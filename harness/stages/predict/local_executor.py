@@ -33,8 +33,6 @@ from harness.store.evidence import TaskEvidence
 from harness.store.journal import Attempt
 from harness.store.ledger import JournalFault, Reuse
 
-SERVER_FAULTS_BEFORE_SETTING_ASIDE = 3
-
 
 class LocalExecutor:
     def __init__(self, registry: Registry) -> None:
@@ -177,59 +175,69 @@ class _RunningJob:
                 if position and not self._may_start(0):
                     queue.appendleft(items[position:])
                     return
-                await self._repetition(item, repeated=len(items) > 1)
+                held_back = await self._repetition(item, repeated=len(items) > 1)
+                if held_back:
+                    queue.appendleft([held_back, *items[position + 1 :]])
+                    return
         except Stopped as stop:
             self.record.account.stopped = self.record.account.stopped or stop
             self.stopping.set()
 
-    async def _repetition(self, item: Pending, *, repeated: bool) -> None:
-        """Try until there is an answer, no retry is left, or a server's fault sets the case aside."""
+    async def _repetition(self, item: Pending, *, repeated: bool) -> Pending | None:
+        """Try until there is an answer, no retry is left, or a server's fault sets the case aside.
+
+        Returns what is left of it, if its retries must wait for the outcome of the first cases.
+        """
         tries = RetryPolicy(item.used, self.job.retries)
         faults = self.server_faults
-        case = self.cases[item.case_id]
-        since = time.perf_counter()
+        paused_seconds = 0.0
         while True:
-            self.record.account.check()
             context = AttemptContext(item.repetition, repeated, tries.used, faults.is_retesting)
             answers_before = faults.answers
-            waited_from = time.perf_counter()
-            async with self._attempting(context, 1):
-                since += time.perf_counter() - waited_from
-                clock_at_start = self.clock.tick(1)
-                try:
-                    value, failure = await self._predict(case)
-                finally:
-                    seconds = time.perf_counter() - since - context.queued_seconds
-                    machine_seconds = self.clock.tick(-1) - clock_at_start
-                    since = time.perf_counter()
-            interruption = context.interruptions.get(case.id)
-            if interruption:
-                self._raise_if_fatal(interruption.error, [case])
-                value = None
-                failure = as_failure(interruption.error, [case])
+            value, failure, seconds, machine_seconds = await self._timed_attempt(self.cases[item.case_id], context)
+            interruption = context.interruptions.get(item.case_id)
             is_server_fault = interruption is not None and isinstance(interruption.error, ServerFault)
             counts = not (is_server_fault or (failure and failure.patience))
             status, error = ("accepted", None) if failure is None else (failure.kind, str(failure))
             number = tries.count_attempt() if counts else 0
-            ended = self._attempt(item, number, status, value, error, seconds, machine_seconds)
+            ended = self._attempt(item, number, status, value, error, paused_seconds + seconds, machine_seconds)
             if counts and failure and failure.final:
                 ended = ended._replace(final_under=self.job.retries)
             self._record([ended], context)
+            item = item._replace(used=tries.used)
             if counts:
                 faults.note_answer(item)
             if failure is None:
-                return
+                return None
             if is_server_fault:
-                faults.note_fault(item._replace(used=tries.used), ended, context, answers_before)
-                in_a_row = 0 if context.new_replies else tries.count_fault(0)
-                can_wait = faults.should_pause or (faults.is_retesting and in_a_row) or status == "timeout"
-                if can_wait or in_a_row >= SERVER_FAULTS_BEFORE_SETTING_ASIDE:
-                    return
+                faults.note_fault(item, ended, context, answers_before)
+                if faults.sets_aside(failure, 0 if context.new_replies else tries.count_fault(0)):
+                    return None
             elif not counts and tries.count_fault(self.accepted + self.record.account.replies) >= failure.patience:
                 raise Stopped(f"{self.job.model.label}: {failure}")
             if not tries.may_retry(failure):
-                return
-            await self._sleep(tries.pause(failure))
+                return None
+            if not self.first_cases.allow_another(0):
+                return item
+            paused_seconds = await self._sleep(tries.pause(failure))
+
+    async def _timed_attempt(
+        self, case: Case, context: AttemptContext
+    ) -> tuple[str | None, Failure | None, float, float]:
+        """The answer or the failure, the seconds on the clock, and the share of the machine."""
+        async with self._attempting(context, 1):
+            started = time.perf_counter()
+            clock_at_start = self.clock.tick(1)
+            try:
+                value, failure = await self._predict(case)
+            finally:
+                machine_seconds = self.clock.tick(-1) - clock_at_start
+            seconds = time.perf_counter() - started - context.queued_seconds
+        interruption = context.interruptions.get(case.id)
+        if interruption:
+            self._raise_if_fatal(interruption.error, [case])
+            return None, as_failure(interruption.error, [case]), seconds, machine_seconds
+        return value, failure, seconds, machine_seconds
 
     @asynccontextmanager
     async def _attempting(self, context: AttemptContext, cases: int) -> AsyncIterator[None]:
@@ -253,8 +261,7 @@ class _RunningJob:
             if attempt.attempt and attempt.case_id in context.failed_calls:
                 self.record.account.ledger.update(context.failed_calls[attempt.case_id], reusable=Reuse.NO)
             self.accepted += attempt.status == "accepted"
-            if is_last(attempt, self.job.retries):
-                self.first_cases.note(attempt)
+            self.first_cases.note(attempt)
         self.record.attempts(attempts)
 
     async def _predict(self, case: Case) -> tuple[str | None, Failure | None]:
@@ -275,9 +282,12 @@ class _RunningJob:
         if isinstance(error, JournalFault):
             raise error.error from None
 
-    async def _sleep(self, seconds: float) -> None:
+    async def _sleep(self, seconds: float) -> float:
+        """Returns how long it took. A stop ends it early."""
+        started = time.perf_counter()
         with suppress(TimeoutError):
             await asyncio.wait_for(self.stopping.wait(), seconds)
+        return time.perf_counter() - started
 
     def _accept(self, answer: object) -> str:
         if isinstance(answer, Failure):  # one case of a batch

@@ -18,6 +18,7 @@ from harness.stages.predict.job import Job, Pending, Recorder
 from harness.stages.predict.retries import longest_pause
 from harness.store.journal import Attempt
 
+FAULTS_BEFORE_SETTING_ASIDE = 3
 ROUNDS_BETWEEN_CHECKS = (1, 3, 2)
 """Uneven, so that a fault that comes with every second or third call cannot spare just the checks."""
 STRIKES = 6
@@ -89,6 +90,11 @@ class ServerFaults:
         is_all_silent = is_silence and answers_before == self.answers
         if not self.is_retesting and (is_all_silent or self._faults_in_a_row >= interruption.faults_to_pause):
             self.should_pause = True
+
+    def sets_aside(self, fault: Failure, in_a_row: int) -> bool:
+        """Whether a case waits for a later round, after so many faults with none of its calls answered between."""
+        patience = 1 if self.is_retesting else FAULTS_BEFORE_SETTING_ASIDE
+        return self.should_pause or fault.kind == "timeout" or in_a_row >= patience
 
     async def predict(self, queue: Queue, work_through: Callable[[Queue, int], Awaitable[None]]) -> None:
         """Get every case an answer or a failure of its own, or stop the run.

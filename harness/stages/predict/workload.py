@@ -18,6 +18,7 @@ from harness.plugin.case import Case
 from harness.plugin.models import Model, resolve_models
 from harness.plugin.predictor import Brief
 from harness.plugin.registry import Registry
+from harness.stages.predict.first_cases import ATTEMPTS_TO_FAIL
 from harness.stages.predict.job import History, Pending
 from harness.store.evidence import Split, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
@@ -124,7 +125,8 @@ class Workload:
         if not self.model.api.needs_coordinator:
             return History()
         tried = self.state(journal).filter(split=split).drop_nulls("status")
-        failed = tried.filter(pl.col("status") != "accepted", ~self._has_retries_left)
+        has_failed = (pl.col("used") >= ATTEMPTS_TO_FAIL) | ~self._has_retries_left
+        failed = tried.filter(pl.col("status") != "accepted", has_failed)
         errors = [(id, (status, error or "")) for id, status, error in failed["case_id", "status", "error"].rows()]
         return History(not tried.is_empty(), "accepted" in tried["status"], errors)
 

@@ -53,7 +53,6 @@ def test_the_documented_agent_is_budgeted_resumed_and_priced(server):
     assert len(server.calls) == 12
     assert results["execution"][0]["cost_usd"] == pytest.approx(server.billed)
     assert not [caution for caution in results["cautions"] if "model" in caution["kind"]]
-    assert "Call 3: ask" in cli("show", "out=run").stdout
 
     agent["llm"] |= {"price": {"input": 10, "output": 60}}
     assert ask(agent, **settings)["execution"][0]["cost_usd"] == pytest.approx(2 * server.billed)
@@ -135,3 +134,5 @@ async def predict(self, case):
     assert set(statuses(results).values()) == {"accepted"}
     assert sorted(results.predictions["value"]) == right_answers(4)
     assert results["execution"][0]["cost_usd"] == pytest.approx(server.billed + 2)
+    shown = cli("show", "out=run").stdout
+    assert all(text in shown for text in (": ask", "It reported $0.50"))

@@ -80,6 +80,13 @@ def test_a_paid_model_that_fails_its_first_cases_stops(server, fault, cause):
     assert ask(server.model("chat"), retries=1, stop_after_failures=0)["execution"][0]["failed"] == 40
 
 
+def test_the_first_cases_do_not_use_up_their_retries(server):
+    server.fault = lambda call: "truncated"
+    with pytest.raises(harness.Stopped, match="failed its first"):
+        ask(server.model("chat"), retries=4, concurrency=1, stop_after_failures=2)
+    assert len(server.calls) == 5 + 2
+
+
 def test_one_answer_among_the_first_cases_or_a_free_server_lets_the_run_go_on(server):
     server.fault = lambda call: None if len(server.calls) == 10 else "refusal"
     assert ask(server.model("chat"), concurrency=1, retries=0)["execution"][0]["failed"] == 39

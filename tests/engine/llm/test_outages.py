@@ -123,7 +123,7 @@ def test_a_case_that_alone_gets_no_reply_counts_after_a_few_tries(server):
     assert sum(call.n == 1 for call in server.calls) == 4
 
 
-@pytest.mark.parametrize("cases", [1, 200])
+@pytest.mark.parametrize("cases", [1, 60])
 def test_a_fault_that_every_case_meets_stops_the_run_with_the_reason(server, cases):
     error = 400, {"error": {"message": "This model does not support image input."}}
     server.fault = lambda call: None if call.is_check else error

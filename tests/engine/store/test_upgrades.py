@@ -2,6 +2,7 @@
 
 Release 0.1.0 wrote `run` and `refused_0.1.0`. 0.2.0 wrote `class_run` (folds, prediction sets, a permutation),
 `ordinal_run` (shares), `refused_0.2.0`, and `logistic_run` with its calibration and the sets that this gave.
+`calls_0.3.0` has reasoning, a service tier, checks of a server, a case that it kept failing, and reported spend.
 `dated_0.2.0` is opened in `test_free_text.py`, and `history_0.3.0` in `test_nothing_lost.py`.
 """
 
@@ -113,6 +114,18 @@ def test_its_calls_are_found_under_a_higher_limit_and_a_final_slash(out, monkeyp
     results = harness.run(task="os_breast", data="events.csv", out=out, **study)
     assert results["spend"] == released["spend"]
     assert results.execution["failed"].to_list()[:2] == [5, 5]
+
+
+def test_a_folder_with_call_details_and_own_spend_reruns_with_no_call():
+    """No key is set. The rerun follows a price that is given and then withdrawn, back to the priority tier's."""
+    out = "calls_0.3.0"
+    released = json.loads(Path(out, "results.json").read_text())
+    assert [record["failed"] for record in released["execution"]] == [1, 0, 0]
+    models = json.loads(Path(out, "settings.json").read_text())["study"]["model"]
+    for price in ({"input": 1, "output": 1}, None):
+        harness.predict(out=out, model=[models[0] | {"price": price}, *models[1:]])
+    assert_holds(harness.score(out=out), released, ["execution", "failures"])
+    assert journal("SELECT DISTINCT reasoning FROM call_details WHERE reasoning NOT NULL", out) == [("Hmm.",)]
 
 
 def test_an_option_that_was_changed_since_is_not_carried_over():
