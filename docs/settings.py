@@ -52,7 +52,7 @@ def within(annotation):
 def rows(model, prefix="", skip=()):
     meanings = docstrings(model)
     for name, field in model.model_fields.items():
-        if name in ("relative_to", "frame", *skip):
+        if name in ("relative_to", "frame", "python_object", *skip):
             continue
         parts = [*within(field.annotation), *field.metadata]
         inner = next((part for part in parts if isinstance(part, type) and issubclass(part, BaseModel)), None)

@@ -42,9 +42,20 @@ def _frozen_folder(given: Settings) -> RunFolder | None:
     return folder if folder.is_frozen() else None
 
 
+def _for_notebooks(results: Results) -> Results:
+    results.to_html = _notebook_html
+    return results
+
+
+def _notebook_html(results: Results) -> str:
+    from harness.stages.report.notebook import notebook_html
+
+    return notebook_html(results)
+
+
 def run(file: File = None, /, **study: Any) -> Results:
     """Prepare, predict, score and report. The same call resumes an interrupted run."""
-    return pipeline_for(gather(file, study), Progress()).run()
+    return _for_notebooks(pipeline_for(gather(file, study), Progress()).run())
 
 
 def plan(file: File = None, /, **study: Any) -> dict[str, Any]:
@@ -75,8 +86,8 @@ def score(labels: Any = None, predictions: Any = None, **scoring: Any) -> Result
     if scoring:
         given = merge(given, {"scoring": scoring})
     if labels is None and predictions is None:
-        return pipeline_for(given, Progress()).score(seal)
-    return score_files(labels, predictions, given, Progress())
+        return _for_notebooks(pipeline_for(given, Progress()).score(seal))
+    return _for_notebooks(score_files(labels, predictions, given, Progress()))
 
 
 def report(file: File = None, /, **study: Any) -> Path:

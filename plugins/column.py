@@ -1,14 +1,14 @@
 """A column of the data, such as a clinical score, as a model."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 import polars as pl
 
 import harness
 from harness import tables
 
-_ANSWERS: dict[str, Callable[[float], Any]] = {"days": float, "risk": harness.Risk, "risk_score": harness.RiskScore}
+from .answers import AS_ANSWER, AnswerName
 
 
 class Column(harness.Predictor):
@@ -21,7 +21,7 @@ class Column(harness.Predictor):
     batch_size = 65_536
 
     class Options(harness.Predictor.Options):
-        answer: Literal["risk_score", "risk", "days"] = "risk_score"
+        answer: AnswerName = "risk_score"
         """What it holds: any number of which higher is worse, the risk by the horizon, or the days until the event.
 
         For classes it holds a class, or the probability of the second of two."""
@@ -62,7 +62,9 @@ class Column(harness.Predictor):
     def predict_many(self, cases: harness.Cases) -> list[Any]:
         values = self._values(cases)
         if not self.task.classes:
-            answers = [None if number is None else _ANSWERS[self.options.answer](number) for number in values["number"]]
+            answers = [
+                None if number is None else AS_ANSWER[self.options.answer](number) for number in values["number"]
+            ]
         elif self._names_classes:
             answers = self._classes(values).to_list()
         else:

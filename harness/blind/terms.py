@@ -125,6 +125,10 @@ def models_of(study: Study, tasks: list[Task], registry: Registry) -> Terms:
     found: Terms = {}
     for task in tasks:
         for model in resolve_models(study, task, registry):
+            if model.spec.python_object:
+                raise InputError(
+                    f"model {model.spec.label}: a frozen study takes no Python object; make it a plugin file"
+                )
             found.setdefault(model.spec.label, {})[task.name] = as_json(_model_terms(model))
     return found
 
@@ -135,7 +139,8 @@ def _model_terms(model: Model) -> Terms:
     values = {name: getattr(model.options, name) for name in unkeyed}
     others = {name: value for name, value in values.items() if value and not any(paths_in(value))}
     options = by_content(to_jsonable_python(others, fallback=str) | model.options.model_dump())
-    about = {"use": model.spec.use, "code": model.source_hash, "hourly_rate_usd": model.spec.hourly_rate_usd}
+    about: Terms = {"use": model.spec.use, "code": model.source_hash, "hourly_rate_usd": model.spec.hourly_rate_usd}
+    about |= model.spec.selection.record()
     if "version" in model.identity:
         about["version"] = _without_paths(as_json(model.identity["version"]))
     if model.api.endpoint is not None:

@@ -58,6 +58,8 @@ class Development:
         _check_alike(own, added, cohort.subjects["subject_id"][cohort.members[condition]], cohort.data.name)
         events = pl.concat(cases.events.select(*SCHEMA) for cases in (own, added))
         new.write_cases(condition, pl.concat([self._own(self.evidence.index(condition)), index]), events)
+        if self.evidence.layout_path.exists():  # so that an estimator is fitted exactly as it was
+            shutil.copyfile(self.evidence.layout_path, new.layout_path)
         images = {case.id: case.images for case in (*own, *added) if case.images}
         if images:
             folder = new.path.parent / IMAGES

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from harness.config.code_selection import CodeSelection
+from harness.config.model_objects import OBJECT_FAMILY, ModelObject, is_object, name_of
 from harness.inputs.frames import FRAME, is_frame
-from harness.inputs.settings import NonNegative, Options
+from harness.inputs.settings import Many, NonNegative, Options
 
 _SECRET_NAME = re.compile(
     r"(^|(api|access|auth|bearer|hf|private|secret|session)[-_]?)(key|token)$|(password|secret|authorization)$",
@@ -63,11 +65,31 @@ class PluginSpec(Options):
 
 class ModelSpec(PluginSpec):
     use: str
-    """The predictor, as `harness list` names it."""
+    """The predictor, as `harness list` names it. From Python, also a predictor class, a function or an estimator."""
     name: Annotated[str, AfterValidator(_check_label)] | None = None
     """The label in the results. Default: the value of `use`."""
     hourly_rate_usd: NonNegative | None = None
     """What this model's machine costs, if it differs from `scoring.hourly_rate_usd`."""
+    include: Many[str] = []
+    """The only codes or columns that this model sees. `*` stands for any run of characters."""
+    exclude: Many[str] = []
+    """Those that it does not see."""
+    python_object: Any = Field(default=None, exclude=True, repr=False)
+    """The `ModelObject`, if `use` was given as one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_object(cls, value: Any) -> Any:
+        given = {"use": value} if is_object(value) else value
+        if not isinstance(given, Mapping) or not is_object(given.get("use")):
+            return value
+        name = name_of(given["use"])
+        held = {"use": OBJECT_FAMILY + name, "python_object": ModelObject(given["use"])}
+        return {**given, **held, "name": given.get("name") or name}
+
+    @property
+    def selection(self) -> CodeSelection:
+        return CodeSelection(tuple(self.include), tuple(self.exclude))
 
     @property
     def label(self) -> str:

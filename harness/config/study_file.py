@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.config.model_objects import as_specs
 from harness.config.study import REFERENCES, Study, is_task_file
 from harness.inputs.settings import validate
 from harness.inputs.yaml_files import merge, read_yaml
@@ -14,6 +15,8 @@ Settings = Mapping[str, Any]
 
 def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that the user gave: a study file, with overrides laid over it."""
+    if "model" in overrides:
+        overrides = {**overrides, "model": as_specs(overrides["model"])}
     if file is None:
         return dict(overrides)
     values = read_yaml(Path(file))

@@ -32,6 +32,8 @@ class SurvivalAnswers(AnswerFormat):
         if isinstance(curve, Curve):
             accepted |= self._reduced(curve, horizon_days)
             del parts["curve"]
+            if "risk_score" in parts:  # it orders the patients, in place of the curve's days
+                accepted.pop("days", None)
         accepted |= {name: self.types[name].accept(part) for name, part in parts.items()}
         return accepted["days"] if list(accepted) == ["days"] else accepted
 
@@ -61,7 +63,7 @@ class SurvivalAnswers(AnswerFormat):
                 scored[np.isnan(scored).any(axis=1)] = np.nan
                 fields["curve"] = as_curves(scored.round(6))
                 _add(risks, horizon_days, _numbers(scored[:, -1]))
-                if "days" not in fields or fields["days"].count() < values.count():
+                if max(_count(values, "days"), _count(values, "risk_score")) < values.count():
                     _add(fields, "days", _numbers(_restricted_mean(days, points, horizon_days)))
         for day in [day for day in risks if math.isclose(day, horizon_days)]:
             _add(fields, "risk", risks.pop(day))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.config.code_selection import CodeSelection
 from harness.errors import InputError, unknown_name
 from harness.inputs.settings import Options
 from harness.plugin.case import Case
@@ -51,7 +52,8 @@ def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
         AnswerKey(folder).about()
         ids = AnswerKey(folder).subjects().filter(task=task, subject_id=choice.subject)["case_id"]
         id = ids.first()
-    case = next((case for case in evidence.cases(condition) if case.id == id), None)
+    cases = evidence.cases(condition, _selection_of(choice.model, task, protocol))
+    case = next((case for case in cases if case.id == id), None)
     if case is None:
         raise InputError(
             f"{choice.subject or choice.case!r} is not among the cases of {task} with evidence {condition}"
@@ -76,6 +78,13 @@ def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
         with folder.opened():
             contact_sheet(case.images, sheet)
     return CaseHistory(task, condition, case, sheet, models)
+
+
+def _selection_of(model: str | None, task: str, protocol: dict[str, Any]) -> CodeSelection:
+    """The record is shown as the one chosen model saw it."""
+    specs = protocol["study"]["model"] or next(saved["models"] for saved in protocol["tasks"] if saved["name"] == task)
+    spec: dict[str, Any] = next((spec for spec in specs if (spec.get("name") or spec["use"]) == model), {})
+    return CodeSelection(tuple(spec.get("include", ())), tuple(spec.get("exclude", ())))
 
 
 def _pick(what: str, name: str | None, names: list[str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from harness.config.model_objects import ModelObject
 from harness.config.plugin_specs import ModelSpec
 from harness.config.study import Study
 from harness.config.task import Task
@@ -17,6 +18,7 @@ from harness.inputs.settings import validate_options
 from harness.outcomes.labels import label_type_of
 from harness.plugin.api_use import ApiUse
 from harness.plugin.called_models import IndirectUse, chosen_models
+from harness.plugin.object_hash import object_hash
 from harness.plugin.predictor import Brief, Predictor
 from harness.plugin.registry import Registered, Registry
 from harness.plugin.source_hash import code_hash, content_hash, package_of
@@ -66,7 +68,7 @@ class Model:
             identity["endpoint"] = fingerprint(self.api.endpoint)
         if self.called:
             identity["calls"] = {model.spec.label: model.identity for model in self.called}
-        return identity
+        return identity | self.spec.selection.record()
 
     @cached_property
     def api(self) -> ApiUse:
@@ -140,14 +142,26 @@ def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
 
 def resolve_predictor(spec: ModelSpec, kind: str, registry: Registry) -> Model:
     """Without the language models that it calls."""
-    registered = registry.entry("predictor", spec.use, kind)
+    registered = registry.predictor(spec, kind)
     predictor = registered.value
+    for key in spec.selection.record().keys() & predictor.Options.model_fields.keys():
+        raise InputError(f"model {spec.label}: {key} selects a model's evidence, so its plugin must rename that option")
     options = validate_options(predictor.Options, spec.options, spec.relative_to, f"model {spec.label}")
-    source_hash = predictor.hash_source(registered.module)
-    code_id = _versioned_code_id(registered) or source_hash
+    if spec.python_object is None:
+        source_hash = predictor.hash_source(registered.module)
+        code_id = _versioned_code_id(registered) or source_hash
+    else:
+        source_hash = _hash_of_object(spec.python_object, predictor)
+        code_id = (predictor in declared_versions(predictor) and _versioned_code_id(registered)) or source_hash
     model = Model(spec, registered, predictor.configured(options), options, source_hash, code_id)
     _ = model.api.paid  # refuses a hosted model with no price
     return model
+
+
+def _hash_of_object(held: ModelObject, predictor: type[Predictor]) -> str:
+    if held.hash is None:
+        held.hash = fingerprint([object_hash(held.value), list(declared_versions(predictor).values())])
+    return held.hash
 
 
 def by_content(value: Any) -> Any:

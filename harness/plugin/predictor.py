@@ -18,6 +18,7 @@ from harness.plugin.attempt_context import CURRENT_ATTEMPT, AttemptContext
 from harness.plugin.called_models import Turn, current_broker
 from harness.plugin.case import Case, Cases
 from harness.plugin.source_hash import code_hash
+from harness.plugin.table_layout import TableLayout
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class JobContext:
     seed: int = 0
     cache: Path | None = None
     attached: pl.DataFrame | None = None
-    """These five become the predictor's attributes of the same names."""
+    layout: TableLayout | None = None
+    """These six become the predictor's attributes of the same names."""
     timeout: float | None = None
     fit_timeout: float | None = None
     run_folder: Path | None = None
@@ -71,6 +73,8 @@ class Predictor:
     """Whether it always gives a case the same answer. If so it runs once, whatever `repetitions` says."""
     uses_seed: ClassVar[bool] = True
     """Whether `self.seed` can change an answer. If not, answers are reused when the seed changes."""
+    uses_layout: ClassVar[bool] = False
+    """Whether it needs `self.layout`."""
     batch_size: ClassVar[int] = 256
     """The most cases in one call of `predict_many`."""
     max_usd_per_case: ClassVar[float] = 0.0
@@ -94,6 +98,8 @@ class Predictor:
     """A folder, which it must make itself, that this model keeps across tasks and runs. `None` outside a run."""
     attached: pl.DataFrame | None = None
     """What `attachment` gave, with `case_id` in place of `subject_id`."""
+    layout: TableLayout | None = None
+    """With `uses_layout`, on a table with one row per patient: its columns and the order of its development rows."""
 
     _charged_seconds: dict[str, float]
 
@@ -117,6 +123,8 @@ class Predictor:
         self.seed = job.seed
         self.use = job.use
         vars(self).update(cache=job.cache, attached=job.attached)  # a subclass may have properties of these names
+        if self.uses_layout:
+            self.layout = job.layout
         self._charged_seconds = {}
 
     @classmethod
@@ -128,6 +136,11 @@ class Predictor:
     def configured(cls, options: Any) -> type["Predictor"]:
         """The class to use under these options. Return a subclass if they decide, say, `deterministic`."""
         return cls
+
+    @classmethod
+    def wrapping(cls, model: Any) -> type["Predictor"]:
+        """Asked of the predictor that is registered as `python/*`: the class that runs this function or estimator."""
+        raise NotImplementedError
 
     @classmethod
     def attachment(cls, options: Any) -> pl.DataFrame | None:

@@ -13,6 +13,8 @@ import pluggy
 from pydantic import BaseModel
 
 from harness.api_keys import without_secrets
+from harness.config.model_objects import OBJECT_FAMILY
+from harness.config.plugin_specs import ModelSpec
 from harness.errors import InputError, unknown_name
 from harness.plugin import hookspecs
 from harness.plugin.loading import import_file, loading
@@ -83,6 +85,24 @@ class Registry:
 
     def find(self, what: str, name: str, kind: str | None = None) -> Any:
         return self.entry(what, name, kind).value
+
+    def predictor(self, spec: ModelSpec, kind: str) -> Registered:
+        """The predictor that a study's model names, or the class for the Python object that it is."""
+        if spec.python_object is None:
+            if spec.use.startswith(OBJECT_FAMILY):
+                raise InputError(f"model {spec.label} is a Python object, which is not saved; pass it to model= again")
+            return self.entry("predictor", spec.use, kind)
+        value = spec.python_object.value
+        if not (isinstance(value, type) and issubclass(value, Predictor)):
+            value = self.find("predictor", spec.use).wrapping(value)
+        found: list[Registered] = []
+        try:
+            _register(found.append, "predictor", "Python", "", spec.label, value)
+        except TypeError as error:
+            raise InputError(str(error)) from None
+        if kind not in value.kinds:
+            raise InputError(f"model {spec.label} is for {' and '.join(value.kinds)} outcomes; add {kind} to its kinds")
+        return found[0]
 
     def entry(self, what: str, name: str, kind: str | None = None) -> Registered:
         """What is registered under this name. Two matches are an error, so that neither is used by mistake."""

@@ -46,6 +46,8 @@ class Source:
     """Options of which any one selects this source, among those that claim a path or for a data frame."""
     frame: Any = None
     """The data frame that it is to read, if its options selected it for one."""
+    relative_to: Path = Path()
+    """The folder against which the study's paths are read."""
 
     def __init__(self, options: Any, path: Path | None = None) -> None:
         self.options = options

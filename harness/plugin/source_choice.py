@@ -52,6 +52,7 @@ def built(source: type[Source], spec: DataSpec, path: Path | None) -> Source:
     where = "data" if source.Options.model_fields else f"data, read as {source.__name__}"
     instance = source(validate_options(source.Options, spec.options, spec.relative_to, where), path)
     instance.frame = spec.frame
+    instance.relative_to = spec.relative_to
     return instance
 
 

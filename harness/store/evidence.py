@@ -1,5 +1,6 @@
 """`evidence/`: what predictors may see, and the development labels."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -9,10 +10,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from harness.config.code_selection import EVERYTHING, IMAGE, CodeSelection
 from harness.config.task import Task
 from harness.files import read_parquet
+from harness.inputs.events import MODALITIES
+from harness.inputs.frames import ColumnType
 from harness.outcomes.labels import label_type_of
 from harness.plugin.case import Case, Cases, Image
+from harness.plugin.table_layout import TableLayout
 
 SPLIT_TAGS = ("repeat", "fold", "share", "permutation")
 IS_MAIN_SPLIT = (pl.col("share") == 1) & (pl.col("permutation") == 0)
@@ -76,21 +81,60 @@ class TaskEvidence:
     def index(self, condition: str) -> pl.DataFrame:
         return self._read(f"{condition}.cases")
 
-    def cases(self, condition: str) -> Cases:
+    def write_layout(self, layout: TableLayout) -> None:
+        columns = {name: vars(column) for name, column in layout.columns.items()}
+        document = {"columns": columns, "development_order": layout.development_order}
+        self.layout_path.write_text(json.dumps(document), encoding="utf-8")
+
+    @property
+    def layout_path(self) -> Path:
+        """Only a table with one row per patient has this file."""
+        return self.path / "layout.json"
+
+    def layout(self, selection: CodeSelection = EVERYTHING) -> TableLayout | None:
+        if not self.layout_path.exists():
+            return None
+        document = json.loads(self.layout_path.read_bytes())
+        columns = {}
+        for name in selection.kept(document["columns"]):
+            column = document["columns"][name]
+            columns[name] = ColumnType(column["dtype"], tuple(column["categories"]), column["ordered"])
+        return TableLayout(columns, document["development_order"])
+
+    def codes(self, condition: str) -> set[str]:
+        """With the codes that stand for its images."""
+        images = self._images(condition).values()
+        codes = self._read(f"{condition}.events")["code"].unique()
+        return {*codes, *(IMAGE + image.modality for shown in images for image in shown)}
+
+    def cases(self, condition: str, selection: CodeSelection = EVERYTHING) -> Cases:
+        """A case keeps the digest of its whole evidence, by which the journal knows it."""
+        index = self.index(condition)
+        images = self._images(condition)
+        if not selection:
+            return Cases.over(self._read(f"{condition}.events").rechunk(), index.iter_rows(), images)
+        rows = self.events(condition, selection)
+        index = index.with_columns(rows=np.bincount(rows["case"].to_numpy(), minlength=index.height))
+        kept = selection.kept(IMAGE + modality for modality in MODALITIES)
+        images = {id: [image for image in shown if IMAGE + image.modality in kept] for id, shown in images.items()}
+        return Cases.over(rows.drop("case").rechunk(), index.iter_rows(), images)
+
+    def _images(self, condition: str) -> dict[str, list[Image]]:
         images: dict[str, list[Image]] = defaultdict(list)
         if (self.path / f"{condition}.images.parquet").exists():
             folder = self.path.absolute().parent / IMAGES
             for id, name, *rest in self._read(f"{condition}.images").iter_rows():
                 images[id].append(Image(folder / name, *rest))
-        return Cases.over(self._read(f"{condition}.events").rechunk(), self.index(condition).iter_rows(), images)
+        return images
 
-    def events(self, condition: str) -> pl.DataFrame:
+    def events(self, condition: str, selection: CodeSelection = EVERYTHING) -> pl.DataFrame:
         """Every case's rows, with the `case` by its position."""
         lengths = self.index(condition)["rows"].to_numpy()
-        return self._read(f"{condition}.events").with_columns(case=np.repeat(np.arange(len(lengths)), lengths))
+        rows = self._read(f"{condition}.events").with_columns(case=np.repeat(np.arange(len(lengths)), lengths))
+        return rows.filter(pl.col("code").is_in(selection.kept(rows["code"].unique()))) if selection else rows
 
-    def cases_by_id(self, condition: str) -> dict[str, Case]:
-        return {case.id: case for case in self.cases(condition)}
+    def cases_by_id(self, condition: str, selection: CodeSelection = EVERYTHING) -> dict[str, Case]:
+        return {case.id: case for case in self.cases(condition, selection)}
 
     @cached_property
     def classes(self) -> tuple[str, ...]:

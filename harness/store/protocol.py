@@ -25,7 +25,7 @@ _PACKAGES = ("onco-harness", "numba", "numpy", "polars", "scikit-learn", "scikit
 def spec_fingerprint(spec: ModelSpec) -> str:
     """A hash of the model's name and options. It tells, without loading the plugin, if two stages had one model."""
     public = public_spec(spec)
-    return fingerprint({key: public[key] for key in ("use", *spec.options) if key in public})
+    return fingerprint({key: public[key] for key in ("use", "include", "exclude", *spec.options) if key in public})
 
 
 def attachment_name(spec: ModelSpec) -> str:
@@ -76,7 +76,7 @@ def public_spec(spec: PluginSpec) -> Any:
     values = spec.model_dump(exclude={"relative_to"}, exclude_defaults=True)
     if isinstance(spec, DataSpec) and spec.use:
         values["use"] = Path(spec.use).name
-    return {key: value if key in ("use", "name") else cut(value) for key, value in values.items()}
+    return {key: value if key in ("use", "name", "include", "exclude") else cut(value) for key, value in values.items()}
 
 
 def save_settings(folder: RunFolder, study: Study, tasks: list[Task]) -> None:

@@ -221,6 +221,8 @@ class CohortFlow(TypedDict):
     unused: Released[int | None]
     notes: Released[list[str]]
     competing_events: NotRequired[Released[int | None]]
+    cohort_names: NotRequired[list[str]]
+    """In an external validation: the names of the development cohort and of the test cohort."""
     late_entrants: NotRequired[int]
     """The eligible subjects who joined the cohort after their landmark."""
     classes: NotRequired[Released[dict[str, int]]]
@@ -236,6 +238,30 @@ class CohortFlow(TypedDict):
     subjects_with_images: NotRequired[int]
     images_left_out: NotRequired[dict[str, int]]
     rendering_seconds: NotRequired[float]
+
+
+class CharacteristicCell(TypedDict, total=False):
+    patients: int
+    share: float
+    median: float | None
+    lower_quartile: float | None
+    upper_quartile: float | None
+
+
+class Characteristic(TypedDict):
+    """A row of the table of patients. A side is null if the split lacks it, or if its cell is too small to show."""
+
+    task: str
+    variable: str
+    level: str | None
+    statistic: str
+    """`patients`, `count` or `quartiles`."""
+    development: CharacteristicCell | None
+    test: CharacteristicCell | None
+    all: CharacteristicCell | None
+    """Under cross-validation."""
+    standardised_difference: float | None
+    """Test minus development, over the root of their mean variance."""
 
 
 class TaskDetails(TypedDict, total=False):
@@ -409,6 +435,7 @@ class ResultsFile(TypedDict):
     repetitions: Essential[list[RepetitionScore]]
     permutations: Essential[list[PermutationTest]]
     added_value: Released[list[AddedValue]]
+    characteristics: NotRequired[list[Characteristic]]
     set_thresholds: NotRequired[list[SetThreshold]]
     pooled_set_thresholds: NotRequired[list[SetThreshold]]
     set_cautions: NotRequired[list[SetCaution]]

@@ -1,6 +1,6 @@
 """What `harness.run` and `harness.score` return."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ class Results(Mapping[str, Any]):
         """The rows of `predictions.csv`."""
         self.out = out
         """The run folder, if one was written."""
+        self.to_html: Callable[[Results], str] | None = None
+        """What draws it in a notebook. The Python API sets this."""
 
     def __getitem__(self, name: str) -> Any:
         return self._document[name]
@@ -45,6 +47,9 @@ class Results(Mapping[str, Any]):
     @property
     def execution(self) -> pl.DataFrame:
         return self.table("execution")
+
+    def _repr_html_(self) -> str | None:
+        return self.to_html(self) if self.to_html else None
 
     def __repr__(self) -> str:
         return f"<Results: {len(self['scores'])} scores" + (f" in {self.out}>" if self.out else ">")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -12,36 +13,49 @@ from harness import tables
 
 from .filters import check_filters, chosen
 from .mapped_ids import FileIds, check_ids
-from .mapping import PLACEHOLDER, Event, MappedTable, Time, read_mapping
+from .mapping import PLACEHOLDER, Event, MappedTable, Reading, Time, read_mapping
 from .stacking import stack_events
 
 
 class MappedTables(harness.Source):
     """Tables of any kind, read through a YAML mapping: data=MAPPING.yaml."""
 
-    class Options(tables.Reading):
+    class Options(Reading):
         folder: Path | None = None
         """Where the tables are. Default: beside the mapping."""
+        tables: Any = None
+        """The mapping's own keys may stand here, in place of a file. A table's `file` may then be a data frame."""
+        notes: Any = None
+        """Likewise."""
 
     @classmethod
     def claims(cls, path: Path) -> bool:
         return path.is_file() and path.suffix.lower() in (".yaml", ".yml")
 
     def load(self) -> harness.Dataset:
-        if self.path is None:
-            raise harness.InputError("data: give the mapping's path, as in data=mapping.yaml")
-        mapping = read_mapping(self.path, self.options.model_dump(exclude={"folder"}, exclude_none=True))
-        folder = self.options.folder or self.path.parent
+        if (self.path is None) == (self.options.tables is None):
+            raise harness.InputError("data: give either the mapping's path, as in data=mapping.yaml, or its tables")
+        values = tables.read_yaml(self.path) if self.path else {"tables": self.options.tables}
+        if self.options.notes:
+            values["notes"] = self.options.notes
+        where = self.path or "data"
+        overrides = self.options.model_dump(include=set(Reading.model_fields), exclude_unset=True, exclude_none=True)
+        mapping = read_mapping(values, where, overrides)
+        folder = self.options.folder or (self.path.parent if self.path else self.relative_to)
         files = []
         for spec in mapping.tables:
-            alike = [_File(path, spec) for path in _find(folder, spec.file)]
+            first_use = next(number for number, other in enumerate(mapping.tables, 1) if other.file is spec.file)
+            alike = [
+                _File(source, spec, folder, f"the data frame of table {first_use}")
+                for source in _find(folder, spec.file)
+            ]
             files += alike
             check_filters(spec, [file.whole for file in alike], [file.table for file in alike])
         events = [list(file.events()) for file in files]
         check_ids([file.ids(parts) for file, parts in zip(files, events, strict=True)])
         parts = [rows for of_file in events for _, rows in of_file if rows.height]
         if not parts:
-            raise harness.InputError(f"{self.path}: the mapping gives no event; are its columns empty?")
+            raise harness.InputError(f"{where}: the mapping gives no event; are its columns empty?")
         kept = [file.kept() for file in files if file.spec.keep]
         return harness.Dataset(
             stack_events(parts),
@@ -49,12 +63,14 @@ class MappedTables(harness.Source):
             notes=tuple(mapping.notes),
             subjects=pl.concat(kept, how="diagonal").unique() if kept else None,
             calendar=False not in mapping.anchored,
-            files=(self.path, *(file.path for file in files)),
+            files=tuple(filter(None, [self.path, *(file.path for file in files)])),
             columns={code: column for file in files for code, column in file.origins.items()},
         )
 
 
-def _find(folder: Path, file: Path) -> list[Path]:
+def _find(folder: Path, file: Any) -> list[Any]:
+    if not isinstance(file, Path):  # a data frame
+        return [file]
     path = folder / file.expanduser()
     if "*" not in path.name:
         return [path]
@@ -65,11 +81,15 @@ def _find(folder: Path, file: Path) -> list[Path]:
 
 
 class _File:
-    def __init__(self, path: Path, spec: MappedTable) -> None:
-        self.path = path
+    def __init__(self, source: Any, spec: MappedTable, folder: Path, frame_name: str) -> None:
+        self.path = source if isinstance(source, Path) else None
+        self.name = str(self.path or frame_name)
+        self.pattern = spec.file.name if isinstance(spec.file, Path) else ""
+        self.folder = self.path.absolute().parent if self.path else folder.absolute()
+        """Against which the paths in its cells are read."""
         self.spec = spec
         layout = replace(spec.layout, extra_header_rows=spec.extra_header_rows, missing=spec.missing)
-        self.whole = tables.read_table(path, spec.named_columns(), what="mapped", layout=layout)
+        self.whole = tables.read_table(source, spec.named_columns(), what="mapped", layout=layout)
         self.table = self.whole.filter(chosen(self.whole, spec))
         self.origins: dict[str, str] = {}
         """By code, a column behind it that has the name of an outcome."""
@@ -84,10 +104,10 @@ class _File:
         for column in PLACEHOLDER.findall(prefix):
             self.table.refuse(self.table.column(column).is_null(), column, "is empty, but subject_prefix needs it")
         if "*" in prefix:
-            pattern = "(.*)".join(map(re.escape, self.spec.file.name.split("*")))
-            found = re.fullmatch(pattern, self.path.name, re.IGNORECASE)
+            pattern = "(.*)".join(map(re.escape, self.pattern.split("*")))
+            found = re.fullmatch(pattern, self.path.name if self.path else "", re.IGNORECASE)
             if found is None or not found.groups():
-                raise harness.InputError(f"{self.path}: subject_prefix has a *, so the file's name needs one too")
+                raise harness.InputError(f"{self.table.name}: subject_prefix has a *, so the file's name needs one too")
             prefix = prefix.replace("*", re.sub("[{}]", "", found[1]))
         return self._filled(prefix) + ids
 
@@ -102,14 +122,9 @@ class _File:
             if not event.columns
         ]
         fixed_values = [rows for event, rows in events if event.columns and event.has_fixed_time]
-        from_pattern = "*" in self.spec.file.name
+        from_pattern = "*" in self.pattern
         return FileIds(
-            str(self.path),
-            self.subjects,
-            pl.concat([no_codes, *codes]),
-            fixed_values,
-            self.spec.same_subjects,
-            from_pattern,
+            self.name, self.subjects, pl.concat([no_codes, *codes]), fixed_values, self.spec.same_subjects, from_pattern
         )
 
     def events(self) -> Iterator[tuple[Event, pl.DataFrame]]:
@@ -121,8 +136,7 @@ class _File:
                 shared["available_time"] = self._time(event.available)
             if event.path:
                 paths = self._filled(event.path)
-                folder = self.path.absolute().parent
-                shared["path"] = paths.replace({path: str(folder / path) for path in paths.drop_nulls().unique()})
+                shared["path"] = paths.replace({path: str(self.folder / path) for path in paths.drop_nulls().unique()})
             wanted = chosen(self.table, event)
             for code, value in event.values.items():
                 yield event, self._rows(event, code, value, shared, wanted)

@@ -126,7 +126,7 @@ class Reading(reader.Reading):
 
 
 class MappedTable(Reading, Filtered):
-    file: Path
+    file: reader.FileOrFrame
     keep: reader.Many[str] = []
     """Columns that `split.by` can name. They are never evidence."""
     events: reader.Many[Event] = Field(min_length=1)
@@ -165,9 +165,8 @@ class Mapping(Reading):
         return self
 
 
-def read_mapping(path: Path, overrides: dict[str, Any]) -> Mapping:
+def read_mapping(values: dict[str, Any], path: Path | str, overrides: dict[str, Any]) -> Mapping:
     """The mapping, with its top-level settings and their `overrides` handed down to each table."""
-    values = reader.read_yaml(path)
     if not any(str(key).lower() == "tables" for key in values):
         raise harness.InputError(f"{path}: a mapping needs a list under 'tables'")
     mapping = reader.validate(Mapping, values, str(path))

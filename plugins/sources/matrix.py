@@ -114,7 +114,7 @@ def _orientation(path: Path, rows: list[str], columns: list[str], known: set[str
     raise harness.InputError(
         f"{path} looks like an expression matrix, but does not show whether the samples are its {len(rows):,} rows "
         f"or its {len(columns):,} columns; give data.samples=rows or data.samples=columns. "
-        "If it is a table of patients, read it through a mapping"
+        "If it is a table of patients, give data.time and data.event, or data.label"
     )
 
 

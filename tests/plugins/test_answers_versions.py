@@ -108,12 +108,28 @@ def leukaemia_tool(name, request):
     return answers(leukaemia.run(data, model))
 
 
+def python_objects(name, request):
+    """The classes that `python/*` gives have its version."""
+    from sksurv.ensemble import RandomSurvivalForest
+
+    from harness_plugins.objects import Estimator, PythonObject, functions
+
+    assert Estimator.answers_version == functions.Function.answers_version == PythonObject.answers_version
+    found = []
+    for model in (RandomSurvivalForest(5), lambda case: 1 + case.value("N")):
+        settings = {"model": {"use": model, "include": ["N", "LAB*"]}, "out": "run"}
+        harness.prepare(task="os_breast", data=widened(patients(80), 3), split={"development": 0.6}, **settings)
+        found += answers(harness.score(out=harness.predict(**settings), bootstrap=0))
+    return found
+
+
 SPECIAL = {
     **dict.fromkeys(["openai", "anthropic", "google", "chat"], language_model),
     **dict.fromkeys(["allium", "allsorts", "allcatchr", "scores"], leukaemia_tool),
     "probe": probe,
     "embeddings": embeddings,
     "command": command,
+    "python": python_objects,
     "column": lambda name, request: on_kind("time_to_event", "column/N"),
 }
 

@@ -16,7 +16,7 @@ from harness.plugin.models import Model
 from harness.plugin.predictor import JobContext, Predictor
 from harness.plugin.registry import Registry
 from harness.stages.predict.job import Job, Recorder
-from harness.store.evidence import IMAGES
+from harness.store.evidence import IMAGES, TaskEvidence
 from harness.store.journal import Attempt
 
 
@@ -96,6 +96,7 @@ def _build(job: Job, model: Model, registry: Registry, cases: Iterable[Case]) ->
         seed=job.seed,
         cache=job.cache.absolute(),
         attached=read_parquet(job.attached) if job.attached else None,
+        layout=TaskEvidence(job.evidence).layout(job.model.selection) if model.predictor.uses_layout else None,
         timeout=job.timeout,
         fit_timeout=job.fit_timeout,
         run_folder=evidence.parent,

@@ -62,7 +62,7 @@ def _refusal(workload: Workload, state: str | None) -> str | None:
         )
     if workload.study.deidentified and state:
         return None
-    codes = free_text_codes(workload.evidence.events(workload.condition))
+    codes = free_text_codes(workload.evidence.events(workload.condition, workload.model.spec.selection))
     if not codes:
         return None
     named = ", ".join(codes[:MAX_NAMED]) + (f" and {len(codes) - MAX_NAMED:,} more" if codes[MAX_NAMED:] else "")

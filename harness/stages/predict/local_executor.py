@@ -11,6 +11,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from harness.config.code_selection import CodeSelection
 from harness.errors import Failure, ServerFault, Stopped
 from harness.llm.broker import JobBroker
 from harness.machine_clock import MachineClock
@@ -40,7 +41,7 @@ class LocalExecutor:
         self._cases = lru_cache(maxsize=1)(_read_cases)
 
     async def run(self, job: Job, record: Recorder) -> None:
-        cases = self._cases(job.evidence, job.condition)
+        cases = self._cases(job.evidence, job.condition, job.model.selection)
         model = resolve_model(job.model, job.brief.kind, self._registry)
         broker = JobBroker(model, job.brief, record.account)
         CURRENT_ACCOUNT.set(record.account)
@@ -52,8 +53,8 @@ class LocalExecutor:
                 await _RunningJob(job, model, predictor, cases, record).predict_pending()
 
 
-def _read_cases(evidence: Path, condition: str) -> dict[str, Case]:
-    return TaskEvidence(evidence).cases_by_id(condition)
+def _read_cases(evidence: Path, condition: str, selection: CodeSelection) -> dict[str, Case]:
+    return TaskEvidence(evidence).cases_by_id(condition, selection)
 
 
 class _RunningJob:

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from harness.plugin.predictor import Brief
 from harness.plugin.registry import Registry
 from harness.stages.predict.first_cases import ATTEMPTS_TO_FAIL
 from harness.stages.predict.job import History, Pending
+from harness.stages.predict.selections import check_selection
 from harness.store.evidence import Split, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
 from harness.store.journal import Journal
@@ -81,6 +82,8 @@ class Workload:
             shared["kind_version"] = predictor.kind_versions[task.outcome.kind]
         if self.attached:
             shared["attached"] = file_hash(self.attached).hex()
+        if predictor.uses_layout and self.evidence.layout_path.exists():
+            shared["layout"] = file_hash(self.evidence.layout_path).hex()
         index = self.evidence.index(self.condition)
         places = {id: place for place, id in enumerate(index["case_id"].to_list())}
         jobs = []
@@ -152,7 +155,19 @@ def list_workloads(study: Study, tasks: list[Task], registry: Registry, folder: 
         workloads += [
             Workload(study, task, model, evidence, condition) for condition in study.evidence for model in models
         ]
+    _check_selections(workloads)
     return workloads
+
+
+def _check_selections(workloads: list[Workload]) -> None:
+    selecting = [workload for workload in workloads if workload.model.spec.selection]
+    codes_of = cache(TaskEvidence.codes)
+    for label, spec in {workload.model.spec.label: workload.model.spec for workload in selecting}.items():
+        codes_by_task: dict[str, set[str]] = defaultdict(set)
+        for workload in selecting:
+            if workload.model.spec.label == label:
+                codes_by_task[workload.task.name] |= codes_of(workload.evidence, workload.condition)
+        check_selection(spec, codes_by_task)
 
 
 def protocol_lines(workloads: list[Workload]) -> dict[str, Any]:
@@ -190,7 +205,7 @@ def _uncounted_cases(
     workload: Workload, pending: dict[int, list[Pending]], counted: set[tuple[str, str, str]]
 ) -> Iterator[tuple[Case, int]]:
     """Each pending case with its number of repetitions, unless another evidence condition shares its prediction."""
-    cases = workload.evidence.cases_by_id(workload.condition)
+    cases = workload.evidence.cases_by_id(workload.condition, workload.model.spec.selection)
     for split, items in pending.items():
         for id, repetitions in Counter(item.case_id for item in items).items():
             key = workload.split_jobs[split].key, id, cases[id].digest

@@ -15,7 +15,7 @@ def attachments(cohort: Cohort, study: Study, registry: Registry) -> dict[str, p
     found = {}
     for spec in study.model or cohort.task.models:
         try:
-            predictor = registry.find("predictor", spec.use, cohort.task.outcome.kind)
+            predictor = registry.predictor(spec, cohort.task.outcome.kind).value
         except InputError:  # it may be installed only where `predict` runs
             continue
         if not predictor.defines("attachment"):

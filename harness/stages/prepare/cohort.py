@@ -119,6 +119,8 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     }
     if spec.calibration:
         flow["calibration"] = max(main.filter(role="calibration").group_by("repeat", "fold").len()["len"], default=0)
+    if data.table and data.is_external_validation:
+        flow["cohort_names"] = list(data.table.cohort_names)
     if subgroups:
         flow["subgroups"] = [values.name for values in subgroups]
     landmarks = places.drop("rank")

@@ -18,10 +18,12 @@ from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.prepare.attachments import attachments
 from harness.stages.prepare.audit import audit_for_plan, refuse_outcome_copies
+from harness.stages.prepare.characteristics import characteristics
 from harness.stages.prepare.coding import check_coding
 from harness.stages.prepare.cohort import Cohort, build_cohort
 from harness.stages.prepare.data import Data, choose_data, load_data
 from harness.stages.prepare.images import CohortImages, ImageStore
+from harness.stages.prepare.layout import layout_of
 from harness.stages.prepare.masking import masked
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
@@ -81,6 +83,9 @@ def write_cohorts(
         columns = cohort.label_columns
         shown, text_states[name] = _as_shown(cohort, images, study, asked)
         hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
+        if cohort.data.table:
+            store.write_layout(layout_of(cohort.data.table, shown, subjects_with_ids.select("subject_id", "case_id")))
+        cohort.flow["characteristics"] = characteristics(shown, study.blind.smallest_group)
         del shown
         for key, table in tables.items():
             keyed = subjects_with_ids.select("subject_id", "case_id").join(

@@ -13,6 +13,7 @@ from harness.progress import Progress
 from harness.stages.report import curves, forest_plots, tables, words
 from harness.stages.report.absolute_risk import added_value_table, risk_table
 from harness.stages.report.cautions import caution_sentences
+from harness.stages.report.characteristics import characteristics_table
 from harness.stages.report.cohort_flow import flow_table
 from harness.stages.report.gains import gain_table
 from harness.stages.report.leaderboard import ShownLeaderboard
@@ -82,5 +83,6 @@ def _own_figures(board: ShownLeaderboard) -> list[Figure]:
         Figure("groups", "Patients who are scored apart", table=tables.other_groups(board)),
         Figure("failures", "Failures", table=None if board.parts else tables.failures(board)),
         Figure("scores", "Every metric, in each view of failure", table=tables.scores(board)),
+        Figure("patients", "Who the patients are", table=characteristics_table(board)),
         Figure("flow", "Cohort flow", table=None if board.parts else flow_table(board)),
     ]

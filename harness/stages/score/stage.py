@@ -135,7 +135,11 @@ class _Lists:
             self._add(table, "scores", table.scores())
             self._add(table, "comparisons", table.comparisons(family, curve_family))
             self._add(table, "frontier", frontier_chances(table, parts))
-        self._lists["cohorts"] = [task.cohort for task in self._tasks]
+        for task in self._tasks:
+            cohort = dict(task.cohort)
+            if "characteristics" in cohort:  # `prepare` hands them over in the cohort's record
+                self._lists["characteristics"] += cohort.pop("characteristics")
+            self._lists["cohorts"].append(cohort)
         self._lists["tasks"] = [task.record() for task in self._tasks]
         metrics = {metric.name: metric for _, parts in self._tables for metric in parts[0].metrics if metric.views}
         self._lists["metrics"] = [metric.record() for metric in metrics.values()]
