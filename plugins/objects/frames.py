@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import harness
-from harness.tables import ColumnType
+from harness import tables
 
 MAX_CELLS = 500_000_000
 _PRESENT = "present"
@@ -17,14 +17,14 @@ _PRESENT = "present"
 class Frames:
     """Without the types of a table's own columns, they are those that the development cases show."""
 
-    def __init__(self, development: harness.Cases, columns: Mapping[str, ColumnType] | None) -> None:
+    def __init__(self, development: harness.Cases, columns: Mapping[str, tables.ColumnType] | None) -> None:
         rows = development.events
         self.columns = dict(columns or _types_in(rows))
         if len(self.columns) * len(development) > MAX_CELLS:
             raise harness.Failure("fit_error", f"its frame would have over {MAX_CELLS:,} cells; give it include")
         unlisted = [name for name, each in self.columns.items() if each.dtype == "category" and not each.categories]
         for name, texts in _texts(rows, unlisted, len(development)).items():
-            self.columns[name] = ColumnType("category", tuple(sorted(set(texts) - {None})))
+            self.columns[name] = tables.ColumnType("category", tuple(sorted(set(texts) - {None})))
 
     @property
     def text_columns(self) -> list[str]:
@@ -48,10 +48,10 @@ class Frames:
         return pd.DataFrame({name: columns[name] for name in self.columns}, index=range(len(cases)))
 
 
-def _types_in(rows: pl.DataFrame) -> dict[str, ColumnType]:
+def _types_in(rows: pl.DataFrame) -> dict[str, tables.ColumnType]:
     counts = rows.group_by("code").agg(pl.col("numeric_value", "text_value").count()).sort("code")
     return {
-        code: ColumnType("float64" if numbers else "category" if texts else _PRESENT)
+        code: tables.ColumnType("float64" if numbers else "category" if texts else _PRESENT)
         for code, numbers, texts in counts.iter_rows()
     }
 
@@ -79,7 +79,7 @@ def _as_type(values: Any, dtype: str) -> Any:
     return converted if is_float or np.array_equal(converted.dropna().astype(float), known) else values
 
 
-def _as_text(cells: Any, column: ColumnType) -> Any:
+def _as_text(cells: Any, column: tables.ColumnType) -> Any:
     import pandas as pd
 
     if column.dtype != "category":

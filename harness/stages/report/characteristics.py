@@ -1,5 +1,7 @@
 """The table of who the patients are."""
 
+from decimal import Decimal
+
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.tables import Table
@@ -23,7 +25,7 @@ def characteristics_table(board: ShownLeaderboard) -> Table:
         row |= {heading: _cell(record["statistic"], record[side]) for side, heading in headings.items()}
         if len(headings) > 1:
             difference = record["standardised_difference"]
-            row["Standardised difference"] = "–" if difference is None else f"{difference:+z.2f}".replace("-", "−")
+            row["Standardised difference"] = "" if difference is None else f"{difference:+z.2f}".replace("-", "−")
         table.append(row)
     return table
 
@@ -40,11 +42,11 @@ def _cell(statistic: str, cell: Record | None) -> str:
     if statistic == "quartiles":
         median, lower, upper = (_number(cell[name]) for name in ("median", "lower_quartile", "upper_quartile"))
         return f"{median} ({lower} to {upper})"
-    share = f" ({words.percent(cell['share'])})" if "share" in cell else ""
+    share = f" ({cell['share']:.1%})" if "share" in cell else ""
     return words.patients(cell["patients"]) + share
 
 
 def _number(value: float | None) -> str:
     if value is None:
         return "not reached"
-    return (f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:z.3g}").replace("-", "−")
+    return f"{Decimal(f'{value:z.0f}' if abs(value) >= 100 else f'{value:z.3g}'):,f}".replace("-", "−")

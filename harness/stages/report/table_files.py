@@ -10,6 +10,8 @@ Columns = dict[str, list[str | None]]
 
 _NUMBER = r"[-+]?\d+(?:,\d{3})*(?:\.\d+)?"
 _UNITS = {"": f"({_NUMBER})", ", USD": rf"\$({_NUMBER})", ", seconds": f"({_NUMBER}) m?s", ", %": f"({_NUMBER})%"}
+_QUANTILE = f"(?:({_NUMBER})|not reached)"
+_SUMMARY = re.compile(rf"{_QUANTILE}(?: \((?:({_NUMBER})%|{_QUANTILE} to {_QUANTILE})\))?")
 _BLANK = ("", "none", "unknown")
 _ASCII = str.maketrans({"−": "-", "≥": ">=", "≤": "<=", "\u2003": "  "})  # Excel does not take a CSV file for UTF-8
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -20,7 +22,9 @@ def for_spreadsheet(header: list[str], rows: list[list[str]], simulated: bool) -
     columns: Columns = {}
     for name, cells in zip(header, zip(*rows, strict=True), strict=True):
         plain = [cell.translate(_ASCII) for cell in cells]
-        numbers = None if name == "Model" else _interval(name, plain) or _quantity(name, plain)
+        numbers = (
+            None if name == "Model" else _interval(name, plain) or _summaries(name, plain) or _quantity(name, plain)
+        )
         columns |= numbers or {name: [cell or None for cell in plain]}
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
     return frame.with_columns(pl.lit("SIMULATED").alias("Kind of data")) if simulated else frame
@@ -31,6 +35,20 @@ def _interval(name: str, cells: Sequence[str]) -> Columns | None:
     if not any(ends) or not all(match or cell in _BLANK for match, cell in zip(ends, cells, strict=True)):
         return None
     return {f"{name}, {end}": [match and _bare(match, at) for match in ends] for at, end in ((1, "low"), (2, "high"))}
+
+
+def _summaries(name: str, cells: Sequence[str]) -> Columns | None:
+    """Counts with their shares, among medians with their quartiles. What is not shown or not reached is empty."""
+    found = [_SUMMARY.fullmatch(cell) for cell in cells]
+    if not any(match and match[2] for match in found) or not all(
+        match or cell == "not shown" for match, cell in zip(found, cells, strict=True)
+    ):
+        return None
+    headings = {1: name, 2: f"{name}, %", 3: f"{name}, lower quartile", 4: f"{name}, upper quartile"}
+    return {
+        heading: [_bare(match, group) if match and match[group] else None for match in found]
+        for group, heading in headings.items()
+    }
 
 
 def _quantity(name: str, cells: Sequence[str]) -> Columns | None:

@@ -10,7 +10,17 @@ from support import ROOT
 from typing_extensions import TypedDict
 
 import harness
-from harness.store.records import CohortAlarm, CohortFlow, Mark, ResultsFile, marked, record_types, variant_of
+from harness.store.records import (
+    Characteristic,
+    CharacteristicCell,
+    CohortAlarm,
+    CohortFlow,
+    Mark,
+    ResultsFile,
+    marked,
+    record_types,
+    variant_of,
+)
 
 
 def for_pydantic(record_type):
@@ -18,6 +28,8 @@ def for_pydantic(record_type):
     hints = get_type_hints(record_type, include_extras=True)
     if record_type is CohortFlow:
         hints["alarms"] = list[for_pydantic(CohortAlarm)]
+    if record_type is Characteristic:
+        hints |= dict.fromkeys(["development", "test", "all"], for_pydantic(CharacteristicCell) | None)
     return TypedDict(record_type.__name__, hints, total=False)
 
 
