@@ -1,6 +1,7 @@
 """The scores of absolute risk, against published figures, other libraries, and their own definitions."""
 
 import json
+import runpy
 import shutil
 import subprocess
 
@@ -275,3 +276,21 @@ def test_a_reference_of_the_same_subjects_gives_the_same_scores(design):
     for name, field in (("scores", "value"), ("auc_curve", "auc"), ("decision_curve", "net_benefit")):
         assert held.table(name)[field].to_list() == pytest.approx(own.table(name)[field].to_list(), abs=1e-9)
     assert own["auc_curve"][-1]["auc"] == pytest.approx(score_of(own, "model", metric="time_auc")["value"])
+
+
+def test_the_example_gives_the_published_figures_from_the_embedded_cohorts():
+    example = runpy.run_path(ROOT / "examples/stratos.py")["STUDY"]
+    study = example | {"model": example["model"][:3], "scoring": {"bootstrap": 0}}
+    results = harness.run(**study)
+    published = {
+        "uno_c": (0.635, 0.657),
+        "time_auc": (0.677, 0.701),
+        "oe_ratio": (1.017, 0.994),
+        "calibration_slope": (1.056, 1.144),
+        "brier": (0.225, 0.217),
+        "ipa": (0.101, 0.130),
+    }
+    for metric, figures in published.items():
+        found = [score_of(results, model, metric=metric)["value"] for model in ("basic", "with_pgr")]
+        assert found == pytest.approx(figures, abs=5e-4), metric
+    assert score_of(results, "cox", metric="ipa")["value"] > 0.1
