@@ -1,4 +1,4 @@
-"""Frontier models, through their providers' SDKs. An SDK is imported only when its model runs."""
+"""Frontier models, mostly through their providers' SDKs. An SDK is imported only when its model runs."""
 
 from collections.abc import Callable
 

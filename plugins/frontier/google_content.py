@@ -3,13 +3,14 @@
 import json
 import re
 from typing import Any, Literal
+from urllib.parse import quote
 
 from pydantic import Field
 
 import harness
 
-from .shared import credentials_fault, from_environment, http_client, nested_field
-from .streams import Events, join_gemini
+from .shared import credentials_fault, encoded, from_environment, http_client, nested_field
+from .streams import Events, join_gemini, whole_body
 
 _BLOCKED = re.compile(r"SAFETY|SPII|RECITATION|PROHIBITED|BLOCKLIST|LANGUAGE|MODEL_ARMOR|ESCALATION")
 _FINISH_REASONS: dict[str, harness.FinishReason] = {
@@ -32,7 +33,7 @@ class Google(harness.LanguageModel):
         project: str | None = None
         """For Vertex."""
         api_version: str | None = Field(default=None, pattern=r"^\w+$")
-        """The version in the path. Default: the SDK's. LiteLLM's proxy needs `v1beta`."""
+        """The version in the path. Default: `v1`, or on Vertex the SDK's. LiteLLM's proxy needs `v1beta`."""
 
     wire_version = "1"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
@@ -53,59 +54,89 @@ class Google(harness.LanguageModel):
         return self.options.base_url or from_environment(*names)
 
     def connect(self) -> None:
+        self._http = http_client()
+        if self.options.cloud:
+            self.client = self._vertex_client()
+        elif from_environment("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE").lower() in ("1", "true"):
+            raise harness.InputError(f"the environment asks for Vertex; give {self.use} the option cloud: vertex")
+        else:
+            self._http.headers["x-goog-api-key"] = self.key()
+
+    def _vertex_client(self) -> Any:
         from google import genai
         from google.oauth2.credentials import Credentials
 
         options = self.options
-        self._http = http_client()
         # With aiohttp the SDK would resend after a dropped connection, whatever its retry options say.
         http: Any = {"base_url": options.base_url, "retry_options": {"attempts": 1}, "httpx_async_client": self._http}
         if options.api_version:
             http["api_version"] = options.api_version
-        if options.cloud:
-            token = self.key("GOOGLE_OAUTH_ACCESS_TOKEN", required=False)
-            login: Any = {"project": options.project, "location": options.region}
-            login["credentials"] = Credentials(token) if token else None  # type: ignore[no-untyped-call]
-        elif from_environment("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE").lower() in ("1", "true"):
-            raise harness.InputError(f"the environment asks for Vertex; give {self.use} the option cloud: vertex")
-        else:
-            login = {"api_key": self.key()}
-        self.client = genai.Client(enterprise=bool(options.cloud), http_options=http, **login)
+        token = self.key("GOOGLE_OAUTH_ACCESS_TOKEN", required=False)
+        login: Any = {"project": options.project, "location": options.region}
+        login["credentials"] = Credentials(token) if token else None  # type: ignore[no-untyped-call]
+        return genai.Client(enterprise=True, http_options=http, **login)
 
     def build_body(self, request: harness.Request) -> dict[str, Any]:
-        config: dict[str, Any] = {
-            "system_instruction": request.system,
-            "max_output_tokens": request.max_output_tokens,
-            "automatic_continuation": False,  # it would resend and bill again, outside the budget
-            "automatic_function_calling": {"disable": True},
-        }
-        if not self.options.cloud:  # Vertex has neither switch
-            config["store"] = False
-            if not request.cache and "cache_control" not in request.refused_fields:
-                config["cache_control"] = {"mode": "OFF"}
+        config: dict[str, Any] = {"maxOutputTokens": request.max_output_tokens}
         if request.schema:
-            config |= {"response_mime_type": "application/json", "response_json_schema": request.schema}
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         if self.options.effort:
-            config["thinking_config"] = {"thinking_level": self.options.effort}
+            config["thinkingConfig"] = {"thinking_level": self.options.effort.upper()}
         turns = [
             {"role": "user" if role == "user" else "model", "parts": list(map(_part, parts))}
             for role, parts in request.messages
         ]
-        return {"model": self.model, "contents": turns, "config": config}
+        system = {"role": "user", "parts": [{"text": request.system}]}
+        body: dict[str, Any] = {"contents": turns, "systemInstruction": system, "generationConfig": config}
+        if not self.options.cloud:  # Vertex has neither switch
+            body["store"] = False
+            if not request.cache and "cache_control" not in request.refused_fields:
+                body["cacheControl"] = {"mode": "OFF"}
+        return body
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
+        """With a key it is a plain request, since the SDK's conversions would take longer than all the rest."""
+        if self.options.cloud:
+            return await self._post_to_vertex(body, stream=stream)
+        name = self.model if self.model.startswith(("models/", "tunedModels/")) else f"models/{self.model}"
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        url = f"{self.address or self.default_endpoint}/{self.options.api_version or 'v1'}/{quote(name)}:{method}"
+        response = await self._http.send(self._http.build_request("POST", url, json=body), stream=True)
+        if response.is_success:
+            return await whole_body(response, join_gemini)
+        await response.aread()
+        raise self._rejection(response)
+
+    def _rejection(self, response: Any) -> harness.ApiError:
+        try:
+            said = response.json()
+        except ValueError:
+            said = response.text
+        error = nested_field(said, "error") or nested_field(said, 0, "error") or said
+        answer = _read_error(nested_field(error, "message"), response.status_code, error, response.headers)
+        if response.status_code in (404, 405) and self.is_third_party_server and not self.options.api_version:
+            answer.advice = "a proxy may need api_version: v1beta"
+        return answer
+
+    async def _post_to_vertex(self, body: dict[str, Any], *, stream: bool) -> Any:
+        config = {
+            "automatic_continuation": False,  # it would resend and bill again, outside the budget
+            "automatic_function_calling": {"disable": True},
+            "http_options": {"extra_body": body},  # its contents replace the ones below
+        }
+        arguments = {"model": self.model, "contents": "-"}
         if stream:
-            return await join_gemini(self._events(body))
-        config = body["config"] | {"should_return_http_response": True}
-        response = await self.client.aio.models.generate_content(**body | {"config": config})
+            return await join_gemini(self._vertex_events(**arguments, config=config))
+        config["should_return_http_response"] = True
+        response = await self.client.aio.models.generate_content(**arguments, config=config)
         return json.loads(response.sdk_http_response.body)
 
-    async def _events(self, body: dict[str, Any]) -> Events:
+    async def _vertex_events(self, **arguments: Any) -> Events:
         from google.genai.errors import APIError
 
         has_begun = False
         try:
-            async for chunk in await self.client.aio.models.generate_content_stream(**body):
+            async for chunk in await self.client.aio.models.generate_content_stream(**arguments):
                 has_begun = True
                 yield chunk.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"sdk_http_response"})
         except APIError as error:
@@ -131,14 +162,13 @@ class Google(harness.LanguageModel):
         )
 
     def explain(self, error: Exception) -> harness.ApiError | None:
+        if not self.options.cloud:
+            return None
         from google.genai.errors import APIError
 
         if not isinstance(error, APIError):
             return credentials_fault(error)
-        answer = _read_error(error.message, error.code, error.details, getattr(error.response, "headers", None))
-        if error.code in (404, 405) and self.is_third_party_server and not self.options.api_version:
-            answer.advice = "a proxy may need api_version: v1beta"
-        return answer
+        return _read_error(error.message, error.code, error.details, getattr(error.response, "headers", None))
 
     async def disconnect(self) -> None:
         await self._http.aclose()
@@ -147,7 +177,7 @@ class Google(harness.LanguageModel):
 def _part(part: str | harness.Image) -> dict[str, Any]:
     if isinstance(part, str):
         return {"text": part}
-    return {"inline_data": {"data": part.read(), "mime_type": part.media_type}}
+    return {"inlineData": {"data": encoded(part), "mime_type": part.media_type}}
 
 
 def _read_error(message: Any, status: Any, details: Any, headers: Any = None) -> harness.ApiError:

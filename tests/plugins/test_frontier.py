@@ -186,6 +186,7 @@ def test_cloud_clients(server, monkeypatch, provider, options, variable, path):
     monkeypatch.setenv(variable, KEY)
     results = ask(server.model(provider, base_url=server.url, price={"input": 1, "output": 1}, **options), limit=2)
     assert set(statuses(results).values()) == {"accepted"}
+    assert sorted(results.predictions["value"]) == sorted(2000 - 10 * call.n for call in server.calls)
     assert server.calls[0].path.lower().endswith(path.lower())
 
 

@@ -65,6 +65,18 @@ def test_a_long_call_is_streamed_and_billed_alike_and_an_early_close_is_no_answe
     assert results["spend"]["unknown_cost_calls"] == 1
 
 
+def test_gemini_on_vertex_streams_and_a_proxy_gets_its_api_version(server, monkeypatch):
+    monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", KEY)
+    server.fault = lambda call: "error_in_200" if len(server.calls) == 1 else None
+    results = ask(server.model("google", cloud="vertex", project="P", region="R", stream=True), limit=1)
+    assert results.predictions["value"].to_list() == [2000 - 10 * server.calls[0].n]
+    assert results["spend"]["api_cost_usd"] == pytest.approx(server.billed)
+    server.fault = lambda call: None if call.path.startswith("/v1beta/") else (405, {"detail": "Method Not Allowed"})
+    with pytest.raises(harness.Stopped, match="api_version: v1beta"):
+        ask(server.model("google"), limit=1)
+    assert ask(server.model("google", api_version="v1beta"), limit=1)["execution"][0]["failed"] == 0
+
+
 def test_calls_are_streamed_once_one_was_slow(server, monkeypatch):
     monkeypatch.setattr("harness.llm.adaptations.SLOW_CALL_SECONDS", 0)
     ask(server.model("anthropic"), limit=2, concurrency=1)

@@ -19,8 +19,8 @@ from harness.stages.predict.retries import longest_pause
 from harness.store.journal import Attempt
 
 FAULTS_BEFORE_SETTING_ASIDE = 3
-ROUNDS_BETWEEN_CHECKS = (1, 3, 2)
-"""Uneven, so that a fault that comes with every second or third call cannot spare just the checks."""
+ROUNDS_BETWEEN_CHECKS = (1, 3, 2, 5)
+"""Uneven, so that a fault that comes in a rhythm cannot spare just the checks."""
 STRIKES = 6
 """The failed rounds that make it the case's fault; twice as many if other faults have come and gone."""
 SILENCE_STRIKES = 2

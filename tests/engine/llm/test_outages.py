@@ -25,7 +25,7 @@ def schedule(seed):
     rate = chance.uniform(0.1, 0.6)
     period = chance.randint(2, 5)
     start = chance.randint(0, 15)
-    bursts = [chance.random() < rate for _ in range(500)]
+    bursts = [chance.random() < rate or place == 1 for place in range(500)]
     fails = [
         lambda number: chance.random() < rate,
         lambda number: bursts[number // 7 % 500],
