@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measure import show, usage
+from measure import Usage, show, usage
 
 ROUNDS = 3
 
@@ -53,10 +53,11 @@ def main():
             for number in range(ROUNDS):
                 ours.append(usage(sys.executable, "-m", "harness", "run", *study, f"out={folder}/{number}"))
                 peer.append(usage(sys.executable, "-c", PEER, path))
-        seconds, cpu, megabytes = ([statistics.median(run[at] for run in runs) for runs in (ours, peer)] for at in range(3))
+        ours, peer = (Usage(*map(statistics.median, zip(*runs, strict=True))) for runs in (ours, peer))
         what = "100,000 x 50" + (", five of them text" if with_words else "")
-        show(what, seconds[0], "scikit-survival", seconds[1], at_least=1)
-        print(f"  CPU: {cpu[0]:.1f} s against {cpu[1]:.1f} s. Memory: {megabytes[0]:,.0f} MB against {megabytes[1]:,.0f} MB")
+        show(what, ours.seconds, "scikit-survival", peer.seconds, at_least=1)
+        print(f"  CPU: {ours.cpu:.1f} s against {peer.cpu:.1f}")
+        print(f"  Memory: {ours.megabytes:.0f} MB against {peer.megabytes:.0f}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import polars as pl
 
 from harness.config.study_file import Settings, gather
 from harness.errors import InputError
+from harness.garbage import collecting_rarely
 from harness.inputs.yaml_files import merge
 from harness.pipeline.locate import locate, trusted_registry
 from harness.pipeline.ordinary import Pipeline
@@ -53,6 +54,7 @@ def _notebook_html(results: Results) -> str:
     return notebook_html(results)
 
 
+@collecting_rarely()
 def run(file: File = None, /, **study: Any) -> Results:
     """Prepare, predict, score and report. The same call resumes an interrupted run."""
     return _for_notebooks(pipeline_for(gather(file, study), Progress()).run())
@@ -68,6 +70,7 @@ def prepare(file: File = None, /, **study: Any) -> Path:
     return pipeline_for(gather(file, study), Progress()).prepare().folder
 
 
+@collecting_rarely()
 def predict(file: File = None, /, **study: Any) -> Path:
     """Make the predictions that a prepared folder still lacks."""
     return pipeline_for(gather(file, study), Progress()).predict().folder

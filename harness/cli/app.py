@@ -6,6 +6,7 @@ from importlib import import_module
 import typer
 
 from harness.errors import InputError, Stopped
+from harness.garbage import collecting_rarely
 
 COMMANDS = (
     "run",
@@ -45,7 +46,8 @@ def run_app() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app(prog_name="harness")
+        with collecting_rarely():
+            app(prog_name="harness")
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

@@ -35,17 +35,17 @@ def chosen_source(spec: DataSpec, registry: Registry) -> Source:
         if Path(name).suffix or len(Path(name).parts) > 1:
             raise InputError(f"data: {path} does not exist")
         raise InputError(f"data: {unknown_name('source or file', name, {item.name for item in sources})}")
+    keys = {str(key).lower() for key in spec.options}
+    if source and source.claims(path):  # only another source that takes the same options could be meant
+        sources = [item for item in sources if item.value is source or keys <= set(item.value.Options.model_fields)]
     claims = [item.value for item in sources if item.value.claims(path)]
     if not claims:
         kinds = "a table is a .csv, .xlsx or .parquet file, and 'harness list' shows the other sources"
         raise InputError(f"data: no source reads {path}; {kinds}")
     claimant = max(claims, key=lambda claiming: claiming.priority)
-    keys = {str(key).lower() for key in spec.options}
-    if source not in claims or keys <= set(claimant.Options.model_fields):
-        source = claimant
+    if claimant is not source:
         _refuse_options_of_other_sources(spec, claimant, registry)
-    assert source
-    return built(source, spec, path)
+    return built(claimant, spec, path)
 
 
 def built(source: type[Source], spec: DataSpec, path: Path | None) -> Source:

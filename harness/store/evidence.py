@@ -24,6 +24,8 @@ IS_MAIN_SPLIT = (pl.col("share") == 1) & (pl.col("permutation") == 0)
 """The splits that give the leaderboard."""
 IMAGES = "images"
 """The folder, beside the tasks' own, in which each image is stored once under the hash of its bytes."""
+ROWS_PER_GROUP = 2**23
+"""Rows that are stored in one group are read into one piece of memory, and need not be copied again."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class TaskEvidence:
         index.write_parquet(self.path / f"{condition}.cases.parquet")
         # As plain text: an enumeration of codes would also name those that the gate held back.
         events.lazy().cast({"code": pl.String}).sink_parquet(
-            self.path / f"{condition}.events.parquet", compression="lz4"
+            self.path / f"{condition}.events.parquet", compression="lz4", row_group_size=ROWS_PER_GROUP
         )
 
     def write_images(self, condition: str, images: Mapping[str, Sequence[Image]]) -> None:

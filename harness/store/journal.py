@@ -113,6 +113,12 @@ class Journal:
             Attempt(*row) for row in self._db.execute(f"{query} ORDER BY repetition, rowid", [job, case_id, digest])
         ]
 
+    def first_accepted(self, job: int) -> tuple[str, str] | None:
+        """The id and the digest of a case that has an answer."""
+        query = "SELECT case_id, digest FROM attempts WHERE job = ? AND status = 'accepted' ORDER BY rowid LIMIT 1"
+        row: tuple[str, str] | None = self._db.execute(query, [job]).fetchone()
+        return row
+
     def attempt_count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM attempts").fetchone()[0])
 

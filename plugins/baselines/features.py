@@ -36,7 +36,8 @@ class Features:
         self._levels = categories.select("code", "level").unique().sort("code", "level")
         self._levels = self._levels.with_row_index("feature", offset=2 * len(self._codes))
         facts = self._facts(events, categories)
-        facts = facts.filter((pl.col("case") * self._feature_count + pl.col("feature")).is_last_distinct())
+        if _has_repeated_codes(events):
+            facts = facts.filter((pl.col("case") * self._feature_count + pl.col("feature")).is_last_distinct())
         self._columns = self._describe(facts, len(cases))
         if self._columns.is_empty():
             raise harness.Failure("fit_error", "no code, number or category differs between development cases")
@@ -116,6 +117,14 @@ class Features:
         matrix -= self._mean
         matrix /= self._scale
         return matrix
+
+
+def _has_repeated_codes(events: pl.DataFrame) -> bool:
+    """Whether any case has two rows of one code. In a table with one row per patient, none does."""
+    codes = events["code"].to_numpy()
+    keys = events["case"].to_numpy() * (int(codes.max(initial=0)) + 1) + codes
+    keys.sort()
+    return bool((keys[1:] == keys[:-1]).any())
 
 
 def _categories(events: pl.DataFrame) -> pl.DataFrame:

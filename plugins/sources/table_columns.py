@@ -12,6 +12,7 @@ from harness import tables
 _WHO = "patient|pat|pt|subject|subj|usubj|participant|person|case|sample|record|study"
 _ID = re.compile(rf"id|pid|pidnum|mrn|no|patient|subject|(unique)?({_WHO})(id|identifier|number|num|no|nr|barcode)")
 _UNNAMED = re.compile(r"\s*|_duplicated_\d+|Unnamed: \d+|\.\.\.\d+|rownames")
+_YEAR_AND_MONTH = r"^((19|20)\d\d[-/](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/(19|20)\d\d)$"
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -77,11 +78,16 @@ def read_variables(
     for name in columns:
         is_category = name in types and types[name].dtype == "category"
         try:
-            variables[name] = _category(table, name) if is_category else _values(table, name)
+            numbers, texts = _category(table, name) if is_category else _values(table, name)
         except harness.InputError:
             if not tables.holds_dates(table, name):
                 raise
             dated.append(name)
+            continue
+        if 2 * texts.str.contains(_YEAR_AND_MONTH).sum() > numbers.count() + texts.count():
+            dated.append(name)
+        else:
+            variables[name] = numbers, texts
     return variables, dated
 
 

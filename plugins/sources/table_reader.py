@@ -86,7 +86,7 @@ class Reader:
         outcomes = self._classes() if self.options.label is not None else self._follow_up(is_development=is_development)
         variables, dated = columns.read_variables(table, evidence, self.types)
         if dated and not is_development:
-            tables.refuse_dates(table, dated[0])
+            raise harness.InputError(f"{table.name}, column {dated[0]}: holds dates, which a predictor may not see")
         if dated:
             self.notes.append(f"Columns of dates are no evidence: {', '.join(dated)}.")
         skipped = {*variables, *self.options.named_columns(), *self.id_like}

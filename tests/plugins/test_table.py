@@ -47,12 +47,12 @@ def test_a_file_and_both_kinds_of_frame_agree():
 
 def test_ids_dates_and_row_names_are_no_evidence():
     extra = {"Patient ID": pl.format("P{}", pl.int_range(120)), "sample_id": pl.int_range(120), "": pl.int_range(120)}
-    cohort().with_columns(**extra, operated=pl.lit("2020-01-31"), site=1).write_csv("t.csv")
+    cohort().with_columns(**extra, operated=pl.lit("2020-01-31"), seen=pl.lit("2021-03"), site=1).write_csv("t.csv")
     assert evidence(data("t.csv", exclude="sit*")) == {"age", "marker", "stage"}
     assert labels("prepared")["subject_id"].str.starts_with("P").all()
     notes = " ".join(flow(data("t.csv"))["notes"])
     assert "ids are no evidence: sample_id" in notes
-    assert "dates are no evidence: operated" in notes
+    assert "dates are no evidence: operated, seen" in notes
 
 
 def test_a_patient_with_two_rows_is_refused():

@@ -97,12 +97,20 @@ def _agreed_spend(workloads: list[Workload], journal: Journal, progress: Progres
     return high + 1e-9
 
 
-def _manifest_entry(workload: Workload, journal: Journal) -> dict[str, Any]:
-    """What `score` needs to know of a finished workload, without loading its model."""
-    model = workload.model
+def _warn_if_all_failed(workload: Workload, journal: Journal) -> None:
+    """One accepted answer usually settles it, without reading them all."""
+    answered = journal.first_accepted(workload.job_numbers(journal)[0])
+    if answered and workload.cases.filter(split=0, case_id=answered[0], digest=answered[1]).height:
+        return
     outcomes = workload.state(journal)
     if not (outcomes["status"] == "accepted").any():
         log.warning("%s: EVERY CASE FAILED. The first error: %s", workload.title, outcomes["error"][0])
+
+
+def _manifest_entry(workload: Workload, journal: Journal) -> dict[str, Any]:
+    """What `score` needs to know of a finished workload, without loading its model."""
+    model = workload.model
+    _warn_if_all_failed(workload, journal)
     return {
         **workload.tags,
         "repetitions": workload.repetitions,

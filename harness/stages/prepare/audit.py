@@ -18,6 +18,8 @@ from harness.stages.prepare.other_endpoints import other_endpoints
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
 
 MAX_NAMED = 10
+MAX_TABLE_SUBJECTS = 10_000
+"""A table has no rare codes, so this many of its development subjects show any copy of the outcome."""
 
 
 def refuse_outcome_copies(cohort: Cohort, study: Study) -> Cohort:
@@ -55,6 +57,8 @@ def _development(cohort: Cohort) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The fields and labels of the development subjects; under cross-validation, those of the first split."""
     first = cohort.splits.filter(pl.struct(SPLIT_TAGS).rle_id() == 0, role="development")
     subjects = cohort.subjects.with_row_index("position").join(first, on="position", how="semi")
+    if cohort.data.table:
+        subjects = subjects.sort("position").head(MAX_TABLE_SUBJECTS)
     labels = subjects.select("position", *(["label"] if cohort.task.outcome.label else ["days", "event"]))
     return leak_tests.latest_values(_audited(cohort), labels), labels
 

@@ -71,13 +71,15 @@ def _commonest_codes(cohort: Cohort, rows: pl.DataFrame, smallest: int) -> list[
 def _latest(rows: pl.DataFrame, subjects: int) -> pl.DataFrame:
     """A row per subject: whether the code is `present`, and its latest `number` or else `text`."""
     positions = rows["position"].to_numpy()
+    text = pl.when(pl.col("numeric_value").is_null()).then("text_value")
+    if np.array_equal(positions, np.arange(subjects)):
+        return rows.select(number="numeric_value", text=text, present=True)
     valued = np.flatnonzero((rows["numeric_value"].is_not_null() | rows["text_value"].is_not_null()).to_numpy())
     places = np.full(subjects, -1)
     places[positions[valued]] = valued
     present = np.zeros(subjects, dtype=bool)
     present[positions] = True
     latest = rows.select(pl.col("numeric_value", "text_value").gather(pl.Series(places).replace(-1, None)))
-    text = pl.when(pl.col("numeric_value").is_null()).then("text_value")
     return latest.select(number="numeric_value", text=text, present=pl.Series(present))
 
 

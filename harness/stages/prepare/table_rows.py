@@ -1,7 +1,10 @@
 """The subjects, evidence and labels of a table with one row per patient. It has no dates, so the gate has no work."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from harness.config.task import Task
 from harness.errors import InputError
@@ -25,28 +28,32 @@ def table_evidence(table: PatientTable, subjects: pl.DataFrame, codes: Codes) ->
     """As `known_at_landmark` gives it: a row for each filled cell, by `rank` and then by code."""
     order = subjects["row"].to_numpy()
     names = sorted(table.variables.columns)
-    numbers = np.full((len(names), len(order)), np.nan)
-    text_places = np.zeros(numbers.shape, dtype=np.uint32)
+    numbers = np.full((len(order), len(names)), np.nan)
+    text_places = np.zeros(numbers.shape, dtype=np.uint32)  # in `texts`, which begins with an empty cell
     texts = [pl.Series([None], dtype=pl.String)]
     for at, name in enumerate(names):
         cells = table.variables[name]
         if cells.dtype != pl.String:
-            numbers[at] = cells.cast(pl.Float64).to_numpy()[order]
+            numbers[:, at] = cells.cast(pl.Float64).to_numpy()[order]
             cells = table.words.get_column(name, default=pl.Series(dtype=pl.String))
         if cells.count():
             start = 1 + (len(texts) - 1) * len(order)
-            text_places[at] = np.where(cells.is_not_null().to_numpy()[order], start + order, 0)
+            text_places[:, at] = np.where(cells.is_not_null().to_numpy()[order], start + order, 0)
             texts.append(cells)
-    filled = (~np.isnan(numbers) | (text_places > 0)).T
-    columns = np.broadcast_to(np.arange(len(names), dtype=np.uint32), filled.shape)[filled]
+    is_filled = ~np.isnan(numbers) | (text_places > 0)
+
+    def filled(cells: NDArray[Any]) -> NDArray[Any]:
+        return cells.ravel() if is_filled.all() else cells[is_filled]
+
+    codes_by_column = pl.Series(names, dtype=pl.Enum(codes.names))
+    columns = np.broadcast_to(np.arange(len(names), dtype=np.uint32), numbers.shape)
+    text = pl.concat(texts, rechunk=True).gather(filled(text_places)) if texts[1:] else pl.lit(None, pl.String)
     return pl.select(
-        rank=pl.Series(np.repeat(subjects["rank"].to_numpy(), filled.sum(axis=1))),
+        rank=pl.Series(np.repeat(subjects["rank"].to_numpy(), is_filled.sum(axis=1))),
         day=pl.lit(0, pl.Int32),
-        code=pl.Series(names, dtype=pl.Enum(codes.names)).gather(columns),
-        numeric_value=pl.Series(numbers.T[filled], nan_to_null=True),
-        text_value=pl.concat(texts, rechunk=True).gather(text_places.T[filled])
-        if texts[1:]
-        else pl.lit(None, pl.String),
+        code=codes_by_column.gather(filled(columns)),
+        numeric_value=pl.Series(filled(numbers), nan_to_null=True),
+        text_value=text,
         modality=pl.lit("ehr", pl.Enum(MODALITIES)),
         path=pl.lit(None),
     )
