@@ -8,6 +8,7 @@ import dis
 import hashlib
 import importlib.util
 import pickle
+import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,8 +26,12 @@ _NOT_BEHAVIOUR = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstli
 
 
 def object_hash(value: object) -> str:
+    """An object that is nested too deeply to hash counts as new each time."""
     digest = _Digest()
-    _Hasher(digest, _PROTOCOL).dump(value)
+    try:
+        _Hasher(digest, _PROTOCOL).dump(value)
+    except RecursionError:
+        return secrets.token_hex(16)
     return digest.sha256.hexdigest()[:32]
 
 
