@@ -111,8 +111,8 @@ def _events(table: tables.Table, columns: list[str], times: list[str], places: M
 
 def _command(shown_as: str, options: Mapping[str, Any]) -> str:
     if shown_as == tables.FRAME:
-        keys = ", ".join(f"{json.dumps(key)}: {value!r}" for key, value in options.items())
-        return f'harness.run(data={{"use": frame, {keys}}})'
+        keys = ", ".join(f"{key!r}: {value!r}" for key, value in options.items())
+        return f"harness.run(data={{'use': frame, {keys}}})"
     words = [f"data={shown_as}", *(f"data.{key}={_as_yaml(value)}" for key, value in options.items())]
     return f"harness run {shlex.join(words)}"
 

@@ -89,11 +89,15 @@ class Reader:
             raise harness.InputError(f"{table.name}, column {dated[0]}: holds dates, which a predictor may not see")
         if dated:
             self.notes.append(f"Columns of dates are no evidence: {', '.join(dated)}.")
+        mixed = [name for name, (numbers, texts) in variables.items() if 0 < texts.count() < numbers.count()]
+        if mixed:
+            listed = ", ".join(mixed[:20]) + (" and others" if mixed[20:] else "")
+            self.notes.append(f"Some cells of {listed} are no numbers, and count as text. data.missing can empty them.")
         skipped = {*variables, *self.options.named_columns(), *self.id_like}
         others = [
             tables.text(table, cells.name)
             for cells in table.frame
-            if cells.name not in skipped and not columns.is_unnamed(cells.name) and not cells.dtype.is_nested()
+            if cells.name not in skipped and not columns.is_unnamed(cells.name) and _is_plain(cells.dtype)
         ]
         return Patients(
             table.name,
@@ -137,6 +141,10 @@ class Reader:
                 f"The column {column} is read in {unit}, as the study says, although its name says {named}."
             )
         return unit
+
+
+def _is_plain(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime)
 
 
 def _is_same_name(column: str, wanted: str) -> bool:

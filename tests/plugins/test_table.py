@@ -55,6 +55,25 @@ def test_ids_dates_and_row_names_are_no_evidence():
     assert "dates are no evidence: operated, seen" in notes
 
 
+def test_words_among_numbers_are_kept_and_noted():
+    psa = pl.when(pl.col("age") > 80).then(pl.lit("<5")).otherwise(pl.col("age").cast(str))
+    frame = cohort().with_columns(psa=psa, label=pl.col("age"), position=pl.col("age"), waited=pl.duration(days=1))
+    assert "Some cells of psa are no numbers" in flow(data(frame, exclude="waited"))["notes"][-1]
+    assert evidence(data(frame, exclude="waited"), subgroups="stage") > {"psa", "label", "position"}
+    rows = pl.read_parquet("prepared/evidence/survival/all.events.parquet").filter(code="psa")
+    assert rows["text_value"].count() == (frame["age"] > 80).sum() == 120 - rows["numeric_value"].count()
+
+
+def test_a_calibration_applies_to_a_table_without_labels():
+    given = {"use": cohort(200).drop("time"), "label": "status"}
+    scored(given, model={"use": "logistic", "include": "marker"}, scoring={"alpha": 0.1, "bootstrap": 0})
+    harness.calibrate(out="run", to="calibration.json")
+    new = cohort(20, 4).drop("time", "status")
+    sets = harness.apply("calibration.json", data={"use": new, "label": False}, to="sets.csv")
+    by_row = sets.sort(pl.col("subject_id").cast(int))
+    assert np.corrcoef(by_row["score:1"], new["marker"])[0, 1] > 0.95
+
+
 def test_a_patient_with_two_rows_is_refused():
     frame = cohort().with_columns(id=pl.int_range(120) // 2)
     with refused("row 2, column id: '0' is the id of an earlier row too"):

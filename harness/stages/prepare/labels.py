@@ -85,7 +85,7 @@ def label_subjects(
             notes.append("Subjects are weighted to stand for those censored before the last class.")
     label_type = label_type_of(task.outcome.kind, classes)
     class_counts = label_type.class_counts(subjects)
-    if data.table and len(classes) == 2 and not task.outcome.classes:
+    if data.table and task.outcome.label and len(classes) == 2 and not task.outcome.classes:
         notes.append(f"The positive class is {classes[1]}. To change that, list it last in task.outcome.classes.")
     if class_counts:
         flow |= {"event_types": {}, "classes": class_counts}

@@ -43,7 +43,7 @@ def add_entry(subjects: pl.DataFrame, entry: pl.Series, task: Task) -> Entered:
         return Entered(kept, [KEPT_NOTE], [{"kind": "thin_risk_sets", "alarm": THIN_START}])
     note = (
         f"Patients who joined the cohort after the landmark were excluded, since fewer than {FEWEST_AT_RISK} would be "
-        "at risk early on. To keep them all the same, give the task population.late_entry: keep."
+        "at risk early on. To keep them all the same, give task.population.late_entry=keep."
     )
     if not without["excluded"].has_nulls():
         raise InputError(f"{task.name} has no eligible subject. {note}")
