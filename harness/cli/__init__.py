@@ -7,6 +7,7 @@ before it has taken over Ctrl-C.
 import os
 import signal
 import sys
+import threading
 from types import FrameType
 
 _INTERRUPTED = 130
@@ -42,4 +43,4 @@ def _is_starting_up(frame: FrameType | None) -> bool:
     """Whether a module is being imported, which may swallow an exception, and no other thread has work to wind up."""
     while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
         frame = frame.f_back
-    return frame is not None and len(sys._current_frames()) == 1
+    return frame is not None and threading.active_count() == 1

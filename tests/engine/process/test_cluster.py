@@ -136,7 +136,7 @@ def test_a_worker_that_cannot_isolate_is_refused_and_fails_no_case(scheduler):
         client.run(lambda: os.environ.update(PATH=""))
     with pytest.raises(harness.InputError, match="on a worker: the model random must be isolated"):
         harness.predict(out="run", executor=scheduler)
-    assert journal("SELECT * FROM attempts") == []
+    assert not Path("run/journal.sqlite").exists()
 
 
 def test_a_run_that_loses_every_worker_says_that_it_waits(scheduler):
