@@ -1,5 +1,6 @@
 """The commands, and the exit status of each kind of error."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -54,3 +55,5 @@ def run_app() -> None:
     except Stopped as error:
         typer.echo(f"Stopped: {error}\nFinished predictions are kept; the same command resumes.", err=True)
         sys.exit(3)
+    finally:
+        gc.freeze()  # the process is ending, so a last search for cycles would only take time

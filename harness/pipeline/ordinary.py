@@ -50,6 +50,7 @@ class Pipeline:
         from harness.pipeline.checks import check_later_stages
         from harness.stages.predict.stage import predict_all
         from harness.stages.prepare.stage import build_cohorts, write_cohorts
+        from harness.stages.report import drawing
         from harness.stages.report.stage import write_report
         from harness.stages.score.from_run import predictions_from_run
         from harness.stages.score.stage import score_all
@@ -61,7 +62,10 @@ class Pipeline:
             write_cohorts(cohorts, study, registry, folder, self.progress)
             del cohorts  # frees the event table
             predict_all(study, tasks, registry, folder, self.progress)
-            results = score_all(predictions_from_run(study, tasks, folder), study, registry, folder, self.progress)
+            with drawing.starting_in_background():
+                predictions = predictions_from_run(study, tasks, folder)
+                results = score_all(predictions, study, registry, folder, self.progress)
+            del predictions
             write_report(results, folder, registry, self.progress)
         return results
 

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
@@ -76,16 +77,17 @@ def write_cohorts(
     for cohort, images, tables in zip(cohorts, rendered, attached, strict=True):
         name = cohort.task.name
         started = time.perf_counter()
-        subjects_with_ids = cohort.subjects.with_columns(
-            answers.case_ids(cohort.subjects["subject_id"]), task=pl.lit(name)
-        )
         store = TaskEvidence(folder / EVIDENCE / name)
         columns = cohort.label_columns
         shown, text_states[name] = _as_shown(cohort, images, study, asked)
-        hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
+        with ThreadPoolExecutor(1) as pool:  # polars describes the patients while Python hashes their ids
+            described = pool.submit(characteristics, shown, study.blind.smallest_group)
+            case_ids = answers.case_ids(cohort.subjects["subject_id"])
+            subjects_with_ids = cohort.subjects.with_columns(case_ids, task=pl.lit(name))
+            hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
+        cohort.flow["characteristics"] = described.result()
         if cohort.data.table:
             store.write_layout(layout_of(cohort.data.table, shown, subjects_with_ids.select("subject_id", "case_id")))
-        cohort.flow["characteristics"] = characteristics(shown, study.blind.smallest_group)
         del shown
         for key, table in tables.items():
             keyed = subjects_with_ids.select("subject_id", "case_id").join(
