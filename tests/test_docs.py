@@ -4,12 +4,13 @@ import shlex
 from pathlib import Path
 
 import pytest
+from sksurv.datasets import load_gbsg2
 from stand_in import KEY
 from support import ROOT, ask, cli, patients, row, score_of, table
 
 import harness
 
-PAGES = ("audit", "cluster", "data", "images", "language-models", "studies")
+PAGES = ("audit", "cluster", "data", "images", "language-models", "one-table", "studies")
 """The pages of a feature with files of its own are run beside that feature's tests."""
 
 
@@ -17,6 +18,13 @@ def block(page, language, position=0):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[position]
 
 
+@pytest.fixture
+def gbsg2():
+    features, outcomes = load_gbsg2()
+    features.assign(time=outcomes["time"], cens=outcomes["cens"].astype(int)).to_csv("gbsg2.csv", index=False)
+
+
+@pytest.mark.usefixtures("gbsg2")
 @pytest.mark.parametrize("page", ["../README.md", *(f"{name}.md" for name in PAGES)])
 def test_the_commands_of_a_page_run(page, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
@@ -29,6 +37,26 @@ def test_the_commands_of_a_page_run(page, server, monkeypatch):
     assert commands
     for words in commands:
         assert cli(*words).stdout
+
+
+@pytest.mark.usefixtures("gbsg2")
+def test_the_notebook_call_of_the_readme_shows_its_results():
+    *setup, call = block("../README.md", "python").splitlines()
+    names = {}
+    exec("\n".join(setup), names)
+    results = eval(call, names)
+    assert score_of(results, "GradientBoostingSurvivalAnalysis")["value"] > 0.6
+    assert "<img" in results._repr_html_()
+
+
+@pytest.mark.usefixtures("gbsg2")
+def test_the_documented_columns_and_objects_run():
+    Path("study.yaml").write_text(block("your-model.md", "yaml"))
+    (added,) = harness.run("study.yaml")["added_value"]
+    assert added["p_value"] < 0.05
+    names = {}
+    exec(block("your-model.md", "python"), names)
+    assert score_of(names["results"], "mine")["value"] > score_of(names["results"], "size")["value"] > 0.5
 
 
 def test_the_example_study_runs():
