@@ -62,6 +62,7 @@ class Auc(ClassScorer):
         "Guessing scores 0.5 and a perfect order 1." + _MACRO
     )
     chance = 0.5
+    perfect = 1.0
     ranks_by_default = True
 
     def score(self, counts: NDArray[np.int32]) -> Values:

@@ -52,6 +52,7 @@ class Concordance(harness.Scorer):
     answer_types = ORDERING
     views = ("accepted", "penalised", "fallback")
     chance = 0.5
+    perfect = 1.0
     is_weighted: ClassVar[bool] = False
 
     @property

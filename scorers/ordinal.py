@@ -50,6 +50,7 @@ class QuadraticKappa(Distance):
         "four times a miss by one. Guessing, or always giving one class, scores 0, and a perfect model 1."
     )
     chance = 0.0
+    perfect = 1.0
     ranks_by_default = True
 
     def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:

@@ -107,8 +107,8 @@ def write_release(
     secret |= {use.rpartition("/")[2] for use in secret}
     named = [*kept_back, *names.hide]
     document = _blanked(document, _pattern([*named, *secret]), _pattern(named))
-    document = with_decisions(document) | {"released": True}
     document["alarms"] = alarms_of(document, registry)
+    document = with_decisions(document) | {"released": True}
     with filling_folder(to) as draft:
         target = RunFolder(draft)
         target.write(RESULTS, document)

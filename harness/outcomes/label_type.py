@@ -27,6 +27,8 @@ class Wording:
     """What an adjusted interval's n counts."""
     method: str
     """How repetitions combine, and what the scores do not show."""
+    reversal: str
+    """The likely cause of a score that is clearly worse than guessing, and what to check."""
     fallback: str = ""
     """What stands in for a failure, if that is no number of days."""
 

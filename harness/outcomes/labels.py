@@ -47,6 +47,10 @@ class TimeToEvent(LabelType):
             "A case's answer is the median of its accepted repetitions. Concordance and AUC show whether patients are "
             "put in order of risk, not whether the predicted times or risks are right."
         ),
+        reversal=(
+            "A risk score or a probability may have been given as days. "
+            "More days mean a better outlook, and a higher risk or risk_score a worse one."
+        ),
     )
 
     @classmethod
@@ -113,6 +117,7 @@ class Classes(LabelType):
         with_event_heading="Outside the commonest class",
         degrees_of_freedom="patients outside the commonest class",
         method="A case's score for each class is the mean of its accepted repetitions.",
+        reversal="Check that its scores are not under the wrong classes, and that a higher score means more likely.",
         fallback="each class's share of the development patients",
     )
 

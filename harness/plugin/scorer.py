@@ -158,6 +158,9 @@ class Scorer:
     """A sentence for readers who do not know the metric."""
     chance: ClassVar[float | None] = None
     """What guessing scores."""
+    perfect: ClassVar[float | None] = None
+    """What a perfect order scores, if a reversed order scores worse than `chance`. With it, the metric can raise the
+    alarms `reversed` and `too_good`."""
     calibrates: ClassVar[Literal["level", "spread", "error"] | None] = None
     """What it says about calibration, which the report shows on the accepted cases. `level` and `spread` are ratios
     that are best at 1, and so cannot rank: they are below it when the risks are too high, and too extreme."""

@@ -1,18 +1,34 @@
-"""The signs that a leaderboard may mislead: `alarms` in the results."""
+"""The signs that a leaderboard may mislead: `alarms` in the results. They are raised before the verdicts are made."""
 
 from collections.abc import Iterator
 
 from harness.plugin.registry import Registry
 from harness.plugin.scorer_figures import scorer_alarms
+from harness.stages.score.implausible_scores import implausible_scores
 from harness.store.leaderboards import Leaderboard
 from harness.store.records import Alarm, Record
 
 
 def alarms_of(results: Record, registry: Registry) -> list[Record]:
-    return [*_cohort_alarms(results), *scorer_alarms(results, registry)]
+    boards = Leaderboard.all_of(results)
+    of_tasks = [board for board in boards if not board.parts]
+    of_models = list(implausible_scores(of_tasks, registry))
+    of_summaries = [alarm for board in boards if board.parts for alarm in _inherited(board, of_models)]
+    return [*of_models, *of_summaries, *_cohort_alarms(of_tasks), *scorer_alarms(results, registry)]
 
 
-def _cohort_alarms(results: Record) -> Iterator[Alarm]:
-    for board in Leaderboard.all_of(results):
+def _inherited(summary: Leaderboard, alarms: list[Alarm]) -> Iterator[Alarm]:
+    """A model that is in doubt on one task is in doubt in every summary of it."""
+    for part in summary.parts:
+        for alarm in _inherited(part, alarms):
+            yield {**alarm, **summary.tags}
+        for alarm in alarms:
+            is_of_part = (alarm["task"], alarm["evidence"]) == (part.task["task"], part.evidence)
+            if is_of_part and alarm["model"] in summary.places:
+                yield {**alarm, **summary.tags, "alarm": f"In {alarm['task']}, {alarm['alarm']}"}
+
+
+def _cohort_alarms(boards: list[Leaderboard]) -> Iterator[Alarm]:
+    for board in boards:
         for found in board.cohort.get("alarms", ()):
             yield {**board.tags, "kind": found["kind"], "model": None, "alarm": found["alarm"]}

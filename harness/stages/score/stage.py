@@ -74,8 +74,8 @@ def score_all(
     }
     if assurances is not None:
         document["assurances"] = assurances
-    document = with_decisions(document)
     document["alarms"] = alarms_of(document, registry)
+    document = with_decisions(document)
     predictions = predictions_of(tasks)
     if folder:
         _write(folder, tasks, document, predictions)
