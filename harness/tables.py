@@ -37,6 +37,7 @@ from harness.inputs.outcome_names import (
 )
 from harness.inputs.reading import Reading as Reading
 from harness.inputs.settings import Encoding as Encoding, Many as Many, validate as validate
+from harness.inputs.table_parts import read_parts as read_parts
 from harness.inputs.tables import (
     EMPTY_MARKS as EMPTY_MARKS,
     EXCEL as EXCEL,

@@ -1,7 +1,8 @@
 """The one table reader: a file or a data frame in; named columns with row numbers out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -110,7 +111,14 @@ def read_table(
     Empty rows, totals and repeated headers are dropped. They are known by `subject_id`, or the first required column.
     """
     layout = layout or Layout()
-    table = _read(source, required, what, layout)
+    table = tidied(_read(source, required, what, layout), required, optional, layout)
+    if table.frame.is_empty():
+        raise InputError(f"{table.name}: there are no rows below the header")
+    return table
+
+
+def tidied(table: Table, required: Sequence[str], optional: Sequence[str], layout: Layout) -> Table:
+    """The cells as they were read, under their standard names, trimmed, and without the rows that hold no data."""
     names = standard_names(table.frame.columns, required, optional, table.name)
     frame = table.frame.rename(names).slice(layout.extra_header_rows)
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
@@ -124,8 +132,6 @@ def read_table(
     is_data = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     if required and not layout.keep_totals:
         is_data &= ~_is_total_or_header(frame, "subject_id" if "subject_id" in required else required[0])
-    if not is_data.any():
-        raise InputError(f"{table.name}: there are no rows below the header")
     return table.filter(is_data)
 
 
@@ -163,23 +169,23 @@ def _without(cells: pl.Series, words: Sequence[str], numbers: Mapping[str, str])
 
 def _read(source: Any, required: Sequence[str], what: str, layout: Layout) -> Table:
     if is_frame(source):
-        return _numbered(f"the {what} {FRAME}", as_polars(source))
+        return numbered(f"the {what} {FRAME}", as_polars(source))
     if isinstance(source, str | Path):
         return replace(_read_file(Path(source).expanduser(), required, layout), name=str(source))
     raise InputError(f"{what}: expected a path or a data frame, but got {type(source).__name__}")
 
 
-def _numbered(name: str | Path, frame: pl.DataFrame, first_row: int = 1) -> Table:
+def numbered(name: str | Path, frame: pl.DataFrame, first_row: int = 1) -> Table:
     return Table(str(name), frame, pl.int_range(first_row, first_row + frame.height, dtype=pl.UInt32, eager=True))
 
 
 def _read_file(path: Path, required: Sequence[str], layout: Layout) -> Table:
     suffix = path.suffix.lower()
-    try:
+    with naming_faults(path, layout):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: a table may hold at most {MAX_BYTES // 2**30} GB")
         if suffix in PARQUET:
-            return _numbered(path, pl.read_parquet(path, glob=False))
+            return numbered(path, pl.read_parquet(path, glob=False))
         if suffix in EXCEL:
             return _read_workbook(path, required, layout.sheet)
         if suffix in STATISTICS:
@@ -187,7 +193,14 @@ def _read_file(path: Path, required: Sequence[str], layout: Layout) -> Table:
         if suffix in _NOT_TEXT:
             raise InputError(f"{path}: not read as a table; unpack it, or save it as CSV or Parquet")
         frame, first_row, separator = read_text_file(path, required, layout.encoding, layout.comment)
-        return replace(_numbered(path, frame, first_row), separator=separator)
+        return replace(numbered(path, frame, first_row), separator=separator)
+
+
+@contextmanager
+def naming_faults(path: Path, layout: Layout) -> Iterator[None]:
+    """Turns what can go wrong in reading a file into an `InputError`."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except UnicodeError:
@@ -210,7 +223,7 @@ def _read_labelled(path: Path, encoding: str | None) -> Table:
         frame = frame.with_columns(numbers.replace(by_number))
         if numbers.is_in(list(by_number)).all():
             coded[name] = by_label
-    return replace(_numbered(path, frame), coded=coded)
+    return replace(numbered(path, frame), coded=coded)
 
 
 def _read_workbook(path: Path, required: Sequence[str], sheet: str | None) -> Table:
@@ -225,4 +238,4 @@ def _read_workbook(path: Path, required: Sequence[str], sheet: str | None) -> Ta
     if others:
         raise InputError(f"{path}: the sheets {name!r} and {others[0]!r} both fit; keep one, or give data.sheet=NAME")
     below_title = sheets[name].slice(skip).write_csv(include_header=False).encode()
-    return _numbered(path, pl.read_csv(below_title, infer_schema=False), skip + 2)
+    return numbered(path, pl.read_csv(below_title, infer_schema=False), skip + 2)

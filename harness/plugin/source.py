@@ -32,6 +32,8 @@ class Dataset:
     """By code, the name of the column that gave its values, so that the audit can check that name too."""
     classes: tuple[str, ...] = ()
     """Classes that a task without a list of its own takes, even if no subject has them."""
+    missing: Mapping[str, str] = field(default_factory=dict)
+    """By a code that tasks usually need and these data lack: why, and what to do. Shown if no subject is eligible."""
 
 
 class Source:

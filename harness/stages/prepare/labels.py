@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from harness.config.study import Study
 from harness.config.task import Task
 from harness.errors import InputError
+from harness.inputs.cells import wildcard
 from harness.outcomes.label_type import LabelType
 from harness.outcomes.labels import label_type_of
 from harness.stages.prepare.class_labels import CENSORED, add_classes, cut_survival
@@ -113,7 +114,10 @@ def _eligible(everyone: pl.DataFrame, excluded: dict[str, int], task: Task, data
     if subjects.is_empty():
         reasons = "; ".join(f"{reason} ({count:,})" for reason, count in excluded.items())
         needs = f", which needs {' or '.join(task.population.diagnosis)} and then {task.landmark.code}"
-        raise InputError(f"{data.name} has no eligible subject for {task.name}{'' if data.table else needs}: {reasons}")
+        refusal = f"{data.name} has no eligible subject for {task.name}{'' if data.table else needs}: {reasons}"
+        is_needed = wildcard([*task.population.diagnosis, task.landmark.code]).fullmatch
+        causes = [cause for code, cause in data.dataset.missing.items() if is_needed(code)]
+        raise InputError(". ".join([refusal, *causes]))
     return subjects
 
 
