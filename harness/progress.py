@@ -2,14 +2,27 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+
+@dataclass
+class Tally:
+    """How a step of predictions stands. The stage keeps it up to date, and a progress bar reads it."""
+
+    done_before: int = 0
+    """By earlier runs, so they say nothing about this one's pace."""
+    failed: int = 0
+    spent_usd: float = 0.0
+    """By the whole run folder."""
+    cap_usd: float = 0.0
 
 
 class Progress:
     """Shows nothing and agrees to nothing. The command line has a subclass that prints and asks."""
 
     @contextmanager
-    def step(self, title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    def step(self, title: str, total: int | None = None, tally: Tally | None = None) -> Iterator[Callable[[int], None]]:
         """One piece of work. Call what it yields with each amount done."""
         yield lambda amount: None
 

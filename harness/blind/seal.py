@@ -12,6 +12,7 @@ from typing import Any, Self
 from harness.blind.chain import Altered, now
 from harness.blind.hashes import sha256
 from harness.store.folder import ANSWERS, JOURNAL, RunFolder
+from harness.store.journal import empty_log
 from harness.store.protocol import versions
 
 
@@ -103,5 +104,7 @@ def _contents(db: sqlite3.Connection) -> str:
 
 @contextmanager
 def _opened(folder: RunFolder) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(folder / JOURNAL)) as db, db:
-        yield db
+    with closing(sqlite3.connect(folder / JOURNAL)) as db:
+        with db:
+            yield db
+        empty_log(db)

@@ -7,20 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from harness.errors import Failure
+from harness.reasoning_tags import without_reasoning as without_reasoning
 
 MAX_OBJECTS = 1000
 """The most JSON objects, whole or broken, that one reply may hold."""
 
-_TAGS = "think|thinking|thought|reasoning|scratchpad|seed:think"
-_REASONING_STARTS = re.compile(
-    rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)",
-    re.IGNORECASE,
-)
-_REASONING_ENDS = re.compile(
-    rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<\|channel\|>final|<channel\|>"
-    "|assistantfinal",
-    re.IGNORECASE,
-)
 _OBJECT_STARTS = re.compile(r'\{\s*"')
 _CONTRADICTED = object()
 """Stands for the value of a key that an object gives twice, with different values."""
@@ -62,12 +53,6 @@ def read_findings(text: str) -> str:
     if not isinstance(findings, str) or not findings.strip():
         raise Failure("invalid", "the findings must be text")
     return findings.encode(errors="replace").decode()
-
-
-def without_reasoning(text: str) -> str:
-    """What follows the last reasoning block. A chat template may have opened the block, so its end is enough."""
-    answer = _REASONING_ENDS.split(text)[-1]
-    return _REASONING_STARTS.split(answer, maxsplit=1)[0]
 
 
 def _objects_in(text: str) -> tuple[list[dict[str, Any]], str]:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +11,10 @@ import polars as pl
 
 from harness.errors import InputError
 from harness.store.folder import FORMAT
-from harness.store.ledger import SCHEMA, Ledger, query_frame
+from harness.store.ledger import SCHEMA as LEDGER_SCHEMA, Ledger, query_frame
 from harness.store.upgrades import upgrade_manifest
 
-_SCHEMA = f"""
+SCHEMA = f"""
 BEGIN;
 CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, fit_seconds REAL);
 CREATE TABLE IF NOT EXISTS attempts (
@@ -24,7 +24,7 @@ CREATE TABLE IF NOT EXISTS attempts (
 );
 CREATE INDEX IF NOT EXISTS attempts_by_job ON attempts (job);
 CREATE TABLE IF NOT EXISTS manifest (document TEXT NOT NULL);
-{SCHEMA}
+{LEDGER_SCHEMA}
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -58,18 +58,25 @@ _COLUMNS = pl.Schema(
 def check_journal(path: Path) -> None:
     """Raise SQLite's own error if the file is damaged anywhere, since a lost row would be paid for again."""
     with closing(sqlite3.connect(path)) as db:
-        _format_of(db, path)
+        format_of(db, path)
         if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             error = sqlite3.DatabaseError("database disk image is malformed")
             error.sqlite_errorname = "SQLITE_CORRUPT"
             raise error
 
 
-def _format_of(db: sqlite3.Connection, path: Path) -> int:
+def format_of(db: sqlite3.Connection, path: Path) -> int:
     found = int(db.execute("PRAGMA user_version").fetchone()[0])
     if found > FORMAT:
         raise InputError(f"{path} has format {found}; upgrade onco-harness to open it")
     return found
+
+
+def empty_log(db: sqlite3.Connection) -> None:
+    """Move what was written into the journal's own file. Closing does so too, but not while the viewer is reading."""
+    if db.total_changes:
+        with suppress(sqlite3.Error):  # as on a full disk; the write-ahead log then stays, and nothing is lost
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 class Journal:
@@ -77,17 +84,18 @@ class Journal:
         # One thread uses it at a time, but the event loop's thread is not the one that opens it.
         self._db = sqlite3.connect(path, check_same_thread=False)
         try:
-            found = _format_of(self._db, path)
+            found = format_of(self._db, path)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")
             if not found:
-                self._db.executescript(_SCHEMA)
+                self._db.executescript(SCHEMA)
         except BaseException:
             self._db.close()
             raise
         self.ledger = Ledger(self._db)
 
     def close(self) -> None:
+        empty_log(self._db)
         self._db.close()
 
     def start_job(self, key: str, earlier_keys: Sequence[str] = ()) -> int:
@@ -181,6 +189,13 @@ class Journal:
         wanted = cases.join(numbers, how="cross", maintain_order="left_right")
         state = wanted.join(state, on=key, how="left", maintain_order="left")
         return state.with_columns(pl.col("used", "attempts").fill_null(0))
+
+    def note_begun(self, document: dict[str, Any]) -> None:
+        """What this `predict` sets out to do, so that its progress can be followed. It is shaped like the manifest."""
+        with self._db:
+            self._db.execute("CREATE TABLE IF NOT EXISTS begun (document TEXT NOT NULL)")
+            self._db.execute("DELETE FROM begun")
+            self._db.execute("INSERT INTO begun VALUES (?)", [json.dumps(document)])
 
     def manifest(self) -> Any:
         """Which jobs make up the study, if its last `predict` ran to the end."""

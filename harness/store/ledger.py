@@ -191,7 +191,7 @@ class Ledger:
                     f"{tariff.name} is given two prices for one endpoint; give each of its entries the same"
                 )
         listed = f"id, model, sent_at, billing, {', '.join(Usage._fields)}"
-        billed = f"SELECT {listed} FROM {self._with_details()} WHERE asked = ? AND input_tokens > 0"
+        billed = f"SELECT {listed} FROM {self.calls_with_details()} WHERE asked = ? AND input_tokens > 0"
         for key, tariff in distinct.items():
             if tariff.study_rates:
                 stale = self._db.execute(f"{billed} AND rates IS NOT ?", [key, tariff.study_rates])
@@ -204,7 +204,7 @@ class Ledger:
 
     def terms_billed(self, asked: str) -> set[tuple[str | None, Billing]]:
         """Each model that has replied, with each tier and surcharge that it was billed at."""
-        query = f"SELECT DISTINCT model, billing FROM {self._with_details()} WHERE asked = ? AND model IS NOT NULL"
+        query = f"SELECT DISTINCT model, billing FROM {self.calls_with_details()} WHERE asked = ? AND model IS NOT NULL"
         rows = self._db.execute(query, [asked])
         return {(model, _billing(billing)._replace(charged_usd=None)) for model, billing in rows}
 
@@ -228,7 +228,7 @@ class Ledger:
     def calls_of(self, job: int, case_id: str, digest: str) -> list[dict[str, Any]]:
         """The calls that were charged to one case, in order, each with its request."""
         cursor = self._db.execute(
-            f"SELECT repetition, calls.*, body FROM charges JOIN {self._with_details()} ON id = call "
+            f"SELECT repetition, calls.*, body FROM charges JOIN {self.calls_with_details()} ON id = call "
             "JOIN requests ON requests.digest = request "
             "WHERE job = ? AND case_id = ? AND charges.digest = ? ORDER BY repetition, id",
             [job, case_id, digest],
@@ -239,7 +239,7 @@ class Ledger:
             call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
         return calls
 
-    def _with_details(self) -> str:
+    def calls_with_details(self) -> str:
         """SQL for the calls with their `reasoning` and `billing`."""
         if self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'call_details'").fetchone():
             return "(SELECT calls.*, reasoning, billing FROM calls LEFT JOIN call_details ON call = id) AS calls"

@@ -1,10 +1,14 @@
 """What `harness.run` and `harness.score` return."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+
+from harness.store.calls_table import calls_table
+from harness.store.folder import RunFolder
 
 
 class Results(Mapping[str, Any]):
@@ -47,6 +51,11 @@ class Results(Mapping[str, Any]):
     @property
     def execution(self) -> pl.DataFrame:
         return self.table("execution")
+
+    @cached_property
+    def calls(self) -> pl.DataFrame:
+        """Every model call in the run folder's journal, read when it is first asked for. It holds patient text."""
+        return calls_table(RunFolder(self.out) if self.out else None)
 
     def _repr_html_(self) -> str | None:
         return self.to_html(self) if self.to_html else None

@@ -49,6 +49,10 @@ def _show_request(request: dict[str, Any], captions: dict[str, str]) -> None:
 
 def _show_reply(call: dict[str, Any]) -> None:
     out.print(f"Received from {call['model'] or 'the server'}: {call['outcome'] or 'nothing; it was in flight'}")
+    if call["reasoning"]:
+        out.print("Its reasoning:")
+        _quote(call["reasoning"])
+        out.print("Its reply:")
     _quote(call["reply"] or call["error"] or "")
     tokens = ""
     if call["input_tokens"] is not None:

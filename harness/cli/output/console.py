@@ -5,13 +5,15 @@ import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 from rich import box, progress as bars
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
-from harness.progress import Progress
+from harness.progress import Progress, Tally
+from harness.stages.report import words
 
 SECONDS_BETWEEN_LOG_LINES = 15
 
@@ -32,26 +34,53 @@ class ProgressBars(Progress):
     """A bar at a terminal; in a log, a line now and then. Either way, a line when the step is done."""
 
     @contextmanager
-    def step(self, title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-        columns = [bars.TextColumn("{task.description}", markup=False), bars.BarColumn()]
-        columns += [bars.MofNCompleteColumn(), bars.TimeRemainingColumn()] if total else []
-        started = logged = time.perf_counter()
-        done = 0
+    def step(self, title: str, total: int | None = None, tally: Tally | None = None) -> Iterator[Callable[[int], None]]:
+        step = _Step(total, tally or Tally())
+        # On a narrow terminal the bar gives way to the words.
+        columns = [bars.TextColumn("{task.description}", markup=False, table_column=Column()), bars.BarColumn(20)]
+        columns += [bars.TextColumn("{task.fields[step]}", markup=False)] if total else []
+        logged = step.started
 
         def advance(amount: int) -> None:
-            nonlocal done, logged
-            done += amount
+            nonlocal logged
+            step.done += amount
             if err.is_terminal:
-                bar.update(row, completed=done)
+                bar.update(row, completed=step.done)
             elif time.perf_counter() - logged > SECONDS_BETWEEN_LOG_LINES:
                 logged = time.perf_counter()
-                err.print(f"{title}: {done:,}/{total:,}")
+                err.print(f"{title}: {step}")
 
         with bars.Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
-            row = bar.add_task(title, total=total)
+            row = bar.add_task(title, total=total, completed=step.done, step=step)
             yield advance
-        count = f"{done:,}/{total:,} " if total else ""
-        err.print(f"{title}: {count}done in {time.perf_counter() - started:.1f} s", style="dim")
+        count = f"{step.done:,}/{total:,} " if total else ""
+        ending = f"{count}done in {time.perf_counter() - step.started:.1f} s"
+        err.print(f"{title}: {', '.join([ending, *step.failures_and_spend()])}", style="dim")
+
+
+class _Step:
+    """As text: how much is done, the failures, the spend and the time left."""
+
+    def __init__(self, total: int | None, tally: Tally) -> None:
+        self.total = total or 0
+        self.tally = tally
+        self.done = tally.done_before
+        self.started = time.perf_counter()
+
+    def __str__(self) -> str:
+        parts = [f"{self.done:,}/{self.total:,}", *self.failures_and_spend()]
+        done_now = self.done - self.tally.done_before
+        if done_now:
+            seconds_each = (time.perf_counter() - self.started) / done_now
+            parts.append(f"{timedelta(seconds=round(seconds_each * max(self.total - self.done, 0)))} left")
+        return ", ".join(parts)
+
+    def failures_and_spend(self) -> list[str]:
+        tally = self.tally
+        parts = [f"{tally.failed:,} failed"] if tally.failed else []
+        if tally.spent_usd:
+            parts.append(f"{words.usd(tally.spent_usd)} of {words.usd(tally.cap_usd)}")
+        return parts
 
 
 def show_next(stage: str, folder: Path) -> None:
