@@ -18,9 +18,9 @@ from harness.llm.messages import ApiError, Limits, Reply, Request
 from harness.llm.prices import Price, Rates, context_window, given_rates, listed_rates
 from harness.llm.question import Ask
 from harness.outcomes.labels import ALL_KINDS
-from harness.plugin.api_use import STANDARD_BILLING, Billing, Usage
+from harness.plugin.api_use import STANDARD_BILLING, Billing, Example, Usage
 from harness.plugin.case import Image
-from harness.plugin.predictor import Predictor
+from harness.plugin.predictor import JobContext, Predictor
 
 
 class Adapter(Predictor):
@@ -39,6 +39,10 @@ class Adapter(Predictor):
         """Default: from genai-prices."""
         ask: Ask = ["days"]
         """For a time to an event: `days`, the `risk` by the task's horizon, or `both` in one call."""
+        rationale: bool = False
+        """Ask for reasons before the answer."""
+        examples: int = Field(default=0, ge=0, le=1000)
+        """How many development patients to show before the case, with their outcomes."""
         effort: str | None = None
         """How hard to reason, in the provider's words."""
         max_output_tokens: int = Field(default=16_000, ge=1, le=1_000_000)
@@ -108,6 +112,12 @@ class Adapter(Predictor):
     """Request fields that it can do without. One that a server's error names comes in `Request.refused_fields`."""
     surcharge = 1.0
     """A factor on the listed rates, such as a region's."""
+    split_examples: tuple[Example, ...] = ()
+    """The development patients that the engine has chosen. Its requests show the first `options.examples`."""
+
+    def _set_job(self, options: object, job: JobContext) -> None:
+        super()._set_job(options, job)
+        self.split_examples = job.examples
 
     @property
     def provider(self) -> str | None:

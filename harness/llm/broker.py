@@ -14,6 +14,7 @@ from harness.llm.faults import Overflow
 from harness.llm.messages import Message, Request, Step
 from harness.llm.model import LanguageModel
 from harness.llm.replies import read_fields, without_reasoning
+from harness.plugin.api_use import Example
 from harness.plugin.attempt_context import CURRENT_ATTEMPT, AttemptContext
 from harness.plugin.called_models import Broker, Question, Turn
 from harness.plugin.case import Case, Image
@@ -27,16 +28,18 @@ MAX_QUESTIONS_PER_CASE = 200
 
 
 class JobBroker(Broker):
-    def __init__(self, model: Model, brief: Brief, account: Account) -> None:
+    def __init__(self, model: Model, brief: Brief, account: Account, examples: tuple[Example, ...]) -> None:
         super().__init__()
         self._model = model
         self._brief = brief
         self._account = account
+        self._examples = examples
         self._called: dict[str, LanguageModel] = {}
 
     def open(self, stack: AsyncExitStack) -> None:
         for called in self._model.called:
-            model = called.predictor.for_job(called.options, JobContext(called.spec.use, self._brief))
+            job = JobContext(called.spec.use, self._brief, examples=self._examples)
+            model = called.predictor.for_job(called.options, job)
             assert isinstance(model, LanguageModel)
             model.open_job()
             stack.push_async_callback(model.close_job)

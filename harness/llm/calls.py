@@ -162,7 +162,8 @@ class ModelCalls:
                 return reply
             error = reply.error or ServerFault("api_error", "the reply was no finished answer", transient=True)
             is_free = reply.error is not None and not (reply.usage or reply.text or reply.reasoning or reply.has_begun)
-        fault = self._classify(error, [] if step.purpose == "server_check" else [case])
+        shown = [case, *(example.case for example in self._model.split_examples)]
+        fault = self._classify(error, [] if step.purpose == "server_check" else shown)
         columns |= {"outcome": fault.kind if isinstance(fault, Failure) else "stopped", "error": str(fault)}
         if is_free:
             columns["cost_usd"] = 0.0

@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.errors import Failure, SafeFailure
+from harness.errors import Failure, SafeFailure, SafeStop
 from harness.llm.adapter import Adapter
 from harness.llm.chunking import BYTES_PER_TOKEN, Size, divide, measure
 from harness.llm.faults import Overflow
 from harness.llm.messages import Limits, Message, Part, Request, Step
-from harness.llm.prompts import FINDINGS_SCHEMA, REPAIR, SYNTHESIS, compose
+from harness.llm.prompts import FINDINGS_SCHEMA, REPAIR, SYNTHESIS, compose, show_examples
 from harness.llm.question import TaskQuestion
 from harness.llm.replies import read_findings
 from harness.llm.session import Session
+from harness.plugin.api_use import Example
 from harness.plugin.attempt_context import CURRENT_ATTEMPT
 from harness.plugin.case import Case, Image
 
@@ -23,18 +24,22 @@ SHRINK_FACTOR = 0.6
 SHARE_OF_WINDOW = 0.75
 """Of a window that the server has shown, a part may take this much. The rest is for the reply."""
 ECHO_LENGTH = 300
+ROOM_BESIDE_EXAMPLES = Size(1000, wire_bytes=1000)
 FAILED_OUTCOMES = {"refusal": "the model declined to answer", "truncated": "the reply ran into max_output_tokens"}
 
 
 class Conversation:
     """The calls that one attempt at one case takes."""
 
-    def __init__(self, model: Adapter, case: Case, sample: int = 0) -> None:
+    def __init__(self, model: Adapter, case: Case, examples: Sequence[Example], sample: int = 0) -> None:
         """`sample` tells apart several answers that a predictor wants from this model in one attempt."""
         self.model = model
         self.case = case
         self.sample = sample
-        self.question = TaskQuestion(model.task, model.options.ask)
+        self.question = TaskQuestion(model.task, model.options.ask, rationale=model.options.rationale)
+        others = [example for example in examples if example.case.id != case.id][: model.options.examples]
+        # They were chosen from each outcome in turn. Their hashes give an order with no such pattern.
+        self._examples = show_examples(sorted(others, key=lambda example: example.case.digest))
 
     async def answer(self, session: Session) -> Any:
         """Each case starts from the same limits, so that how it is divided does not depend on the cases before it."""
@@ -48,7 +53,25 @@ class Conversation:
 
     def first_steps(self, limits: Limits) -> list[Step]:
         """The calls that show the record: the one that answers, or the reviews."""
+        self.check_room(limits)
         return self._steps("answer", self.case.text(), self.case.images, limits)
+
+    def check_room(self, limits: Limits) -> None:
+        """Examples are never divided or dropped, since the cases would then be asked in different ways."""
+        if not self._examples:
+            return
+        size = self.size_without_record.plus(self._repair_room)
+        if not size.plus(ROOM_BESIDE_EXAMPLES).fits(limits):
+            raise SafeStop(
+                f"{self.model.use}: with its examples, the prompt has about {size.tokens:,.0f} tokens and "
+                f"{size.images:,} images, which leaves no room for a record within {limits.input_tokens:,} tokens, "
+                f"{limits.images:,} images and {limits.bytes:,} bytes. Lower examples, or show fewer codes with include"
+            )
+
+    @property
+    def size_without_record(self) -> Size:
+        """Of the request that answers."""
+        return self.size(self._answering_request(self.model.options.prompt, []))
 
     def size(self, request: Request) -> Size:
         return measure(request.parts, self.model.image_tokens)
@@ -92,7 +115,7 @@ class Conversation:
             shown = {"characters": len("\n".join(lines)), "images": len(parts) - len(lines)}
             return {"part": part, "parts": of} | shown | whole
 
-        request = self._request(template, record, self.question.schema)
+        request = self._answering_request(template, record)
         if self.size(request).plus(self._repair_room).fits(limits):
             return [Step(purpose, request, coverage(record, 1, 1))]
         chunks = divide(text, images, limits, self._review_overhead, self.model.image_tokens)
@@ -101,6 +124,11 @@ class Conversation:
             request = self._request(options.review_prompt, chunk, FINDINGS_SCHEMA, part, len(chunks))
             reviews.append(Step("review", request, coverage(chunk, part, len(chunks))))
         return reviews
+
+    def _answering_request(self, template: str, record: Sequence[Part]) -> Request:
+        request = self._request(template, record, self.question.schema)
+        message = Message("user", self._examples + request.messages[0].parts)
+        return replace(request, messages=(message,), shared_parts=len(self._examples))
 
     def _request(self, template: str, record: Sequence[Part], schema: Mapping[str, Any], *place: int) -> Request:
         options = self.model.options

@@ -8,15 +8,14 @@ from harness.llm.adapter import Adapter
 from harness.llm.calls import most_input_tokens
 from harness.llm.chunking import Size
 from harness.llm.conversation import Conversation
-from harness.plugin.api_use import Usage
-from harness.plugin.case import Case
+from harness.plugin.api_use import PendingCase, Usage
 
 LOW_BYTES_PER_TOKEN = 5
 SHORTEST_REPLY_TOKENS = 5
 FINDINGS_BYTES = 2500
 
 
-def estimate_cost(model: Adapter, pending: Iterable[tuple[Case, int]]) -> dict[str, float]:
+def estimate_cost(model: Adapter, pending: Iterable[PendingCase]) -> dict[str, float]:
     """Calls, tokens and a cost range for cases that each need some repetitions, if no call has to be repeated.
 
     The low end takes short replies and every cache hit; the high end is the sum of the reservations.
@@ -24,13 +23,14 @@ def estimate_cost(model: Adapter, pending: Iterable[tuple[Case, int]]) -> dict[s
     totals: dict[str, float] = dict.fromkeys(["calls", "input_tokens", "max_output_tokens", "low_usd", "high_usd"], 0)
     rates = model.rates()
     output = model.options.max_output_tokens
-    for case, repetitions in pending:
-        conversation = Conversation(model, case)
+    for case, repetitions, examples in pending:
+        conversation = Conversation(model, case, examples)
+        conversation.check_room(model.limits)
         with suppress(Failure, SafeStop):  # it will end without a call
             steps = conversation.first_steps(model.limits)
             sizes = [conversation.size(step.request) for step in steps]
             if steps[0].purpose == "review":
-                sizes.append(Size(FINDINGS_BYTES * len(steps)))
+                sizes.append(Size(FINDINGS_BYTES * len(steps)).plus(conversation.size_without_record))
             for size in sizes:
                 totals["calls"] += repetitions
                 totals["input_tokens"] += round(size.tokens) * repetitions

@@ -30,6 +30,8 @@ class Request:
     """Whether the call may be long, so that the reply should be streamed."""
     refused_fields: frozenset[str] = frozenset()
     """The fields that the server has refused, and that the adapter can do without."""
+    shared_parts: int = 0
+    """How many parts at the start of the first message every case shares, so that caching them pays."""
 
     @property
     def parts(self) -> list[Part]:

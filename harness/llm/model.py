@@ -14,7 +14,7 @@ from harness.llm.cost_estimate import estimate_cost
 from harness.llm.prices import given_rates
 from harness.llm.question import RISK
 from harness.llm.session import Session
-from harness.plugin.api_use import ApiUse, Tariff
+from harness.plugin.api_use import ApiUse, PendingCase, Tariff
 from harness.plugin.case import Case
 from harness.plugin.deadlines import run_to_end
 from harness.plugin.error_messages import describe_error
@@ -57,7 +57,7 @@ class LanguageModel(Adapter):
 
     async def answer_case(self, case: Case, sample: int = 0) -> Any:
         with self.job_session.serving(case):
-            return await Conversation(self, case, sample).answer(self.job_session)
+            return await Conversation(self, case, self.split_examples, sample).answer(self.job_session)
 
     @cached_property
     def job_session(self) -> Session:
@@ -101,6 +101,10 @@ class _LanguageModelUse(ApiUse):
     def asks_by_horizon(self) -> bool:
         return RISK in self._model.options.ask
 
+    @property
+    def example_count(self) -> int:
+        return int(self._model.options.examples)
+
     def rates(self) -> dict[str, Any] | None:
         rates = self._model.rates()
         return json.loads(rates.json) if rates else None
@@ -110,9 +114,9 @@ class _LanguageModelUse(ApiUse):
         study_rates = given_rates(model.options.price).json if model.options.price else None
         return [Tariff(model.use, asked, study_rates, model.bill) for asked in names_in_ledger(model).values()]
 
-    def estimate(self, pending: Callable[[], Iterable[tuple[Case, int]]]) -> dict[str, Any]:
+    def estimate(self, pending: Callable[[], Iterable[PendingCase]]) -> dict[str, Any]:
         cases = list(pending())
-        repetitions = sum(count for _, count in cases)
+        repetitions = sum(case.repetitions for case in cases)
         return {"pending": repetitions, "paid": self.paid, **estimate_cost(self._model, cases)}
 
     def check_access(self) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from harness.llm.messages import Message, Part
+from harness.plugin.api_use import Example
 from harness.plugin.case import Image
 
 SYSTEM = (
@@ -32,6 +33,11 @@ Do not answer it now. In at most 300 words, note the findings in this part that 
 with only a JSON object that fits this schema:
 $schema"""
 SYNTHESIS = "The record was too large to read at once. These are your notes on each of its parts.\n\n"
+EXAMPLES = (
+    "First come other patients of this study, each with the outcome that followed. They were chosen to show each "
+    "outcome equally often, so they do not tell how common it is.\n\n"
+)
+AFTER_EXAMPLES = "\n\nThose were the examples. The question is about the next patient only.\n"
 REPAIR = "That reply cannot be used: {problem}. Reply again with only the JSON object that the schema describes."
 SERVER_CHECK = (
     "<record>\n</record>\n\nThe record is empty, as this only tests the connection. Reply with a short JSON object."
@@ -66,8 +72,34 @@ def compose(
     """The user's message, with the record's text and images between tags that its text cannot close."""
     values = {"question": question.replace("\0", ""), "schema": json.dumps(schema), "part": part, "parts": parts}
     before, after = Template(template).substitute(values, record="\0").split("\0")
+    return Message("user", _joined([before, *_tagged(record), after]))
+
+
+def show_examples(examples: Sequence[Example]) -> tuple[Part, ...]:
+    """The parts that go before the user's message."""
+    if not examples:
+        return ()
+    parts: list[Part] = [EXAMPLES]
+    for number, (case, outcome) in enumerate(examples, 1):
+        parts += ["\n\n" * (number > 1), f"Example {number}\n", *_tagged([case.text(), *case.images])]
+        parts.append(f"\nOutcome: {outcome}")
+    return _joined([*parts, AFTER_EXAMPLES])
+
+
+def _joined(parts: Sequence[Part]) -> tuple[Part, ...]:
+    """With each run of texts as one."""
+    joined: list[Part] = []
+    for part in parts:
+        if joined and isinstance(joined[-1], str) and isinstance(part, str):
+            joined[-1] += part
+        else:
+            joined.append(part)
+    return tuple(joined)
+
+
+def _tagged(record: Sequence[Part]) -> list[Part]:
     pieces: list[Part] = []
-    text = [f"{before}<record>"]
+    text = ["<record>"]
     for item in record:
         text.append(
             re.sub(r"<(?=\s*/?\s*record)", "&lt;", item if isinstance(item, str) else caption(item), flags=re.I)
@@ -75,7 +107,7 @@ def compose(
         if isinstance(item, Image):
             pieces += ["\n".join(text), item]
             text = []
-    return Message("user", (*pieces, "\n".join([*text, f"</record>{after}"])))
+    return [*pieces, "\n".join([*text, "</record>"])]
 
 
 def caption(image: Image) -> str:

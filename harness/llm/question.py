@@ -16,6 +16,10 @@ RISK = "risk"
 _RISK = "the probability, from 0 to 1, that this happens within {horizon:g} days after day 0."
 _FOR_RISK_ALONE = " Do not give that number of days. Give instead, as risk, " + _RISK
 _FOR_BOTH = " Give that number as days. Also give, as risk, " + _RISK
+_FOR_RATIONALE = (
+    " Before your answer give, as rationale, a few sentences on the findings in the record that bear most on it."
+)
+_RATIONALE_SCHEMA = {"rationale": {"type": "string"}}
 
 Ask = Annotated[
     Many[Literal["days", "risk"]],
@@ -26,7 +30,7 @@ Ask = Annotated[
 
 
 class TaskQuestion:
-    def __init__(self, task: Brief, ask: Sequence[str]) -> None:
+    def __init__(self, task: Brief, ask: Sequence[str], *, rationale: bool = False) -> None:
         answers = label_type_of(task.kind, task.classes).answers
         self.text = task.question
         self._types = [answers.default]
@@ -34,7 +38,11 @@ class TaskQuestion:
             self.text += (_FOR_BOTH if DAYS in ask else _FOR_RISK_ALONE).format(horizon=task.horizon_days)
             self._types = [answers.types[name] for name in ask]
         self._is_default = self._types == [answers.default]
-        self.schema = object_schema({each.reply_field: each.reply_schema() for each in self._types})
+        fields = {each.reply_field: each.reply_schema() for each in self._types}
+        if rationale:  # a model writes the fields in the schema's order
+            self.text += _FOR_RATIONALE
+            fields = _RATIONALE_SCHEMA | fields
+        self.schema = object_schema(fields)
 
     def read(self, reply: str) -> Any:
         """The answer, as a predictor returns it. Raises a `Failure` if any part that was asked for is not valid."""

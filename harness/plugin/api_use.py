@@ -53,6 +53,21 @@ class Tariff:
     """The ledger's cost columns, from the model that replied, the time of the call, its tokens and terms."""
 
 
+class Example(NamedTuple):
+    """A development patient that a language model is shown before the case."""
+
+    case: Case
+    outcome: str
+    """In words."""
+
+
+class PendingCase(NamedTuple):
+    case: Case
+    repetitions: int
+    examples: tuple[Example, ...] = ()
+    """Those of its split."""
+
+
 class ApiUse:
     """Describes a predictor's API calls without making any. This base class is for a predictor that makes none."""
 
@@ -95,6 +110,11 @@ class ApiUse:
         """Whether it asks for a risk, which holds only at the horizon that it is given."""
         return False
 
+    @property
+    def example_count(self) -> int:
+        """How many labelled development patients its requests show."""
+        return 0
+
     def rates(self) -> dict[str, Any] | None:
         """The prices in force, for the protocol."""
         return None
@@ -102,7 +122,7 @@ class ApiUse:
     def tariffs(self) -> list[Tariff]:
         return []
 
-    def estimate(self, pending: Callable[[], Iterable[tuple[Case, int]]]) -> dict[str, Any]:
+    def estimate(self, pending: Callable[[], Iterable[PendingCase]]) -> dict[str, Any]:
         """For `harness plan`: the calls, tokens and cost of the cases that `pending` loads, with their repetitions."""
         return {}
 

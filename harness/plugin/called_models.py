@@ -13,7 +13,7 @@ from pydantic import BaseModel, model_serializer
 from harness.config.plugin_specs import ModelSpec
 from harness.errors import InputError
 from harness.inputs.settings import validate
-from harness.plugin.api_use import ApiUse, Tariff
+from harness.plugin.api_use import ApiUse, PendingCase, Tariff
 from harness.plugin.case import Case, Image
 
 Turn = str | Sequence[str | Image]
@@ -136,13 +136,17 @@ class IndirectUse(ApiUse):
     def asks_by_horizon(self) -> bool:
         return any(use.asks_by_horizon for use in self._called)
 
+    @property
+    def example_count(self) -> int:
+        return max((use.example_count for use in self._called), default=0)
+
     def tariffs(self) -> list[Tariff]:
         return [tariff for use in self._called for tariff in use.tariffs()]
 
-    def estimate(self, pending: Callable[[], Iterable[tuple[Case, int]]]) -> dict[str, Any]:
+    def estimate(self, pending: Callable[[], Iterable[PendingCase]]) -> dict[str, Any]:
         """As if each of its models answered each case once. How often it really asks is not known beforehand."""
         cases = list(pending())
-        repetitions = sum(count for _, count in cases)
+        repetitions = sum(case.repetitions for case in cases)
         estimates = [use.estimate(lambda: cases) for use in self._called]
         totals = {name: sum(estimate[name] for estimate in estimates) for name in _ESTIMATED}
         totals["high_usd"] += repetitions * self._max_usd_per_case

@@ -44,6 +44,11 @@ class Model:
     def max_usd_per_case(self) -> float:
         return float(self.predictor.max_usd_per_case)
 
+    @property
+    def learns(self) -> bool:
+        """Whether development labels reach it, in `fit` or as examples. It then never predicts a development case."""
+        return self.predictor.defines("fit") or self.api.example_count > 0
+
     def repetitions(self, study: Study) -> int:
         return 1 if self.predictor.deterministic else study.repetitions
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from harness.inputs import settings
 from harness.outcomes.class_names import indicators
 from harness.outcomes.labels import DEFAULT_KIND
-from harness.plugin.api_use import ApiUse
+from harness.plugin.api_use import ApiUse, Example
 from harness.plugin.attempt_context import CURRENT_ATTEMPT, AttemptContext
 from harness.plugin.called_models import Turn, current_broker
 from harness.plugin.case import Case, Cases
@@ -55,6 +55,8 @@ class JobContext:
     """Temporary files go inside it, so that even a killed process leaves no patient data elsewhere."""
     images_folder: Path | None = None
     """Where the cases' images are, if they have any."""
+    examples: tuple[Example, ...] = ()
+    """For a language model that shows some, in the order in which they were chosen."""
 
 
 class Predictor:

@@ -9,6 +9,7 @@ import harness
 
 from .server_window import ask_for_window
 from .shared import (
+    cache_points,
     client_settings,
     credentials_fault,
     deployment_of,
@@ -116,8 +117,9 @@ class Anthropic(harness.LanguageModel):
 
     def build_body(self, request: harness.Request) -> dict[str, Any]:
         turns: list[Any] = [{"role": role, "content": list(map(_block, parts))} for role, parts in request.messages]
-        if request.cache and "cache_control" not in request.refused_fields:
-            turns[0]["content"][-1]["cache_control"] = {"type": "ephemeral"}
+        if "cache_control" not in request.refused_fields:
+            for position in cache_points(request):
+                turns[0]["content"][position]["cache_control"] = {"type": "ephemeral"}
         body: dict[str, Any] = {
             "model": self.options.deployment or self.model,
             "system": request.system,

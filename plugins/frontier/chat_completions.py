@@ -52,6 +52,9 @@ class Chat(OpenAIClient):
     def build_body(self, request: harness.Request) -> dict[str, Any]:
         turns = [{"role": "system", "content": request.system}]
         turns += [{"role": role, "content": _content(parts)} for role, parts in request.messages]
+        first = request.messages[0].parts
+        if request.shared_parts and all(isinstance(part, str) for part in first):  # text-only servers refuse a list
+            turns[1]["content"] = "\n".join(map(str, first))
         limit = "max_completion_tokens" if "max_tokens" in request.refused_fields else "max_tokens"
         body: dict[str, Any] = {"model": self.model, "messages": turns, limit: request.max_output_tokens}
         if _STORES_BY_DEFAULT.fullmatch(self._host):  # other servers have no such field, and some refuse it

@@ -9,7 +9,7 @@ from pydantic import Field
 
 import harness
 
-from .shared import credentials_fault, encoded, from_environment, http_client, nested_field
+from .shared import cache_points, credentials_fault, encoded, from_environment, http_client, nested_field
 from .streams import Events, join_gemini, whole_body
 
 _BLOCKED = re.compile(r"SAFETY|SPII|RECITATION|PROHIBITED|BLOCKLIST|LANGUAGE|MODEL_ARMOR|ESCALATION")
@@ -90,7 +90,7 @@ class Google(harness.LanguageModel):
         body: dict[str, Any] = {"contents": turns, "systemInstruction": system, "generationConfig": config}
         if not self.options.cloud:  # Vertex has neither switch
             body["store"] = False
-            if not request.cache and "cache_control" not in request.refused_fields:
+            if not cache_points(request) and "cache_control" not in request.refused_fields:
                 body["cacheControl"] = {"mode": "OFF"}
         return body
 

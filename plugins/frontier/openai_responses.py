@@ -7,7 +7,7 @@ from typing import Any, Literal
 import harness
 
 from .openai_client import POLICY, OpenAIClient, read_billing, read_error, read_usage
-from .shared import client_settings, data_url, deployment_of, from_environment, http_client, nested_field
+from .shared import cache_points, client_settings, data_url, deployment_of, from_environment, http_client, nested_field
 from .streams import join_responses, whole_body
 
 AZURE_IMAGES = 50
@@ -89,8 +89,8 @@ class OpenAI(OpenAIClient):
         bills_cache_writes = version and (5, 6) <= (int(version[1]), int(version[2] or 0)) < (35, 0)
         if bills_cache_writes and request.refused_fields <= {"stream"}:
             body["prompt_cache_options"] = {"mode": "explicit"}
-            if request.cache:
-                turns[0]["content"][-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+            for position in cache_points(request):
+                turns[0]["content"][position]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         if request.schema:
             body["text"] = {
                 "format": {"type": "json_schema", "name": "reply", "strict": True, "schema": request.schema}

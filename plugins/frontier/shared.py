@@ -34,6 +34,12 @@ def client_settings(client: Any, **more: Any) -> dict[str, Any]:
     return {"http_client": client, "timeout": client.timeout, "max_retries": 0, **more}
 
 
+def cache_points(request: harness.Request) -> list[int]:
+    """The positions of the first message's parts up to which the provider should cache the prompt."""
+    after_examples = [request.shared_parts - 1] if request.shared_parts else []
+    return [*after_examples, -1] if request.cache else after_examples
+
+
 def deployment_of(model: harness.LanguageModel) -> str | None:
     """On Azure even a model's own name is that of a deployment, which may stand for another model."""
     return model.options.deployment or (model.model if model.options.cloud == "azure" else None)

@@ -94,6 +94,7 @@ class Dispatcher:
                 isolation=self.isolation,
                 history=workload.history(self.journal, split),
                 stop_after_failures=study.stop_after_failures,
+                examples=split_job.examples,
             )
             yield numbers[split], job
 

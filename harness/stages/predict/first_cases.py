@@ -49,7 +49,8 @@ class FirstCases:
         lines = [f"{failed}, most as {kind}: {error.rstrip('.')}."]
         reply = self._account.ledger.last_reply(self._account.job, id)
         if reply is not None:
-            blanked = describe_error(Failure("said", " ".join(reply.split()) or "(no text)"), [self._cases[id]])
+            shown = [self._cases[one] for one in (id, *self._job.examples)]
+            blanked = describe_error(Failure("said", " ".join(reply.split()) or "(no text)"), shown)
             lines.append(f"One reply, with the record's words blanked: {blanked}")
         if kind in _LIKELY_CAUSES:
             lines.append(f"Most likely {_LIKELY_CAUSES[kind]}.")

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 
@@ -15,7 +15,7 @@ from harness.plugin.error_messages import as_failure, as_safe_stop
 from harness.plugin.models import Model
 from harness.plugin.predictor import JobContext, Predictor
 from harness.plugin.registry import Registry
-from harness.stages.predict.job import Job, Recorder
+from harness.stages.predict.job import Job, Recorder, load_examples
 from harness.store.evidence import IMAGES, TaskEvidence
 from harness.store.journal import Attempt
 
@@ -32,7 +32,7 @@ async def ready_predictor(
     async with AsyncExitStack() as stack:
         try:
             with _warning_if_slow(job, record):
-                predictor = await call(_build, job, model, registry, cases.values())
+                predictor = await call(_build, job, model, registry, cases)
                 assert predictor is not None
                 stack.push_async_callback(predictor.close_job)
                 await call(predictor.open_job)
@@ -88,7 +88,7 @@ def _warning_if_slow(job: Job, record: Recorder) -> Iterator[None]:
         timer.cancel()
 
 
-def _build(job: Job, model: Model, registry: Registry, cases: Iterable[Case]) -> Predictor:
+def _build(job: Job, model: Model, registry: Registry, cases: Mapping[str, Case]) -> Predictor:
     evidence = job.evidence.absolute().parent
     context = JobContext(
         use=job.model.use,
@@ -100,7 +100,8 @@ def _build(job: Job, model: Model, registry: Registry, cases: Iterable[Case]) ->
         timeout=job.timeout,
         fit_timeout=job.fit_timeout,
         run_folder=evidence.parent,
-        images_folder=evidence / IMAGES if any(case.images for case in cases) else None,
+        images_folder=evidence / IMAGES if any(case.images for case in cases.values()) else None,
+        examples=load_examples(job.examples, cases),
     )
     if job.isolation:
         return job.isolation.build(model, registry, context)

@@ -1,6 +1,6 @@
 """What an executor is given, a `Job`, and where it delivers the attempts, a `Recorder`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 import polars as pl
 
 from harness.config.plugin_specs import ModelSpec
+from harness.plugin.api_use import Example
+from harness.plugin.case import Case
 from harness.plugin.predictor import Brief
 from harness.process.isolation import Isolation
 from harness.store.budget import Account
@@ -60,6 +62,12 @@ class Job:
     """In a frozen study."""
     history: History = field(default_factory=History)
     stop_after_failures: int = 0
+    examples: Mapping[str, str] = field(default_factory=dict)
+    """The outcomes, in words and by case id, of the development cases that language models are shown."""
+
+
+def load_examples(outcomes: Mapping[str, str], cases: Mapping[str, Case]) -> tuple[Example, ...]:
+    return tuple(Example(cases[id], outcome) for id, outcome in outcomes.items())
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from harness.plugin.predictor import Predictor
 from harness.plugin.registry import Registry
 from harness.stages.predict.first_cases import FirstCases
 from harness.stages.predict.fitting import ready_predictor
-from harness.stages.predict.job import Job, Pending, Recorder, is_last
+from harness.stages.predict.job import Job, Pending, Recorder, is_last, load_examples
 from harness.stages.predict.retries import RetryPolicy
 from harness.stages.predict.server_faults import Queue, ServerFaults
 from harness.store.budget import CURRENT_ACCOUNT
@@ -43,7 +43,7 @@ class LocalExecutor:
     async def run(self, job: Job, record: Recorder) -> None:
         cases = self._cases(job.evidence, job.condition, job.model.selection)
         model = resolve_model(job.model, job.brief.kind, self._registry)
-        broker = JobBroker(model, job.brief, record.account)
+        broker = JobBroker(model, job.brief, record.account, load_examples(job.examples, cases))
         CURRENT_ACCOUNT.set(record.account)
         CURRENT_BROKER.set(broker)
         async with AsyncExitStack() as stack:

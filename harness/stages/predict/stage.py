@@ -117,7 +117,7 @@ def _manifest_entry(workload: Workload, journal: Journal) -> dict[str, Any]:
         "of_study": workload.study.repetitions,
         "jobs": workload.job_numbers(journal),
         "spec": spec_fingerprint(model.spec),
-        "fitted": model.predictor.defines("fit"),
+        "fitted": model.learns,
         "measured": model.predictor.measured(model.options),
         "paid": model.api.paid,
         "asked": model.api.model_asked,

@@ -14,12 +14,13 @@ from harness.config.study import Study
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.hashing import file_hash, fingerprint
-from harness.plugin.case import Case
+from harness.outcomes.examples import choose_examples
+from harness.plugin.api_use import PendingCase
 from harness.plugin.models import Model, resolve_models
 from harness.plugin.predictor import Brief
 from harness.plugin.registry import Registry
 from harness.stages.predict.first_cases import ATTEMPTS_TO_FAIL
-from harness.stages.predict.job import History, Pending
+from harness.stages.predict.job import History, Pending, load_examples
 from harness.stages.predict.selections import check_selection
 from harness.store.evidence import Split, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
@@ -38,6 +39,8 @@ class SplitJob:
     """With a case's id, its digest and the repetition, this identifies a prediction."""
     earlier_keys: list[str]
     """The keys that earlier releases gave the same job."""
+    examples: dict[str, str]
+    """The outcomes, by case id, of the development cases that language models are shown."""
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,24 @@ class Workload:
                 evidence = index[[places[id] for id in split.development["case_id"].to_list()]].drop("case_id")
                 learnt_from = split.development.hstack(evidence).write_csv()
                 inputs["development"] = hashlib.sha256(learnt_from.encode()).hexdigest()
+            examples = self._examples(split, brief)
+            if examples:
+                inputs["examples"] = [(index["digest"][places[id]], outcome) for id, outcome in examples.items()]
             key, *earlier_keys = (fingerprint(inputs | {"model": identity}) for identity in identities)
-            jobs.append(SplitJob(split, brief, key, earlier_keys))
+            jobs.append(SplitJob(split, brief, key, earlier_keys, examples))
         return jobs
+
+    def _examples(self, split: Split, brief: Brief) -> dict[str, str]:
+        count = self.model.api.example_count
+        if not count:
+            return {}
+        chosen = choose_examples(split.development, count, brief.kind, brief.horizon_days)
+        if split.is_main and chosen.height < count:
+            raise InputError(
+                f"{self.title}: examples is {count:,}, but the split has {chosen.height:,} labelled development "
+                "patients; lower examples, or raise split.development"
+            )
+        return dict(chosen.iter_rows())
 
     def start_jobs(self, journal: Journal) -> None:
         for job in self.split_jobs:
@@ -114,7 +132,7 @@ class Workload:
         splits = pl.Series(
             "split", [first.setdefault(split_job.key, number) for number, split_job in enumerate(self.split_jobs)]
         )
-        rows = self.evidence.predicted(self.condition, fitted=self.model.predictor.defines("fit"))
+        rows = self.evidence.predicted(self.condition, fitted=self.model.learns)
         return rows.select(splits.gather(rows["split"]), "case_id", "digest").unique(maintain_order=True)
 
     def state(self, journal: Journal) -> pl.DataFrame:
@@ -203,12 +221,13 @@ def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, 
 
 def _uncounted_cases(
     workload: Workload, pending: dict[int, list[Pending]], counted: set[tuple[str, str, str]]
-) -> Iterator[tuple[Case, int]]:
+) -> Iterator[PendingCase]:
     """Each pending case with its number of repetitions, unless another evidence condition shares its prediction."""
     cases = workload.evidence.cases_by_id(workload.condition, workload.model.spec.selection)
     for split, items in pending.items():
+        examples = load_examples(workload.split_jobs[split].examples, cases)
         for id, repetitions in Counter(item.case_id for item in items).items():
             key = workload.split_jobs[split].key, id, cases[id].digest
             if key not in counted:
                 counted.add(key)
-                yield cases[id], repetitions
+                yield PendingCase(cases[id], repetitions, examples)
