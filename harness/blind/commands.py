@@ -63,7 +63,7 @@ def kit(given: Settings, to: str | Path | None, progress: Progress) -> tuple[Pat
         if folder.is_frozen():
             FrozenStudy(folder).open(given, predicting=False)
         elif names_a_task(given) and not has_predictions(folder):
-            study = validate(Study, given, "")
+            study = validate(Study, {**given, "evaluate": "test"}, "")
             registry = trusted_registry(study)
             cohorts = build_cohorts(study, resolve_tasks(study, registry), registry, progress)
             write_cohorts(cohorts, study, registry, folder, progress)

@@ -110,6 +110,8 @@ def prepared_draft(
 ) -> Iterator[Draft]:
     """With `as_in`, no plugin is loaded unless it and its trust are as they were frozen."""
     study = validate(Study, given, "")
+    if study.evaluate == "development":
+        raise InputError("evaluate=development: a frozen study is scored on its test patients; tune in another out")
     fixed: terms.Terms = {"harness": terms.engine_hash(), "plugins": terms.plugins_of(plugin_files(study))}
     if as_in:
         as_in.require(plugins=fixed["plugins"])

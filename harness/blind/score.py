@@ -11,7 +11,8 @@ from harness.blind.frozen import FrozenStudy
 from harness.blind.predict import check_origin, check_runs_left
 from harness.blind.record import CustodianRecord
 from harness.blind.seal import machine, seal_state
-from harness.config.study import REFERENCES
+from harness.config.study import REFERENCES, Study
+from harness.config.task import Task
 from harness.errors import InputError
 from harness.pipeline.saved_results import read_results
 from harness.plugin.registry import Registry
@@ -20,6 +21,7 @@ from harness.progress import Progress
 from harness.stages.report.stage import write_report
 from harness.stages.score.from_run import predictions_from_run
 from harness.stages.score.stage import score_all
+from harness.store.configurations import configurations_in
 from harness.store.folder import JOURNAL, SCORED, RunFolder
 from harness.store.records import EntryTags
 from harness.store.results import Results
@@ -66,13 +68,23 @@ def recompute(
     frozen: FrozenStudy, record: CustodianRecord, scoring: Link, registry: Registry, into: RunFolder, progress: Progress
 ) -> Results:
     """Score by the protocol alone, whatever the settings of this machine."""
+    study, tasks = as_scored(frozen)
+    predictions = predictions_from_run(study, tasks, frozen.folder)
+    so_far = record.links[: record.links.index(scoring) + 1]
+    scored_under = {link["protocol"] for link in so_far if link["event"] == "scoring"}
+    protocols = [link["protocol"] for link in frozen.chain.links if link.digest in scored_under]
+    for task in predictions:
+        task.cohort["configurations"] = len(set().union(*(configurations_in(one, task.name) for one in protocols)))
+    return score_all(predictions, study, registry, into, progress, assurances(frozen, record, scoring))
+
+
+def as_scored(frozen: FrozenStudy) -> tuple[Study, list[Task]]:
+    """The protocol's study, with the rules of scoring and the censoring reference that were frozen."""
     study, tasks = frozen.as_written()
     changed: dict[str, Any] = {"conventions": frozen_conventions(frozen.fixed["protocol"])}
     if study.scoring.reference not in REFERENCES:
         changed["reference"] = str(frozen.folder / REFERENCE / study.scoring.reference)
-    study = study.model_copy(update={"scoring": study.scoring.model_copy(update=changed)})
-    predictions = predictions_from_run(study, tasks, frozen.folder)
-    return score_all(predictions, study, registry, into, progress, assurances(frozen, record, scoring))
+    return study.model_copy(update={"scoring": study.scoring.model_copy(update=changed)}), tasks
 
 
 def report_frozen(given: Mapping[str, Any], folder: RunFolder, progress: Progress) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from harness.store.folder import EVIDENCE, PROTOCOL, RunFolder
 def development_cases(folder: RunFolder, handed_out: Collection[str]) -> list[str]:
     """Those whose labels are in the evidence of any task, provided that none of them is tested in any."""
     study = folder.read(PROTOCOL)["study"]
+    if study.get("evaluate") == "development":
+        raise InputError(f"{folder.path} is prepared with evaluate=development, so it has no test set; use another out")
     roles = []
     images = []
     for task in study["task"]:

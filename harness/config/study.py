@@ -156,6 +156,8 @@ class Study(Options):
     """Any of `all`, `ehr`, `ehr+pathology`, `ehr+radiology` and `ehr+pathology+radiology`."""
     images: ImageSettings = Field(default_factory=ImageSettings)
     split: SplitSpec = Field(default_factory=SplitSpec)
+    evaluate: Literal["test", "development"] = "test"
+    """Whose outcomes are predicted and scored. `development` leaves out the test patients, for tuning."""
     lines: Literal["auto", "recorded", "progression", "new_agent"] = "auto"
     """How lines of therapy are found. `auto` takes the first of the others that the data allow."""
     audit: Audit = Field(default_factory=Audit)
@@ -230,6 +232,7 @@ COHORT_KEYS = (
     "evidence",
     "images",
     "split",
+    "evaluate",
     "lines",
     "audit",
     "mask",

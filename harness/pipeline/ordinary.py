@@ -52,8 +52,6 @@ class Pipeline:
         from harness.stages.prepare.stage import build_cohorts, write_cohorts
         from harness.stages.report import drawing
         from harness.stages.report.stage import write_report
-        from harness.stages.score.from_run import predictions_from_run
-        from harness.stages.score.stage import score_all
 
         study, tasks, registry = self._new_study()
         check_later_stages(study, tasks, registry)
@@ -63,9 +61,7 @@ class Pipeline:
             del cohorts  # frees the event table
             predict_all(study, tasks, registry, folder, self.progress)
             with drawing.starting_in_background():
-                predictions = predictions_from_run(study, tasks, folder)
-                results = score_all(predictions, study, registry, folder, self.progress)
-            del predictions
+                results = self._score(study, tasks, registry, folder)
             write_report(results, folder, registry, self.progress)
         return results
 
@@ -100,14 +96,11 @@ class Pipeline:
         return Predicted(folder.path)
 
     def score(self, seal: str | None = None) -> Results:
-        from harness.stages.score.from_run import predictions_from_run
-        from harness.stages.score.stage import score_all
-
         if seal is not None:
             raise InputError("seal: this study is not frozen, so its journal has no seal to check")
         folder, study, tasks, registry = self.reopen()
         with changing(folder):
-            return score_all(predictions_from_run(study, tasks, folder), study, registry, folder, self.progress)
+            return self._score(study, tasks, registry, folder)
 
     def report(self) -> Reported:
         from harness.pipeline.saved_results import read_results
@@ -133,6 +126,19 @@ class Pipeline:
         if study.blind.model_fields_set - {"smallest_group"}:
             log.warning("This study is not frozen, so its blind settings do nothing. 'harness freeze' applies them.")
         return Registry(study.plugin)
+
+    def _score(self, study: Study, tasks: list[Task], registry: Registry, folder: RunFolder) -> Results:
+        from harness.stages.score.from_run import predictions_from_run
+        from harness.stages.score.stage import score_all
+        from harness.store.configurations import ScoredConfigurations
+
+        predictions = predictions_from_run(study, tasks, folder)
+        configurations = ScoredConfigurations(folder)
+        counts = configurations.add_current()
+        configurations.save()
+        for task in predictions:
+            task.cohort["configurations"] = counts[task.name]
+        return score_all(predictions, study, registry, folder, self.progress)
 
     def _new_study(self) -> tuple[Study, list[Task], Registry]:
         study = validate(Study, self.given, "")

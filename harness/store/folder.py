@@ -35,6 +35,7 @@ RENDERED = f"{CACHE}/rendered"
 HISTORY = "history"
 CONTACT_SHEETS = "contact-sheets"
 APPLIED = "applied.json"
+CONFIGURATIONS = "configurations.json"
 TABLES = "tables"
 WRITTEN = f"{CHARTS}/.written"
 """Lists the charts and tables that the report wrote."""
@@ -48,6 +49,7 @@ _RUN_FILES = (PROTOCOL, SETTINGS, JOURNAL, *SCORED, REPORT, CHARTS, EVIDENCE, AN
 _OTHER_FILES = (
     APPLIED,
     CACHE,
+    CONFIGURATIONS,
     CONTACT_SHEETS,
     FROZEN,
     HISTORY,

@@ -220,6 +220,10 @@ class CohortFlow(TypedDict):
     test_events: Released[int | None]
     unused: Released[int | None]
     notes: Released[list[str]]
+    evaluate: NotRequired[Released[str]]
+    """`development` if the test patients were left out. `test` then counts the development patients who were scored."""
+    configurations: NotRequired[Released[int]]
+    """How many the folder has scored on any of the scored patients, the present ones included."""
     competing_events: NotRequired[Released[int | None]]
     cohort_names: NotRequired[list[str]]
     """In an external validation: the names of the development cohort and of the test cohort."""

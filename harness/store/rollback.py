@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from harness.errors import InputError, Stopped
 from harness.files import link_or_copy
-from harness.store.folder import ANSWERS, APPLIED, EVIDENCE, JOURNAL, PROTOCOL, SETTINGS, RunFolder
+from harness.store.folder import ANSWERS, APPLIED, CONFIGURATIONS, EVIDENCE, JOURNAL, PROTOCOL, SETTINGS, RunFolder
 from harness.store.folder_errors import lock_folder
 from harness.store.journal import Journal
 
@@ -59,7 +59,7 @@ def _journal_state(folder: RunFolder) -> _JournalState:
 
 def _files(folder: RunFolder, prepares: bool) -> set[Path]:
     """Those that the command may replace, relative to the folder. None is ever rewritten in place."""
-    files = [*folder.result_files(), *(folder / name for name in (PROTOCOL, SETTINGS, APPLIED))]
+    files = [*folder.result_files(), *(folder / name for name in (PROTOCOL, SETTINGS, APPLIED, CONFIGURATIONS))]
     if prepares:
         files += [path for name in (EVIDENCE, ANSWERS) for path in (folder / name).rglob("*")]
     return {path.relative_to(folder.path) for path in files if path.is_file()}

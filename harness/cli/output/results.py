@@ -50,6 +50,9 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
     for line in results.get("assurances", ()):
         said = f"{line['topic']}{'' if line['enforced'] else ' (NOT enforced)'}: {line['statement']}"
         out.print(said, style="dim" if line["enforced"] else "yellow", soft_wrap=not out.is_terminal)
+    notice = words.development_notice(results)
+    if notice:
+        out.print(f"\n{notice}", style="bold yellow", soft_wrap=not out.is_terminal)
     spent = spend_line(results)
     if spent:
         out.print(f"\n{spent}")

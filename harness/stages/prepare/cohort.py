@@ -13,6 +13,7 @@ from harness.outcomes.label_type import LabelType
 from harness.plugin.case import SCHEMA
 from harness.stages.prepare.codes import Codes, check_codes
 from harness.stages.prepare.data import Data
+from harness.stages.prepare.development import development_design, development_only
 from harness.stages.prepare.gated_rows import known_at_landmark
 from harness.stages.prepare.holdout import seeded_uniform
 from harness.stages.prepare.labels import label_subjects
@@ -63,10 +64,14 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     places = everyone.select("subject_id", "rank", "landmark")
     everyone = apply_rules(everyone, known, task.population, codes)
     labelled = label_subjects(everyone, events, task, data, study, codes)
-    subjects = labelled.subjects
     spec = task.split_in(study)
+    is_development_only = study.evaluate == "development"
+    design = development_design(spec) if is_development_only else spec
+    if is_development_only:
+        labelled = development_only(labelled, design, task)
+    subjects = labelled.subjects
     places = places.join(subjects, on="subject_id", how="semi", maintain_order="left")
-    splits = make_splits(subjects, labelled.label_type, labelled.developing, spec, study)
+    splits = make_splits(subjects, labelled.label_type, labelled.developing, design, study)
     main = splits.filter(IS_MAIN_SPLIT)
     tested = subjects[main.filter(role="test")["position"].unique()]
     if tested.is_empty():
@@ -87,6 +92,8 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     developing = (
         pl.Series([], dtype=pl.UInt32) if is_split_at_random else main.filter(pl.col("role") != "test")["position"]
     )
+    if is_development_only and not is_split_at_random:
+        developing = positions
     rows, recoding_notes = recoded(rows, developing, study.audit, codes)
     wanted = study.subgroups or task.subgroups
     subgroups = subgroup_values(wanted, ids, rows, data, codes, required=bool(study.subgroups))
@@ -119,7 +126,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     }
     if spec.calibration:
         flow["calibration"] = max(main.filter(role="calibration").group_by("repeat", "fold").len()["len"], default=0)
-    if data.table and data.is_external_validation:
+    if data.table and data.is_external_validation and not is_development_only:
         flow["cohort_names"] = list(data.table.cohort_names)
     if subgroups:
         flow["subgroups"] = [values.name for values in subgroups]
@@ -136,7 +143,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         flow,
         rows,
         landmarks,
-        is_split_at_random,
+        is_split_at_random or is_development_only,
     )
 
 

@@ -196,7 +196,13 @@ def _asked_digests(folder: RunFolder) -> set[str]:
 
 
 def _digests(cohort: Cohort, images: CohortImages) -> set[str]:
-    return {digest for condition in cohort.evidence for digest in _case_index(cohort, condition, images)["digest"]}
+    """Those of the tested subjects. A run on the development subjects may have seen another state of the text."""
+    tested = cohort.splits.filter(role="test")["position"].implode()
+    return {
+        digest
+        for condition, members in cohort.members.items()
+        for digest in _case_index(cohort, condition, images)["digest"].filter(members.is_in(tested))
+    }
 
 
 def build_cohorts(

@@ -21,12 +21,14 @@ def flow_table(board: ShownLeaderboard) -> Table:
     steps += [
         (f"\u2003{name}", number) for name, number in (class_steps if "classes" in cohort else _event_steps)(cohort)
     ]
-    steps += [(f"Development ({cohort['split']})", cohort["development"])]
+    is_test_run = words.tested(cohort) == "test"
+    if is_test_run:
+        steps += [(f"Development ({cohort['split']})", cohort["development"])]
     if "calibration" in cohort:
         steps += [("\u2003Left for calibration by a fitted model", cohort["calibration"])]
     if cohort["unused"]:
         steps += [("Left out by the limit", cohort["unused"])]
-    steps += [("Test", cohort["test"])]
+    steps += [("Test" if is_test_run else f"Development, scored ({cohort['split']})", cohort["test"])]
     steps += [(f"\u2003{board.label_type.wording.with_event_heading}", cohort["test_events"])]
     if board.evidence != "all":
         steps += [(f"\u2003With the evidence {board.evidence}", board.rows[0].score["eligible"])]

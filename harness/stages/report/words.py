@@ -69,10 +69,34 @@ def cohort_line(cohort: Mapping[str, Any]) -> str:
     leaves = (
         f" A fitted model leaves {calibration:,} of the development patients for calibration." if calibration else ""
     )
+    outcome = "" if "classes" in cohort else outcome
+    if tested(cohort) == "development":
+        return f"{eligible} development patients{outcome}, of whom {test} are scored ({cohort['split']})."
+    sides = f"{development} for development and {test} for test ({cohort['split']})"
+    return f"{eligible} eligible{outcome}: {sides}.{leaves}"
+
+
+def tested(cohort: Mapping[str, Any]) -> str:
+    """Which patients are scored: `test` or `development`."""
+    return str(cohort.get("evaluate", "test"))
+
+
+def development_notice(results: Mapping[str, Any]) -> str:
+    """Empty for a test run."""
+    if all(tested(cohort) == "test" for cohort in results["cohorts"]):
+        return ""
     return (
-        f"{eligible} eligible{'' if 'classes' in cohort else outcome}: "
-        f"{development} for development and {test} for test ({cohort['split']}).{leaves}"
+        "DEVELOPMENT PATIENTS ONLY. No test patient was predicted or scored. These scores are for tuning, and flatter "
+        "whatever is chosen by them."
     )
+
+
+def configurations_line(cohort: Mapping[str, Any]) -> str:
+    """Empty for predictions made elsewhere."""
+    if "configurations" not in cohort:
+        return ""
+    configurations = plural(cohort["configurations"], "configuration")
+    return f"This folder has scored {configurations} on these {tested(cohort)} patients."
 
 
 def capital(text: str) -> str:
