@@ -8,10 +8,12 @@ from . import classes, conformal, genes, ordinal
 from .added_value import AddedValue
 from .brier import Brier, IntegratedBrier, Ipa
 from .calibration import CalibrationSlope, Ici, ObservedOverExpected
+from .censoring_check import CensoringCheck
 from .concordance import HarrellC, UnoC
 from .execution import Execution
 from .net_benefit import NetBenefit
 from .over_time import RiskThirds, TimeAuc
+from .tie_share import TieShare
 
 
 @harness.hookimpl
@@ -29,6 +31,8 @@ def register_scorers(register: Callable[[str, type[harness.Scorer]], None]) -> N
     register("added_value", AddedValue)
     register("time_auc", TimeAuc)
     register("risk_thirds", RiskThirds)
+    register("censoring_check", CensoringCheck)
+    register("tie_share", TieShare)
     for module in (classes, conformal, ordinal, genes):
         for name, scorer in module.SCORERS.items():
             register(name, scorer)

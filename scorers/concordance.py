@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 import harness
 
-from .ranks import DECIMALS, ORDERING, ranks_of
+from .ranks import DECIMALS, ORDERING, Ranks, ranks_of
 
 if TYPE_CHECKING:
     from .sweep import Sweep
@@ -60,13 +60,18 @@ class Concordance(harness.Scorer):
         """Events before this day start pairs."""
         return np.inf
 
+    @property
+    def ranks(self) -> Ranks:
+        return ranks_of(self.sample)
+
     def score(self, counts: NDArray[np.int32]) -> Floats:
         from .tallies import by_subject
 
         if not self._pairs.count:
             raise harness.Inestimable("there are no comparable pairs")
         weighting = self.sample.weighting
-        if len(weighting.days) >= _LARGE and (counts == 1).all():
+        groups = weighting.censoring_groups() if self.is_weighted else []
+        if len(weighting.days) >= _LARGE and (counts == 1).all() and not groups:
             credit, total = self._totals
             return np.full(len(counts), credit / total).round(DECIMALS)
         at_risk, competing = self._sweeps
@@ -77,7 +82,11 @@ class Concordance(harness.Scorer):
         subjects = weighting.drawn(counts)
         of_day = weighting.event_weights(counts) if self.is_weighted else np.ones(subjects.shape)
         ones = np.ones(len(subjects))
-        sums = at_risk.run(ones, subjects * of_day**2, subjects)
+        if groups:
+            by_group = [at_risk.run(weight, subjects * of_day, subjects * own[:, None]) for own, weight in groups]
+            sums = np.sum(by_group, axis=0)
+        else:
+            sums = at_risk.run(ones, subjects * of_day**2, subjects)
         if competing:
             sums += competing.run(ones, subjects * of_day, subjects * of_day)
         return np.asarray(sums[0] / sums[1]).round(DECIMALS)
@@ -130,7 +139,7 @@ class Concordance(harness.Scorer):
         from .sweep import Sweep
 
         pairs = self._pairs
-        ranks = ranks_of(self.sample)
+        ranks = self.ranks
         return Sweep(pairs.at_risk, ranks), Sweep(pairs.competing, ranks) if pairs.competing.pairs else None
 
     @cached_property

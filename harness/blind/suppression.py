@@ -39,7 +39,8 @@ def aggregates(results: Mapping[str, Any], smallest: int) -> Fields:
             map(_score_key, (pair, pair | {"model": pair["baseline"], "evidence": pair["baseline_evidence"]}))
         )
     ]
-    kept["added_value"] = [test for test in kept["added_value"] if test["patients"] >= smallest]
+    for name in ("added_value", "tied_pairs", "memorisation"):
+        kept[name] = [record for record in kept[name] if record["patients"] >= smallest]
     kept["scores"] = [_score(record, smallest) for record in kept["scores"]]
     for cohort in kept["cohorts"]:
         if not any(record["task"] == cohort["task"] and record["group"] == "all" for record in kept["scores"]):

@@ -137,6 +137,13 @@ class Weighting:
         fitted = self._fit(counts)
         return _ratio(fitted.of_events, fitted.drawn)
 
+    def censoring_groups(self) -> list[tuple[Bools, Floats]]:
+        """If censoring differs between groups: each one's members, and their weight on every subject's last day.
+
+        Empty if all who are at risk on a day weigh the same, as they do here.
+        """
+        return []
+
     def influence_through_weights(self, sensitivity: Floats, day: float) -> Floats:
         """How each subject moves a score by moving the weights by this day.
 

@@ -139,6 +139,58 @@ class AddedValue(EntryTags):
     """Whether it adds, allowing for all such tests in the study."""
 
 
+class TiedPairs(EntryTags):
+    """On the cases that the model answered in the first repeat of the split."""
+
+    metric: Released[str]
+    patients: Released[int]
+    share: Released[float]
+    """Of the weight of the metric's pairs."""
+    cost: Released[float | None]
+    """What the model would gain by ordering the tied pairs as well as the others. Null if all are tied."""
+    simulated: Released[bool]
+
+
+class CensoringTest(LeaderboardTags):
+    """The likelihood ratio test of whether the models' answers predict censoring before the horizon."""
+
+    chi_squared: Released[float | None]
+    covariates: Released[int]
+    p_value: Released[float | None]
+    reason: Rewordable[str | None]
+    simulated: Released[bool]
+
+
+class CensoringScore(EntryTags):
+    """A score with failures penalised, under weights that allow for the dependence that the test found."""
+
+    metric: Released[str]
+    value: Released[float | None]
+    simulated: Released[bool]
+
+
+class SecondScore(EntryTags):
+    """The ranking score, and the same on other evidence for the same patients. Failures are penalised."""
+
+    patients: Released[int]
+    value: Released[float | None]
+    second_value: Released[float | None]
+    fall_low: Released[float | None]
+    fall_high: Released[float | None]
+    """The 95% interval of how much worse the second is."""
+    simulated: Released[bool]
+
+
+class Memorisation(SecondScore):
+    """The second score is on nudged records."""
+
+    baseline: Released[str | None]
+    """The fitted model whose own fall is allowed for, if the study has one."""
+    excess_fall: Released[float | None]
+    excess_fall_low: Released[float | None]
+    """A one-sided lower limit that allows for every model in the study."""
+
+
 class FrontierChances(EntryTags):
     """The share of the resamples in which a model scores best, and is on each Pareto frontier."""
 
@@ -236,6 +288,9 @@ class CohortFlow(TypedDict):
     cuts_days: NotRequired[Released[list[float]]]
     preparation_seconds: NotRequired[Released[float]]
     alarms: NotRequired[Released[list[CohortAlarm]]]
+    suspects: NotRequired[dict[str, float]]
+    """The fields that alone predict the outcome suspiciously well, with Harrell's C in development."""
+    has_suspects: NotRequired[Released[bool]]
     masked: NotRequired[dict[str, int]]
     """By kind: how many dates and identifiers were masked in the text."""
     images: NotRequired[int]
@@ -439,6 +494,11 @@ class ResultsFile(TypedDict):
     repetitions: Essential[list[RepetitionScore]]
     permutations: Essential[list[PermutationTest]]
     added_value: Released[list[AddedValue]]
+    tied_pairs: NotRequired[Released[list[TiedPairs]]]
+    censoring_tests: NotRequired[Released[list[CensoringTest]]]
+    censoring_scores: NotRequired[Released[list[CensoringScore]]]
+    memorisation: NotRequired[Released[list[Memorisation]]]
+    without_suspects: NotRequired[Released[list[SecondScore]]]
     characteristics: NotRequired[list[Characteristic]]
     set_thresholds: NotRequired[list[SetThreshold]]
     pooled_set_thresholds: NotRequired[list[SetThreshold]]

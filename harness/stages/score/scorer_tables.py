@@ -17,7 +17,8 @@ from harness.store.records import Record, ResultsFile
 log = logging.getLogger("harness")
 T = TypeVar("T")
 
-_RESERVED = set(ResultsFile.__annotations__) - {"execution", "added_value"}
+_FROM_SCORERS = {"execution", "added_value", "tied_pairs", "censoring_tests", "censoring_scores"}
+_RESERVED = set(ResultsFile.__annotations__) - _FROM_SCORERS
 """The names that a scorer's table may not take."""
 
 
