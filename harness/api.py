@@ -98,6 +98,17 @@ def report(file: File = None, /, **study: Any) -> Path:
     return pipeline_for(gather(file, study), Progress()).report().folder / REPORT
 
 
+def compare(*folders: str | Path | Sequence[str | Path], **settings: Any) -> Results:
+    """One paired leaderboard from scored run folders on the same patients. With `out`, also write its report.
+
+    The other keywords are `task`, `scoring`, `baseline`, `seed` and `plugin`.
+    """
+    from harness.comparison.compare import compare_folders
+
+    paths = [path for given in folders for path in ([given] if isinstance(given, str | Path) else given)]
+    return _for_notebooks(compare_folders(paths, settings, Progress()))
+
+
 def calibrate(**choice: Any) -> dict[str, Any]:
     """Save one model's thresholds from the scored folder `out` in the file `to`, and return what it holds."""
     from harness.calibration.calibrate import save_calibration

@@ -1,6 +1,5 @@
 """A frozen run folder: its protocol with each amendment, and whether its files are still those that were fixed."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +14,10 @@ from harness.config.plugin_specs import ModelSpec
 from harness.config.study import Study, plugin_files
 from harness.config.task import Task
 from harness.errors import InputError
-from harness.inputs.settings import validate
 from harness.pipeline.tasks import resolve_again
 from harness.plugin.registry import Registry
 from harness.process.isolation import Isolation
+from harness.store.as_written import study_as_written
 from harness.store.folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RECORD, SETTINGS, RunFolder
 from harness.store.protocol import public_spec, read_saved_study
 
@@ -145,11 +144,7 @@ class FrozenStudy:
 
     def as_written(self) -> tuple[Study, list[Task]]:
         """The study and its tasks by `protocol.json` alone, so that they are the same on every machine."""
-        protocol = self.folder.read(PROTOCOL)
-        nowhere = {"relative_to": Path(os.devnull)}
-        study = protocol["study"] | {"model": [model | nowhere for model in protocol["study"]["model"]]}
-        tasks = [task | {"models": [model | nowhere for model in task["models"]]} for task in protocol["tasks"]]
-        return validate(Study, study, PROTOCOL), [validate(Task, task, PROTOCOL) for task in tasks]
+        return study_as_written(self.folder)
 
     def refuse(self, was: terms.Terms, now: terms.Terms) -> None:
         terms.refuse(terms.changes(was, now), self.folder.path)

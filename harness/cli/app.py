@@ -16,6 +16,7 @@ COMMANDS = (
     "predict",
     "score",
     "report",
+    "compare",
     "show",
     "calibrate",
     "apply",

@@ -1,0 +1,1 @@
+"""`harness compare`: one paired leaderboard from several run folders."""

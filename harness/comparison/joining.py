@@ -1,0 +1,118 @@
+"""Puts several runs of one task on one leaderboard."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from harness.comparison.runs import Run
+from harness.config.study import Scoring
+from harness.stages.report import words
+from harness.stages.score.task_predictions import Entry, TaskPredictions
+from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
+
+
+class Part(NamedTuple):
+    run: Run
+    task: TaskPredictions
+
+
+def model_labels(by_task: list[list[Part]]) -> dict[tuple[str, str], str]:
+    """By run and label: the label in the comparison. One that stands for different answers gains its run's name."""
+    answers: dict[tuple[str, str], dict[tuple[int, str], pl.DataFrame]] = {}
+    for number, parts in enumerate(by_task):
+        for run, task in parts:
+            for entry in task.entries:
+                answers.setdefault((run.name, entry.model), {})[number, entry.evidence] = _answers(entry)
+
+    def agree(one: tuple[str, str], other: tuple[str, str]) -> bool:
+        shared = answers[one].keys() & answers[other].keys()
+        return one[1] == other[1] and bool(shared) and all(answers[one][k].equals(answers[other][k]) for k in shared)
+
+    originals = {key: next(earlier for earlier in answers if agree(earlier, key)) for key in answers}
+    uses = Counter(label for _, label in set(originals.values()))
+    return {key: label if uses[label] == 1 else f"{label} ({run})" for key, (run, label) in originals.items()}
+
+
+def _answers(entry: Entry) -> pl.DataFrame:
+    keys = ["repeat", "subject_id", "repetition"]
+    return entry.repetitions.select(*keys, "status", "value").sort(keys)
+
+
+def joined_task(parts: list[Part], labels: dict[tuple[str, str], str], scoring: Scoring) -> TaskPredictions:
+    """Each entry keeps its own rows, and so its costs and times. `scoring` has the settings that all tasks share."""
+    first = parts[0].task
+    has_one_design = all(_has_same_design(first, task) for _, task in parts)
+    entries: dict[tuple[str, str], Entry] = {}
+    for run, task in parts:
+        for entry in task.entries:
+            label = labels[run.name, entry.model]
+            rows = entry.rows if has_one_design else entry.rows.filter(IS_MAIN_SPLIT)
+            entries.setdefault((label, entry.evidence), replace(entry, model=label, rows=rows))
+    conditions = list(dict.fromkeys(evidence for _, evidence in entries))
+    metrics = [task.scoring.metrics for _, task in parts]
+    own = {
+        "alpha": first.scoring.alpha,
+        "reference": first.scoring.reference,
+        "metrics": scoring.metrics
+        or (list(dict.fromkeys(name for m in metrics for name in m)) if all(metrics) else []),
+    }
+    notes = list(_notes(parts, has_one_design=has_one_design))
+    return replace(
+        first,
+        entries=sorted(entries.values(), key=lambda entry: conditions.index(entry.evidence)),
+        scoring=scoring.model_copy(update=own),
+        details={**first.details, "fitted": any(task.details["fitted"] for _, task in parts)},
+        cohort=_cohort(parts, notes),
+        permuted_labels=first.permuted_labels if has_one_design else {},
+    )
+
+
+def _has_same_design(one: TaskPredictions, other: TaskPredictions) -> bool:
+    """Whether they have the same learning curves and permutations."""
+    tags = [task.entries[0].rows.select(SPLIT_TAGS).unique().sort(SPLIT_TAGS) for task in (one, other)]
+    if not tags[0].equals(tags[1]):
+        return False
+    return all(labels.equals(other.permuted_labels[number]) for number, labels in one.permuted_labels.items())
+
+
+def _cohort(parts: list[Part], notes: list[str]) -> dict[str, Any]:
+    """The first run's flow, with every run's notes and alarms."""
+    cohorts = [task.cohort for _, task in parts]
+    cohort = cohorts[0] | {"notes": list(dict.fromkeys([*notes, *(note for c in cohorts for note in c["notes"])]))}
+    cohort["simulated"] = any(each["simulated"] for each in cohorts)
+    alarms = {found["alarm"]: found for each in cohorts for found in each.get("alarms", ())}
+    return cohort | {"alarms": list(alarms.values())} if alarms else cohort
+
+
+def _notes(parts: list[Part], *, has_one_design: bool) -> Iterator[str]:
+    first_run, first = parts[0]
+    counts = [(run.name, run.configurations.get(task.name)) for run, task in parts]
+    joined = [f"{name} ({words.plural(count, 'configuration')} scored)" if count else name for name, count in counts]
+    yield f"This joins {', '.join(joined)}. Each model's cost and time are as its own run measured them."
+    frozen = [run.name for run, _ in parts if run.is_frozen]
+    if frozen:
+        yield f"This comparison is no part of the frozen protocol of {words.listed(frozen)}."
+    for run, task in parts[1:]:
+        both = f"{first_run.name} and {run.name}"
+        if task.details["question"] != first.details["question"]:
+            yield f"{both} word the question differently."
+        if task.cohort["development"] != first.cohort["development"]:
+            yield f"{both} have different numbers of development patients."
+        if task.details["cross_validated"] and task.seed != first.seed:
+            yield f"{both} drew different folds."
+        changed = _count_other_records(parts[0], Part(run, task))
+        if changed:
+            yield f"The models of {both} did not see the same evidence for {words.plural(changed, 'scored patient')}."
+    if not has_one_design:
+        yield "The runs differ in their learning curves or permutations, so those are left out."
+
+
+def _count_other_records(one: Part, other: Part) -> int:
+    changed: set[str] = set()
+    for condition in set(one.run.study.evidence).intersection(other.run.study.evidence):
+        ours, theirs = (run.digests(task.name, condition) for run, task in (one, other))
+        changed.update(ours.join(theirs, on=["subject_id", "digest"], how="anti")["subject_id"].to_list())
+    return len(changed.intersection(one.task.labels["subject_id"].to_list()))
