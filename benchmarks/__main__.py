@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-NAMES = "startup resampling risk_regression scale api records tiling main_study probes blind cluster"
+NAMES = "startup resampling risk_regression scale api records omop tiling main_study probes blind cluster"
 NAMES += " one_table public_tables"
 NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals coverage_of_risk"
 
