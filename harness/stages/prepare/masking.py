@@ -8,15 +8,35 @@ from functools import lru_cache
 import polars as pl
 
 from harness.stages.prepare.cohort import Cohort, evidence_under
-from harness.stages.prepare.text_patterns import ANY_RULE, UNIT, Identifier, classify
+from harness.stages.prepare.text_patterns import (
+    ANY_RULE,
+    NUMERIC_DATE,
+    PHONE_NUMBER_CODE,
+    RECORD_NUMBER_CODE,
+    UNIT,
+    Identifier,
+    classify,
+)
 
 SLICE_BYTES = 2**24
 MIN_ID_COPIES = 5
 """A code whose value is the subject's id in every row, and for this many subjects, is a column of ids."""
+MIN_DATE_NUMBERS = 5
+"""A code with this many numbers that all read as dates, such as 20200214, is a column of dates."""
 
 _MARK = "\x00"
 _PLACEHOLDERS = {"record number": "[id]", "phone number": "[phone]", "email": "[email]"}
 _OWN_ID = "subject id"
+_PLAIN_MARKS = {
+    **dict.fromkeys("\u00a0\u2009\u202f", " "),
+    **dict.fromkeys("\u2010\u2011\u2012\u2013", "-"),
+    "\u2019": "'",
+}
+"""The spaces, hyphens and apostrophe that word processors put in place of the plain ones."""
+_LABELLING_CODES = (("record number", RECORD_NUMBER_CODE, 4), ("phone number", PHONE_NUMBER_CODE, 7))
+"""Each kind, the codes that name it, and the fewest digits that it has."""
+_BARE_NUMBER = r"^[A-Za-z]{0,4}[-_ ]?[+(]*[0-9](?:[-_/. ()]*[0-9]|[-_/.]?[A-Za-z])*$"
+_DATE_CODE = r"(?i)(?:^|[^a-z])(?:dob|dt)(?:[^a-z]|$)|date(?:[^a-z]|$)"
 _PLAIN_WORD = re.compile(r"\d{1,4}|[a-z]{1,3}|[pcy]{0,2}[a-z]\d{1,2}[a-d]?", re.IGNORECASE)
 """Ids that may also be a measurement, a stage or a protein, such as 17, pT2 or p53."""
 _ID_LABEL = re.compile(
@@ -47,12 +67,14 @@ def mask_rows(rows: pl.DataFrame, ids: pl.Series, landmarks: pl.Series) -> tuple
     """`ids` and `landmarks` are by each row's `position`. Without a landmark, a date becomes a placeholder."""
     counts: Counter[str] = Counter()
     rows = _without_id_columns(rows, ids, counts)
+    rows = _without_labelled_values(rows, counts)
+    rows = _with_dates_as_text(rows)
     texts = rows.select("position", "text_value").with_row_index("row").drop_nulls()
     slices = texts["text_value"].str.len_bytes().cast(pl.Int64).cum_sum() // SLICE_BYTES
     changes = []
     for part in texts.with_columns(slice=slices).partition_by("slice"):
         positions = part["position"]
-        original = part["text_value"]
+        original = part["text_value"].str.replace_many(_PLAIN_MARKS)  # saved so only where something is masked
         cleaned = _mask_own_ids(original, ids.gather(positions), counts)
         cleaned = _mask_patterns(cleaned, landmarks.gather(positions), counts)
         changes.append(part.select("row", cleaned).filter(cleaned != original))
@@ -75,9 +97,50 @@ def _without_id_columns(rows: pl.DataFrame, ids: pl.Series, counts: Counter[str]
     found = candidates.join(rows.group_by("code").len(), on="code").filter(pl.col("copies") == pl.col("len"))
     counts[_OWN_ID] += int(found["copies"].sum())
     is_copy = pl.col("code").is_in(found["code"].implode())
+    return _with_text(rows, is_copy, pl.lit("[id]"))
+
+
+def _without_labelled_values(rows: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    """A code such as `MRN` or `PHONE` is the label of its value."""
+    codes = rows["code"].unique()
+    spaced = codes.cast(pl.String).str.replace_all("_", " ", literal=True)
+    value = pl.coalesce("text_value", _whole_number().cast(pl.String))
+    for kind, pattern, fewest_digits in _LABELLING_CODES:
+        labelling = codes.filter(spaced.str.contains(pattern))
+        if labelling.is_empty():
+            continue
+        is_bare_number = value.str.contains(_BARE_NUMBER) & (value.str.count_matches("[0-9]") >= fewest_digits)
+        is_bare_number &= ~value.str.contains(f"^{NUMERIC_DATE}$")
+        found = rows.select(pl.col("code").is_in(labelling.implode()) & is_bare_number).to_series().fill_null(False)
+        counts[kind] += int(found.sum())
+        rows = _with_text(rows, pl.lit(found), pl.lit(_PLACEHOLDERS[kind]))
+    return rows
+
+
+def _with_dates_as_text(rows: pl.DataFrame) -> pl.DataFrame:
+    """Numbers such as 20200214 become text, to be masked, if their code is named as a date or holds only dates."""
+    candidates = rows.filter(pl.col("numeric_value").is_between(1900_01_01, 2299_12_31))["code"].unique()
+    if candidates.is_empty():
+        return rows
+    digits = _whole_number().cast(pl.String)
+    is_date = digits.str.to_date("%Y%m%d", strict=False).dt.year().is_between(1900, 2299).fill_null(False)
+    is_date &= digits.str.len_bytes() == len("20200214")
+    numbers = rows.filter(pl.col("code").is_in(candidates.implode())).drop_nulls("numeric_value")
+    by_code = numbers.group_by("code").agg(only_dates=is_date.all() & (pl.len() >= MIN_DATE_NUMBERS))
+    codes = by_code.filter(pl.col("only_dates") | pl.col("code").cast(pl.String).str.contains(_DATE_CODE))["code"]
+    return _with_text(rows, pl.col("code").is_in(codes.implode()) & is_date, digits)
+
+
+def _whole_number() -> pl.Expr:
+    number = pl.col("numeric_value")
+    return pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
+
+
+def _with_text(rows: pl.DataFrame, where: pl.Expr, text: pl.Expr) -> pl.DataFrame:
+    """The rows with `text` as their only value, `where` that is true."""
     return rows.with_columns(
-        numeric_value=pl.when(~is_copy).then("numeric_value"),
-        text_value=pl.when(is_copy).then(pl.lit("[id]")).otherwise("text_value"),
+        numeric_value=pl.when(~where).then("numeric_value"),
+        text_value=pl.when(where).then(text).otherwise("text_value"),
     )
 
 
@@ -103,7 +166,7 @@ def _mask_patterns(texts: pl.Series, landmarks: pl.Series, counts: Counter[str])
         pl.when(kind.is_null())
         .then("piece")
         .when(kind.is_in(list(_PLACEHOLDERS)))
-        .then(pl.col("label") + kind.replace(_PLACEHOLDERS))
+        .then(kind.replace(_PLACEHOLDERS))
         .when(day.is_null())
         .then(pl.lit("[date]"))
         .when(is_later)
@@ -120,7 +183,8 @@ def _mask_patterns(texts: pl.Series, landmarks: pl.Series, counts: Counter[str])
         .otherwise(kind.replace("month", "date"))
     )
     counts.update(dict(pieces.drop_nulls("kind").group_by(counted=counted).len().iter_rows()))
-    joined = pieces.select("at", shown=shown).group_by("at", maintain_order=True).agg(pl.col("shown").str.join())
+    joined = pieces.select("at", shown=pl.col("label").fill_null("") + shown)
+    joined = joined.group_by("at", maintain_order=True).agg(pl.col("shown").str.join())
     return texts.clone().scatter(joined["at"], joined["shown"])
 
 

@@ -53,7 +53,15 @@ _RECORD_LABEL = (
     rf"{_NUMBER_WORD}?|(?:record|rec|mr|hospital|hosp|patient|pt|subject|participant|case|chart|unit|account|"
     rf"encounter|visit|specimen|member|insurance|policy|study|file)\.?{_NUMBER_WORD}|(?:patient|subject|record)_id"
 )
+_AFTER_RECORD_LABEL = r"(?: is |[*\x22']*(?:[ \t:#=.|-]+|:[ \t\r\n]+)[*\x22']* ?|>|\b)"
+"""Also as in Markdown, JSON and XML, and with the number on the next line."""
 _PHONE_LABEL = rf"(?:tel|telephone|telefon|phone|ph ?#|mobile|mob|cell ?[:#]|fax|pager|call|contact){_NUMBER_WORD}?"
+_AFTER_PHONE_LABEL = r"(?: at| on| is)?[ \t:#.*\x22'>]*"
+NUMERIC_DATE = r"(?:(?:19|2[0-2])\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:19|2[0-2])\d\d)"
+
+RECORD_NUMBER_CODE = rf"(?i)(?:^|//)(?:{_RECORD_LABEL}|(?:patient|subject|record)id)$"
+PHONE_NUMBER_CODE = rf"(?i)(?:^|//| ){_PHONE_LABEL}$"
+"""Codes that are the label of their own value. They are matched with spaces for underscores."""
 
 
 def _day_of(year: str, month: str, day: str) -> date | None:
@@ -102,6 +110,11 @@ def _phone_number(fewest_digits: int) -> Callable[[re.Match[str]], Identifier | 
     return read
 
 
+def _date_after_label(match: re.Match[str]) -> Identifier | None:
+    found = classify(match["date"])
+    return found and found._replace(label=match["label"])
+
+
 def _has_unit(match: re.Match[str]) -> bool:
     return bool(match.groupdict().get("unit"))
 
@@ -113,7 +126,7 @@ def _keep(match: re.Match[str]) -> None:
 _RULES: list[tuple[str, Callable[[re.Match[str]], Identifier | None]]] = [
     (r"[^\s@<>(),;:=\x22]+@[^\s@<>(),;:=\x22]+\.[a-z]{2,}", lambda match: Identifier("email")),
     (
-        rf"\b(?P<label>(?:{_RECORD_LABEL})(?: is |[ \t:#=.-]+|\b)|mrn)"
+        rf"\b(?P<label>(?:{_RECORD_LABEL}){_AFTER_RECORD_LABEL}|mrn)"
         rf"(?P<number>(?:[a-z]{{1,4}}[-_]?)*\d(?:[-_/.]?[a-z\d])*(?: \d{{3,4}}\b)*){_UNIT}",
         _record_number,
     ),
@@ -129,8 +142,10 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Identifier | None]]] = [
     (rf"\b{_YEAR}(?P<m>[01]\d)(?P<d>[0-3]\d)\b{_UNIT}", _full_date),
     (rf"\b(?P<m>0[1-9]|1[0-2])/{_YEAR}\b{_UNIT}", _month),
     (rf"\b(?P<m>[2-9])/{_YEAR}\b{_UNIT}", _month),  # 1/2000 is a dilution
+    (rf"\b(?P<label>(?:call|contact){_AFTER_PHONE_LABEL})(?P<date>{NUMERIC_DATE})\b", _date_after_label),
+    # A match of under seven digits would hide the start of a date or a number from its own rule.
     (
-        rf"\b(?P<label>{_PHONE_LABEL}(?: at| on| is)?[ \t:#.]*)\+?\(?\d+\)?(?:[-. ]?\d{{2,}})+\b{_UNIT}",
+        rf"\b(?P<label>{_PHONE_LABEL}{_AFTER_PHONE_LABEL})\+?\(?\d(?:(?:[-./ ]|\) ?| ?\()?\d){{6,}}\b{_UNIT}",
         _phone_number(7),
     ),
     (rf"\+[1-9]\d{{0,2}}[-. ]?(?:\(\d{{1,4}}\)|\d)(?:[-. ]?\d\d+)+\b{_UNIT}", _phone_number(9)),
@@ -143,6 +158,8 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Identifier | None]]] = [
     *((rf"\b(?P<a>\d\d?){gap}(?P<b>\d\d?){gap}(?P<y>\d\d)\b{_UNIT}", _either_order) for gap in ("/", "-", r"\.")),
     (rf"\b(?P<d>\d\d?)[-/]?{_MONTH}[-/]?\d\d\b{_UNIT}", _without_century),
     (rf"\b{_MONTH}(?: of | de |, | |-|/){_YEAR}\b{_UNIT}", _month),
+    (rf"\b{_YEAR}-(?P<m>0[1-9]|1[0-2])\b{_UNIT}", _month),
+    (rf"\b{_MONTH} ?'\d\d\b", lambda match: Identifier("unclear date")),
     (rf"\b{_DAY}(?: of)? (?P<m>(?-i:{_ENGLISH_MONTHS}|Sept))\b(?: '?\d\d\b)?{_UNIT}", _without_century),
     (rf"\b(?P<m>(?-i:{_ENGLISH_MONTHS}|Sept))\.? {_DAY}\b(?:/4|, '\d\d\b)?{_UNIT}", _without_century),
 ]

@@ -56,6 +56,13 @@ def test_each_spelling_is_masked(shown, spellings):
         ("Tel: 555-0142, fax 5550143, call 6175550142", "Tel: [phone], fax [phone], call [phone]"),
         ("scan_AB1234_2020-02-14.pdf", "scan_[id]_[day -16].pdf"),
         ("13/01/2020-14/02/2020 L breast, 50 Gy", "[day -48]-[day -16] L breast, 50 Gy"),
+        ("MRN:\r\n 4829130, **MRN:** 4829130, MRN | 4829130", "MRN:\r\n [id], **MRN:** [id], MRN | [id]"),
+        ('{"mrn": "4829130", "phone": "5550142"} <MRN>4829130<', '{"mrn": "[id]", "phone": "[phone]"} <MRN>[id]<'),
+        ("14\u00a0Feb\u00a02020, 617\u2011555\u20110142, MRN\u00a04829130", "[day -16], [phone], MRN [id]"),
+        ("10\u201320\u00a0mg", "10\u201320\u00a0mg"),
+        ("Tel 617/555-0142, Mobile: 0171/1234567, Tel: +353 1 234 5678", "Tel [phone], Mobile: [phone], Tel: [phone]"),
+        ("Last contact 2020/02/14, call on 14.02.2020 10:30", "Last contact [day -16], call on [day -16] 10:30"),
+        ("contact 2020 Feb 14, since 2020-01 or Jan '20", "contact [day -16], since [about day -46] or [date]"),
         ("Grade 2 January 2020", "Grade 2 [about day -46]"),
         ("a\x00b 2020-02-14 $0", "a b [day -16] $0"),
     ],
@@ -117,3 +124,23 @@ def test_the_counts_and_rows_do_not_depend_on_the_slices(monkeypatch):
 
 def test_without_a_calendar_no_date_has_a_day():
     assert mask("2020-02-14 or May 2019", landmark=None) == (["[date] or [date]"], {"unclear date": 2})
+
+
+def test_a_code_is_the_label_of_its_value_and_a_number_may_be_a_date():
+    shown = {
+        ("MRN", 4829130, None): (None, "[id]"),
+        ("ADMIN//hospital_number", None, "RX-482913"): (None, "[id]"),
+        ("HOME_PHONE", 6175550142, None): (None, "[phone]"),
+        ("SurgeryDate", 20200214, None): (None, "[day -16]"),
+        ("FIRST_CONTACT", None, "2020-02-14"): (None, "[day -16]"),
+        ("VISIT_NUMBER", 3, None): (3, None),
+        ("PID", None, "yes, in 2011"): (None, "yes, in 2011"),
+        ("VIRAL_LOAD", 20200214, None): (20200214, None),
+        ("LIPID", 4829, None): (4829, None),
+    }
+    shown |= {("OPERATED", 20200214 + day, None): (None, f"[day {day - 16}]") for day in range(5)}
+    schema = {"code": pl.String, "numeric_value": pl.Float64, "text_value": pl.String}
+    rows = pl.DataFrame(list(shown), schema, orient="row").with_columns(position=pl.lit(0, pl.UInt32))
+    rows, counts = masking.mask_rows(rows, pl.Series(["AB1234"]), pl.Series([DAY_ZERO]))
+    assert rows.select("numeric_value", "text_value").rows() == list(shown.values())
+    assert counts == {"date": 7, "record number": 2, "phone number": 1}
