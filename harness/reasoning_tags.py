@@ -4,12 +4,13 @@ import re
 
 _TAGS = "think|thinking|thought|reasoning|scratchpad|seed:think"
 _STARTS = re.compile(
-    rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)",
+    rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)"
+    "|<unused94>(?:thought)?",  # MedGemma
     re.IGNORECASE,
 )
 _ENDS = re.compile(
     rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<\|channel\|>final|<channel\|>"
-    "|assistantfinal",
+    "|assistantfinal|<unused95>",
     re.IGNORECASE,
 )
 ANY_TAG = f"(?i){_STARTS.pattern}|{_ENDS.pattern}"

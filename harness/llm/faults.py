@@ -49,6 +49,8 @@ class Overflow(ServerFault):
 def classify_error(error: ApiError, message: str) -> Failure | SafeStop:
     """What an error reply means. `message` is the provider's own, made safe to show."""
     cause = error.cause or _BY_STATUS.get(error.status)
+    if cause == "refusal" and error.status and (error.status == 429 or error.status >= 500):  # its filter is down
+        cause = _BY_STATUS.get(error.status)
     if not error.cause and rejections.is_too_large(error):
         cause = "overflow"
     wait = _wait_hint(error.headers) if error.wait is None else error.wait

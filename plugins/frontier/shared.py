@@ -10,6 +10,8 @@ from urllib.request import getproxies
 import harness
 
 _CHATTY = ("anthropic._base_client", "openai._base_client", "google_genai", "httpcore2", "botocore")
+_NEVER_PROXIED = ("all://localhost", "all://127.0.0.1", "all://127.0.0.0/8", "all://[::1]")
+"""A model on this machine gets text that may not leave it."""
 _CREDENTIAL_LIBRARIES = ("google.auth", "botocore", "boto3")
 
 
@@ -26,7 +28,8 @@ def http_client() -> Any:
     # A transport of our own would bypass the proxy that the environment names.
     proxied = {"http", "https", "all"} & set(getproxies())
     transport = None if proxied else httpx2.AsyncHTTPTransport(limits=limits, socket_options=keepalive)
-    return httpx2.AsyncClient(transport=transport, limits=limits, timeout=httpx2.Timeout(None, connect=10))
+    timeout = httpx2.Timeout(None, connect=10)
+    return httpx2.AsyncClient(transport=transport, mounts=dict.fromkeys(_NEVER_PROXIED), limits=limits, timeout=timeout)
 
 
 def client_settings(client: Any, **more: Any) -> dict[str, Any]:

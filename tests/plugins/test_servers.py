@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from stand_in import KEY
+from stand_in import KEY, StandIn
 from support import ask, journal, statuses
 
 import harness
@@ -181,3 +181,19 @@ def test_moderation_is_a_refusal_and_the_upstreams_reason_is_kept(server):
     server.fault = lambda call: (200, {"error": upstream})
     with pytest.raises(harness.Stopped, match=r"Provider returned error.*tiny"):
         ask(server.model("chat"), limit=2)
+
+
+def test_a_model_on_this_machine_is_never_reached_through_a_proxy(server, provider, monkeypatch):
+    with StandIn() as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        ask(server.model(provider), limit=1)
+    assert (len(server.calls), proxy.calls) == (1, [])
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_content_filter_that_is_down_has_refused_nothing(server, status):
+    down = status, {"error": {"code": "content_filter_error", "message": "The filter is unavailable."}}
+    server.fault = lambda call: down if len(server.calls) <= 2 else None
+    assert set(statuses(ask(server.model("chat"), limit=2, retries=0)).values()) == {"accepted"}

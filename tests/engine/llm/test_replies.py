@@ -25,6 +25,7 @@ WRAPPINGS = [
     f"[THINK]{DRAFT}[/THINK]%s",
     f"◁think▷{DRAFT}◁/think▷%s",
     f"<|channel|>analysis<|message|>{DRAFT}<|end|><|start|>assistant<|channel|>final<|message|>%s<|return|>",
+    f"<unused94>thought\n{DRAFT}<unused95>%s",
     f"analysis{DRAFT}assistantfinal%s",
 ]
 
