@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import polars as pl
 
@@ -19,6 +20,8 @@ from harness.inputs.workbooks import read_sheets
 
 MAX_BYTES = 16 * 2**30
 
+MAX_FOOTER_LINES = 50
+
 TEXT = (".csv", ".tsv", ".txt")
 PARQUET = (".parquet", ".pq")
 EXCEL = (".xlsx", ".xlsm", ".xls")
@@ -26,7 +29,10 @@ SUFFIXES = (*TEXT, *PARQUET, *EXCEL, *STATISTICS)
 
 EMPTY_MARKS = ["", "#NULL!", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "<NA>", "\\N"]
 """What SPSS, Excel, pandas and MySQL write for a cell without a value, and nobody writes for anything else."""
-TOTALS = r"(?i)^((grand |sub-? ?)?totals?|sum|summe|gesamt|mean|median|average)( ?:| ?\(.*\))?$"
+TOTALS = (
+    r"(?i)^((grand |sub-? ?)?totals?|totale?( g[eé]n[eé]ral| geral| complessivo)?|(eind)?totaal"
+    r"|sum|summe|gesamt(ergebnis|summe)?|mean|median|average)( ?:| ?\(.*\))?$"
+)
 """What stands in place of the id in a row that sums up the others."""
 
 _NOT_TEXT = (".gz", ".bz2", ".xz", ".zst", ".zip", ".npy", ".npz", ".h5", ".h5ad", ".pt", ".pkl", ".rds", ".feather")
@@ -108,7 +114,8 @@ def read_table(
 ) -> Table:
     """Read a path, or a polars or pandas frame. Names match in any case.
 
-    Empty rows, totals and repeated headers are dropped. They are known by `subject_id`, or the first required column.
+    Empty rows and footers are dropped. So are totals and repeated headers, which are known by `subject_id`, or the
+    first required column.
     """
     layout = layout or Layout()
     table = tidied(_read(source, required, what, layout), required, optional, layout)
@@ -132,7 +139,36 @@ def tidied(table: Table, required: Sequence[str], optional: Sequence[str], layou
     is_data = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     if required and not layout.keep_totals:
         is_data &= ~_is_total_or_header(frame, "subject_id" if "subject_id" in required else required[0])
-    return table.filter(is_data)
+    table = table.filter(is_data)
+    footer_lines = _count_footer_lines(table.frame)
+    return (
+        replace(table, frame=table.frame.head(-footer_lines), rows=table.rows.head(-footer_lines))
+        if footer_lines
+        else table
+    )
+
+
+def _count_footer_lines(frame: pl.DataFrame) -> int:
+    """A footer, such as `(60 rows affected)`, fills only the first cells, with words unlike the cells above."""
+    if frame.width < 2 or frame.is_empty() or frame.to_series().dtype != pl.String:
+        return 0
+    lines = []
+    for row in range(frame.height - 1, max(frame.height - 1 - MAX_FOOTER_LINES, 0), -1):
+        first, *others = frame.row(row)
+        if first is None or any(cell is not None for cell in others):
+            break
+        lines.append(first)
+    if not lines:
+        return 0
+    above = frame.to_series().head(-len(lines))
+    most_words = above.str.count_matches(r"\S+").max()
+    all_have_digits = above.str.contains(r"\d").all()
+
+    def is_footer(line: str) -> bool:
+        has_more_words = len(line.split()) > cast(int, most_words or 0)
+        return has_more_words or (all_have_digits and not re.search(r"\d", line))
+
+    return len(list(takewhile(is_footer, lines)))
 
 
 def _is_total_or_header(frame: pl.DataFrame, id_column: str) -> pl.Series:

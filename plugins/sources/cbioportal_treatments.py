@@ -14,6 +14,7 @@ _LOCAL = r"\bradi|brachy|surg|transplant"
 _SUPPORTIVE = "ancillary|supportive|bisphosphonate|bone"
 _NOT_ANTICANCER_AGENT = r"^(radiation|radiotherapy|surgery)\b|dron(ate|ic acid)|denosumab|zometa|xgeva|aredia"
 _NONE = r"^(none|n|false|no\b.*|not (given|administered|done|treated)|untreated|declined|refused|-+)$"
+_NO_AGENT = r"^(not applicable|n/a|placebo|observation|(active )?surveillance|watch.*wait.*|(best )?supportive care)$"
 _HISTORY = r"\b(prior|previous|history)\b"
 _SAYS_IF_GIVEN = re.compile(
     r"(.+_)?(DRUGS?|MEDS?|MEDICATIONS?|GIVEN|ADMINISTERED|TREATMENT_OR_THERAPY)(_.+)?"
@@ -46,7 +47,7 @@ def _treatments(table: tables.Table, study_names_agents: bool) -> Treatments:
     denied = kind.str.contains(_HISTORY) | words(table, "SUBTYPE").str.contains(_NONE) | kind.str.contains(_NONE)
     for column in filter(_SAYS_IF_GIVEN, table.frame.columns):
         denied |= words(table, column).str.contains(_NONE)
-    none_given = agent.str.contains(_NONE) | ((agent == "") & denied)
+    none_given = agent.str.contains(f"{_NONE}|{_NO_AGENT}") | ((agent == "") & denied)
 
     medical = kind.str.contains("medical")
     is_drug = (agent != "") | kind.str.contains(_DRUG_CLASS) | (medical & (not study_names_agents))

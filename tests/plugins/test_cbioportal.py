@@ -133,6 +133,8 @@ def test_the_agent_counts_as_well_as_the_type_of_treatment():
         ("TREATMENT_TYPE", "Chemotherapy", 2),
         ("TREATMENT_TYPE", "Medical Therapy", 13),
         ("TREATMENT_TYPE|AGENT", "Chemotherapy|None", 13),
+        ("TREATMENT_TYPE|AGENT", "Medical Therapy|Not Applicable", 13),
+        ("TREATMENT_TYPE|AGENT", "Medical Therapy|Observation", 13),
         ("TREATMENT_TYPE|CHEMO_GIVEN", "Chemotherapy|No", 13),
         ("SUBTYPE", "Prior systemic therapy", 13),
         ("SUBTYPE", "No chemotherapy", 13),

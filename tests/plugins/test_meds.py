@@ -85,6 +85,13 @@ def test_a_death_with_details_is_a_death_and_a_split_may_have_any_name(folder):
     assert prepared(folder)[0] == {"3": (300, 1), "4": (400, 0)}
 
 
+def test_a_split_with_no_known_name_is_not_set_aside_silently(folder, caplog):
+    splits = pl.DataFrame({"subject_id": [1, 2, 3, 4], "split": ["north", "north", "south", "south"]})
+    splits.write_parquet("meds/metadata/subject_splits.parquet")
+    prepared(folder)
+    assert "give split.by=split" in caplog.text
+
+
 def test_modifiers_are_shown_and_numbers_in_two_units_are_two_codes(folder):
     def write(*units):
         unit = pl.when(pl.col("numeric_value").is_not_null(), code="LAB//1").then(pl.lit(units[0]))

@@ -1,6 +1,7 @@
 """Which subjects are for development and which for test, and each subject's seeded random number."""
 
 import hashlib
+import logging
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from harness.config.study import SplitSpec
 from harness.errors import InputError, unknown_name
 from harness.stages.prepare.data import Data, comparable
+
+log = logging.getLogger("harness")
 
 _DEVELOPMENT = ["development", "dev", "train", "training", "tuning", "validation", "valid", "val"]
 _TEST = ["test", "held_out", "holdout"]
@@ -33,6 +36,11 @@ def holdout(subject_ids: pl.Series, spec: SplitSpec, seed: int, data: Data) -> t
     given = data.fact(subject_ids, "split")
     if given is not None and comparable(given).is_in([*_DEVELOPMENT, *_TEST]).any():
         return _as_given(subject_ids, comparable(given), data)
+    if given is not None and given.count():
+        fix = "To use it, give split.by=split split.development=NAME"
+        log.warning(
+            "%s: its split is not used, as no name in it says which side is for development. %s.", data.name, fix
+        )
     if spec.folds:
         return None, f"{spec.folds}-fold cross-validation" + (
             f", {spec.repeat_count} repeats" if spec.repeat_count > 1 else ""

@@ -123,6 +123,14 @@ def test_totals_are_dropped_but_a_result_of_that_name_is_not():
     assert saved(text).frame.rows() == [("Total", "1", "5"), ("Hb", "2", "6")]
 
 
+@pytest.mark.parametrize(
+    "footer",
+    ["(2 rows affected)", "\nSource: registry,,\nExported on 2020-01-01", "Confidential", "Gesamtergebnis,11,"],
+)
+def test_a_footer_is_no_patient_but_an_id_without_values_is(footer):
+    assert saved(f"id,x,y\nP 1,5,a\nP 2,6,b\nP 3,,\n{footer}\n").column("id").to_list() == ["P 1", "P 2", "P 3"]
+
+
 PATIENTS = pl.DataFrame(
     {
         "id": [202001000001.0, 202001000002.0],
