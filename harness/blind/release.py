@@ -14,6 +14,7 @@ from harness.blind.record import CustodianRecord
 from harness.blind.suppression import aggregates
 from harness.errors import InputError, unknown_name
 from harness.inputs.settings import Many, Options
+from harness.pipeline.saved_results import read_results
 from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.report import words
@@ -21,7 +22,6 @@ from harness.stages.report.stage import write_report
 from harness.stages.score.alarms import alarms_of
 from harness.stages.score.decisions import with_decisions
 from harness.store.folder import PROTOCOL, RESULTS, RunFolder
-from harness.store.upgrades import upgrade_results
 
 BLANK = "[withheld]"
 _MODEL_FIELDS = ("model", "baseline")
@@ -83,7 +83,7 @@ def write_release(
     progress: Progress,
 ) -> None:
     check_new_folder(to, folder)
-    results = upgrade_results(folder.read(RESULTS))
+    results = read_results(folder)
     uses = _uses(folder)
     labels = list(dict.fromkeys(score["model"] for score in results["scores"]))
     earlier = next((ReleaseNames(**link["names"]) for link in reversed(record.of("release"))), ReleaseNames())
@@ -97,6 +97,7 @@ def write_release(
     withdrawn = len(labels) - len(shown)
     if withdrawn:
         statement += f" {words.plural(withdrawn, 'model')} withdrew; the adjusted intervals still allow for all."
+        document["scoring"] = document["scoring"] | {"withdrawn": withdrawn}
     scoring = record.scoring()
     statements = assurances(FrozenStudy(folder), record, scoring, names.shown) if scoring else []
     document["assurances"] = [*statements, {"topic": "Release", "statement": statement, "enforced": True}]
@@ -108,7 +109,7 @@ def write_release(
     named = [*kept_back, *names.hide]
     document = _blanked(document, _pattern([*named, *secret]), _pattern(named))
     document["alarms"] = alarms_of(document, registry)
-    document = with_decisions(document) | {"released": True}
+    document = with_decisions(document | {"released": True})
     with filling_folder(to) as draft:
         target = RunFolder(draft)
         target.write(RESULTS, document)

@@ -23,6 +23,7 @@ from harness.store.agreement import agree, record_order
 from harness.store.folder import CALIBRATION, PREDICTIONS, RESULTS, SCORED, SETS, RunFolder
 from harness.store.protocol import versions
 from harness.store.records import Mark, ResultsFile, marked, record_types
+from harness.store.upgrades import DECISIONS, has_current_decisions
 
 _ANSWER_COLUMNS = ("task", "model", "evidence", "subject_id", "repetition", "status", "value")
 _ESSENTIAL_COLUMNS = {PREDICTIONS: _ANSWER_COLUMNS, CALIBRATION: _ANSWER_COLUMNS, SETS: ("subject_id", "set")}
@@ -60,6 +61,9 @@ class Rescoring:
             *self._excused(_names(recomputed) - _names(saved)),
             *(_SENTENCES if self.other_code else ()),
         }
+        if self.other_code and "verdicts" in saved and not has_current_decisions(saved):
+            skipped.update(DECISIONS)  # no report shows the saved ones
+            self.newer.add("verdicts by today's rules")
         saved = _without(saved, skipped)
         recomputed = _without(recomputed, skipped)
         for name in sorted({*saved, *recomputed}):

@@ -13,6 +13,7 @@ from harness.store.records import (
     LeaderboardTags,
     MetricRecord,
     PermutationTest,
+    Rank,
     Record,
     Score,
     TaskRecord,
@@ -21,6 +22,9 @@ from harness.store.records import (
 
 FEWEST_EVENTS = 10
 """Below this many, resamples hardly vary, and nothing is claimed."""
+
+NEGLIGIBLE_COST_USD = 0.001
+"""Per prediction: a dollar for a thousand patients. Costs and savings below it decide nothing."""
 
 Measure = Literal["cost", "seconds"]
 
@@ -109,11 +113,26 @@ class Leaderboard:
         return self.scoring.get("baseline")
 
     @property
-    def has_conditional_intervals(self) -> bool:
-        """Whether the intervals leave out how the fits vary from fold to fold. False if no model is fitted."""
+    def withdrawn(self) -> int:
+        """In a release: how many of the study's models are left out."""
+        return int(self.scoring.get("withdrawn", 0))
+
+    @property
+    def cross_validates_fits(self) -> bool:
+        """Whether some model was fitted on the very patients of the other folds who are tested."""
         if self.parts:
-            return any(part.has_conditional_intervals for part in self.parts)
+            return any(part.cross_validates_fits for part in self.parts)
         return self.task["cross_validated"] and self.task.get("fitted", True)
+
+    @property
+    def widening(self) -> float:
+        """How many times wider than those of the resamples the intervals are, to allow for cross-validation."""
+        return max([self.task.get("widening", 1), *(part.widening for part in self.parts)])
+
+    @property
+    def has_conditional_intervals(self) -> bool:
+        """Whether the intervals leave out how the fits vary, as under the earlier `scoring.conventions`."""
+        return self.cross_validates_fits and self.widening == 1
 
     @property
     def is_headline(self) -> bool:
@@ -126,7 +145,9 @@ class Leaderboard:
     @property
     def chance(self) -> float | None:
         """What guessing scores. Across cancers that is not known: a guess that suits each cancer does better."""
-        return None if self.pools_tasks else self.metric["chance"]
+        if self.pools_tasks:
+            return None
+        return self.rows[0].score.get("guessing", self.metric["chance"])
 
     @property
     def events(self) -> int:
@@ -170,6 +191,15 @@ class Leaderboard:
         """The records of one list that are `on_leaderboard`."""
         metric = self.task["ranking"]
         return [record for record in self.records[list_name] if on_leaderboard(record, metric, share=share)]
+
+    def beats_chance(self, model: str) -> bool | None:
+        ranks: list[Rank] = self.records["ranks"]
+        return next(rank["beats_chance"] for rank in ranks if rank["model"] == model)
+
+    def alarmed(self, kind: str) -> list[str]:
+        """The models about which an alarm of this kind was raised, best first."""
+        named = {alarm["model"] for alarm in self.records["alarms"] if alarm["kind"] == kind}
+        return [row.model for row in self.rows if row.model in named]
 
     def permutation_test(self, model: str) -> PermutationTest | None:
         return next((test for test in self.ranked("permutations") if test["model"] == model), None)

@@ -68,6 +68,8 @@ class Estimated(Interval):
     horizon_days: NotRequired[Released[float]]
     by_influence: NotRequired[Released[bool]]
     """Present if the interval comes from each subject's influence, and not from resamples."""
+    guessing: NotRequired[Released[float]]
+    """What the best guess scores on these subjects, for a metric that has no fixed level of chance."""
     observed: NotRequired[float]
     expected: NotRequired[float]
     """The two risks of a metric that calibrates their `level`."""
@@ -100,8 +102,8 @@ class Difference(Interval):
 class Comparison(ScoreTags, Difference):
     baseline: Essential[str]
     baseline_evidence: Essential[str]
-    clear: NotRequired[bool]
-    """Whether the adjusted interval excludes zero, on enough events."""
+    clear: NotRequired[Released[bool]]
+    """Whether the adjusted interval excludes zero, on enough events, and neither model is `reversed`."""
 
 
 class RepetitionScore(Score):
@@ -135,7 +137,7 @@ class AddedValue(EntryTags):
     events: int
     reason: Rewordable[str | None]
     simulated: Released[bool]
-    clear: NotRequired[bool]
+    clear: NotRequired[Released[bool]]
     """Whether it adds, allowing for all such tests in the study."""
 
 
@@ -330,6 +332,8 @@ class TaskDetails(TypedDict, total=False):
     cross_validated: Released[bool]
     fitted: Released[bool]
     """Whether any of its models is fitted."""
+    widening: Released[float]
+    """Present if fits were cross-validated: how many times wider than those of the resamples the intervals are."""
     split_by: Released[str | None]
     headline: Released[str | None]
     endpoint: Released[str | None]
@@ -363,7 +367,7 @@ class Rank(EntryTags):
 
     rank: int
     """From 1."""
-    beats_chance: bool | None
+    beats_chance: Released[bool | None]
     """Null if only more permutations could tell."""
     on_cost_frontier: bool
     on_time_frontier: bool
@@ -378,8 +382,29 @@ class CalibrationFinding(EntryTags):
     """Of the calibration slope. Below 1, its risks are too extreme."""
 
 
-NoChoice = Literal["no_score", "no_intervals", "not_above_chance", "only_model", "same_score"]
-Doubt = Literal["chance_unsettled", "cross_validation", "few_resamples", "few_events"]
+NoChoice = Literal[
+    "no_score",
+    "no_intervals",
+    "not_above_chance",
+    "only_model",
+    "same_score",
+    "too_close",
+    "withdrawn",
+    "too_good",
+    "memorised",
+    "reversed",
+    "failures_decide",
+]
+"""The last four are kinds of alarm."""
+Doubt = Literal[
+    "suspect_field",
+    "dependent_censoring",
+    "unchecked_failures",
+    "chance_unsettled",
+    "cross_validation",
+    "few_resamples",
+    "few_events",
+]
 Certainty = Literal["sure", "fairly sure", "not sure"]
 
 
@@ -395,8 +420,12 @@ class Verdict(LeaderboardTags):
     """The models that share the best score."""
     beaten: list[str]
     not_compared: list[str]
+    flagged: list[str]
+    """If `no_choice` is a kind of alarm: the models that raised it."""
     cheapest: str | None
-    """Among the tied models that beat chance, one that costs at most half as much as any other."""
+    """Among the tied models that beat chance, one that costs materially less than any other. It is the `choice`."""
+    costs_matter: bool
+    """Whether any model's cost is, or may be, large enough to decide anything."""
     miscalibrated: list[str]
     """Those of `first` and `cheapest` whose risks are clearly wrong in size."""
     above_chance_unadjusted: bool
@@ -507,7 +536,7 @@ class ResultsFile(TypedDict):
     scoring: Annotated[dict[str, Any], Mark.ESSENTIAL]
     packages: dict[str, str]
     assurances: NotRequired[Annotated[list[Assurance], Mark.ESSENTIAL]]
-    ranks: list[Rank]
+    ranks: Released[list[Rank]]
     calibration: list[CalibrationFinding]
     verdicts: list[Verdict]
     cautions: list[Caution]

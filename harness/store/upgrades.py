@@ -37,6 +37,15 @@ def upgrade_results(results: Mapping[str, Any]) -> dict[str, Any]:
     return upgraded
 
 
+DECISIONS = ("verdicts", "ranks", "cautions", "comparisons.clear")
+"""What a folder scored under earlier `scoring.conventions` may have decided by earlier rules."""
+
+
+def has_current_decisions(results: Mapping[str, Any]) -> bool:
+    """If not, the decisions are made again from the saved scores."""
+    return "verdicts" in results and all("costs_matter" in verdict for verdict in results["verdicts"])
+
+
 class Conventions(NamedTuple):
     """The rules of scoring that have changed between releases. `scoring.conventions` picks a set."""
 

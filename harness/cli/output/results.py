@@ -64,6 +64,8 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
 
 def _show_board(board: ShownLeaderboard) -> None:
     _show(leaderboard(board), without=["Frontier", "Why no score"])
+    if board.task.get("horizon_days"):
+        out.print(f"The horizon is day {words.days(board.task['horizon_days'] or 0)}.")
     for sentence in findings(board):
         out.print(sentence, soft_wrap=not out.is_terminal)
     out.print(str(verdict_text(board)), style="bold", soft_wrap=not out.is_terminal)

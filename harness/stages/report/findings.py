@@ -58,12 +58,13 @@ def _against_others(board: ShownLeaderboard, best: str) -> Iterator[str]:
     is_alone = len(verdict["first"]) == 1
     it = "it" if is_alone else best
     subject = "It" if is_alone else best
-    if verdict["beaten"]:
+    if verdict["beaten"] and best not in [*board.alarmed("too_good"), *board.alarmed("memorised")]:
         family = board.comparisons[0]["family"]
         allowing = f", allowing for the {family:,} comparisons made" if family > 1 else ""
         opening = f"As fitted here, {it}" if board.has_conditional_intervals else subject
         yield f"{opening} is better than {words.listed(verdict['beaten'])}{allowing}."
-    close = close_rivals(verdict)
+    in_doubt = [*board.alarmed("reversed"), *board.alarmed("failures_decide")]  # their alarms say why
+    close = [] if best in in_doubt else [model for model in close_rivals(verdict) if model not in in_doubt]
     if close:
         yield f"These data cannot tell {it} apart from {words.listed(close, 'or')}; that does not show they are equal."
     cheapest = verdict["cheapest"]
@@ -79,9 +80,13 @@ def _against_baseline(board: ShownLeaderboard) -> Iterator[str]:
     """Nothing if the baseline is first, since `_against_others` has then said it all."""
     if board.baseline in (None, board.contenders[0].model) or len(board.comparisons) < 2:
         return
+
+    def is_judged(model: str) -> bool:
+        return model not in board.alarmed("reversed")
+
     sides: dict[str, list[str]] = {"clearly better": [], "not clearly different": [], "clearly worse": []}
     for pair in board.comparisons:
-        if pair["difference"] is not None:
+        if pair["difference"] is not None and is_judged(pair["model"]) and is_judged(pair["baseline"]):
             side = "clearly better" if board.sign * pair["difference"] > 0 else "clearly worse"
             sides[side if pair["clear"] else "not clearly different"].append(pair["model"])
     clauses = [
@@ -89,5 +94,6 @@ def _against_baseline(board: ShownLeaderboard) -> Iterator[str]:
         for side, models in sides.items()
         if models
     ]
+    counted = ", with failures counted" if any(row.execution.get("failed") for row in board.rows) else ""
     if clauses:
-        yield f"Against the baseline, {board.baseline}: {'; '.join(clauses)}."
+        yield f"Against the baseline, {board.baseline}{counted}: {'; '.join(clauses)}."

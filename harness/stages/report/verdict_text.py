@@ -11,33 +11,116 @@ from harness.store.records import Verdict
 
 class VerdictText(NamedTuple):
     choice: str
+    """It may begin with a model's name, so its case must be kept."""
     sureness: str
     """`Sure`, `Fairly sure` or `Not sure`. Empty if no model is chosen."""
     why: str
+    """Without a `sureness`, it never begins with a model's name, and can be given a capital."""
 
     def __str__(self) -> str:
         return f"{self.choice}. {self.sureness}: {self.why}." if self.sureness else f"{self.choice}: {self.why}."
 
 
 def verdict_text(board: ShownLeaderboard) -> VerdictText:
-    text = _choice(board) if board.verdict["certainty"] else _no_choice(board)
-    faults = [f"{model} {miscalibration(board, model)}" for model in board.verdict.get("miscalibrated", ())]
-    return text._replace(why=f"{text.why}. But {'; '.join(faults)}") if faults else text
+    verdict = board.verdict
+    if verdict["choice"]:
+        text = _choice(board)
+    elif verdict["no_choice"] in ("too_close", "same_score"):
+        text = _too_close(board)
+    else:
+        text = _no_choice(board)
+    faults = [f"{model} {miscalibration(board, model)}" for model in verdict["miscalibrated"]]
+    if faults and not verdict["flagged"]:
+        return text._replace(why=f"{text.why}. But {'; '.join(faults)}")
+    return text
 
 
 def _choice(board: ShownLeaderboard) -> VerdictText:
     verdict = board.verdict
-    choice = f"Choose {words.listed(verdict['first'], 'or')}"
-    if verdict["cheapest"] and verdict["cheapest"] not in verdict["first"]:
-        choice += f", or {verdict['cheapest']} to spend less"
-    doubts = {
-        "chance_unsettled": f"{verdict['first'][0]} is not yet shown to beat guessing",
-        "cross_validation": "the intervals are too narrow under cross-validation",
+    choice = f"Choose {verdict['choice']}"
+    if verdict["cheapest"]:
+        choice += ", which costs less"
+        reasons = [f"{_cannot_be_told_apart(board)}, and {_lead(board)}", *_not_compared(verdict)]
+    else:
+        reasons = [*_why_best(board), *_not_compared(verdict)]
+    return VerdictText(choice, words.capital(verdict["certainty"] or ""), "; ".join([*reasons, *_doubts(board)]))
+
+
+def _too_close(board: ShownLeaderboard) -> VerdictText:
+    verdict = board.verdict
+    best = board.contenders[0].model
+    if not close_rivals(verdict):
+        advice = "score again without a baseline to compare them"
+        return VerdictText("No choice", "", "; ".join([f"the first is {best}", *_not_compared(verdict), advice]))
+    reasons = [_lead(board)]
+    if verdict["beaten"]:
+        reasons.append(f"{best} clearly beats {words.listed(verdict['beaten'])}")
+    reasons += _not_compared(verdict)
+    return VerdictText(_cannot_be_told_apart(board), "", "; ".join([*reasons, *_doubts(board)]))
+
+
+def _cannot_be_told_apart(board: ShownLeaderboard) -> str:
+    best = board.contenders[0].model
+    close = close_rivals(board.verdict)
+    if len(close) == 1:
+        return f"{best} and {close[0]} cannot be told apart"
+    return f"{best} cannot be told apart from {words.listed(close, 'or')}"  # the others may differ among themselves
+
+
+def _lead(board: ShownLeaderboard) -> str:
+    """Of the first model over its nearest rival; and if the interval excludes zero, why that is not enough."""
+    best = board.contenders[0].model
+    rival = close_rivals(board.verdict)[0]
+    pair = next(pair for pair in board.comparisons if {pair["model"], pair["baseline"]} == {best, rival})
+    if not pair["difference"]:
+        return "they have the same score" if len(close_rivals(board.verdict)) == 1 else "the first two tie"
+    lead = f"the lead of {best} over {rival} is {words.score(abs(pair['difference']))}"
+    if pair["low"] is None or pair["high"] is None:
+        return lead
+    direction = 1 if pair["difference"] > 0 else -1
+    low, high = sorted([direction * pair["low"], direction * pair["high"]])
+    lead += f" ({words.interval(low, high, signed=True)})"
+    if low <= 0:
+        return lead
+    if pair["clear"]:
+        return f"{lead}, but is not clear on the cases that each answered"
+    if pair["family"] > 1 and not _has_too_few_events(board):
+        return f"{lead}, which among {pair['family']:,} comparisons can be luck"
+    return f"{lead}, which on so few {board.label_type.wording.event}s can be luck"
+
+
+def _why_best(board: ShownLeaderboard) -> Iterator[str]:
+    verdict = board.verdict
+    best = board.contenders[0]
+    share_first = best.frontier_chances.get("best_probability")
+    if share_first is not None:
+        yield f"{best.model} is first in {words.percent(share_first)} of resamples"
+    if verdict["beaten"]:
+        yield f"it clearly beats {words.listed(verdict['beaten']) if verdict['not_compared'] else 'every other model'}"
+
+
+def _not_compared(verdict: Verdict) -> Iterator[str]:
+    models = verdict["not_compared"]
+    if models:
+        yield f"{models[0]} was not compared" if len(models) == 1 else "the rest were not compared"
+
+
+def _doubts(board: ShownLeaderboard) -> list[str]:
+    narrowness = "too narrow" if board.has_conditional_intervals else "approximate"
+    sentences = {
+        "suspect_field": "a field may give the outcome away",
+        "dependent_censoring": "the order depends on how censoring is allowed for",
+        "unchecked_failures": "this metric cannot show whether failures decide the order",
+        "chance_unsettled": f"{board.verdict['first'][0]} is not yet shown to beat guessing",
+        "cross_validation": f"the intervals are {narrowness} under cross-validation",
         "few_resamples": "there are few resamples",
         "few_events": f"there are few {board.label_type.wording.event}s",
     }
-    reasons = [*_reasons(board), *(doubts[doubt] for doubt in verdict["doubts"])]
-    return VerdictText(choice, words.capital(verdict["certainty"] or ""), "; ".join(reasons))
+    return [sentences[doubt] for doubt in board.verdict["doubts"]]
+
+
+def _has_too_few_events(board: ShownLeaderboard) -> bool:
+    return any(caution["kind"] == "too_few_events" for caution in board.records["cautions"])
 
 
 def close_rivals(verdict: Verdict) -> list[str]:
@@ -51,7 +134,7 @@ def why_not_above_chance(board: ShownLeaderboard) -> str:
         return " in any one cancer"
     if not board.verdict["above_chance_unadjusted"]:
         return ""
-    if any(caution["kind"] == "too_few_events" for caution in board.records["cautions"]):
+    if _has_too_few_events(board):
         return f", on so few {board.label_type.wording.event}s"
     has_several = board.comparisons and board.comparisons[0]["family"] > 1
     return ", allowing for the number of comparisons" if has_several and not board.has_conditional_intervals else ""
@@ -64,29 +147,22 @@ def _no_choice(board: ShownLeaderboard) -> VerdictText:
     if reason == "no_intervals":
         return VerdictText("No choice", "", "there are no intervals")
     best = board.verdict["first"][0]
+    flagged = words.listed(board.verdict["flagged"])
+    alarms = {
+        "too_good": f"the score of {flagged} is too good to be believed",
+        "memorised": f"the outcomes of these patients may be known to {flagged}",
+        "reversed": f"the answers of {flagged} seem to be reversed, and cannot be judged until that is fixed",
+        "failures_decide": f"failures decide the order, and but for them {flagged} may be as good as {best} or better",
+    }
+    if reason in alarms:
+        return VerdictText("No choice", "", alarms[reason])
+    if reason == "withdrawn":
+        why = f"{words.plural(board.withdrawn, 'model')} withdrew, and may be better or worse than those shown"
+        if board.verdict["beaten"]:
+            why += f"; {best} clearly beats {words.listed(board.verdict['beaten'])}"
+        return VerdictText("No choice", "", why)
     if reason == "not_above_chance":
         why = f"the first, {best}, is not shown to be better than guessing{why_not_above_chance(board)}"
         return VerdictText("No choice", "", why)
     only = "that answered" if any(row.all_failed for row in board.rows) else "with a score"
     return VerdictText("Nothing to compare", "", f"{best} is the only model {only}")
-
-
-def _reasons(board: ShownLeaderboard) -> Iterator[str]:
-    verdict = board.verdict
-    best = board.contenders[0]
-    share_first = best.frontier_chances.get("best_probability") if verdict["choice"] else None
-    if share_first is not None:
-        yield f"{best.model} is first in {words.percent(share_first)} of resamples"
-    if len(verdict["first"]) > 1:
-        yield "they have the same score"
-    close = [model for model in close_rivals(verdict) if model not in verdict["first"]]
-    not_compared = [model for model in verdict["not_compared"] if model not in verdict["first"]]
-    if close:
-        family = board.comparisons[0]["family"]
-        looks_decisive = family > 1 and (share_first or 0) >= 0.9
-        luck = f"among {family:,} comparisons such a lead can be luck, so " if looks_decisive else ""
-        yield f"{luck}{words.listed(close)} may be as good"
-    elif verdict["beaten"] and verdict["choice"]:
-        yield f"it clearly beats {words.listed(verdict['beaten']) if not_compared else 'every other model'}"
-    if not_compared:
-        yield f"{not_compared[0]} was not compared" if len(not_compared) == 1 else "the rest were not compared"

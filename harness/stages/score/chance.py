@@ -1,5 +1,7 @@
 """Whether a model is shown to be better than guessing."""
 
+from scipy.special import ndtri, stdtrit
+
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard, Row
 from harness.store.records import Score
 
@@ -18,11 +20,14 @@ def beats_chance(board: Leaderboard, row: Row) -> bool | None:
             return True
         return None if None in by_task else False
     test = board.permutation_test(row.model)
-    if test and (is_conditional or board.chance is None):
+    if test and (board.cross_validates_fits or board.metric["chance"] is None):
         if test["p_value"] * len(board.contenders) <= SIGNIFICANCE_LEVEL + 1e-12:
             return True
         is_smallest_possible_p = round(test["p_value"] * (test["permutations"] + 1)) == 1
-        return None if is_smallest_possible_p else False
+        if not is_smallest_possible_p:
+            return False
+        if is_conditional or board.chance is None:
+            return None
     if board.chance is not None:
         is_above = interval_is_above_chance(board, row.score, _adjustment(board))
         if board.events < FEWEST_EVENTS or not is_above:
@@ -32,7 +37,7 @@ def beats_chance(board: Leaderboard, row: Row) -> bool | None:
 
 def permutations_needed(board: Leaderboard) -> int:
     """The fewest whose smallest p-value allows for every model on the leaderboard."""
-    return round(len(board.contenders) / SIGNIFICANCE_LEVEL) - 1
+    return round((len(board.contenders) + board.withdrawn) / SIGNIFICANCE_LEVEL) - 1
 
 
 def interval_is_above_chance(board: Leaderboard, score: Score, widening: float) -> bool:
@@ -47,7 +52,6 @@ def interval_is_above_chance(board: Leaderboard, score: Score, widening: float) 
 
 def _adjustment(board: Leaderboard) -> float:
     """How many times wider than a plain interval the differences' adjusted intervals are."""
-    for pair in board.comparisons:
-        if pair["sd"] and pair["adjusted_high"] is not None and pair["difference"] is not None:
-            return (pair["adjusted_high"] - pair["difference"]) / (1.96 * pair["sd"])
-    return 1
+    if not board.comparisons:
+        return 1
+    return float(stdtrit(board.events - 1, 1 - 0.025 / board.comparisons[0]["family"]) / ndtri(0.975))

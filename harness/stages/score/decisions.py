@@ -5,39 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from harness.stages.score.calibration import calibration_findings, is_miscalibrated
-from harness.stages.score.chance import SIGNIFICANCE_LEVEL, beats_chance, interval_is_above_chance, permutations_needed
+from harness.stages.score.calibration import calibration_findings
+from harness.stages.score.chance import SIGNIFICANCE_LEVEL, beats_chance
+from harness.stages.score.failed_cases import failure_alarms
 from harness.stages.score.frontier import undominated
-from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard, Row
-from harness.store.records import (
-    AddedValue,
-    Caution,
-    CautionKind,
-    Certainty,
-    Comparison,
-    Doubt,
-    Rank,
-    Record,
-    RepetitionScore,
-    Verdict,
-    grouped,
-)
-
-FEW_EVENTS = 30
-"""Below this many, the intervals are rough."""
-FEWEST_RESAMPLES = 50
-"""Below this many, the ends of an interval are themselves mostly luck."""
-MIN_BEST_PROBABILITY = 0.95
-"""A model that was not compared with every other must be first in this share of the resamples."""
+from harness.stages.score.verdicts import FEW_EVENTS, FEWEST_RESAMPLES, verdict
+from harness.store.leaderboards import FEWEST_EVENTS, NEGLIGIBLE_COST_USD, Leaderboard
+from harness.store.records import AddedValue, Caution, CautionKind, Comparison, Rank, Record, RepetitionScore, grouped
 
 
 def with_decisions(results: Record) -> dict[str, Any]:
-    """The results with `ranks`, `verdicts`, `cautions` and `calibration`, and each `clear` and `enough`."""
+    """The results with `ranks`, `verdicts`, `cautions`, `calibration` and `failures_decide`, and each `clear`.
+
+    A release keeps the whole study's `clear` and `beats_chance`, which allow for the models that have since withdrawn.
+    """
     decided = dict(results)
-    decided["comparisons"] = [{**pair, "clear": is_clear(pair)} for pair in results["comparisons"]]
+    is_release = results.get("released", False)
+    decided["alarms"] = [alarm for alarm in results.get("alarms", ()) if alarm["kind"] != "failures_decide"]
+    reversed_entries = {_entry(alarm) for alarm in decided["alarms"] if alarm["kind"] == "reversed"}
+    decided["comparisons"] = []
+    for pair in results["comparisons"]:
+        clear = pair["clear"] if is_release else is_clear(pair)
+        sides = _entry(pair), (pair["task"], pair["baseline_evidence"], pair["baseline"])
+        decided["comparisons"].append({**pair, "clear": clear and reversed_entries.isdisjoint(sides)})
     decided["repetitions"] = [{**point, "enough": False} for point in results.get("repetitions", ())]
-    tests = results.get("added_value", ())
-    decided["added_value"] = [{**test, "clear": _adds_clearly(test, len(tests))} for test in tests]
+    if not is_release:
+        tests = results.get("added_value", ())
+        decided["added_value"] = [{**test, "clear": _adds_clearly(test, len(tests))} for test in tests]
     boards = Leaderboard.all_of(decided)
     decided["calibration"] = []
     for board in boards:
@@ -45,10 +39,18 @@ def with_decisions(results: Record) -> dict[str, Any]:
         decided["calibration"] += board.records["calibration"]
         for point in _enough_repetitions(board):
             point["enough"] = True
-    decided["ranks"] = [rank for board in boards for rank in _ranks(board)]
+        board.records["ranks"][:] = list(_ranks(board, is_release=is_release))
+        raised = list(failure_alarms(board))
+        board.records["alarms"] += raised
+        decided["alarms"] += raised
+    decided["ranks"] = [rank for board in boards for rank in board.records["ranks"]]
     decided["verdicts"] = [verdict(board) for board in boards]
     decided["cautions"] = [caution for board in boards for caution in _cautions(board)]
     return decided
+
+
+def _entry(record: Record) -> tuple[str, str, str]:
+    return record["task"], record["evidence"], record["model"]
 
 
 def is_clear(pair: Comparison) -> bool:
@@ -64,110 +66,20 @@ def _adds_clearly(test: AddedValue, tests: int) -> bool:
     return test["p_value"] is not None and test["p_value"] * tests <= SIGNIFICANCE_LEVEL
 
 
-def verdict(board: Leaderboard) -> Verdict:
-    """Where the first model stands against chance and against each other model, and so what to choose."""
-    record: Verdict = {
-        **board.tags,
-        "choice": None,
-        "no_choice": "no_score",
-        "tied": [],
-        "certainty": None,
-        "doubts": [],
-        "first": [],
-        "beaten": [],
-        "not_compared": [],
-        "cheapest": None,
-        "miscalibrated": [],
-        "above_chance_unadjusted": False,
-        "permutations_needed": 0,
-    }
-    if not board.contenders:
-        return record
-    best, *others = board.contenders
-    is_beaten = _is_beaten_by(board, best)
-    close = [row for row in others if is_beaten.get(row.model) is False]
-    beats = beats_chance(board, best)
-    record["first"] = [row.model for row in board.contenders if row.score["value"] == best.score["value"]]
-    record["beaten"] = [row.model for row in others if is_beaten.get(row.model)]
-    record["not_compared"] = [row.model for row in others if row.model not in is_beaten]
-    record["tied"] = [row.model for row in board.contenders if row.model not in record["beaten"]]
-    record["cheapest"] = _cheapest(board, best, close)
-    named = dict.fromkeys([*record["first"], *filter(None, [record["cheapest"]])])
-    record["miscalibrated"] = [model for model in named if is_miscalibrated(board, model)]
-    record["above_chance_unadjusted"] = interval_is_above_chance(board, best.score, widening=1)
-    record["permutations_needed"] = permutations_needed(board)
-    if best.score["low"] is None:
-        record["no_choice"] = "no_intervals"
-    elif beats is False:
-        record["no_choice"] = "not_above_chance"
-    elif not others:
-        record["no_choice"] = "only_model"
-    else:
-        is_alone = len(record["first"]) == 1
-        record["choice"] = best.model if is_alone else None
-        record["no_choice"] = None if is_alone else "same_score"
-        record["doubts"] = _doubts(board, beats)
-        record["certainty"] = _certainty(record, best, has_close_rival=bool(close))
-    return record
-
-
-def _is_beaten_by(board: Leaderboard, best: Row) -> dict[str, bool]:
-    """For each model that was compared with the first: whether the difference is clear."""
-    is_beaten = {}
-    for pair in board.comparisons:
-        if pair["difference"] is not None and best.model in (pair["model"], pair["baseline"]):
-            other = pair["baseline"] if pair["model"] == best.model else pair["model"]
-            is_beaten[other] = pair["clear"]
-    return is_beaten
-
-
-def _cheapest(board: Leaderboard, best: Row, close: list[Row]) -> str | None:
-    rivals = [row for row in close if beats_chance(board, row)]
-    if beats_chance(board, best) is not False:
-        rivals.insert(0, best)
-    costs = {row.model: row.cost for row in rivals if row.cost is not None}
-    has_unknown_cost = len(costs) < len(rivals) or any(row.execution.get("unknown_cost_calls") for row in rivals)
-    if len(rivals) < 2 or has_unknown_cost:
-        return None
-    first, second, *_ = sorted(costs, key=costs.__getitem__)
-    # Measured time varies from run to run, so a small gap in cost is no finding.
-    return first if costs[second] > 0 and 2 * costs[first] <= costs[second] else None
-
-
-def _doubts(board: Leaderboard, beats: bool | None) -> list[Doubt]:
-    applies: dict[Doubt, bool] = {
-        "chance_unsettled": beats is None,
-        "cross_validation": board.has_conditional_intervals and beats is True,
-        "few_resamples": board.scoring["bootstrap"] < FEWEST_RESAMPLES,
-        "few_events": board.events < FEW_EVENTS,
-    }
-    return [doubt for doubt in applies if applies[doubt]]
-
-
-def _certainty(record: Verdict, best: Row, *, has_close_rival: bool) -> Certainty:
-    if has_close_rival or "few_resamples" in record["doubts"] or "chance_unsettled" in record["doubts"]:
-        return "not sure"
-    if record["not_compared"]:
-        is_mostly_first = (
-            record["choice"] and (best.frontier_chances.get("best_probability") or 0) >= MIN_BEST_PROBABILITY
-        )
-        return "fairly sure" if is_mostly_first else "not sure"
-    return "fairly sure" if record["doubts"] else "sure"
-
-
-def _ranks(board: Leaderboard) -> Iterator[Rank]:
+def _ranks(board: Leaderboard, *, is_release: bool) -> Iterator[Rank]:
     rows = board.contenders
     if not rows:
         return
     scores = board.sign * np.array([[row.score["value"]] for row in rows], dtype=float)
-    on_cost = undominated(scores, np.array([row.cost for row in rows], dtype=float))
+    costs = np.array([row.cost for row in rows], dtype=float)
+    on_cost = undominated(scores, np.where(costs < NEGLIGIBLE_COST_USD, 0, costs))
     on_time = undominated(scores, np.array([row.seconds for row in rows], dtype=float))
     for position, row in enumerate(rows):
         yield {
             **board.tags,
             "model": row.model,
             "rank": position + 1,
-            "beats_chance": beats_chance(board, row),
+            "beats_chance": board.beats_chance(row.model) if is_release else beats_chance(board, row),
             "on_cost_frontier": bool(on_cost[position, 0] == 1),
             "on_time_frontier": bool(on_time[position, 0] == 1),
         }

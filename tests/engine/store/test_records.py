@@ -51,5 +51,6 @@ def test_a_release_shows_only_marked_fields():
     for name in marked(ResultsFile, Mark.RELEASED):
         shown = set(marked(record_types()[name], Mark.RELEASED))
         filled = {field for record in released[name] for field, value in record.items() if value is not None}
-        assert filled - shown <= {"data", "clear", "enough"}, name  # a fixed phrase, and decisions made afresh
+        made_afresh = {"enough", "rank", "on_cost_frontier", "on_time_frontier"}
+        assert filled - shown <= {"data", *made_afresh}, name  # `data` is a fixed phrase
     assert {verdict["first"][0] for verdict in released["verdicts"]} <= {"System A", "random"}

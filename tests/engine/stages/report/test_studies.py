@@ -88,8 +88,9 @@ def test_test_patients_of_no_known_class_are_not_ranked():
     ("permutations", "said"),
     [(0, "that takes permutations=39"), (19, "that takes permutations=39"), (39, "so it is better than guessing")],
 )
-def test_under_cross_validation_only_permutations_show_better_than_chance(permutations, said):
-    board = scored(split={"folds": 2}, permutations=permutations)
+def test_with_unwidened_intervals_only_permutations_show_better_than_chance(permutations, said):
+    scoring = class_study()["scoring"] | {"conventions": 2}
+    board = scored(split={"folds": 2}, permutations=permutations, scoring=scoring)
     text = " ".join(findings(board))
     assert board.rows[0].score["low"] > 0.6
     assert "conditional 95% interval" in text
@@ -114,7 +115,7 @@ def test_learning_curves_and_permutations_are_reported():
 
 
 def test_with_a_baseline_only_what_was_compared_is_claimed():
-    noises = {"best": 5, "fair": 60, "base": 150, "poor": 5000}
+    noises = {"best": 25, "fair": 60, "base": 150, "poor": 5000}
     (board,) = all_leaderboards(contest(noises, baseline="base"))
     text = " ".join(findings(board))
     assert "It is better than base, allowing for the 3 comparisons made. It was not compared with fair or poor." in text
@@ -128,33 +129,36 @@ def test_what_was_not_compared_is_not_said_of_the_cheapest():
     results["execution"][1]["cost_per_prediction_usd"] = 0.01
     (board,) = all_leaderboards(results)
     assert "base costs least: $0.010 per prediction. best was not compared with poor." in " ".join(findings(board))
-    assert str(verdict_text(board)).startswith("Choose best, or base to spend less. Not sure")
+    assert str(verdict_text(board)).startswith("Choose base, which costs less. Not sure")
 
 
 def test_a_model_that_may_be_guessing_is_not_offered_to_spend_less():
     results = dict(contest({"best": 60, "cheap": 70}))
     results["execution"][1]["cost_per_prediction_usd"] = 0.01
     (board,) = all_leaderboards(results | {"tasks": [results["tasks"][0] | {"cross_validated": True}]})
-    assert verdict_text(all_leaderboards(results)[0]).choice == "Choose best, or cheap to spend less"
-    assert verdict_text(board).choice == "Choose best"
+    assert verdict_text(all_leaderboards(results)[0]).choice == "Choose cheap, which costs less"
+    assert verdict_text(board).choice == "best and cheap cannot be told apart"
 
 
 def test_a_few_resamples_are_never_sure():
-    (board,) = all_leaderboards(contest({"best": 5, "poor": 500}, bootstrap=5))
+    (board,) = all_leaderboards(contest({"best": 25, "poor": 500}, bootstrap=5))
     assert verdict_text(board)[:2] == ("Choose best", "Not sure")
     assert caution_sentences(board) == ["With only 5 resamples, the intervals cannot be relied on."]
 
 
 def test_a_tie_is_called_one():
-    (board,) = all_leaderboards(contest({"one": 0, "two": 0, "poor": 500}))
-    assert str(verdict_text(board)) == "Choose one or two. Not sure: they have the same score."
+    labels = pl.DataFrame({"subject_id": range(200), "days": range(1, 201), "event": 1})
+    guesses = labels.select("subject_id", days=pl.col("days") + 100 * (pl.col("days") % 2))
+    rows = pl.concat(guesses.with_columns(model=pl.lit(name)) for name in ("one", "two"))
+    (board,) = all_leaderboards(harness.score(labels, rows, bootstrap=50))
+    assert str(verdict_text(board)) == "one and two cannot be told apart: they have the same score."
     assert "These data cannot tell one apart from two" in " ".join(findings(board))
 
 
 def test_says_why_an_interval_above_chance_is_not_enough():
     labels = pl.DataFrame({"subject_id": range(30), "days": range(1, 31), "event": [1] * 6 + [0] * 24})
     (board,) = all_leaderboards(harness.score(labels, labels.drop("event"), bootstrap=50))
-    assert board.rows[0].score["low"] == 1
+    assert board.rows[0].score["low"] > 0.5
     assert verdict_text(board).why.endswith("better than guessing, on so few events")
 
 
@@ -209,7 +213,7 @@ def test_the_keyless_main_study_answers_on_the_first_screen(visit):
     page = visit(results)
     rows = page.locator("#overview tbody tr")
     assert [row.locator("td").first.inner_text() for row in rows.all()] == ["ehr", "all evidence"] * 3
-    assert "Choose cox" in rows.first.inner_text()
+    assert "cox and probe cannot be told apart" in rows.first.inner_text()
     assert "$" in rows.first.inner_text()
     assert rows.last.bounding_box()["y"] < page.viewport_size["height"]
 

@@ -15,7 +15,8 @@ def test_the_default_run_saves_its_verdict(breast):
     (verdict,) = json.loads((breast.out / "results.json").read_text())["verdicts"]
     assert verdict["first"] == ["forest"]
     assert (verdict["tied"], verdict["beaten"]) == (["forest", "cox"], ["text_probe", "random"])
-    assert verdict["certainty"] == "not sure"
+    assert (verdict["choice"], verdict["no_choice"], verdict["certainty"]) == (None, "too_close", "not sure")
+    assert not verdict["costs_matter"]
     beats_chance = {rank["model"]: rank["beats_chance"] for rank in breast["ranks"]}
     assert beats_chance == {"forest": True, "cox": True, "text_probe": True, "random": False}
     for pair in breast["comparisons"]:
@@ -25,7 +26,7 @@ def test_the_default_run_saves_its_verdict(breast):
 def test_the_report_words_the_saved_verdict_and_makes_none_of_its_own(breast):
     shutil.copytree(breast.out, "run")
     results = json.loads(Path("run/results.json").read_text())
-    results["verdicts"][0] |= {"certainty": "fairly sure"}
+    results["verdicts"][0] |= {"choice": "forest", "no_choice": None, "certainty": "fairly sure"}
     Path("run/results.json").write_text(json.dumps(results))
     assert "Fairly sure" in harness.report(out="run").read_text()
 
