@@ -13,9 +13,8 @@ class Tally:
     done_before: int = 0
     """By earlier runs, so they say nothing about this one's pace."""
     failed: int = 0
-    spent_usd: float = 0.0
-    """By the whole run folder."""
-    cap_usd: float = 0.0
+    spend: Callable[[], tuple[float, float]] | None = None
+    """If the step makes paid calls: gives what the run folder has spent by now, and its cap, in USD."""
 
 
 class Progress:

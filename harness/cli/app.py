@@ -18,6 +18,7 @@ COMMANDS = (
     "report",
     "compare",
     "show",
+    "view",
     "calibrate",
     "apply",
     "kit",

@@ -13,13 +13,14 @@ from harness.llm.conversation import FAILED_OUTCOMES
 from harness.llm.faults import Overflow
 from harness.llm.messages import Message, Request, Step
 from harness.llm.model import LanguageModel
-from harness.llm.replies import read_fields, without_reasoning
+from harness.llm.replies import read_fields
 from harness.plugin.api_use import Example
 from harness.plugin.attempt_context import CURRENT_ATTEMPT, AttemptContext
 from harness.plugin.called_models import Broker, Question, Turn
 from harness.plugin.case import Case, Image
 from harness.plugin.models import Model
 from harness.plugin.predictor import Brief, JobContext
+from harness.reasoning_tags import without_reasoning
 from harness.store.budget import Account
 from harness.store.ledger import Charge, JournalFault
 
@@ -92,7 +93,7 @@ class JobBroker(Broker):
         body = json.dumps({"system": "", "messages": []})
         about = {"key": "", "asked": "", "request": digest_of(body), "purpose": "own_spend", "coverage": "{}"}
         costs = {"reserved_usd": usd, "cost_usd": usd, "uncached_cost_usd": usd, "outcome": "complete"}
-        account.budget.committed += usd
+        account.budget.add(usd)
         try:
             account.ledger.open(charge, body, **about, **costs)
         except sqlite3.Error as error:

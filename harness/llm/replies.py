@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness.errors import Failure
-from harness.reasoning_tags import without_reasoning as without_reasoning
+from harness.reasoning_tags import without_reasoning
 
 MAX_OBJECTS = 1000
 """The most JSON objects, whole or broken, that one reply may hold."""

@@ -16,7 +16,10 @@ class Budget:
 
     def __init__(self, cap: float, ledger: Ledger) -> None:
         self.cap = cap
-        self.committed = committed(ledger.spend())
+        spend = ledger.spend()
+        self.spent = spend["api_cost_usd"]
+        self.committed = committed(spend)
+        """What is spent, and what is held for calls in flight or of unknown cost."""
         self._in_flight = 0
         self._attempts_holding = 0
         self._settled = asyncio.Event()
@@ -29,12 +32,18 @@ class Budget:
 
     def settle(self, reserved: float, cost: float | None) -> None:
         self.committed += 0 if cost is None else cost - reserved
+        self.spent += cost or 0
         self._in_flight -= 1
         self._settled.set()
 
+    def add(self, usd: float) -> None:
+        """Spend that a predictor reports itself."""
+        self.spent += usd
+        self.committed += usd
+
     @asynccontextmanager
     async def holding(self, usd: float, check: Callable[[], None]) -> AsyncIterator[None]:
-        """Reserve what an attempt may spend by itself, until it ends. What it reports is added to `committed`."""
+        """Reserve what an attempt may spend by itself, until it ends. What it reports goes to `add`."""
         await self._wait_for_room(usd, check, lambda: self._in_flight + self._attempts_holding)
         self.committed += usd
         self._attempts_holding += 1

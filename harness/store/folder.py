@@ -42,7 +42,7 @@ WRITTEN = f"{CHARTS}/.written"
 FROZEN = "frozen"
 RECORD = "record"
 SCRATCH = ".harness.scratch-"
-_LOCK = ".harness.lock"
+LOCK = ".harness.lock"
 SCORED = (RESULTS, PREDICTIONS, CALIBRATION, SETS)
 OUTPUTS = (*SCORED, REPORT, CHARTS, TABLES)
 _RUN_FILES = (PROTOCOL, SETTINGS, JOURNAL, *SCORED, REPORT, CHARTS, EVIDENCE, ANSWERS)
@@ -87,7 +87,7 @@ class RunFolder:
                 yield
             finally:
                 if not any((self / name).exists() for name in _RUN_FILES):
-                    (self / _LOCK).unlink(missing_ok=True)
+                    (self / LOCK).unlink(missing_ok=True)
 
     @contextmanager
     def scratch(self) -> Iterator["RunFolder"]:
@@ -153,7 +153,7 @@ class RunFolder:
         if self.path.is_file():
             raise InputError(f"out: {self.path} is a file, not a folder")
         present = [name for name in _RUN_FILES if (self / name).exists()]
-        if present and not (self / _LOCK).exists() and PROTOCOL not in present and RESULTS not in present:
+        if present and not (self / LOCK).exists() and PROTOCOL not in present and RESULTS not in present:
             raise InputError(f"out: {self.path} is no run folder, and its {present[0]} would be overwritten")
         for name in {PROTOCOL, RESULTS}.intersection(present):
             self.read(name)
@@ -182,7 +182,7 @@ class RunFolder:
 
 @contextmanager
 def _holding_lock(folder: Path) -> Iterator[None]:
-    with closing(sqlite3.connect(folder / _LOCK, timeout=0, isolation_level=None)) as lock:
+    with closing(sqlite3.connect(folder / LOCK, timeout=0, isolation_level=None)) as lock:
         try:
             lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN EXCLUSIVE")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rich import box, progress as bars
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 
 from harness.progress import Progress, Tally
 from harness.stages.report import words
@@ -36,8 +36,7 @@ class ProgressBars(Progress):
     @contextmanager
     def step(self, title: str, total: int | None = None, tally: Tally | None = None) -> Iterator[Callable[[int], None]]:
         step = _Step(total, tally or Tally())
-        # On a narrow terminal the bar gives way to the words.
-        columns = [bars.TextColumn("{task.description}", markup=False, table_column=Column()), bars.BarColumn(20)]
+        columns = [bars.TextColumn("{task.description}", markup=False), bars.BarColumn(20)]
         columns += [bars.TextColumn("{task.fields[step]}", markup=False)] if total else []
         logged = step.started
 
@@ -78,8 +77,9 @@ class _Step:
     def failures_and_spend(self) -> list[str]:
         tally = self.tally
         parts = [f"{tally.failed:,} failed"] if tally.failed else []
-        if tally.spent_usd:
-            parts.append(f"{words.usd(tally.spent_usd)} of {words.usd(tally.cap_usd)}")
+        if tally.spend:
+            spent, cap = tally.spend()
+            parts.append(f"{words.usd(spent)} of {words.usd(cap)}")
         return parts
 
 

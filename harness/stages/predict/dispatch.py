@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.hashing import fingerprint
 from harness.plugin.models import Model
 from harness.process.isolation import Isolation
-from harness.progress import Progress
+from harness.progress import Progress, Tally
 from harness.stages.predict.job import Executor, Job, Recorder, is_last
 from harness.stages.predict.workload import Workload
 from harness.store.budget import Account, Budget
@@ -53,11 +53,15 @@ class Dispatcher:
 
         async def take_jobs(advance: Callable[[int], None]) -> None:
             for number, job in queue:
-                await executor.run(job, self._recorder(number, job, advance))
+                await executor.run(job, self._recorder(number, job, advance, tally))
 
         total = sum(workload.repetitions * workload.cases.height for workload in workloads)
-        with self.progress.step(title, total) as advance:
-            advance(total - sum(len(job.pending) for job in jobs.values()))
+        tally = Tally(total - sum(len(job.pending) for job in jobs.values()))
+        if jobs and tally.done_before:
+            tally.failed = sum(map(self._failed_before, workloads))
+        if any(workload.model.api.paid for workload in workloads):
+            tally.spend = lambda: (self.budget.spent, self.budget.cap)
+        with self.progress.step(title, total, tally) as advance:
             takers = [asyncio.create_task(take_jobs(advance)) for _ in range(min(at_once, len(jobs)))]
             try:
                 await asyncio.gather(*takers)
@@ -65,6 +69,10 @@ class Dispatcher:
                 for taker in takers:
                     taker.cancel()
                 await asyncio.gather(*takers, return_exceptions=True)
+
+    def _failed_before(self, workload: Workload) -> int:
+        unanswered = workload.state(self.journal)["status"].ne_missing("accepted").sum()
+        return int(unanswered) - sum(map(len, workload.pending(self.journal).values()))
 
     def _jobs(self, workload: Workload) -> Iterator[tuple[int, Job]]:
         study = workload.study
@@ -104,17 +112,20 @@ class Dispatcher:
         folders = [(self.folder / CACHE / fingerprint(identity)).absolute() for identity in identities]
         return next(filter(Path.is_dir, folders), folders[0])
 
-    def _recorder(self, number: int, job: Job, advance: Callable[[int], None]) -> Recorder:
+    def _recorder(self, number: int, job: Job, advance: Callable[[int], None], tally: Tally) -> Recorder:
         journal = self.journal
 
         def record(attempts: Sequence[Attempt]) -> None:
             journal.record(number, attempts)
             if any(attempt.status == "timeout" and attempt.attempt for attempt in attempts):
                 self._warn(f"{job.model.label} gave no answer within the timeout. Each such attempt fails.")
-            advance(sum(is_last(attempt, job.retries) for attempt in attempts))
+            ended = [attempt for attempt in attempts if is_last(attempt, job.retries)]
+            tally.failed += sum(attempt.status != "accepted" for attempt in ended)
+            advance(len(ended))
 
         def blame(attempt: Attempt) -> None:
             journal.replace_last_attempt(number, attempt)
+            tally.failed += 1
             advance(1)
 
         account = Account(number, journal.ledger, self.budget, job.concurrency, self._warn)

@@ -1,0 +1,21 @@
+"""`harness view`."""
+
+from harness.cli.arguments import Words, parse_settings, take_keys
+
+
+def command(words: Words = None) -> None:
+    """Read a run's cases, transcripts and failures in a browser: out=FOLDER [port=N]."""
+    from harness.cli.output.console import err, out
+    from harness.inputs.settings import validate
+    from harness.pipeline.locate import locate, trusted_registry
+    from harness.viewer.server import ViewChoice, serve
+
+    own, words = take_keys(words, *ViewChoice.model_fields)
+    choice = validate(ViewChoice, own, "")
+    folder = locate(parse_settings(words), trusted_registry)
+
+    def announce(address: str) -> None:
+        out.print(f"Viewing {folder.path} at {address}")
+        err.print("The address opens patient data, so keep it to yourself. Ctrl-C stops the viewer.", style="dim")
+
+    serve(folder, choice.port, announce)
