@@ -12,7 +12,8 @@ from harness.llm.call_keys import names_in_ledger
 from harness.llm.conversation import Conversation
 from harness.llm.cost_estimate import estimate_cost
 from harness.llm.prices import given_rates
-from harness.llm.question import RISK
+from harness.llm.prompts import AFTER_EXAMPLES, EXAMPLES, compose
+from harness.llm.question import RISK, TaskQuestion
 from harness.llm.session import Session
 from harness.plugin.api_use import ApiUse, PendingCase, Tariff
 from harness.plugin.case import Case
@@ -104,6 +105,13 @@ class _LanguageModelUse(ApiUse):
     @property
     def example_count(self) -> int:
         return int(self._model.options.examples)
+
+    def prompts(self) -> dict[str, str]:
+        options = self._model.options
+        question = TaskQuestion(self._model.task, options.ask, rationale=options.rationale)
+        (prompt,) = compose(options.prompt, ["[the patient's record]"], question.text, question.schema).parts
+        examples = f"{EXAMPLES}[{options.examples} examples]{AFTER_EXAMPLES}" if options.examples else ""
+        return {"prompt": f"{examples}{prompt}"}
 
     def rates(self) -> dict[str, Any] | None:
         rates = self._model.rates()

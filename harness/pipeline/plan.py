@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Any
 
 from harness.config.study import Study
+from harness.pipeline.planned_power import planned_power
 from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.predict.free_text import free_text_refusals
@@ -24,6 +25,7 @@ def plan_work(
         with closing(Journal((folder if (folder / JOURNAL).exists() else scratch) / JOURNAL)) as journal:
             return {
                 "work": list(forecast(workloads, journal)),
+                "detectable": list(planned_power(cohorts, study)),
                 "stops": free_text_refusals(workloads, journal, scratch),
                 "spend": journal.ledger.spend() | {"budget": study.budget},
             }

@@ -115,6 +115,10 @@ class ApiUse:
         """How many labelled development patients its requests show."""
         return 0
 
+    def prompts(self) -> dict[str, str]:
+        """By the name of its option: each prompt as it is sent, with a placeholder for the patient's record."""
+        return {}
+
     def rates(self) -> dict[str, Any] | None:
         """The prices in force, for the protocol."""
         return None

@@ -1,7 +1,7 @@
 """`evidence/`: what predictors may see, and the development labels."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -68,6 +68,18 @@ class TaskEvidence:
         events.lazy().cast({"code": pl.String}).sink_parquet(
             self.path / f"{condition}.events.parquet", compression="lz4", row_group_size=ROWS_PER_GROUP
         )
+
+    def write_code_counts(self, condition: str, counts: pl.DataFrame) -> None:
+        """`counts` has each `code`, and the number of `patients` who have it."""
+        counts.cast({"code": pl.String}).sort("code").write_parquet(self.path / f"{condition}.codes.parquet")
+
+    def patients_by_code(self, condition: str) -> dict[str, int] | None:
+        """With the codes that stand for its images. `None` if a release before 0.3 prepared the folder."""
+        if not (self.path / f"{condition}.codes.parquet").exists():
+            return None
+        images = self._images(condition).values()
+        with_images = Counter(code for shown in images for code in {IMAGE + image.modality for image in shown})
+        return dict(self._read(f"{condition}.codes").iter_rows()) | with_images
 
     def write_images(self, condition: str, images: Mapping[str, Sequence[Image]]) -> None:
         """`images` gives them by case id. Their files are already in the `IMAGES` folder."""

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,6 +94,7 @@ class Journal:
             self._db.close()
             raise
         self.ledger = Ledger(self._db)
+        self._days_noted: set[tuple[int, str]] = set()
 
     def close(self) -> None:
         empty_log(self._db)
@@ -139,6 +141,27 @@ class Journal:
             self._db.executemany(
                 "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(job, *row) for row in attempts]
             )
+            today = job, datetime.now(UTC).date().isoformat()
+            if today not in self._days_noted:
+                self._db.execute("CREATE TABLE IF NOT EXISTS job_days (job INTEGER, day TEXT, UNIQUE (job, day))")
+                self._db.execute("INSERT OR IGNORE INTO job_days VALUES (?, ?)", today)
+        self._days_noted.add(today)
+
+    def days(self, jobs: Sequence[int]) -> list[str]:
+        """The days, in UTC, on which these jobs' model calls were sent; or without calls, their attempts were made."""
+        among = "job IN (SELECT value FROM json_each(?))"
+        queries = [f"SELECT DISTINCT date(sent_at, 'unixepoch') FROM charges JOIN calls ON id = call WHERE {among}"]
+        if self._has_table("job_days"):
+            queries.append(f"SELECT DISTINCT day FROM job_days WHERE {among}")
+        for query in queries:
+            days = [day for (day,) in self._db.execute(query, [json.dumps(list(jobs))])]
+            if days:
+                return sorted(days)
+        return []
+
+    def _has_table(self, name: str) -> bool:
+        """Some tables are made only when they are first needed, so that opening a sealed journal does not change it."""
+        return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
 
     def replace_last_attempt(self, job: int, attempt: Attempt) -> None:
         last = "SELECT max(rowid) FROM attempts WHERE job = ? AND case_id = ? AND digest = ? AND repetition = ?"
@@ -158,7 +181,7 @@ class Journal:
         return float(self._db.execute("SELECT fit_seconds FROM jobs WHERE id = ?", [job]).fetchone()[0] or 0)
 
     def learnt(self, job: int) -> dict[str, Any]:
-        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'learnt'").fetchone():
+        if not self._has_table("learnt"):
             return {}
         row = self._db.execute("SELECT document FROM learnt WHERE job = ?", [job]).fetchone()
         return dict(json.loads(row[0])) if row else {}

@@ -60,23 +60,25 @@ def public_task(task: Task) -> dict[str, Any]:
 
 def public_spec(spec: PluginSpec) -> Any:
     """A plugin's settings, with each path cut to its last part and no credentials in an address."""
-
-    def cut(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: cut(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [cut(item) for item in value]
-        if is_frame(value):
-            return FRAME
-        is_path = isinstance(value, str) and len(value) < 250 and os.path.exists(spec.relative_to / value)  # noqa: PTH110
-        if isinstance(value, Path) or is_path or (isinstance(value, str) and value.startswith(("/", "~/"))):
-            return Path(value).name
-        return without_secrets(value) if isinstance(value, str) else value
-
     values = spec.model_dump(exclude={"relative_to"}, exclude_defaults=True)
     if isinstance(spec, DataSpec) and spec.use:
         values["use"] = Path(spec.use).name
-    return {key: value if key in ("use", "name", "include", "exclude") else cut(value) for key, value in values.items()}
+    as_given = ("use", "name", "include", "exclude")
+    return {key: value if key in as_given else public_value(value, spec.relative_to) for key, value in values.items()}
+
+
+def public_value(value: Any, folder: Path) -> Any:
+    """One setting, likewise. Its paths are relative to `folder`."""
+    if isinstance(value, dict):
+        return {key: public_value(item, folder) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [public_value(item, folder) for item in value]
+    if is_frame(value):
+        return FRAME
+    is_path = isinstance(value, str) and len(value) < 250 and os.path.exists(folder / value)  # noqa: PTH110
+    if isinstance(value, Path) or is_path or (isinstance(value, str) and value.startswith(("/", "~/"))):
+        return Path(value).name
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 def save_settings(folder: RunFolder, study: Study, tasks: list[Task]) -> None:

@@ -70,6 +70,10 @@ class CauseSpecific:
         return float(self._event.alpha)
 
     @property
+    def coefficients(self) -> Floats:
+        return np.asarray(self._event.coefficients)
+
+    @property
     def held_out_loss(self) -> float:
         return float(self._event.held_out_loss)
 

@@ -46,7 +46,26 @@ class Features:
         matrix = _dense(self._cells(facts, len(cases)))
         self._mean = matrix.mean(axis=0)
         self._scale = np.maximum(matrix.std(axis=0), 1e-12) / weights
+        self._weights = weights
         return self._standardised(matrix)
+
+    def largest_terms(self, coefficients: Floats, count: int) -> list[dict[str, Any]]:
+        """The largest of these columns' coefficients, for one standard deviation, as `Predictor.learnt` lists them."""
+        values = coefficients * self._weights
+        codes = len(self._codes)
+        terms = []
+        for column in np.argsort(-np.abs(values), kind="stable")[:count].tolist():
+            feature = self._columns["feature"][column]
+            level = None
+            if feature < codes:
+                code, form = feature, "present"
+            elif feature < 2 * codes:
+                code, form = feature - codes, "log" if self._columns["logged"][column] else "number"
+            else:
+                _, code, level = self._levels.row(feature - 2 * codes)
+                form = "level"
+            terms.append({"code": self._codes[code], "form": form, "level": level, "value": float(values[column])})
+        return terms
 
     def transform(self, cases: harness.Cases) -> Floats:
         events = self._with_code_numbers(cases.events)

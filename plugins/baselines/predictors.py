@@ -13,6 +13,9 @@ from .features import Features
 from .probe import LinearProbe, SurvivalModel
 from .screening import targets_of
 
+KEPT_TERMS = 50
+"""How many of a fit's largest coefficients are saved."""
+
 
 class Cox(LinearProbe):
     """Ridge Cox regression on each code's latest value."""
@@ -23,6 +26,9 @@ class Cox(LinearProbe):
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
         self.encoder = Features(targets_of(self.task, labels))
         super().fit(cases, labels)
+
+    def learnt(self) -> dict[str, Any]:
+        return super().learnt() | {"coefficients": self.encoder.largest_terms(self.model.coefficients, KEPT_TERMS)}
 
 
 class TextProbe(LinearProbe):

@@ -5,12 +5,18 @@ from typing import Any
 from harness.cli.output.cohorts import show_cohort
 from harness.cli.output.console import out, show_table
 from harness.cli.output.spending import show_estimates
+from harness.outcomes.labels import label_type_of
 from harness.stages.report import words
+from harness.stages.report.power import about
 from harness.store.budget import committed
 
 
 def show_plan(
-    cohorts: list[dict[str, Any]], work: list[dict[str, Any]], spend: dict[str, Any], stops: list[str]
+    cohorts: list[dict[str, Any]],
+    work: list[dict[str, Any]],
+    detectable: list[dict[str, Any]],
+    spend: dict[str, Any],
+    stops: list[str],
 ) -> None:
     counts = ("patients", "predictions", "repetitions", "pending")
     for cohort in cohorts:
@@ -21,6 +27,7 @@ def show_plan(
             if line["task"] == cohort["task"]
         ]
         show_table(["Model", "Evidence", *(name.capitalize() for name in counts)], rows)
+    _show_power(detectable)
     calling = [line for line in work if "calls" in line]
     if calling:
         show_estimates(calling)
@@ -29,3 +36,38 @@ def show_plan(
         out.print(f"{cap}, and this run folder has used {spent}. Nothing was sent.")
     for reason in stops:
         out.print(f"Predict will stop. {reason}.", style="bold red")
+
+
+def _show_power(records: list[dict[str, Any]]) -> None:
+    if not records:
+        return
+    first = records[0]
+    allowing = f", allowing for {first['comparisons']:,} comparisons" if first["comparisons"] > 1 else ""
+    out.print(f"\nWhat the study can detect, with {first['power']:.0%} power{allowing}", style="bold")
+    leaderboards: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for record in records:
+        leaderboards.setdefault((record["task"], record["evidence"]), []).append(record)
+    rows = [
+        [
+            task,
+            evidence,
+            words.count(alike["events"]),
+            words.interval(alike["smallest_difference"], unlike["smallest_difference"]),
+            f"{about(alike['events_needed'])} to {about(unlike['events_needed'])}",
+        ]
+        for (task, evidence), (alike, unlike) in leaderboards.items()
+    ]
+    show_table(
+        ["Task", "Evidence", "Events", "Smallest difference", f"Events for {first['target_difference']:g}"], rows
+    )
+    alike, unlike = records[:2]
+    note = (
+        "Each range runs from two models that order the patients much alike (rank correlation "
+        f"{alike['correlation']:g}) to two that differ more ({unlike['correlation']:g})."
+    )
+    censored = {label_type_of(record["kind"]).is_censored for record in records}
+    if True in censored:
+        note += " For a time to an event, the difference is in concordance."
+    if False in censored:
+        note += " For classes, it is in the AUC of the commonest class against the rest, who count as the events."
+    out.print(note, soft_wrap=not out.is_terminal)

@@ -16,6 +16,7 @@ from harness.progress import Progress
 from harness.stages.predict.dispatch import Dispatcher
 from harness.stages.predict.free_text import refuse_free_text
 from harness.stages.predict.local_executor import LocalExecutor
+from harness.stages.predict.model_description import describe
 from harness.stages.predict.other_folders import refuse_to_pay_again
 from harness.stages.predict.workload import Workload, forecast, list_workloads, protocol_lines
 from harness.store.budget import Budget, committed
@@ -121,4 +122,5 @@ def _manifest_entry(workload: Workload, journal: Journal) -> dict[str, Any]:
         "measured": model.predictor.measured(model.options),
         "paid": model.api.paid,
         "asked": model.api.model_asked,
+        "description": describe(model, workload.split_jobs[0].brief),
     }

@@ -1,4 +1,4 @@
-"""Who the patients are: each variable's spread and missingness, and the follow-up, in development and in test.
+"""Who the patients are: each variable's spread and missingness, the follow-up and the numbers at risk, by side.
 
 No cell counts fewer than `blind.smallest_group` patients, and no free text is shown.
 """
@@ -22,10 +22,12 @@ MAX_NUMBERS_AS_LEVELS = 5
 MAX_LEVEL_LENGTH = 40
 MIN_SHARED = 0.8
 """Text counts as free unless this share of the patients have a value that many others have too."""
+MAX_AT_RISK_DAYS = 6
 OTHER = "other"
 MISSING = "missing"
 ON_RECORD = "on record"
 
+_STEPS_IN_DAYS = (1, 7, 14, 30, *(365.25 * years for years in (0.25, 0.5, 1, 2, 5, 10)))
 _NAMED_AS_TEXT = re.compile(
     r"(?<![a-z])(notes?|comments?|remarks?|narrative|letter|report|text|history|(sur)?name|address)(?![a-z])",
     re.IGNORECASE,
@@ -46,6 +48,12 @@ def characteristics(cohort: Cohort, smallest: int) -> list[Characteristic]:
     for code in chosen:
         records += describer.variable(code, _latest(parts[code,], cohort.subjects.height))
     return records
+
+
+def code_counts(cohort: Cohort, condition: str) -> pl.DataFrame:
+    """Each `code` of the evidence, and the number of `patients` who have it."""
+    patients = pl.len() if cohort.data.table else pl.col("position").n_unique()
+    return cohort.evidence[condition].group_by("code").agg(patients=patients)
 
 
 def _sides(cohort: Cohort) -> dict[str, pl.Series]:
@@ -120,6 +128,28 @@ class _Describer:
         ended = subjects["event"] | competing
         cells = [self._follow_up(subjects["days"].filter(side), ended.filter(side)) for side in self.sides.values()]
         yield self.record("Follow-up in days", None, "quartiles", cells)
+        days = _round_days(cohort.task.horizon_days or subjects["days"].quantile(0.9) or 0)
+        by_side = [self._at_risk(subjects.filter(side), days) for side in self.sides.values()]
+        for day, at_risk in zip(days, zip(*by_side, strict=True), strict=True):
+            yield self.record("At risk", f"day {day:,}", "count", at_risk)
+
+    def _at_risk(self, subjects: pl.DataFrame, days: list[int]) -> list[CharacteristicCell | None]:
+        """Those who have joined before each day, and have had no event and are still followed as it begins.
+
+        A count is hidden if it is small, or within a few patients of the whole side or of the last count shown.
+        """
+        entry = subjects["entry"].to_numpy() if "entry" in subjects.columns else 0
+        cells: list[CharacteristicCell | None] = []
+        last_shown = subjects.height
+        for day in days:
+            count = int(((subjects["days"].to_numpy() >= day) & (entry < day)).sum())
+            gaps = count, abs(last_shown - count), subjects.height - count
+            if any(0 < gap < self.smallest for gap in gaps):
+                cells.append(None)
+            else:
+                cells.append({"patients": count, "share": count / subjects.height})
+                last_shown = count
+        return cells
 
     def _follow_up(self, days: pl.Series, ended: pl.Series) -> CharacteristicCell | None:
         """By the reverse Kaplan-Meier estimate. A quartile that it does not reach is null."""
@@ -188,6 +218,13 @@ class _Describer:
             if len(cells) == 2 and all(cells):
                 difference = _standardised(shares, [share * (1 - share) for share in shares])
             yield self.record(variable, name, "count", cells, difference)
+
+
+def _round_days(last: float) -> list[int]:
+    """A few days up to the last, a round number of weeks, months or years apart."""
+    step = next((step for step in _STEPS_IN_DAYS if last / step < MAX_AT_RISK_DAYS + 1), last / MAX_AT_RISK_DAYS)
+    days = (round(step * number) for number in range(1, MAX_AT_RISK_DAYS + 1))
+    return [day for day in days if day <= last + 1]
 
 
 def _hidden(counts: dict[str, int], smallest: int) -> set[str]:

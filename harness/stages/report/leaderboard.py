@@ -32,6 +32,22 @@ class ShownLeaderboard(Leaderboard):
         return {rank["model"] for rank in self.records["ranks"] if rank[field]}
 
     @property
+    def tasks_covered(self) -> list["ShownLeaderboard"]:
+        """The leaderboards of the tasks behind a summary, or else this one."""
+        return [board for part in self.parts for board in part.tasks_covered] or [self]
+
+    @property
+    def has_only_negligible_costs(self) -> bool:
+        is_any_known = any(row.cost is not None for row in self.contenders)
+        return is_any_known and not self.records["verdicts"][0].get("costs_matter", True)
+
+    @property
+    def leading_measure(self) -> Measure:
+        """What the first Pareto chart sets the score against."""
+        is_drawn = any(row.cost for row in self.contenders)
+        return "cost" if is_drawn and not self.has_only_negligible_costs else "seconds"
+
+    @property
     def condition(self) -> str:
         """The evidence condition, unless it is the default and the only one."""
         return "" if self.evidence == "all" and self.is_only_condition else self.evidence

@@ -8,10 +8,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from harness.stages.report import words
 from harness.stages.report.cautions import caution_sentences
+from harness.stages.report.costs import cost_sentences
 from harness.stages.report.drawing import draw
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.overview import in_reading_order
-from harness.stages.report.pareto import pareto
+from harness.stages.report.pareto import TITLES, pareto
 from harness.stages.report.tables import leaderboard
 from harness.stages.report.verdict_text import verdict_text
 from harness.store.folder import REPORT
@@ -35,18 +36,16 @@ def _section(board: ShownLeaderboard) -> dict[str, Any]:
         "verdict": verdict_text(board),
         "alarms": [*caution_sentences(board), *(record["alarm"] for record in board.records["alarms"])],
         "rows": leaderboard(board),
+        "costs": cost_sentences(board),
         "chart": _pareto_chart(board),
     }
 
 
 def _pareto_chart(board: ShownLeaderboard) -> str | None:
     """As an image's data, which a notebook shows even if it is not trusted."""
-    title = "Score against cost"
-    chart = pareto(board, "cost")
-    if not chart:
-        title = "Score against time"
-        chart = pareto(board, "seconds")
+    chart = pareto(board, board.leading_measure)
     if not chart:
         return None
-    svg = draw(chart, title, f"{board.task['task']} on {words.data_name(board.cohort)}", list(board.short_names))
+    source = f"{board.task['task']} on {words.data_name(board.cohort)}"
+    svg = draw(chart, TITLES[board.leading_measure], source, list(board.short_names))
     return base64.b64encode(svg.encode()).decode()

@@ -5,16 +5,28 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from harness.outcomes.label_type import LabelType
+from harness.stages.report import words
 from harness.stages.report.absolute_risk import added_value_sentences, calibration_sentences
 from harness.stages.report.cautions import failure_sentences
+from harness.stages.report.costs import cost_sentences
+from harness.stages.report.drawing import draw, with_own_ids
 from harness.stages.report.findings import findings
 from harness.stages.report.gains import gain_findings
 from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.pareto import SMALL, TITLES, pareto
+from harness.stages.report.power import power_sentences
 from harness.stages.report.saved_figures import SavedFigure
 from harness.stages.report.verdict_text import VerdictText, verdict_text
 
 MOST_OPEN = 4
 """With more sections than this, each is folded."""
+MOST_CARDS = 6
+"""The most leaderboards whose charts open the page."""
+_PLACED = (
+    *("leaderboard", "metrics", "parts", "frontier", "cost", "time", "usage", "timing", "execution", "differences"),
+    *("gains", "added-value", "risk", "coefficients", "failures", "scores", "patients", "flow"),
+)
+"""The figures that the templates show by name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +47,29 @@ class Section:
     @property
     def findings(self) -> list[str]:
         return findings(self.board)
+
+    @property
+    def further(self) -> list[SavedFigure]:
+        """The report's own figures that have no place of their own on the page."""
+        return [saved for name, saved in self.own.items() if name not in _PLACED]
+
+    @property
+    def power(self) -> list[str]:
+        return power_sentences(self.board)
+
+    @property
+    def costs(self) -> list[str]:
+        return cost_sentences(self.board)
+
+    @cached_property
+    def small_pareto(self) -> str:
+        """As SVG, or empty if no cost or time is known."""
+        board = self.board
+        chart = pareto(board, board.leading_measure, SMALL)
+        if not chart:
+            return ""
+        svg = draw(chart, TITLES[board.leading_measure], words.data_name(board.cohort), list(board.short_names))
+        return with_own_ids(svg, self.anchor)
 
     @property
     def gains(self) -> list[str]:
@@ -62,6 +97,26 @@ class Overview:
         """The sections that no headline covers."""
         covered = {part for s in self.sections if s.board.is_headline for part in s.board.parts}
         return [section for section in self.sections if section.board not in covered]
+
+    @property
+    def cards(self) -> list[Section]:
+        """Those whose charts open the page: the leading ones under the study's first condition, or one task's all."""
+        first_of_each = [next(iter(task.values())) for task in self.by_task]
+        leading = self.leading
+        cards = [section for section in first_of_each if section in leading]
+        return (cards if len(cards) > 1 else leading)[:MOST_CARDS]
+
+    @property
+    def costs(self) -> list[str]:
+        """What holds for the costs of every card."""
+        first, *others = (section.costs for section in self.cards)
+        return [sentence for sentence in first if all(sentence in other for other in others)]
+
+    @property
+    def tasks(self) -> list[Section]:
+        """The first section of each task that is no summary."""
+        first_of_each = (next(iter(task.values())) for task in self.by_task)
+        return [section for section in first_of_each if not section.board.parts]
 
     @property
     def label_types(self) -> list[LabelType]:

@@ -2,20 +2,33 @@
 
 import math
 import textwrap
+from typing import NamedTuple
 
 from harness.stages.report import words
+from harness.stages.report.costs import hourly_rates
 from harness.stages.report.drawing import FAINT, INK, STRONG, Spec, chance_line, colour, number
 from harness.stages.report.label_placement import Point, place_labels
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.store.leaderboards import Measure, Row
 
 MAX_LABELS = 12
-WIDTH = 380
-HEIGHT = 270
+TITLES = {"cost": "Score against cost", "seconds": "Score against time"}
 _STATES = ["On the Pareto frontier", "Off the frontier"]
 
 
-def pareto(board: ShownLeaderboard, measure: Measure) -> Spec | None:
+class Size(NamedTuple):
+    """Of the plot, in pixels."""
+
+    width: int
+    height: int
+
+
+FULL = Size(380, 250)
+SMALL = Size(230, 170)
+"""For three charts side by side. It leaves out the shares of resamples and most of the key."""
+
+
+def pareto(board: ShownLeaderboard, measure: Measure, size: Size = FULL) -> Spec | None:
     """Score against `cost` or `seconds`, or `None` if no model has both."""
     x_title = "Median seconds per repetition (log scale)"
     unit = 1
@@ -23,15 +36,15 @@ def pareto(board: ShownLeaderboard, measure: Measure) -> Spec | None:
         unit = board.cost_unit[0]
         x_title = f"Cost {board.cost_unit[1]}, US dollars (log scale)"
     elif all((row.seconds or 0) < 0.1 for row in board.rows):
-        x_title = "Median milliseconds per repetition (log scale)"
+        x_title = "Median ms per repetition (log scale)"
         unit = 1000
     frontier = board.frontier(measure)
     rows = sorted((row for row in board.contenders if getattr(row, measure)), key=lambda r: r.model not in frontier)
     if not rows:
         return None
     points: list[Spec] = [
-        {"label": _label(board, row, measure), "x": getattr(row, measure) * unit}
-        | {"state": _STATES[row.model not in frontier]}
+        {"label": _label(board, row, measure) if size == FULL else board.short_names[row.model]}
+        | {"x": getattr(row, measure) * unit, "state": _STATES[row.model not in frontier]}
         | {name: row.score[name] for name in ("value", "low", "high")}
         for row in rows
     ]
@@ -60,7 +73,7 @@ def pareto(board: ShownLeaderboard, measure: Measure) -> Spec | None:
     at = {"x": x, "y": y, "color": colour("state", _STATES, [STRONG, FAINT])}
     steps = {"type": "line", "interpolate": "step-after", "color": STRONG, "strokeDash": [4, 3], "strokeWidth": 1}
     layers: list[Spec] = [
-        *chance_line(chance, y, WIDTH),
+        *chance_line(chance, y, size.width),
         {"data": {"values": unnamed}, "mark": {"type": "circle", "size": 16, "opacity": 0.5}, "encoding": at},
         {
             "transform": [{"filter": {"field": "state", "equal": _STATES[0]}}],
@@ -68,21 +81,29 @@ def pareto(board: ShownLeaderboard, measure: Measure) -> Spec | None:
             "encoding": {"x": x, "y": y},
         },
         {"mark": "rule", "encoding": at | {"y": y | {"field": "low"}, "y2": {"field": "high"}}},
-        *_label_layers(points, (left, right), (bottom, top)),
+        *_label_layers(points, (left, right), (bottom, top), size),
         {"mark": {"type": "circle", "size": 90, "opacity": 1, "stroke": "white", "strokeWidth": 0.7}, "encoding": at},
     ]
-    key = [f"Failures penalised. Bars are {board.interval_name}s"]
-    if any(row.frontier_chances.get("best_probability") is not None for row in rows):
-        key.append("In brackets: the share of resamples in which it is on the frontier")
-    if len(rows) > MAX_LABELS:
+    heading = {"subtitle": _key(board, measure, rows, size)}
+    return {"title": heading, "data": {"values": points}, "layer": layers, **size._asdict()}
+
+
+def _key(board: ShownLeaderboard, measure: Measure, drawn: list[Row], size: Size) -> list[str]:
+    """The lines under the title."""
+    key = []
+    if size == FULL:
+        key.append(f"Failures penalised. Bars are {board.interval_name}s")
+        if any(row.frontier_chances.get("best_probability") is not None for row in drawn):
+            key.append("In brackets: the share of resamples in which it is on the frontier")
+    if measure == "cost":
+        key.append(hourly_rates(board))
+    if len(drawn) > MAX_LABELS:
         key.append(f"{MAX_LABELS} models are named: the frontier, then the best of the rest")
     for why, amount in (("zero", 0), ("unknown", None)):
         names = [board.short_names[row.model] for row in board.contenders if getattr(row, measure) == amount]
         if names:
-            key += textwrap.wrap(
-                f"Not drawn, at {why} {'cost' if measure == 'cost' else 'time'}: {words.listed(names)}"
-            )
-    return {"title": {"subtitle": key}, "data": {"values": points}, "layer": layers, "width": WIDTH, "height": HEIGHT}
+            key.append(f"Not drawn, at {why} {'cost' if measure == 'cost' else 'time'}: {words.listed(names)}")
+    return [line for text in key for line in textwrap.wrap(text, size.width // 5)]
 
 
 def _label(board: ShownLeaderboard, row: Row, measure: str) -> str:
@@ -90,17 +111,17 @@ def _label(board: ShownLeaderboard, row: Row, measure: str) -> str:
     return board.short_names[row.model] + ("" if share is None else f" ({words.percent(share)})")
 
 
-def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[float, float]) -> list[Spec]:
+def _label_layers(points: list[Spec], powers: tuple[int, int], heights: tuple[float, float], size: Size) -> list[Spec]:
     """The names and their leader lines, in pixels."""
 
     def in_pixels(point: Spec) -> Point:
         ends = (point[name] if point[name] is not None else point["value"] for name in ("value", "high", "low"))
-        across = (math.log10(point["x"]) - powers[0]) / (powers[1] - powers[0]) * WIDTH
-        return Point(across, *((heights[1] - end) / (heights[1] - heights[0]) * HEIGHT for end in ends))
+        across = (math.log10(point["x"]) - powers[0]) / (powers[1] - powers[0]) * size.width
+        return Point(across, *((heights[1] - end) / (heights[1] - heights[0]) * size.height for end in ends))
 
     spots = list(map(in_pixels, points))
     frontier_count = sum(point["state"] == _STATES[0] for point in points)
-    labels = place_labels(spots, [point["label"] for point in points], frontier_count, WIDTH, HEIGHT)
+    labels = place_labels(spots, [point["label"] for point in points], frontier_count, *size)
     values = [label._asdict() | {"from_x": at.x, "from_y": at.y} for label, at in zip(labels, spots, strict=True)]
     end = {name: {"value": {"expr": f"datum.{name}"}} for name in ("x", "y")}
     start = {f"{name}2": {"value": {"expr": f"datum.from_{name}"}} for name in ("x", "y")}

@@ -55,16 +55,26 @@ class FigureFiles:
         condition = board.condition and f" (evidence: {board.condition})"
         source = f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
         stem = self._stem(board, figure.name)
+        return self._save(figure, stem, source, list(board.short_names), simulated=board.cohort["simulated"])
+
+    def add_for_study(self, figure: Figure, source: str) -> SavedFigure:
+        """A table of the whole study. Its files take its name alone."""
+        return self._save(figure, figure.name, source, [], simulated=False)
+
+    def add_text(self, name: str, markdown: str) -> None:
+        write_file(self._list_file(TABLES, f"{name}.md"), markdown.encode())
+
+    def _save(self, figure: Figure, stem: str, source: str, models: list[str], *, simulated: bool) -> SavedFigure:
         svg = ""
         if figure.chart:
-            svg = draw(figure.chart, figure.title, source, list(board.short_names))
+            svg = draw(figure.chart, figure.title, source, models)
             write_file(self._list_file(CHARTS, f"{stem}.svg"), svg.encode())
             write_file(self._list_file(CHARTS, f"{stem}.pdf"), vl_convert.svg_to_pdf(svg))
         names = list(dict.fromkeys(name for row in figure.table or () for name in row))
         header = list(map(str, names))
         rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]
         if header:
-            write_csv(for_spreadsheet(header, rows, board.cohort["simulated"]), self._list_file(TABLES, f"{stem}.csv"))
+            write_csv(for_spreadsheet(header, rows, simulated), self._list_file(TABLES, f"{stem}.csv"))
             write_file(
                 self._list_file(TABLES, f"{stem}.md"), as_markdown(f"{figure.title}: {source}", header, rows).encode()
             )

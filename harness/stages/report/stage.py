@@ -17,10 +17,14 @@ from harness.stages.report.characteristics import characteristics_table
 from harness.stages.report.cohort_flow import flow_table
 from harness.stages.report.gains import gain_table
 from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.models import ShownModel, coefficients_table
 from harness.stages.report.overview import Overview, Section, in_reading_order
-from harness.stages.report.pareto import pareto
+from harness.stages.report.paper import checklists, methods_text
+from harness.stages.report.pareto import TITLES, pareto
 from harness.stages.report.saved_figures import FigureFiles, write_file
+from harness.stages.report.study_facts import StudyFacts
 from harness.stages.report.subgroups import subgroups
+from harness.stages.report.table_files import paragraphs_as_markdown
 from harness.stages.report.usage import spend_line, usage_table
 from harness.store.folder import REPORT, RunFolder
 from harness.store.records import Record
@@ -39,9 +43,31 @@ def write_report(results: Record, folder: RunFolder, registry: Registry, progres
             log.warning("%s", fault)
         loader = FileSystemLoader(Path(__file__).parent)
         pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-        page = pages.get_template("report.html.jinja")
-        text = page.render(results=results, overview=Overview(sections), words=words, spend=spend_line(results))
+        overview = Overview(sections)
+        for_paper = _for_paper(StudyFacts(results, overview, folder), files)
+        text = pages.get_template("report.html.jinja").render(
+            results=results,
+            overview=overview,
+            models=ShownModel.all_of(results),
+            words=words,
+            spend=spend_line(results),
+            **for_paper,
+        )
         write_file(folder / REPORT, text.encode())
+
+
+def _for_paper(facts: StudyFacts, files: FigureFiles) -> dict[str, object]:
+    """The Methods text and the checklists, which are saved as files too."""
+    methods = methods_text(facts)
+    files.add_text("methods", paragraphs_as_markdown("Methods", methods))
+    saved = [
+        (
+            checklist,
+            files.add_for_study(Figure(checklist.name, checklist.title, table=checklist.table), checklist.source),
+        )
+        for checklist in checklists(facts)
+    ]
+    return {"methods": methods, "checklists": saved}
 
 
 def _section(number: int, board: ShownLeaderboard, results: Record, registry: Registry, files: FigureFiles) -> Section:
@@ -65,8 +91,8 @@ def _own_figures(board: ShownLeaderboard) -> list[Figure]:
         Figure("metrics", "Other metrics", table=tables.other_metrics(board)),
         Figure("parts", "Beside the tasks that it covers", table=tables.beside_parts(board)),
         Figure("frontier", "Share of the resamples in which each model leads", table=tables.chances(board)),
-        Figure("cost", "Score against cost", chart=pareto(board, "cost")),
-        Figure("time", "Score against time", chart=pareto(board, "seconds")),
+        Figure("cost", TITLES["cost"], chart=pareto(board, "cost")),
+        Figure("time", TITLES["seconds"], chart=pareto(board, "seconds")),
         Figure("usage", "Model calls", table=usage_table(board)),
         Figure("timing", "Model time and whole-workflow time", table=tables.timing(board)),
         Figure("execution", "Cost in full", table=tables.execution(board)),
@@ -81,6 +107,7 @@ def _own_figures(board: ShownLeaderboard) -> list[Figure]:
         curves.learning_differences(board),
         subgroups(board),
         Figure("groups", "Patients who are scored apart", table=tables.other_groups(board)),
+        Figure("coefficients", "The largest coefficients", table=coefficients_table(board)),
         Figure("failures", "Failures", table=None if board.parts else tables.failures(board)),
         Figure("scores", "Every metric, in each view of failure", table=tables.scores(board)),
         Figure("patients", "Who the patients are", table=characteristics_table(board)),

@@ -1,7 +1,7 @@
 """A table's cells as the contents of a CSV or Markdown file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 import polars as pl
@@ -67,8 +67,13 @@ def _bare(match: re.Match[str], group: int) -> str:
 
 
 def as_markdown(title: str, header: list[str], rows: list[list[str]]) -> str:
-    def text(cell: str) -> str:
-        return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
+    lines = [map(_escaped, header), ["---"] * len(header), *(map(_escaped, row) for row in rows)]
+    return f"**{_escaped(title)}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
-    lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
-    return f"**{text(title)}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+def paragraphs_as_markdown(title: str, by_heading: Mapping[str, str]) -> str:
+    return f"# {title}\n" + "".join(f"\n**{heading}.** {_escaped(text)}\n" for heading, text in by_heading.items())
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

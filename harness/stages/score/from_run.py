@@ -16,6 +16,7 @@ from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.days import Days
 from harness.outcomes.labels import label_type_of
 from harness.plugin.case import Cases
+from harness.stages.score.model_settings import largest_coefficients, settings_record
 from harness.stages.score.task_predictions import (
     Entry,
     TaskPredictions,
@@ -31,7 +32,7 @@ from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
 from harness.store.ledger import USAGE_COLUMNS
 from harness.store.protocol import spec_fingerprint
-from harness.store.records import Spend, TaskDetails
+from harness.store.records import EntryTags, Record, Spend, TaskDetails
 
 
 def predictions_from_run(study: Study, tasks: list[Task], folder: RunFolder) -> list[TaskPredictions]:
@@ -110,7 +111,32 @@ class _TaskReader:
             permuted_labels=permuted,
             spend=spend,
             baseline=self.study.baseline,
+            about_models=self._about_models(entries, lines, cohort),
         )
+
+    def _about_models(
+        self, entries: list[Entry], lines: dict[tuple[str, str], dict[str, Any]], cohort: dict[str, Any]
+    ) -> dict[str, list[Record]]:
+        """A journal that a release before 0.3 completed describes no model."""
+        smallest = self.study.blind.smallest_group
+        specs = {spec.label: spec for spec in self.study.model or self.task.models}
+        patients_by_code = cache(self.evidence.patients_by_code)
+        settings: list[Record] = []
+        coefficients: list[Record] = []
+        for entry in entries:
+            line = lines[entry.model, entry.evidence]
+            if "description" not in line:
+                continue
+            given = patients_by_code(entry.evidence)
+            selection = specs[entry.model].selection
+            if given and selection:
+                given = {code: given[code] for code in selection.kept(given)}
+            tags: EntryTags = {"task": self.task.name, "model": entry.model, "evidence": entry.evidence}
+            days = self.journal.days([line["jobs"][split] for split in self.main])
+            settings.append(settings_record(tags, line, given, days, entry.fits, smallest))
+            common = [code for code, patients in (given or {}).items() if patients >= smallest]
+            coefficients += largest_coefficients(tags, entry.fits, common, cohort.get("characteristics", ()))
+        return {"model_settings": settings, "model_coefficients": coefficients}
 
     def _labels(self) -> pl.DataFrame:
         path = self.answers.labels_path

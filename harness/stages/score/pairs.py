@@ -39,12 +39,20 @@ def pairs_of(task: TaskPredictions, baseline: str | None) -> list[Pair]:
         others = [e for e in task.entries if e.model != baseline and (baseline, e.evidence) in entries]
         return [Pair(entry, entries[baseline, entry.evidence]) for entry in others]
     pairs = [Pair(a, b) for a, b in combinations(task.entries, 2) if a.evidence == b.evidence]
-    for more, less in permutations(dict.fromkeys(entry.evidence for entry in task.entries), 2):
-        if (more, less) == ("all", "ehr") or set(more.split("+")) > set(less.split("+")):
-            subjects = _subjects_under(task, more).join(_subjects_under(task, less), on="subject_id")["subject_id"]
-            models = [model for model, evidence in entries if evidence == more and (model, less) in entries]
-            pairs += [Pair(entries[model, more], entries[model, less], subjects) for model in models if len(subjects)]
+    for more, less in nested_conditions(list(dict.fromkeys(entry.evidence for entry in task.entries))):
+        subjects = _subjects_under(task, more).join(_subjects_under(task, less), on="subject_id")["subject_id"]
+        models = [model for model, evidence in entries if evidence == more and (model, less) in entries]
+        pairs += [Pair(entries[model, more], entries[model, less], subjects) for model in models if len(subjects)]
     return pairs
+
+
+def nested_conditions(conditions: Sequence[str]) -> list[tuple[str, str]]:
+    """Each two evidence conditions of which the first adds to the second."""
+    return [
+        (more, less)
+        for more, less in permutations(conditions, 2)
+        if (more, less) == ("all", "ehr") or set(more.split("+")) > set(less.split("+"))
+    ]
 
 
 def _subjects_under(task: TaskPredictions, condition: str) -> pl.DataFrame:

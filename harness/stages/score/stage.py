@@ -20,6 +20,7 @@ from harness.stages.score.frontier import frontier_chances
 from harness.stages.score.metrics import metrics_of
 from harness.stages.score.pairs import pairs_of
 from harness.stages.score.permutations import permutation_tests
+from harness.stages.score.power import detectable
 from harness.stages.score.prediction_sets import sets_of
 from harness.stages.score.predictions_file import predictions_of
 from harness.stages.score.repetitions import RepetitionCurves
@@ -28,6 +29,7 @@ from harness.stages.score.summaries import grouped_by, headline, pooled_tasks, w
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.stages.score.task_scores import EstimateTable, TaskScores
 from harness.store.folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, SETS, RunFolder
+from harness.store.leaderboards import Leaderboard
 from harness.store.protocol import versions
 from harness.store.records import Assurance, Record
 from harness.store.results import Results
@@ -76,6 +78,7 @@ def score_all(
         document["assurances"] = assurances
     document["alarms"] = alarms_of(document, registry)
     document = with_decisions(document)
+    document["detectable"] = [record for board in Leaderboard.all_of(document) for record in detectable(board)]
     predictions = predictions_of(tasks)
     if folder:
         _write(folder, tasks, document, predictions)
@@ -140,6 +143,9 @@ class _Lists:
             if "characteristics" in cohort:  # `prepare` hands them over in the cohort's record
                 self._lists["characteristics"] += cohort.pop("characteristics")
             self._lists["cohorts"].append(cohort)
+            for name, records in task.about_models.items():
+                if records:
+                    self._lists[name] += records
         self._lists["tasks"] = [task.record() for task in self._tasks]
         metrics = {metric.name: metric for _, parts in self._tables for metric in parts[0].metrics if metric.views}
         self._lists["metrics"] = [metric.record() for metric in metrics.values()]

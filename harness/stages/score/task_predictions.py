@@ -18,7 +18,7 @@ from harness.outcomes.survival_answers import ABSOLUTE
 from harness.outcomes.weighting import Weighting
 from harness.plugin.case import Cases
 from harness.store.evidence import IS_MAIN_SPLIT
-from harness.store.records import EntryTags, Spend, TaskDetails, TaskRecord
+from harness.store.records import EntryTags, Record, Spend, TaskDetails, TaskRecord
 from harness.store.upgrades import Conventions, conventions_of
 
 log = logging.getLogger("harness")
@@ -71,6 +71,8 @@ class TaskPredictions:
     """The test labels of each permutation, by its number."""
     spend: Spend | None = None
     baseline: str | None = None
+    about_models: Mapping[str, Sequence[Record]] = field(default_factory=dict)
+    """Its records of `model_settings` and `model_coefficients`. Only a run folder has them."""
 
     @property
     def conventions(self) -> Conventions:
