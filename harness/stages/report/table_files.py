@@ -13,7 +13,8 @@ _UNITS = {"": f"({_NUMBER})", ", USD": rf"\$({_NUMBER})", ", seconds": f"({_NUMB
 _QUANTILE = f"(?:({_NUMBER})|not reached)"
 _SUMMARY = re.compile(rf"{_QUANTILE}(?: \((?:({_NUMBER})%|{_QUANTILE} to {_QUANTILE})\))?")
 _BLANK = ("", "none", "unknown")
-_ASCII = str.maketrans({"−": "-", "≥": ">=", "≤": "<=", "\u2003": "  "})  # Excel does not take a CSV file for UTF-8
+_ASCII = str.maketrans({"−": "-", "≥": ">=", "≤": "<=", "“": '"', "”": '"', "\u2003": "  "})
+"""Excel does not take a CSV file for UTF-8."""
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 

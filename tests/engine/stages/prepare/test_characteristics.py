@@ -50,7 +50,7 @@ def test_small_cells_and_free_text_are_not_shown():
 
 def test_an_event_table_is_described_too():
     found = described(scored(patients(90), task="os_breast", model="random", audit={"allow": "N"}))
-    assert {variable for variable, _ in found} == {"Patients", "Outcome", "Follow-up in days", "N"}
+    assert {variable for variable, _ in found} == {"Patients", "Outcome", "Follow-up in days", "At risk", "N"}
 
 
 def test_the_report_and_a_notebook_name_both_cohorts():

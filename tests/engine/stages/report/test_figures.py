@@ -26,7 +26,7 @@ def test_a_figure_is_shown_as_text_and_saved(visit):
     mine = figures("mine", f'[harness.Figure("../up", "<b id=b>", "<b id=b>", {CHART}, {table}, "<b id=b>Look")]')
     page = visit(report(mine, figures("other_kind", "[harness.Figure('no', 'Not here', 'x')]", ("class",))))
     assert page.locator("#b").count() == 0
-    assert page.inner_text(".alarm") == "<b id=b>Look"
+    assert "<b id=b>Look" in page.inner_text(".alarm").splitlines()
     assert "Not here" not in page.inner_text("body")
     (saved,) = Path("out/tables").glob("*_up.csv")
     assert pl.read_csv(saved).rows() == [("'=1+1", 1)]

@@ -80,7 +80,7 @@ def test_units_go_to_the_header():
 def test_the_default_tables_hold_no_number_as_text(breast):
     for path in breast.out.glob("tables/*.csv"):
         assert path.read_bytes().isascii()
-        for column in pl.read_csv(path).select(pl.col(pl.String)):
+        for column in pl.read_csv(path).select(pl.col(pl.String)).drop("Item", strict=False):  # such as 12a
             assert not column.str.contains(r"^[-<>$]*\d").any(), (path.name, column.name)
 
 
