@@ -1,6 +1,7 @@
 """The base class of language models, which joins a provider's adapter to the engine."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -22,6 +23,9 @@ from harness.plugin.error_messages import describe_error
 from harness.plugin.predictor import Brief, JobContext
 from harness.store.budget import CURRENT_ACCOUNT
 from harness.store.ledger import JournalFault
+
+_PASSED_ON = re.compile(r":(.+-)?cloud$", re.IGNORECASE)
+"""The tag of a model that a local server, such as Ollama, runs on its maker's computers."""
 
 
 class LanguageModel(Adapter):
@@ -81,6 +85,10 @@ class _LanguageModelUse(ApiUse):
     @property
     def endpoint(self) -> str:
         return self._model.address
+
+    @property
+    def endpoints(self) -> list[str]:
+        return [self.endpoint, ""] if _PASSED_ON.search(self._model.model) else [self.endpoint]
 
     @property
     def endpoint_spellings(self) -> list[str]:

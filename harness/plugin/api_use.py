@@ -83,7 +83,7 @@ class ApiUse:
 
     @property
     def endpoints(self) -> list[str]:
-        """`endpoint`, or those of the language models that it calls."""
+        """`endpoint` and any that its server passes requests on to, or those of the language models that it calls."""
         return [] if self.endpoint is None else [self.endpoint]
 
     @property

@@ -55,6 +55,13 @@ def test_a_free_model_on_this_machine_needs_no_setting(server):
     assert "Confidential remark" in server.calls[0].text
 
 
+@pytest.mark.parametrize("name", ["gpt-oss:120b-cloud", "glm-5:cloud"])
+def test_a_cloud_model_behind_a_local_ollama_is_hosted(server, name):
+    with pytest.raises(harness.InputError, match="llm is hosted"):
+        ask(server.model("chat", use=f"chat/{name}", price=None), limit=1, deidentified=False)
+    assert server.calls == []
+
+
 @pytest.mark.parametrize(
     ("endpoint", "paid", "hosted"),
     [
