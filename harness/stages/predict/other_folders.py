@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from harness.config.study import default_folder
@@ -9,6 +10,8 @@ from harness.errors import InputError
 from harness.stages.predict.workload import Workload
 from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
+
+_LIMIT = "max_output_tokens"
 
 
 def refuse_to_pay_again(workloads: list[Workload], journal: Journal, folder: RunFolder) -> None:
@@ -30,10 +33,25 @@ def refuse_to_pay_again(workloads: list[Workload], journal: Journal, folder: Run
 
 def _paid_digests(journal: Path, workload: Workload) -> set[str]:
     """A case has another id in each folder, but the same digest."""
-    keys = [key for job in workload.split_jobs for key in (job.key, *job.earlier_keys)]
+    jobs = [job for variant in _with_each_limit(workload, RunFolder(journal.parent)) for job in variant.split_jobs]
+    keys = [key for job in jobs for key in (job.key, *job.earlier_keys)]
     query = "SELECT DISTINCT digest FROM charges JOIN jobs ON job = jobs.id JOIN calls ON call = calls.id"
     query += f" WHERE jobs.key IN ({', '.join('?' * len(keys))}) AND cost_usd > 0"
     address = f"{journal.absolute().as_uri()}?mode=rw"  # a read-only connection would leave its WAL files behind
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
         return {digest for (digest,) in db.execute(query, keys)}
     return set()
+
+
+def _with_each_limit(workload: Workload, other: RunFolder) -> list[Workload]:
+    """The workload, also under each `max_output_tokens` of the other folder, whose calls it would reuse there."""
+    model = workload.model
+    if not model.api.is_language_model:
+        return [workload]
+    limits = {type(model.options).model_fields[_LIMIT].default}
+    with suppress(InputError):
+        specs = other.read(PROTOCOL)["study"].get("model") or []
+        limits |= {int(spec[_LIMIT]) for spec in specs if spec["use"] == model.spec.use and _LIMIT in spec}
+    limits.discard(getattr(model.options, _LIMIT))
+    variants = [replace(model, options=model.options.model_copy(update={_LIMIT: limit})) for limit in limits]
+    return [workload, *(replace(workload, model=variant) for variant in variants)]

@@ -48,12 +48,13 @@ def test_an_option_that_is_added_later_changes_no_key(server, monkeypatch):
     assert len(server.calls) == 4
 
 
-def test_a_second_task_says_where_the_first_was_paid_for(server):
-    settings = study(model=server.model("chat"), budget=10, limit=3, out=None)
+@pytest.mark.parametrize("limit", [16_000, 2000])
+def test_a_second_task_says_where_the_first_was_paid_for(server, limit):
+    settings = study(model=server.model("chat", max_output_tokens=limit), budget=10, limit=3, out=None)
     harness.predict(out=harness.prepare(**settings))
     task = (ROOT / "tasks/os_breast.yaml").read_text()
     Path("second.yaml").write_text(task.replace("name: os_breast", "name: second").replace("any cause", "anything"))
-    both = settings | {"task": ["os_breast", "second.yaml"]}
+    both = settings | {"task": ["os_breast", "second.yaml"], "model": server.model("chat")}
     with pytest.raises(harness.InputError, match=r"3 of these cases are already paid for in runs/os_breast.*out="):
         harness.run(**both)
     assert len(server.calls) == 3
