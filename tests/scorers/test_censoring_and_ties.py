@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import norm, rankdata
+from sksurv.compare import compare_survival
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
@@ -13,6 +14,7 @@ import harness
 from harness.blind.suppression import aggregates
 from harness.plugin.registry import Registry
 from harness.stages.score.alarms import alarms_of
+from harness_scorers.censoring_model import _score_tests
 from harness_scorers.censoring_weights import CovariateWeighting
 from harness_scorers.concordance import UnoC
 
@@ -116,6 +118,20 @@ def test_a_dependence_that_leaves_the_order_alone_raises_no_alarm(dependent):
     days, event, _, risks, _ = dependent
     results = scored(days, event, {"both": risks["stage"] + risks["grade"], "stage": risks["stage"]})
     assert (len(adjusted(results)), raised(results)) == (2, [])
+
+
+def test_the_default_cohorts_censoring_depends_on_age_but_the_order_stands(breast):
+    assert breast["censoring_tests"][0]["p_value"] < 0.05
+    assert set(adjusted(breast)) == {"cox", "forest", "text_probe", "random"}
+    assert breast["alarms"] == []
+    assert "Scores that allow for who leaves follow-up" in (breast.out / "report.html").read_text()
+
+
+def test_a_categorys_score_test_is_the_log_rank_test():
+    days, event, _, risks = leaving_by_stage(200, 0.3)
+    days, is_high = np.ceil(days / 100), risks["stage"] > 0
+    found = _score_tests(is_high[:, None] * 1.0, harness.Weighting(pl.DataFrame({"days": days, "event": event})))
+    assert found[0] == pytest.approx(compare_survival(Surv.from_arrays(event, days), is_high)[0])
 
 
 def test_there_is_no_test_under_delayed_entry():

@@ -43,7 +43,7 @@ def dependent_censoring(board: Leaderboard) -> Iterator[Alarm]:
         adjusted_gap = board.sign * (adjusted[higher] - adjusted[lower])
         if adjusted_gap < 0 and gap - adjusted_gap >= SMALLEST_SHIFT:
             alarm = (
-                "Who leaves follow-up early depends on their risk, and allowing for that changes the order: "
+                "Some kinds of patient leave follow-up sooner, and allowing for that changes the order: "
                 f"{lower} goes from {usual[lower]:.3f} to {adjusted[lower]:.3f}, "
                 f"and {higher} from {usual[higher]:.3f} to {adjusted[higher]:.3f}."
             )

@@ -134,3 +134,4 @@ def test_rare_codes_that_separate_by_luck_do_not_stop_a_study_and_a_copy_among_t
     lucky = fields.group_by("code").agg(apart=pl.col("event").sort_by("number").rle_id().max() == 1)
     assert lucky["apart"].sum() > 10
     assert list(leaks.copies(fields, labels)) == ["-1"]
+    assert set(leaks.suspects(fields, labels)) <= {"-1"}
