@@ -102,8 +102,8 @@ def _commonest_fields(sample: harness.Sample) -> Floats:
     )
     holders = pl.col("case").list.len()
     is_common = holders >= FEWEST_HOLDERS * subjects
-    varies = pl.when(pl.col("category").is_null()).then(pl.col("value").list.n_unique() > 1)
-    varies = varies.otherwise(holders <= (1 - FEWEST_HOLDERS) * subjects)
+    category_varies = holders <= (1 - FEWEST_HOLDERS) * subjects
+    varies = pl.when(pl.col("category").is_null()).then(pl.col("value").list.n_unique() > 1).otherwise(category_varies)
     common = values.group_by("code", "category").agg("case", "value").filter(is_common, varies)
     common = common.sort(holders, "code", "category", descending=[True, False, False]).head(MOST_FIELDS)
     fields = np.zeros((subjects, common.height))

@@ -101,7 +101,7 @@ class Audit(Options):
     remove: Many[str] = []
     """Codes to leave out of the evidence."""
     allow: Many[str] = []
-    """Codes that were known at the landmark, whatever they look like. The report names them."""
+    """Codes that were known at the landmark, whatever they look like. They raise no alarm."""
     recode: dict[str, dict[str, str]] = {}
     """By code: the test set's values, each with the one that development has for it."""
     rescale: dict[str, Positive] = {}
@@ -169,6 +169,8 @@ class Study(Options):
     """Also score the test subjects by these columns or codes. Default: the task's."""
     permutations: int = Field(default=0, ge=0, le=10_000)
     """Also run on this many shuffles of the labels, to show what chance scores."""
+    memorisation: bool = False
+    """Also predict on records with slightly nudged numbers, to find a model that knows these patients by heart."""
     baseline: str | None = None
     """Compare each model with this one only. Default: every pair."""
     repetitions: int = Field(default=1, ge=1, le=1000)
@@ -238,6 +240,7 @@ COHORT_KEYS = (
     "mask",
     "subgroups",
     "permutations",
+    "memorisation",
     "limit",
     "seed",
 )

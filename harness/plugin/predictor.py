@@ -77,6 +77,8 @@ class Predictor:
     """Whether `self.seed` can change an answer. If not, answers are reused when the seed changes."""
     uses_layout: ClassVar[bool] = False
     """Whether it needs `self.layout`."""
+    is_quick: ClassVar[bool] = False
+    """Whether it fits in moments on any choice of codes. If so, a run may fit it again without a suspect field."""
     batch_size: ClassVar[int] = 256
     """The most cases in one call of `predict_many`."""
     max_usd_per_case: ClassVar[float] = 0.0

@@ -1,5 +1,6 @@
 """`evidence/`: what predictors may see, and the development labels."""
 
+import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -22,10 +23,18 @@ from harness.plugin.table_layout import TableLayout
 SPLIT_TAGS = ("repeat", "fold", "share", "permutation")
 IS_MAIN_SPLIT = (pl.col("share") == 1) & (pl.col("permutation") == 0)
 """The splits that give the leaderboard."""
+NUDGED = "nudged"
+"""The role of a test case's copy in the check for memorisation."""
 IMAGES = "images"
 """The folder, beside the tasks' own, in which each image is stored once under the hash of its bytes."""
 ROWS_PER_GROUP = 2**23
 """Rows that are stored in one group are read into one piece of memory, and need not be copied again."""
+
+
+def nudged_ids(case_ids: pl.Series) -> pl.Series:
+    """The ids of these cases' nudged copies. They look like any other."""
+    ids = [hashlib.sha256(f"{NUDGED}:{id}".encode()).hexdigest()[:20] for id in case_ids.to_list()]
+    return pl.Series("case_id", ids, pl.String)
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,13 @@ class TaskEvidence:
         splits.write_parquet(self.path / "splits.parquet")
         if classes:
             pl.DataFrame({"class": classes}).write_parquet(self.path / "classes.parquet")
+
+    def write_suspects(self, codes: Sequence[str]) -> None:
+        pl.DataFrame({"code": codes}).write_parquet(self.path / "suspects.parquet")
+
+    def suspects(self) -> list[str]:
+        """The codes that the audit suspects, from the development labels."""
+        return self._read("suspects")["code"].to_list() if (self.path / "suspects.parquet").exists() else []
 
     def write_attached(self, name: str, table: pl.DataFrame) -> None:
         table.write_parquet(self.attached(name), mkdir=True)
@@ -127,7 +143,7 @@ class TaskEvidence:
         images = self._images(condition)
         if not selection:
             return Cases.over(self._read(f"{condition}.events").rechunk(), index.iter_rows(), images)
-        rows = self.events(condition, selection)
+        rows = self._events_with_copies(condition, selection)
         index = index.with_columns(rows=np.bincount(rows["case"].to_numpy(), minlength=index.height))
         kept = selection.kept(IMAGE + modality for modality in MODALITIES)
         images = {id: [image for image in shown if IMAGE + image.modality in kept] for id, shown in images.items()}
@@ -142,7 +158,11 @@ class TaskEvidence:
         return images
 
     def events(self, condition: str, selection: CodeSelection = EVERYTHING) -> pl.DataFrame:
-        """Every case's rows, with the `case` by its position."""
+        """Every patient's rows, with the `case` by its position. Nudged copies, which come last, are left out."""
+        patients = self.index(condition).join(self.copies(), on="case_id", how="anti").height
+        return self._events_with_copies(condition, selection).filter(pl.col("case") < patients)
+
+    def _events_with_copies(self, condition: str, selection: CodeSelection) -> pl.DataFrame:
         lengths = self.index(condition)["rows"].to_numpy()
         rows = self._read(f"{condition}.events").with_columns(case=np.repeat(np.arange(len(lengths)), lengths))
         return rows.filter(pl.col("code").is_in(selection.kept(rows["code"].unique()))) if selection else rows
@@ -178,6 +198,10 @@ class TaskEvidence:
     def tested(self) -> pl.DataFrame:
         """The `case_id` of each test case."""
         return self._split_rows.filter(IS_MAIN_SPLIT, role="test").select("case_id").unique()
+
+    def copies(self) -> pl.DataFrame:
+        """The `case_id` of each nudged copy."""
+        return self._split_rows.filter(role=NUDGED).select("case_id")
 
     def attached(self, name: str) -> Path:
         return self.path / "attached" / f"{name}.parquet"

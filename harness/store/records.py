@@ -154,9 +154,8 @@ class TiedPairs(EntryTags):
 
 
 class CensoringTest(LeaderboardTags):
-    """The likelihood ratio test of whether the models' answers predict censoring before the horizon."""
+    """Whether the models' answers, or the commonest fields of the evidence, predict censoring before the horizon."""
 
-    chi_squared: Released[float | None]
     covariates: Released[int]
     p_value: Released[float | None]
     reason: Rewordable[str | None]

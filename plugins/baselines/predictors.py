@@ -22,6 +22,7 @@ class Cox(LinearProbe):
 
     answers_version = 2
     kinds = ("time_to_event",)
+    is_quick = True
 
     def fit(self, cases: harness.Cases, labels: pl.DataFrame) -> None:
         self.encoder = Features(targets_of(self.task, labels))
@@ -50,6 +51,7 @@ class Forest(SurvivalModel):
     """A random survival forest on each code's latest value."""
 
     answers_version = 2
+    is_quick = True
 
     class Options(harness.Predictor.Options):
         trees: int = Field(default=100, ge=1, le=10_000)

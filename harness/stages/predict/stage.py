@@ -18,6 +18,7 @@ from harness.stages.predict.free_text import refuse_free_text
 from harness.stages.predict.local_executor import LocalExecutor
 from harness.stages.predict.model_description import describe
 from harness.stages.predict.other_folders import refuse_to_pay_again
+from harness.stages.predict.without_suspects import without_suspects
 from harness.stages.predict.workload import Workload, forecast, list_workloads, protocol_lines
 from harness.store.budget import Budget, committed
 from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
@@ -66,7 +67,8 @@ def predict_workloads(
         journal.ledger.reprice(tariff for workload in workloads for tariff in workload.model.api.tariffs())
         cap = committed(journal.ledger.spend()) + agreed if study.budget is None else study.budget
         journal.set_manifest(None)
-        for workload in workloads:
+        refits = [] if isolation else list(without_suspects(workloads, registry))
+        for workload in [*workloads, *refits]:
             workload.start_jobs(journal)
         dispatcher = Dispatcher(journal, Budget(cap, journal.ledger), progress, folder, isolation)
         uses_cluster = study.executor != "local"
@@ -79,10 +81,11 @@ def predict_workloads(
             plugins = isolation.registry if isolation else partial(Registry, registry.files)
             with connect(study, folder.path, plugins) as cluster:
                 run_to_end(dispatcher.run_together(remote, ClusterExecutor(cluster)))
-        run_to_end(dispatcher.run_one_by_one(here, LocalExecutor(registry)))
-        journal.set_manifest(
-            {"prepared": prepared, "entries": [_manifest_entry(workload, journal) for workload in workloads]}
-        )
+        run_to_end(dispatcher.run_one_by_one([*here, *refits], LocalExecutor(registry)))
+        manifest = {"prepared": prepared, "entries": [_manifest_entry(workload, journal) for workload in workloads]}
+        if refits:
+            manifest["without_suspects"] = [refit.tags | {"jobs": refit.job_numbers(journal)} for refit in refits]
+        journal.set_manifest(manifest)
 
 
 def _agreed_spend(workloads: list[Workload], journal: Journal, progress: Progress) -> float:

@@ -23,8 +23,9 @@ MAX_TABLE_SUBJECTS = 10_000
 
 
 def refuse_outcome_copies(cohort: Cohort, study: Study) -> Cohort:
-    """Stop on a field that looks like a copy of the outcome, unless the study allows it."""
-    cohort, copies = _find_copies(cohort, study, *_development(cohort))
+    """Stop on a field that looks like a copy of the outcome, unless the study allows it. Note any suspects."""
+    fields, labels = _development(cohort)
+    cohort, copies = _find_copies(cohort, study, fields, labels)
     if copies:
         named = list(copies)[:MAX_NAMED]
         reasons = "; ".join(f"{code}: {copies[code]}" for code in named)
@@ -36,21 +37,29 @@ def refuse_outcome_copies(cohort: Cohort, study: Study) -> Cohort:
             f"{cohort.task.name} on {cohort.data.name}: the evidence seems to hold a copy of the outcome. "
             f"{reasons}{more}. Leave it out with {setting}, or use audit.allow if it was known at the landmark"
         )
-    return cohort
+    suspects = _suspects(cohort, study, fields, labels)
+    return replace(cohort, flow=cohort.flow | {"suspects": suspects}) if suspects else cohort
 
 
 def audit_for_plan(cohort: Cohort, study: Study) -> Cohort:
     """Add to the flow what `harness plan` shows."""
     fields, labels = _development(cohort)
     cohort, copies = _find_copies(cohort, study, fields, labels)
-    audit = {**_count_rows(cohort), "copies": copies, "suspects": {}}
+    audit = {**_count_rows(cohort), "copies": copies}
     if cohort.label_type.is_censored:
         tested = cohort.subjects[cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique()]
         horizon = study.scoring.horizon_days or cohort.task.horizon_days or float("inf")
         events = tested.filter("event", pl.col("days") < horizon).height
         audit |= {"scored_events": events, "margin": leak_tests.margin(events) if events else None}
-        audit["suspects"] = {code: c for code, c in leak_tests.suspects(fields, labels).items() if code not in copies}
+    audit["suspects"] = {code: c for code, c in _suspects(cohort, study, fields, labels).items() if code not in copies}
     return replace(cohort, flow=cohort.flow | {"audit": audit})
+
+
+def _suspects(cohort: Cohort, study: Study, fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, float]:
+    """Those that the study has not allowed."""
+    found = leak_tests.suspects(fields, labels) if cohort.label_type.is_censored else {}
+    is_allowed = wildcard(study.audit.allow).fullmatch
+    return {code: concordance for code, concordance in found.items() if not is_allowed(code)}
 
 
 def _development(cohort: Cohort) -> tuple[pl.DataFrame, pl.DataFrame]:

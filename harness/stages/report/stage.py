@@ -17,6 +17,7 @@ from harness.stages.report.characteristics import characteristics_table
 from harness.stages.report.cohort_flow import flow_table
 from harness.stages.report.gains import gain_table
 from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.memorisation import memorisation
 from harness.stages.report.models import ShownModel, coefficients_table
 from harness.stages.report.overview import Overview, Section, in_reading_order
 from harness.stages.report.paper import checklists, methods_text
@@ -106,6 +107,7 @@ def _own_figures(board: ShownLeaderboard) -> list[Figure]:
         curves.learning(board),
         curves.learning_differences(board),
         subgroups(board),
+        memorisation(board),
         Figure("groups", "Patients who are scored apart", table=tables.other_groups(board)),
         Figure("coefficients", "The largest coefficients", table=coefficients_table(board)),
         Figure("failures", "Failures", table=None if board.parts else tables.failures(board)),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from harness.plugin.registry import Registry
 from harness.plugin.scorer_figures import scorer_alarms
 from harness.stages.score.implausible_scores import implausible_scores
+from harness.stages.score.leak_alarms import memorised, suspect_field
 from harness.stages.score.weak_orders import dependent_censoring, ties
 from harness.store.leaderboards import Leaderboard
 from harness.store.records import Alarm, Record
@@ -14,9 +15,12 @@ def alarms_of(results: Record, registry: Registry) -> list[Record]:
     boards = Leaderboard.all_of(results)
     of_tasks = [board for board in boards if not board.parts]
     of_models = list(implausible_scores(of_tasks, registry))
+    of_models += [alarm for board in of_tasks for alarm in memorised(board)]
     of_summaries = [alarm for board in boards if board.parts for alarm in _inherited(board, of_models)]
-    of_orders = [alarm for board in of_tasks for alarm in (*dependent_censoring(board), *ties(board))]
-    return [*of_models, *of_summaries, *_cohort_alarms(of_tasks), *of_orders, *scorer_alarms(results, registry)]
+    others = [
+        alarm for board in of_tasks for alarm in (*suspect_field(board), *dependent_censoring(board), *ties(board))
+    ]
+    return [*of_models, *of_summaries, *_cohort_alarms(of_tasks), *others, *scorer_alarms(results, registry)]
 
 
 def _inherited(summary: Leaderboard, alarms: list[Alarm]) -> Iterator[Alarm]:
