@@ -113,15 +113,15 @@ def invented_tables():
     yield "observation_period", pl.DataFrame({"person_id": everyone, **period})
     for number, name in enumerate(CLINICAL):
         yield name, clinical_table(name, 1000 + number * CONCEPTS_EACH, start, random)
-    concepts = [(1000 + n, f"Invented concept {n}", "None", "None", str(n)) for n in range(6 * CONCEPTS_EACH)]
-    concepts += [
+    invented = [(1000 + n, f"Invented concept {n}", "None", "None", str(n)) for n in range(6 * CONCEPTS_EACH)]
+    real = [
         (BREAST_CANCER, "Malignant tumor of breast", "SNOMED", "Disorder", "254837009"),
         (PACLITAXEL, "paclitaxel", "RxNorm", "Ingredient", "56946"),
         (ANTINEOPLASTIC, "ANTINEOPLASTIC AGENTS", "ATC", "ATC 2nd", "L01"),
         (MG_PER_DL, "milligram per deciliter", "UCUM", "Unit", "mg/dL"),
     ]
     columns = ["concept_id", "concept_name", "vocabulary_id", "concept_class_id", "concept_code"]
-    yield "concept", pl.DataFrame(concepts, columns, orient="row")
+    yield "concept", pl.DataFrame(real + invented, columns, orient="row")
     yield "concept_ancestor", pl.DataFrame({"ancestor_concept_id": ANTINEOPLASTIC, "descendant_concept_id": PACLITAXEL})
 
 

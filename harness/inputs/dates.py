@@ -35,7 +35,8 @@ def times(
     written = {name: text(table, name) for name in columns if not table.column(name).dtype.is_temporal()}
     iso = {name: _parse_iso(cells) for name, cells in written.items()}
     others = [cells.filter(iso[name].is_null()).drop_nulls() for name, cells in written.items()]
-    spellings = _parse(pl.concat([pl.Series(dtype=pl.String), *others]).unique(), day_first, pivot_year)
+    unparsed = pl.concat([pl.Series(dtype=pl.String), *others]).unique()
+    spellings = _parse(unparsed, day_first, pivot_year) if len(unparsed) else pl.DataFrame()
     parsed = []
     for name in columns:
         cells = table.column(name)

@@ -71,13 +71,14 @@ def _labels(records: Records, kinds: pl.DataFrame, vocabulary: Vocabulary) -> pl
     """For each kind: its code and modality, and the words that go into its rows' text."""
     name = pl.col("known_name")
     unit = pl.col("unit_code")
+    says_more_than_id = pl.col("concept").is_null() | pl.col("source_value").str.contains(r"\p{L}{2}")
     kinds = kinds.with_columns(
         unit_code=vocabulary.detail(kinds["unit"], "code"),
         answer_name=vocabulary.names(kinds["answer"]),
         source_name=vocabulary.names(kinds["source_concept"]),
         qualifier_name=vocabulary.names(kinds["qualifier"]) if records.domain is not CONDITION else None,
     ).with_columns(
-        source_value=pl.when(name.is_null()).then("source_value"),
+        source_value=pl.when(name.is_null() & says_more_than_id).then("source_value"),
         unit_source_value=pl.when(unit.is_null() & pl.col("has_number")).then("unit_source_value"),
     )
     source_is_shared = _is_shared(records, kinds["source_value"])

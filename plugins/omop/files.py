@@ -2,14 +2,17 @@
 
 import gzip
 import io
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import IO
+
+import polars as pl
 
 import harness
 from harness import tables
@@ -101,6 +104,8 @@ def is_export(path: Path) -> bool:
     """Whether there are two of the CDM's tables, not counting those whose names other data use too."""
     if not path.is_dir() and path.suffix.lower() != ".zip":
         return False
+    if _is_meds(path):
+        return False
     try:
         found = {_table_of(inner) for inner, _ in _listing(path)} - {None}
     except harness.InputError:
@@ -108,11 +113,21 @@ def is_export(path: Path) -> bool:
     return len(found) > 1 and not found <= {"death", "measurement", "observation", "note", "episode"}
 
 
+def _is_meds(path: Path) -> bool:
+    """MEDS is often made from OMOP, and may keep its tables' names, or the tables themselves in a folder."""
+    shard = next(chain(path.glob("data/**/*.parquet"), path.glob("*.parquet")), None)
+    try:
+        columns = pl.scan_parquet(shard, glob=False).collect_schema().names() if shard else []
+    except (OSError, pl.exceptions.PolarsError):
+        return False
+    return "subject_id" in columns and "code" in columns
+
+
 def _listing(path: Path) -> list[tuple[PurePosixPath, File]]:
     """The files that may be tables, each with its path inside the export."""
     try:
         if path.is_dir():
-            files = islice(_walk(path, MAX_DEPTH), MAX_FILES + 1)
+            files = islice(_walk(path), MAX_FILES + 1)
             found = [(PurePosixPath(file.relative_to(path).as_posix()), File(file)) for file in files]
         else:
             with zipfile.ZipFile(path) as archive:
@@ -125,12 +140,11 @@ def _listing(path: Path) -> list[tuple[PurePosixPath, File]]:
     return sorted((pair for pair in found if _is_table(pair[0])), key=lambda pair: pair[0])
 
 
-def _walk(folder: Path, depth: int) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if not path.is_dir():
-            yield path
-        elif depth and not path.name.startswith((".", "_")):
-            yield from _walk(path, depth - 1)
+def _walk(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        is_deepest = len(Path(folder).relative_to(root).parts) == MAX_DEPTH
+        subfolders[:] = [] if is_deepest else [name for name in subfolders if not name.startswith((".", "_"))]
+        yield from (Path(folder, name) for name in names)
 
 
 def _is_table(inner: PurePosixPath) -> bool:

@@ -107,19 +107,18 @@ class People:
 
     def last_contacts(self, dated: Sequence[pl.DataFrame], notes: list[str]) -> pl.DataFrame:
         """The end of each person's last observation period, or else their last row among the `dated` ones."""
-        last_rows = pl.concat(rows.group_by("subject_id").agg(last_row=pl.col("time").max()) for rows in dated)
-        last_rows = last_rows.group_by("subject_id").max()
         end = pl.col("end")
         # Some exports shift their dates into the future, so a date is a placeholder only if nothing else is as late.
-        is_placeholder = end > pl.max_horizontal(pl.lit(datetime.now()), pl.lit(last_rows["last_row"]).max())
+        latest = pl.concat(rows.select(pl.col("time").max()) for rows in dated)["time"]
+        is_placeholder = end > pl.max_horizontal(pl.lit(datetime.now()), pl.lit(latest).max())
         ends = self.periods.with_columns(end=pl.when(~is_placeholder).then(end))
         ends = ends.group_by("subject_id").agg(end.max(), is_open=end.has_nulls())
         deaths = self.deaths.group_by("subject_id").agg(death=pl.col("time").min())
-        found = self.persons.select("subject_id")
-        for facts in (ends, last_rows, deaths):
-            found = found.join(facts, on="subject_id", how="left", maintain_order="left")
-
+        found = self.persons.select("subject_id").join(ends, on="subject_id", how="left")
         has_no_end = pl.col("is_open").fill_null(True)
+        last_rows = _last_rows(dated, found.filter(has_no_end)["subject_id"])
+        found = found.join(last_rows, on="subject_id", how="left").join(deaths, on="subject_id", how="left")
+
         died_later = ~has_no_end & ((pl.col("death") - end).dt.total_days() > DEATH_AFTER_PERIOD_DAYS)
         counts = {
             "have no observation period, or one without a real end, so their last dated row is their last contact": (
@@ -141,6 +140,12 @@ class People:
         gap = pl.col("start") - pl.col("end").cum_max().shift()
         several = self.periods.filter(pl.col("subject_id").is_duplicated()).sort("start")
         return several.filter(gap.over("subject_id").dt.total_days() > 1)["subject_id"].n_unique()
+
+
+def _last_rows(dated: Sequence[pl.DataFrame], subjects: pl.Series) -> pl.DataFrame:
+    rows = pl.concat(rows.lazy().select("subject_id", last_row="time") for rows in dated)
+    wanted = pl.col("subject_id").is_in(subjects.implode()) if len(subjects) else pl.lit(False)
+    return rows.filter(wanted).group_by("subject_id").max().collect()
 
 
 def _births(part: tables.Table, reading: tables.Reading) -> pl.Series:

@@ -110,6 +110,12 @@ def test_parquet_and_zip_are_not_taken_for_meds_or_cbioportal():
             prepared(path, "os_lung")
 
 
+def test_meds_that_was_made_from_omop_is_left_to_its_own_source():
+    for name in ("person", "measurement"):
+        pl.DataFrame({"subject_id": [1], "code": "A"}).write_parquet(f"meds/data/{name}.parquet", mkdir=True)
+    assert not files.is_export(Path("meds"))
+
+
 def with_relationships_only(cdm):
     cdm.rows["concept_ancestor"].clear()
     for concept, parents in PARENTS.items():
