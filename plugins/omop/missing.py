@@ -4,19 +4,24 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from .files import Export
-from .records import DOMAINS, Records
+from .people import People
+from .records import Records
 from .vocabulary import Vocabulary
 
 MAX_NAMED = 5
 _GET_VOCABULARY = "give the folder of a whole OHDSI vocabulary as data.vocabulary=FOLDER"
 
 
-def notes_on(export: Export, records: Sequence[Records], vocabulary: Vocabulary) -> list[str]:
+def notes_on(people: People, records: Sequence[Records], vocabulary: Vocabulary) -> list[str]:
     notes = []
-    absent = [domain.table for domain in DOMAINS if domain.table not in export.files]
+    export = people.export
+    if people.deaths.is_empty():
+        notes.append("The table death has no rows, so everyone counts as alive.")
+    for table, count in people.strangers.items():
+        notes.append(f"{count:,} rows of {table} belong to nobody in the table person, and are left out.")
+    absent = [found.domain.table for found in records if found.rows.is_empty()]
     if absent:
-        notes.append(f"The export lacks the tables {', '.join(absent)}.")
+        notes.append(f"These tables are missing or empty: {', '.join(absent)}.")
     if export.passed_over:
         names = ", ".join(export.passed_over[:MAX_NAMED])
         notes.append(f"Some files were not read, since their names are not quite those of a table: {names}.")

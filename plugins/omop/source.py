@@ -69,9 +69,7 @@ class Omop(harness.Source):
         classified = [episode_rows["concept"], *(found.kinds["concept"] for found in (conditions, drugs))]
         used = [*people.concepts, episode_rows["phase"], *(ids for found in records for ids in found.concepts)]
         vocabulary = Vocabulary(vocabulary_files, used, classified)
-        notes = missing.notes_on(export, records, vocabulary)
-        for table, count in (+people.strangers).items():
-            notes.append(f"{count:,} rows of {table} belong to nobody in the table person, and are left out.")
+        notes = missing.notes_on(people, records, vocabulary)
 
         cancers = {name.lower(): terms for name, terms in self.options.cancers.items()}
         kinds = [described(found, vocabulary) for found in records]

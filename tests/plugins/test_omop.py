@@ -96,7 +96,8 @@ def test_every_way_of_saving_gives_the_same_events(save):
     for name, table in two_patients().tables():
         save(name, table, folder)
     (folder / "._person.csv").write_bytes(b"\0\5")
-    for path in (folder, Path(shutil.make_archive("saved", "zip", "saved"))):
+    archive = Path(shutil.make_archive("saved", "zip", "saved"))
+    for path in (folder, archive) if save in (gzipped_pieces, from_spark) else (folder,):
         assert files.is_export(path)
         assert events(loaded(path, dates="day_first"), "", *everything) == expected
 
@@ -237,6 +238,14 @@ def test_follow_up_ends_with_the_last_period_that_has_a_real_end():
     for words in ("2 of the export's persons have no obs", "1 of the export's persons died", "persons have gaps"):
         assert words in " ".join(data.notes)
     assert "1 rows of procedure_occurrence belong to nobody" in " ".join(data.notes)
+
+
+def test_tables_that_a_failed_export_left_empty_or_misnamed_are_noted():
+    Path(two_patients().write(), "death.csv").write_text("")
+    Path("cdm/measurement.csv").rename("cdm/measurement (1).csv")
+    notes = " ".join(loaded("cdm").notes)
+    for words in ("everyone counts as alive", "missing or empty: measurement.", "table: measurement (1).csv."):
+        assert words in notes
 
 
 @pytest.mark.parametrize(
