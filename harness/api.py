@@ -13,7 +13,8 @@ from harness.config.study_file import Settings, gather
 from harness.errors import InputError
 from harness.garbage import collecting_rarely
 from harness.inputs.yaml_files import merge
-from harness.pipeline.locate import locate, trusted_registry
+from harness.pipeline.added_models import folder_to_add_to
+from harness.pipeline.locate import full_registry, locate, trusted_registry
 from harness.pipeline.ordinary import Pipeline
 from harness.progress import Progress
 from harness.store.folder import FROZEN, REPORT, RunFolder
@@ -25,11 +26,16 @@ File = str | Path | None
 def pipeline_for(given: Settings, progress: Progress) -> Pipeline:
     """The blind pipeline if the study's folder is frozen, else the ordinary one. The command line uses this too."""
     folder = _frozen_folder(given)
-    if folder is None:
-        return Pipeline(given, progress)
-    from harness.blind.pipeline import BlindPipeline
+    if folder:
+        from harness.blind.pipeline import BlindPipeline
 
-    return BlindPipeline(given, progress, folder)
+        return BlindPipeline(given, progress, folder)
+    folder = folder_to_add_to(given, full_registry)
+    if folder:
+        from harness.pipeline.adding import AddingPipeline
+
+        return AddingPipeline(given, progress, folder, full_registry)
+    return Pipeline(given, progress)
 
 
 def _frozen_folder(given: Settings) -> RunFolder | None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from harness.blind.added_models import amend_with_models
 from harness.blind.export import check_new_folder, write_export, write_kit
 from harness.blind.freeze import amend_study, check_unchanged, freeze_study, has_predictions, recover_interrupted_freeze
 from harness.blind.frozen import FrozenStudy
@@ -17,6 +18,7 @@ from harness.config.study import Study
 from harness.config.study_file import Settings
 from harness.errors import InputError
 from harness.inputs.settings import validate
+from harness.pipeline.added_models import folder_to_add_to
 from harness.pipeline.locate import locate, reopen, trusted_registry
 from harness.pipeline.tasks import names_a_task, resolve_tasks
 from harness.progress import Progress
@@ -38,6 +40,10 @@ def freeze(given: Settings, progress: Progress) -> FrozenStudy:
 
 
 def amend(given: Settings, reason: str, progress: Progress) -> FrozenStudy:
+    if given.get("add_model"):
+        folder = folder_to_add_to(given, trusted_registry) or _find_folder(given)
+        with _locked_frozen_study({"out": folder.path}) as frozen:
+            return amend_with_models(given, reason, frozen, progress)
     with _locked_frozen_study(given, needs_whole_study=True) as frozen:
         return amend_study(given, reason, frozen, progress)
 

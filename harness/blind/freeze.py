@@ -22,6 +22,7 @@ from harness.config.task import Task
 from harness.errors import InputError, unknown_name
 from harness.hashing import file_hash
 from harness.inputs.settings import validate
+from harness.pipeline.added_models import with_models
 from harness.pipeline.checks import check_later_stages
 from harness.pipeline.tasks import resolve_tasks
 from harness.plugin.models import resolve_models
@@ -66,21 +67,31 @@ def freeze_study(given: Mapping[str, Any], folder: RunFolder, progress: Progress
 
 
 def amend_study(given: Mapping[str, Any], reason: str, frozen: FrozenStudy, progress: Progress) -> FrozenStudy:
+    reason = checked_reason(reason)
+    record = frozen.intact_record()
+    with prepared_draft(given, frozen.folder, progress) as draft:
+        entry = amendment_entry(reason, differences(draft, frozen), draft.study, record, frozen.folder)
+        return _install_draft(draft, frozen.folder, amendment=entry)
+
+
+def checked_reason(reason: str) -> str:
     reason = " ".join(reason.split())
     if not reason or len(reason) > _LONGEST_REASON:
         raise InputError(f"give a reason of up to {_LONGEST_REASON:,} characters, as in reason='The model was retired'")
-    record = frozen.intact_record()
-    with prepared_draft(given, frozen.folder, progress) as draft:
-        found = list(dict.fromkeys(differences(draft, frozen)))
-        if not found:
-            raise InputError(f"nothing differs from the protocol of {frozen.folder.path}")
-        used = len(record.runs())
-        if used >= draft.study.blind.runs:
-            raise InputError(f"every permitted run has been scored; to score again, add blind.runs={used + 1}")
-        changes = [{"path": change.path, "how": change.how} for change in found]
-        return _install_draft(
-            draft, frozen.folder, amendment={"reason": reason, "changes": changes, "runs_before": used}
-        )
+    return reason
+
+
+def amendment_entry(
+    reason: str, found: list[Change], study: Study, record: CustodianRecord, folder: RunFolder
+) -> dict[str, Any]:
+    """What the chain says of an amendment. One that changes nothing, or could not be scored, is refused."""
+    if not found:
+        raise InputError(f"nothing differs from the protocol of {folder.path}")
+    used = len(record.runs())
+    if used >= study.blind.runs:
+        raise InputError(f"every permitted run has been scored; to score again, add blind.runs={used + 1}")
+    changes = [{"path": change.path, "how": change.how} for change in dict.fromkeys(found)]
+    return {"reason": reason, "changes": changes, "runs_before": used}
 
 
 def check_unchanged(given: Mapping[str, Any], frozen: FrozenStudy, progress: Progress) -> None:
@@ -119,11 +130,11 @@ def prepared_draft(
     _check_names("blind.trusted", "plugin file", study.blind.trusted, list(fixed["plugins"]))
     registry = isolation_of(study, folder, []).registry()
     tasks = resolve_tasks(study, registry)
+    if study.add_model:
+        study, tasks = with_models(study, tasks, study.add_model)
     check_later_stages(study, tasks, registry)
     fixed |= {"models": terms.models_of(study, tasks, registry), "scorers": terms.scorers_of(tasks, registry)}
-    waived = study.blind.waive_isolation
-    if not isinstance(waived, bool):
-        _check_names("blind.waive_isolation", "model", waived, list(fixed["models"]))
+    check_blind_names(study, fixed)
     cohorts = build_cohorts(study, tasks, registry, progress)
     with folder.scratch() as scratch:
         if (folder / ANSWERS).is_dir():
@@ -134,6 +145,13 @@ def prepared_draft(
             (scratch / REFERENCE).mkdir()
             shutil.copy(Path(study.scoring.reference).expanduser(), scratch / REFERENCE)
         yield Draft(scratch, study, registry, cohorts, fixed)
+
+
+def check_blind_names(study: Study, fixed: terms.Terms) -> None:
+    _check_names("blind.trusted", "plugin file", study.blind.trusted, list(fixed["plugins"]))
+    waived = study.blind.waive_isolation
+    if not isinstance(waived, bool):
+        _check_names("blind.waive_isolation", "model", waived, list(fixed["models"]))
 
 
 def _check_names(setting: str, what: str, names: list[str], known: list[str]) -> None:
@@ -158,6 +176,14 @@ def _install_draft(draft: Draft, folder: RunFolder, **entry: Any) -> FrozenStudy
     sources = [path for one in data for path in (one.path, *one.dataset.files) if path]
     sources += [] if study.scoring.reference in REFERENCES else [Path(study.scoring.reference).expanduser()]
     scratch.write(SETTINGS, scratch.read(SETTINGS) | {"sources": sorted({path.resolve() for path in sources})})
+    return install_protocol(scratch, folder, protocol, draft.fixed, **entry)
+
+
+def install_protocol(
+    scratch: RunFolder, folder: RunFolder, protocol: dict[str, Any], fixed: terms.Terms, **entry: Any
+) -> FrozenStudy:
+    """Move the evidence, answers, settings and protocol from `scratch` to the folder, and add them to the chain."""
+    record = CustodianRecord(folder)
     (scratch / FROZEN).mkdir()
     listing = as_listing(hashes_of(scratch, [EVIDENCE]))
     (scratch / LISTING).write_bytes(listing)
@@ -171,7 +197,7 @@ def _install_draft(draft: Draft, folder: RunFolder, **entry: Any) -> FrozenStudy
             if (folder / name).exists():
                 (folder / name).rename(before / name)
             (scratch / name).rename(folder / name)
-        link = Chain(folder, FROZEN).add(**entry, protocol=terms.for_host(protocol), **draft.fixed, **hashes)
+        link = Chain(folder, FROZEN).add(**entry, protocol=terms.for_host(protocol), **fixed, **hashes)
         record.add(event="frozen", protocol=link.digest)
     finally:
         recover_interrupted_freeze(folder)

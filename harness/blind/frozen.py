@@ -14,14 +14,18 @@ from harness.config.plugin_specs import ModelSpec
 from harness.config.study import Study, plugin_files
 from harness.config.task import Task
 from harness.errors import InputError
+from harness.pipeline.added_models import with_models
 from harness.pipeline.tasks import resolve_again
 from harness.plugin.registry import Registry
 from harness.process.isolation import Isolation
 from harness.store.as_written import study_as_written
 from harness.store.folder import ANSWERS, EVIDENCE, FROZEN, PROTOCOL, RECORD, SETTINGS, RunFolder
+from harness.store.kept_models import KeptModels
 from harness.store.protocol import public_spec, read_saved_study
 
 LISTING = f"{FROZEN}/evidence.sha256"
+UNUSED_PLUGINS = "unused_plugins"
+"""In the protocol: the plugin files that only models kept by `add_model` had. They need not exist any more."""
 
 
 def isolation_of(study: Study, folder: RunFolder, sources: list[Path]) -> Isolation:
@@ -75,6 +79,10 @@ class FrozenStudy:
         """The version of the harness that wrote the protocol in force."""
         return str(self.fixed["protocol"]["packages"]["onco-harness"])
 
+    @property
+    def kept(self) -> KeptModels:
+        return KeptModels.of(self.fixed["protocol"])
+
     @cached_property
     def exported(self) -> bool:
         """Whether this is a model host's copy."""
@@ -112,13 +120,16 @@ class FrozenStudy:
         Only to predict are the models' files needed. No plugin is loaded before its hash has been checked.
         """
         then, study, tasks = read_saved_study(self.folder, given)
+        if study.add_model:
+            study, tasks = self._with_added_models(then, study, tasks)
         home = next((spec.relative_to for spec in study.model if spec.relative_to.is_dir()), Path.cwd())
         then, study = (
             one.model_copy(update={"model": _relative_to_existing_folder(one.model, home)}) for one in (then, study)
         )
         tasks = [task.model_copy(update={"models": _relative_to_existing_folder(task.models, home)}) for task in tasks]
         fixed = self.fixed["plugins"]
-        needed = [name for name in fixed if predicting or name in then.blind.trusted]
+        unused = self.fixed["protocol"].get(UNUSED_PLUGINS, ())
+        needed = [name for name in fixed if name not in unused and (predicting or name in then.blind.trusted)]
         named = plugin_files(study) if "plugin" in given else ()
         here = {file.name: file for file in (*map(Path, needed), *plugin_files(then), *named) if file.exists()}
         absent = [name for name in needed if name not in here]
@@ -137,10 +148,21 @@ class FrozenStudy:
         # Both are parsed with the current pydantic classes, since a folder of an earlier release lacks newer settings.
         self.refuse(self._settings(*self.as_written()), self._settings(study, asked))
         if predicting:
-            self.require(models=terms.models_of(study, tasks, registry))
+            kept = {label: self.fixed["models"][label] for label in self.kept.labels}
+            self.require(models=kept | terms.models_of(*self.kept.left_out_of(study, tasks), registry))
         else:
             self.refuse(*({"models": {m.label: {"": public_spec(m)} for m in s.model}} for s in (then, study)))
         return OpenedStudy(study, tasks, isolation, registry)
+
+    def _with_added_models(self, then: Study, study: Study, tasks: list[Task]) -> tuple[Study, list[Task]]:
+        """A later step may repeat the `add_model` of an amendment. Those models are then checked like any others."""
+        for spec in study.add_model:
+            if spec.label not in self.fixed["models"]:
+                raise InputError(
+                    f"{self.folder.path} is frozen, so the custodian has to add {spec.label} on the record: "
+                    f"harness amend out={self.folder.path} add_model=MODEL reason=WHY"
+                )
+        return with_models(study.model_copy(update={"model": then.model}), tasks, [*study.model, *study.add_model])
 
     def as_written(self) -> tuple[Study, list[Task]]:
         """The study and its tasks by `protocol.json` alone, so that they are the same on every machine."""

@@ -1,5 +1,7 @@
 """The stages of a frozen study. As in the ordinary pipeline, each method imports only the code that it needs."""
 
+from typing import Any
+
 from harness.blind.frozen import FrozenStudy, isolation_of
 from harness.config.study import Study
 from harness.config.study_file import Settings
@@ -18,6 +20,13 @@ class BlindPipeline(Pipeline):
         super().__init__(given, progress)
         self.folder = folder
 
+    def plan(self) -> dict[str, Any]:
+        from harness.pipeline.adding import AddingPipeline
+
+        if self.given.get("add_model"):
+            return AddingPipeline(self.given, self.progress, self.folder, self.load_registry).plan()
+        return super().plan()
+
     def run(self) -> Results:
         """Given the whole study, it first checks that the source data still give the same evidence and labels."""
         from harness.blind.freeze import check_unchanged
@@ -25,7 +34,7 @@ class BlindPipeline(Pipeline):
         from harness.blind.score import report_frozen, score_sealed
 
         with lock_folder(self.folder):
-            if names_a_task(self.given):
+            if names_a_task(self.given) and not self.given.get("add_model"):
                 check_unchanged(self.given, FrozenStudy(self.folder), self.progress)
             else:
                 FrozenStudy(self.folder).intact_record()

@@ -25,9 +25,9 @@ def predict_and_seal(given: Mapping[str, Any], folder: RunFolder, progress: Prog
     if found:
         raise Altered(folder, found)
     opened = frozen.open(given, predicting=True)
-    study = opened.study
+    study, tasks = frozen.kept.left_out_of(opened.study, opened.tasks)
     registry = opened.registry
-    workloads = list_workloads(study, opened.tasks, registry, folder)
+    workloads = list_workloads(study, tasks, registry, folder)
 
     state = seal_state(folder)
     record = CustodianRecord(folder)
@@ -47,7 +47,7 @@ def predict_and_seal(given: Mapping[str, Any], folder: RunFolder, progress: Prog
         note_sitting(folder, frozen.first_digest, frozen.digest)
         record.note_outputs(None)
 
-    predict_workloads(workloads, registry, folder, progress, begin, opened.isolation)
+    predict_workloads(workloads, registry, folder, progress, begin, frozen.kept, opened.isolation)
     with closing(Journal(folder / JOURNAL)) as journal:
         failed = sorted(_failed_on_every_case(workloads, journal) - failed_before)
         if failed:

@@ -13,10 +13,12 @@ Settings = Mapping[str, Any]
 """A study's settings as the user gave them, before validation."""
 
 
+_MODEL_KEYS = ("model", "add_model")
+
+
 def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that the user gave: a study file, with overrides laid over it."""
-    if "model" in overrides:
-        overrides = {**overrides, "model": as_specs(overrides["model"])}
+    overrides = {key: as_specs(value) if key in _MODEL_KEYS else value for key, value in overrides.items()}
     if file is None:
         return dict(overrides)
     values = read_yaml(Path(file))
@@ -45,7 +47,9 @@ def _with_paths_from(study: Study, folder: Path) -> dict[str, Any]:
         values["out"] = folder / study.out.expanduser()
     if study.scoring.reference not in REFERENCES:
         values["scoring"]["reference"] = str(folder / Path(study.scoring.reference).expanduser())
-    for spec in [*values.get("model", []), values.get("data", {})]:
+    if study.add_model:
+        values["add_model"] = [spec.model_dump(exclude_unset=True) for spec in study.add_model]
+    for spec in [*values.get("model", []), *values.get("add_model", []), values.get("data", {})]:
         spec["relative_to"] = folder
     return values
 

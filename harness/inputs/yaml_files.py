@@ -13,6 +13,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
+_MODEL_KEYS = ("model", "add_model")
 _PATH_KEYS = {"out", "data", "data.test", "labels", "predictions"}
 
 
@@ -71,13 +72,13 @@ def merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
         if key == "task":
             value = _merge_tasks(old, value)
         elif isinstance(value, Mapping) and "use" not in value:
-            if key == "model" and isinstance(old, list) and len(old) == 1:
+            if key in _MODEL_KEYS and isinstance(old, list) and len(old) == 1:
                 old = old[0]
-            if key in ("data", "model") and isinstance(old, str | Path):
+            if key in ("data", *_MODEL_KEYS) and isinstance(old, str | Path):
                 old = {"use": old}
             if isinstance(old, Mapping):
                 value = merge(old, value)
-        elif key in ("data", "model") and isinstance(value, str) and isinstance(old, Mapping):
+        elif key in ("data", *_MODEL_KEYS) and isinstance(value, str) and isinstance(old, Mapping):
             value = value if "use" in old else {**old, "use": value}
         merged[key] = value
     return merged

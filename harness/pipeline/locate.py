@@ -27,7 +27,7 @@ def trusted_registry(study: Study) -> Registry:
 def locate(given: Settings, load_registry: Callable[[Study], Registry]) -> RunFolder:
     """The folder that `out` names, else the default one of the tasks."""
     # The models may be given only in part, to be laid over those that were saved.
-    asked = validate(Study, {key: value for key, value in given.items() if key != "model"}, "")
+    asked = validate(Study, {key: value for key, value in given.items() if key not in ("model", "add_model")}, "")
     if asked.out is None and not names_a_task(given):
         raise InputError("give the run folder, as in out=runs/NAME, or the task or study file that made it")
     return run_folder(asked, [] if asked.out else resolve_tasks(asked, load_registry(asked)))

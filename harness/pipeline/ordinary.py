@@ -12,12 +12,14 @@ from harness.config.study_file import Settings
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.settings import validate
+from harness.pipeline.added_models import with_models
 from harness.pipeline.locate import Reopened, reopen, run_folder
 from harness.pipeline.tasks import resolve_tasks
 from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.store.folder import PROTOCOL, RunFolder
 from harness.store.folder_errors import explain_folder_errors, lock_folder
+from harness.store.kept_models import KeptModels
 from harness.store.records import Record
 from harness.store.results import Results
 from harness.store.rollback import changing
@@ -92,7 +94,8 @@ class Pipeline:
 
         folder, study, tasks, registry = self.reopen()
         with changing(folder):
-            predict_all(study, tasks, registry, folder, self.progress)
+            kept = KeptModels() if self.given.get("model") else KeptModels.of(folder.read(PROTOCOL))
+            predict_all(study, tasks, registry, folder, self.progress, kept.for_study(study, tasks))
         return Predicted(folder.path)
 
     def score(self, seal: str | None = None) -> Results:
@@ -111,7 +114,9 @@ class Pipeline:
             folder = RunFolder(study.out.expanduser())
             registry = Registry(study.plugin)
         else:
-            folder, _, _, registry = self.reopen()
+            folder, reopened, _, registry = self.reopen()
+            if study.add_model:
+                study = study.model_copy(update={"model": reopened.model})
         results = read_results(folder)
         if not _was_scored_as(study, results):
             raise InputError(f"{folder.path} was scored with other models or settings; run 'harness score' first")
@@ -143,7 +148,10 @@ class Pipeline:
     def _new_study(self) -> tuple[Study, list[Task], Registry]:
         study = validate(Study, self.given, "")
         registry = self.load_registry(study)
-        return study, resolve_tasks(study, registry), registry
+        tasks = resolve_tasks(study, registry)
+        if study.add_model:
+            study, tasks = with_models(study, tasks, study.add_model)
+        return study, tasks, registry
 
 
 def _was_scored_as(study: Study, results: Record) -> bool:

@@ -47,6 +47,9 @@ class AnswerKey:
     def write(self, labels: pl.DataFrame, subjects: pl.DataFrame, about: dict[str, Any]) -> None:
         write_csv(labels.cast({pl.Boolean: pl.Int8}), self._path / "labels.csv")
         write_csv(subjects, self._path / "subjects.csv")
+        self.write_about(about)
+
+    def write_about(self, about: dict[str, Any]) -> None:
         self._folder.write(f"{ANSWERS}/cohorts.json", about)
 
     def write_task_tables(self, task: str, facts: pl.DataFrame, labels: pl.DataFrame) -> None:

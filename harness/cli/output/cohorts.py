@@ -28,7 +28,7 @@ def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
     if "masked" in cohort:
         counts = [words.plural(count, kind) for kind, count in cohort["masked"].items()]
         out.print(f"Masked in the text: {', '.join(counts)}. Names are not found.")
-    if planning:
+    if planning and "audit" in cohort:  # a plan that only adds a model does not read the data
         _show_audit(cohort["audit"])
 
 
