@@ -1,6 +1,5 @@
 """`harness export` for a model host, and `harness kit` for a builder."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -9,11 +8,13 @@ from pathlib import Path
 from harness.blind.frozen import FrozenStudy
 from harness.blind.record import CustodianRecord
 from harness.blind.split_checks import development_cases
+from harness.config.kit import TASK_FILE, KitTask
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.settings import validate
 from harness.plugin.case import Cases
 from harness.process.case_files import write_cases, write_labels
+from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IMAGES, TaskEvidence
 from harness.store.folder import EVIDENCE, FROZEN, PROTOCOL, SCRATCH, RunFolder
 from harness.store.permissions import GITIGNORE, IGNORE_ALL, make_private
@@ -48,15 +49,26 @@ def write_kit(folder: RunFolder, record: CustodianRecord, to: Path) -> dict[str,
         raise InputError(f"{folder.path} has no development split")
     with filling_folder(to) as draft:
         (draft / GITIGNORE).write_bytes(IGNORE_ALL)  # it holds patient data
-        for task in protocol["tasks"]:
+        for task, cohort in zip(protocol["tasks"], AnswerKey(folder).about()["cohorts"], strict=True):
             evidence = TaskEvidence(folder / EVIDENCE / task["name"])
             name = task["name"]
             for condition in protocol["study"]["evidence"]:
                 _write_condition(evidence, condition, draft / name / condition, draft / IMAGES)
             split = evidence.splits()[0]
-            about = {"task": name, "question": task["question"], "kind": task["outcome"]["kind"]}
-            about |= {"horizon_days": split.horizon_days(validate(Task, task, PROTOCOL)), "classes": evidence.classes}
-            (draft / name / "task.json").write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
+            parsed = validate(Task, task, PROTOCOL)
+            about = KitTask(
+                task=name,
+                question=parsed.question,
+                kind=parsed.outcome.kind,
+                horizon_days=split.horizon_days(parsed),
+                classes=list(evidence.classes),
+                title=parsed.title,
+                outcome=parsed.outcome.name,
+                ranking=protocol["study"]["scoring"].get("ranking") or parsed.ranking,
+                cuts_days=cohort.get("cuts_days", []),
+                simulated=cohort["simulated"],
+            )
+            (draft / name / TASK_FILE).write_text(about.model_dump_json(indent=1) + "\n", encoding="utf-8")
             counts[name] = split.development.height
         record.hand_out("kit", development)
     return counts

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.config.kit import with_kit_settings
 from harness.config.model_objects import as_specs
 from harness.config.study import REFERENCES, Study, is_task_file
 from harness.inputs.settings import validate
@@ -20,7 +21,7 @@ def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, A
     """The settings that the user gave: a study file, with overrides laid over it."""
     overrides = {key: as_specs(value) if key in _MODEL_KEYS else value for key, value in overrides.items()}
     if file is None:
-        return dict(overrides)
+        return with_kit_settings(overrides)
     values = read_yaml(Path(file))
     split = overrides.get("split")
     if isinstance(split, Mapping) and {"by", "folds"} & set(split):
@@ -29,7 +30,8 @@ def gather(file: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, A
         design = ("development", "by", "folds", "repeats")
         if isinstance(saved, Mapping):
             values["split"] = {key: value for key, value in saved.items() if str(key).lower() not in design}
-    return merge(_with_paths_from(validate(Study, values, str(file)), Path(file).parent.absolute()), overrides)
+    values = _with_paths_from(validate(Study, values, str(file)), Path(file).parent.absolute())
+    return with_kit_settings(merge(values, overrides))
 
 
 def _with_paths_from(study: Study, folder: Path) -> dict[str, Any]:

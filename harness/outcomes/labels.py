@@ -9,7 +9,8 @@ import polars as pl
 
 from harness.errors import InputError
 from harness.inputs import cells
-from harness.inputs.tables import Table, read_table
+from harness.inputs.by_subject import read_by_subject
+from harness.inputs.tables import Table
 from harness.outcomes.class_names import classes_among, indicators, read_class_names
 from harness.outcomes.class_scores import SCORE_PREFIX, ClassScores, score_columns
 from harness.outcomes.curves import Curves
@@ -207,5 +208,5 @@ def label_type_of_files(predictions: Table, labels: Any) -> LabelType:
         raise InputError(f"{predictions.name}: {lacks}; needed are {needed}")
     if len(classes_among(classes, predictions.name)) != len(classes):
         raise InputError(f"{predictions.name}: each {SCORE_PREFIX} column must name one class of its own")
-    is_weighted = "weight" in read_table(labels, ["subject_id", "label"], ["weight"], what="labels")
+    is_weighted = "weight" in read_by_subject(labels, ["label"], ["weight"], what="labels")
     return Ordinal(classes) if is_weighted else Classes(classes)

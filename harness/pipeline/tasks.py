@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.config.kit import kit_at
 from harness.config.plugin_specs import DataSpec
 from harness.config.study import Study, is_task_file
 from harness.config.task import Task, task_values
 from harness.errors import InputError
 from harness.inputs.settings import validate
 from harness.inputs.yaml_files import is_whole_task, merge, with_lower_keys
+from harness.pipeline.kit_tasks import tasks_of_kit
 from harness.plugin.registry import Registry
 from harness.plugin.source_choice import advice_on, named_source
 
@@ -18,6 +20,9 @@ OUTCOME = "{outcome}"
 
 
 def resolve_tasks(study: Study, registry: Registry) -> list[Task]:
+    kit = kit_at(study.data)
+    if kit:
+        return tasks_of_kit(kit, study, registry)
     tasks = [_resolve(given, study, registry) for given in study.task or [{}]]
     names = [task.name.casefold() for task in tasks]
     for task in tasks:

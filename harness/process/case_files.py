@@ -7,7 +7,9 @@ import polars as pl
 
 from harness.plugin.case import Cases
 
-_IMAGES = {"case_id": str, "file": str, "media_type": str, "modality": str, "day": int, "caption": str}
+IMAGE_COLUMNS = pl.Schema(
+    {"case_id": str, "file": str, "media_type": str, "modality": str, "day": int, "caption": str}, check_dtypes=False
+)
 
 
 def write_cases(cases: Cases, folder: Path, place: Callable[[Path], str] = str) -> None:
@@ -17,7 +19,7 @@ def write_cases(cases: Cases, folder: Path, place: Callable[[Path], str] = str) 
     ids.to_frame().write_csv(folder / "cases.csv")
     events.drop("case").insert_column(0, ids.gather(events["case"])).write_csv(folder / "events.csv")
     shown = [(c.id, place(i.file), i.media_type, i.modality, i.day, i.caption) for c in cases for i in c.images]
-    pl.DataFrame(shown, _IMAGES, orient="row").write_csv(folder / "images.csv")
+    pl.DataFrame(shown, IMAGE_COLUMNS, orient="row").write_csv(folder / "images.csv")
 
 
 def write_labels(cases: Cases, labels: pl.DataFrame, folder: Path) -> None:

@@ -10,7 +10,7 @@ from harness.config.task import Task
 from harness.errors import InputError
 from harness.inputs.column_names import column_key
 from harness.outcomes.label_type import LabelType
-from harness.plugin.case import SCHEMA
+from harness.plugin.case import SCHEMA, Image
 from harness.stages.prepare.codes import Codes, check_codes
 from harness.stages.prepare.data import Data
 from harness.stages.prepare.development import development_design, development_only
@@ -49,6 +49,12 @@ class Cohort:
     """`subject_id` and `landmark` of the eligible subjects."""
     is_split_at_random: bool
     """False if a column decides the sides, which may then differ in more than chance."""
+    kit_images: dict[str, dict[int, list[Image]]] | None = None
+    """Only for a kit: its rendered images, by condition and position."""
+
+    @property
+    def is_from_kit(self) -> bool:
+        return self.kit_images is not None
 
     @property
     def label_columns(self) -> list[str]:

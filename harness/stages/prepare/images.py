@@ -2,6 +2,7 @@
 
 import operator
 import os
+import shutil
 import stat
 import time
 import warnings
@@ -9,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
@@ -20,7 +21,7 @@ import polars as pl
 
 from harness.config.study import Study
 from harness.errors import InputError
-from harness.files import link_or_copy
+from harness.files import link_or_copy, writing_atomically
 from harness.hashing import fingerprint
 from harness.plugin.case import Image
 from harness.plugin.registry import Registry
@@ -114,6 +115,8 @@ class ImageStore:
             self._answers.write_renderings(self._used_renderings)
 
     def _render_cohort(self, cohort: Cohort, progress: Progress) -> CohortImages:
+        if cohort.kit_images is not None:
+            return self._take_rendered(cohort.kit_images)
         started = time.perf_counter()
         found = CohortImages({condition: {} for condition in cohort.evidence})
         found.other_files = self._count_other_files(cohort)
@@ -140,6 +143,22 @@ class ImageStore:
                 image = Image(modality=request.modality, **placed, **record["about"])
                 found.by_condition[condition].setdefault(position, []).append(image)
         found.seconds = time.perf_counter() - started
+        return found
+
+    def _take_rendered(self, by_condition: dict[str, dict[int, list[Image]]]) -> CohortImages:
+        """Each image stands as a rendering of its own, which took no time."""
+        found = CohortImages({condition: {} for condition in by_condition})
+        for condition, by_position in by_condition.items():
+            for position, images in by_position.items():
+                for image in images:
+                    record = {"file": image.digest + image.file.suffix, "about": {"size": image.size}}
+                    if not self._stored_files(record):
+                        with writing_atomically(self._home / f"{RENDERED}/{record['file']}") as draft:
+                            shutil.copyfile(image.file, draft)
+                    rendering = {"images": [record], "left_out": {}, "seconds": 0.0}
+                    found.renderings[image.digest] = self._used_renderings[image.digest] = rendering
+                    placed = replace(image, file=self.folder / str(record["file"]))
+                    found.by_condition[condition].setdefault(position, []).append(placed)
         return found
 
     def _files(self, rows: pl.DataFrame) -> pl.DataFrame:

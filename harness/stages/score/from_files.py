@@ -8,7 +8,7 @@ import polars as pl
 
 from harness.config.study import CONDITIONS, MAX_MODELS, Study
 from harness.errors import InputError
-from harness.inputs.tables import read_table
+from harness.inputs.by_subject import read_by_subject
 from harness.outcomes.answer_format import AnswerFormat
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.label_type import LabelType
@@ -28,7 +28,7 @@ from harness.store.records import CohortFlow
 
 def predictions_from_files(labels: Any, predictions: Any, study: Study, registry: Registry) -> list[TaskPredictions]:
     optional = [*answer_columns(), "event", "status", "repetition", "repeat", *TAGS, *MEASURES]
-    table = read_table(predictions, ["subject_id"], optional, what="predictions")
+    table = read_by_subject(predictions, [], optional, what="predictions")
     label_type = label_type_of_files(table, labels)
     scoring = study.scoring
     all_labels = read_labels(labels, label_type).sort("subject_id")
