@@ -12,6 +12,7 @@ from harness.config.study import Scoring
 from harness.stages.report import words
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
+from harness.store.records import Record
 
 
 class Part(NamedTuple):
@@ -46,11 +47,18 @@ def joined_task(parts: list[Part], labels: dict[tuple[str, str], str], scoring: 
     first = parts[0].task
     has_one_design = all(_has_same_design(first, task) for _, task in parts)
     entries: dict[tuple[str, str], Entry] = {}
+    origins: dict[tuple[str, str], tuple[TaskPredictions, str]] = {}
     for run, task in parts:
         for entry in task.entries:
             label = labels[run.name, entry.model]
             rows = entry.rows if has_one_design else entry.rows.filter(IS_MAIN_SPLIT)
             entries.setdefault((label, entry.evidence), replace(entry, model=label, rows=rows))
+            origins.setdefault((label, entry.evidence), (task, entry.model))
+    about_models: dict[str, list[Record]] = {}
+    for (label, evidence), (task, model) in origins.items():
+        for name, records in task.about_models.items():
+            own_records = (record for record in records if (record["model"], record["evidence"]) == (model, evidence))
+            about_models.setdefault(name, []).extend({**record, "model": label} for record in own_records)
     conditions = list(dict.fromkeys(evidence for _, evidence in entries))
     metrics = [task.scoring.metrics for _, task in parts]
     own = {
@@ -65,6 +73,7 @@ def joined_task(parts: list[Part], labels: dict[tuple[str, str], str], scoring: 
         entries=sorted(entries.values(), key=lambda entry: conditions.index(entry.evidence)),
         scoring=scoring.model_copy(update=own),
         details={**first.details, "fitted": any(task.details["fitted"] for _, task in parts)},
+        about_models=about_models,
         cohort=_cohort(parts, notes),
         permuted_labels=first.permuted_labels if has_one_design else {},
     )
@@ -101,6 +110,8 @@ def _notes(parts: list[Part], *, has_one_design: bool) -> Iterator[str]:
             yield f"{both} word the question differently."
         if task.cohort["development"] != first.cohort["development"]:
             yield f"{both} have different numbers of development patients."
+        if run.study.repetitions != first_run.study.repetitions:
+            yield f"{both} have different numbers of repetitions."
         if task.details["cross_validated"] and task.seed != first.seed:
             yield f"{both} drew different folds."
         changed = _count_other_records(parts[0], Part(run, task))

@@ -49,6 +49,7 @@ class AddingPipeline(Pipeline):
                 return {
                     "cohorts": cohorts,
                     "work": list(forecast(workloads, journal)),
+                    "detectable": [],
                     "stops": free_text_refusals(workloads, journal, scratch),
                     "spend": journal.ledger.spend() | {"budget": study.budget},
                 }

@@ -83,6 +83,7 @@ class Leaderboard:
             if covered:
                 first = cohorts[covered[0]]
                 cohorts[name] = {"data": first["data"], "simulated": first["simulated"], "notes": []}
+                cohorts[name]["evaluate"] = first.get("evaluate", "test")
             of_task = {list_name: [*groups[None], *groups[name]] for list_name, groups in by_task.items()}
             conditions = dict.fromkeys(score["evidence"] for score in of_task["scores"] if score["group"] == "all")
             for evidence in conditions:

@@ -40,6 +40,7 @@ def test_it_gives_what_one_run_of_all_the_models_gives_and_keeps_the_costs(serve
     assert joined["scores"] == together["scores"]
     assert joined["comparisons"] == together["comparisons"]
     assert joined["execution"] == [*first["execution"], *second["execution"]]
+    assert joined["model_settings"] == [*first["model_settings"], *second["model_settings"]]
     assert joined["spend"]["api_cost_usd"] == pytest.approx(bill)
     assert (everything_in("a"), everything_in("b")) == before
 

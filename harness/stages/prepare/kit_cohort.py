@@ -71,6 +71,7 @@ def cohort_from_kit(kit: Kit, task: Task, study: Study) -> Cohort:
         "task": task.name,
         "data": data.name,
         "simulated": about.simulated,
+        "from_kit": True,
         "subjects": subjects.height,
         "excluded": {},
         "eligible": subjects.height,

@@ -10,12 +10,13 @@ from harness.stages.report.verdict_text import close_rivals, why_not_above_chanc
 def findings(board: ShownLeaderboard) -> list[str]:
     if not board.contenders:
         if not board.rows[0].score["eligible"] and board.cohort.get("groups"):
-            return ["No test patient has a single known class, so the models are not ranked."]
+            return [f"No {words.tested(board.cohort)} patient has a single known class, so the models are not ranked."]
         return [f"No model has a score: {'every case failed' if board.scored else board.rows[0].score['reason']}."]
     best = board.contenders[0]
     score = best.score
     first = board.verdict["first"]
-    patients = words.plural(score["eligible"], "simulated patient" if board.cohort["simulated"] else "test patient")
+    whose = "simulated" if board.cohort["simulated"] else words.tested(board.cohort)
+    patients = words.plural(score["eligible"], f"{whose} patient")
     if len(board.rows) == 1:
         who = f"{best.model} scored"
     else:

@@ -26,7 +26,8 @@ class StudyFacts:
         self._study: Study | None = None
         self._protocol: Record = {}
         tasks: dict[str, Task] = {}
-        if (folder / PROTOCOL).exists():
+        is_kit = any(cohort.get("from_kit") for cohort in results["cohorts"])  # its custodian prepared the evidence
+        if (folder / PROTOCOL).exists() and not is_kit:
             self._protocol = folder.read(PROTOCOL)
             self._study, _, saved = read_saved_study(folder, {})
             tasks = {task.name: task for task in saved}
