@@ -1,6 +1,6 @@
 """Puts several runs of one task on one leaderboard."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ import polars as pl
 
 from harness.comparison.runs import Run
 from harness.config.study import Scoring
+from harness.errors import InputError
 from harness.stages.report import words
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
@@ -20,21 +21,34 @@ class Part(NamedTuple):
     task: TaskPredictions
 
 
-def model_labels(by_task: list[list[Part]]) -> dict[tuple[str, str], str]:
-    """By run and label: the label in the comparison. One that stands for different answers gains its run's name."""
-    answers: dict[tuple[str, str], dict[tuple[int, str], pl.DataFrame]] = {}
+class Named(NamedTuple):
+    run: str
+    label: str
+
+
+def model_labels(by_task: list[list[Part]]) -> dict[Named, str]:
+    """Each model's label in the comparison. One that stands for different models or answers gains its run's name."""
+    specs: dict[Named, str] = {}
+    answers: dict[Named, dict[tuple[int, str], pl.DataFrame]] = defaultdict(dict)
     for number, parts in enumerate(by_task):
         for run, task in parts:
             for entry in task.entries:
-                answers.setdefault((run.name, entry.model), {})[number, entry.evidence] = _answers(entry)
+                model = Named(run.name, entry.model)
+                specs[model] = run.specs[entry.model]
+                answers[model][number, entry.evidence] = _answers(entry)
 
-    def agree(one: tuple[str, str], other: tuple[str, str]) -> bool:
+    def are_same(one: Named, other: Named) -> bool:
+        if one.label != other.label or specs[one] != specs[other]:
+            return False
         shared = answers[one].keys() & answers[other].keys()
-        return one[1] == other[1] and bool(shared) and all(answers[one][k].equals(answers[other][k]) for k in shared)
+        return bool(shared) and all(answers[one][key].equals(answers[other][key]) for key in shared)
 
-    originals = {key: next(earlier for earlier in answers if agree(earlier, key)) for key in answers}
-    uses = Counter(label for _, label in set(originals.values()))
-    return {key: label if uses[label] == 1 else f"{label} ({run})" for key, (run, label) in originals.items()}
+    originals = {model: next(earlier for earlier in specs if are_same(earlier, model)) for model in specs}
+    uses = Counter(model.label for model in set(originals.values()))
+    labels = {model: label if uses[label] == 1 else f"{label} ({run})" for model, (run, label) in originals.items()}
+    if len(set(labels.values())) < uses.total():
+        raise InputError("two models would get the same label from their folders' names; rename one of the folders")
+    return labels
 
 
 def _answers(entry: Entry) -> pl.DataFrame:
@@ -42,7 +56,7 @@ def _answers(entry: Entry) -> pl.DataFrame:
     return entry.repetitions.select(*keys, "status", "value").sort(keys)
 
 
-def joined_task(parts: list[Part], labels: dict[tuple[str, str], str], scoring: Scoring) -> TaskPredictions:
+def joined_task(parts: list[Part], labels: dict[Named, str], scoring: Scoring) -> TaskPredictions:
     """Each entry keeps its own rows, and so its costs and times. `scoring` has the settings that all tasks share."""
     first = parts[0].task
     has_one_design = all(_has_same_design(first, task) for _, task in parts)
@@ -50,7 +64,7 @@ def joined_task(parts: list[Part], labels: dict[tuple[str, str], str], scoring: 
     origins: dict[tuple[str, str], tuple[TaskPredictions, str]] = {}
     for run, task in parts:
         for entry in task.entries:
-            label = labels[run.name, entry.model]
+            label = labels[Named(run.name, entry.model)]
             rows = entry.rows if has_one_design else entry.rows.filter(IS_MAIN_SPLIT)
             entries.setdefault((label, entry.evidence), replace(entry, model=label, rows=rows))
             origins.setdefault((label, entry.evidence), (task, entry.model))

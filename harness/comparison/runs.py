@@ -21,7 +21,7 @@ from harness.store.as_written import study_as_written
 from harness.store.evidence import TaskEvidence
 from harness.store.folder import ANSWERS, EVIDENCE, JOURNAL, PROTOCOL, RESULTS, RunFolder
 from harness.store.folder_errors import explain_folder_errors
-from harness.store.protocol import read_saved_study
+from harness.store.protocol import read_saved_study, spec_fingerprint
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Run:
     is_frozen: bool
     study: Study
     tasks: list[TaskPredictions]
+    specs: dict[str, str]
+    """By label: a fingerprint of the model's settings."""
     configurations: dict[str, int]
     """By task: how many it has scored, if its results say."""
 
@@ -62,7 +64,8 @@ def open_run(path: Path, name: str, scoring: Mapping[str, Any]) -> Run:
             raise InputError(f"{folder / JOURNAL} does not exist, and the predictions and costs are read from it")
         predictions = predictions_from_run(study, tasks, folder)
     counts = {cohort["task"]: cohort["configurations"] for cohort in results["cohorts"] if "configurations" in cohort}
-    return Run(folder, name, is_frozen, study, predictions, counts)
+    specs = {spec.label: spec_fingerprint(spec) for task in tasks for spec in study.model or task.models}
+    return Run(folder, name, is_frozen, study, predictions, specs, counts)
 
 
 def _frozen_study(frozen: FrozenStudy) -> tuple[Study, list[Task]]:
