@@ -90,7 +90,12 @@ def _protocol(addition: Addition, earlier: set[str], was: dict[str, Any], scratc
     with closing(Journal((folder if (folder / JOURNAL).exists() else scratch) / JOURNAL)) as journal:
         refuse_free_text(workloads, journal, scratch)
     settings = {key: value for key, value in public_study(study, tasks).items() if key not in COHORT_KEYS}
-    protocol = was | {"study": was["study"] | settings, "tasks": [], "packages": versions(), KEPT: kept.entries}
+    protocol: dict[str, Any] = was | {
+        "study": was["study"] | settings,
+        "tasks": [],
+        "packages": versions(),
+        KEPT: kept.entries,
+    }
     for task, written in zip(tasks, was["tasks"], strict=True):
         specs = {spec.get("name") or spec["use"]: spec for spec in was["study"]["model"] or written["models"]}
         specs |= {new.model.spec.label: terms.portable(new.model) for new in workloads if new.task.name == task.name}

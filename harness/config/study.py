@@ -152,6 +152,8 @@ class Study(Options):
     """Plugin files to load without installing them."""
     model: Many[ModelSpec] = Field(default=[], max_length=MAX_MODELS)
     """The predictors to compare. Default: each task's own list."""
+    add_model: Many[ModelSpec] = Field(default=[], max_length=MAX_MODELS, exclude=True)
+    """Further predictors for the run folder. The models that it has finished are kept, and are not loaded."""
     evidence: Many[Annotated[str, AfterValidator(_check_condition)]] = Field(default=["all"], min_length=1)
     """Any of `all`, `ehr`, `ehr+pathology`, `ehr+radiology` and `ehr+pathology+radiology`."""
     images: ImageSettings = Field(default_factory=ImageSettings)
@@ -207,10 +209,11 @@ class Study(Options):
 
     @model_validator(mode="after")
     def _no_repeats(self) -> Self:
-        labels = [model.label for model in self.model]
-        for label in labels:
-            if labels.count(label) > 1:
-                raise ValueError(f"two models are labelled {label!r}; give one its own name")
+        for models in (self.model, self.add_model):
+            labels = [model.label for model in models]
+            for label in labels:
+                if labels.count(label) > 1:
+                    raise ValueError(f"two models are labelled {label!r}; give one its own name")
         if len(set(self.evidence)) < len(self.evidence):
             raise ValueError("an evidence condition is listed twice")
         return self

@@ -17,8 +17,8 @@ from harness.pipeline.tasks import names_a_task
 from harness.plugin.registry import Registry
 from harness.store.as_written import study_as_written
 from harness.store.folder import PROTOCOL, RunFolder
-from harness.store.kept_models import KEPT, KeptModels
-from harness.store.protocol import public_study, public_task, read_saved_study, save_settings
+from harness.store.kept_models import KeptModels
+from harness.store.protocol import read_saved_study
 
 log = logging.getLogger("harness")
 
@@ -77,23 +77,6 @@ def with_models(study: Study, tasks: list[Task], added: list[ModelSpec]) -> tupl
         return study.model_copy(update={"model": lists[0], "add_model": []}), tasks
     tasks = [task.model_copy(update={"models": models}) for task, models in zip(tasks, lists, strict=True)]
     return study.model_copy(update={"add_model": []}), tasks
-
-
-def write_addition(addition: Addition, folder: RunFolder) -> None:
-    """Into the run folder, or a scratch copy of it."""
-    from harness.stages.prepare.attachments import attach_later
-
-    _, study, tasks, registry, added, kept = addition
-    folder.discard_results()
-    for task in tasks:
-        attach_later(added, task, registry, folder)
-    protocol = folder.read(PROTOCOL)
-    protocol.pop(KEPT, None)
-    protocol["study"] = public_study(study, tasks)
-    for task, written in zip(tasks, protocol["tasks"], strict=True):
-        written["models"] = written["models"] if study.model else public_task(task)["models"]
-    save_settings(folder, study, tasks)
-    folder.write(PROTOCOL, protocol | kept.with_lines({"models": [], "entries": []}))
 
 
 def link_into(scratch: RunFolder, folder: RunFolder, *names: str) -> None:

@@ -5,16 +5,20 @@ from typing import Any
 
 from harness.config.study_file import Settings
 from harness.errors import InputError
-from harness.pipeline.added_models import Addition, LoadRegistry, link_into, open_addition, write_addition
+from harness.pipeline.added_models import Addition, LoadRegistry, link_into, open_addition
 from harness.pipeline.locate import Reopened
 from harness.pipeline.ordinary import Pipeline, Predicted, Prepared
 from harness.progress import Progress
 from harness.stages.predict.free_text import free_text_refusals
 from harness.stages.predict.stage import predict_all
 from harness.stages.predict.workload import forecast, list_workloads
+from harness.stages.prepare.attachments import attach_later
+from harness.store.answer_key import AnswerKey
 from harness.store.folder import ANSWERS, EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from harness.store.folder_errors import explain_folder_errors
 from harness.store.journal import Journal
+from harness.store.kept_models import KEPT
+from harness.store.protocol import public_study, public_task, save_settings
 from harness.store.results import Results
 from harness.store.rollback import changing
 
@@ -83,6 +87,19 @@ class AddingPipeline(Pipeline):
         predict_all(study, tasks, registry, folder, self.progress, kept)
 
     def _cohorts(self) -> list[dict[str, Any]]:
-        from harness.store.answer_key import AnswerKey
-
         return list(AnswerKey(self.folder).about()["cohorts"])
+
+
+def write_addition(addition: Addition, folder: RunFolder) -> None:
+    """Into the run folder, or a scratch copy of it."""
+    _, study, tasks, registry, added, kept = addition
+    folder.discard_results()
+    for task in tasks:
+        attach_later(added, task, registry, folder)
+    protocol = folder.read(PROTOCOL)
+    protocol.pop(KEPT, None)
+    protocol["study"] = public_study(study, tasks)
+    for task, written in zip(tasks, protocol["tasks"], strict=True):
+        written["models"] = written["models"] if study.model else public_task(task)["models"]
+    save_settings(folder, study, tasks)
+    folder.write(PROTOCOL, protocol | kept.with_lines({"models": [], "entries": []}))

@@ -18,4 +18,11 @@ def finished_entries(folder: RunFolder) -> list[dict[str, Any]]:
         return []
     with closing(sqlite3.connect(folder / JOURNAL)) as db:
         keys = dict(db.execute("SELECT id, key FROM jobs"))
-    return [line | {"jobs": [keys[number] for number in line["jobs"]]} for line in manifest["entries"]]
+    entries = {_tags(line): line | {"jobs": [keys[job] for job in line["jobs"]]} for line in manifest["entries"]}
+    for refit in manifest.get("without_suspects", ()):
+        entries[_tags(refit)]["refit_jobs"] = [keys[job] for job in refit["jobs"]]
+    return list(entries.values())
+
+
+def _tags(line: dict[str, Any]) -> tuple[str, str, str]:
+    return line["task"], line["model"], line["evidence"]

@@ -15,6 +15,7 @@ from harness.store.protocol import spec_fingerprint
 
 KEPT = "kept"
 """The key in `protocol.json`."""
+_TAGS = ("task", "model", "evidence")
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class KeptModels:
 
     def with_lines(self, lines: Mapping[str, Any]) -> dict[str, Any]:
         """The keys of `protocol.json` that list the models, given the `models` and `entries` of the others."""
-        own = [{key: entry[key] for key in ("task", "model", "evidence", "jobs")} for entry in self.entries]
+        own = [{key: entry[key] for key in (*_TAGS, "jobs")} for entry in self.entries]
         joined = {"models": [*self.records, *lines["models"]], "entries": [*own, *lines["entries"]]}
         return joined | {KEPT: self.entries} if self.entries else joined
 
@@ -79,6 +80,14 @@ class KeptModels:
                     "put the journal that was last scored in its place"
                 )
         return lines
+
+    def refit_lines(self, journal: Journal) -> list[dict[str, Any]]:
+        """The manifest's lines for those that were also fitted without suspect fields."""
+        return [
+            {key: entry[key] for key in _TAGS} | {"jobs": list(map(journal.find_job, entry["refit_jobs"]))}
+            for entry in self.entries
+            if "refit_jobs" in entry
+        ]
 
 
 def without_models(study: Study, tasks: list[Task], labels: Collection[str]) -> tuple[Study, list[Task]]:

@@ -23,22 +23,33 @@ from harness.stages.predict.workload import Workload, forecast, list_workloads, 
 from harness.store.budget import Budget, committed
 from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
+from harness.store.kept_models import KEPT, KeptModels
 from harness.store.protocol import public_study, save_settings, spec_fingerprint
 
 log = logging.getLogger("harness")
 
 
-def predict_all(study: Study, tasks: list[Task], registry: Registry, folder: RunFolder, progress: Progress) -> None:
-    workloads = list_workloads(study, tasks, registry, folder)
+def predict_all(
+    study: Study,
+    tasks: list[Task],
+    registry: Registry,
+    folder: RunFolder,
+    progress: Progress,
+    kept: KeptModels | None = None,
+) -> None:
+    """The `kept` models are not loaded, and keep the predictions that they have."""
+    kept = kept or KeptModels()
+    workloads = list_workloads(*kept.left_out_of(study, tasks), registry, folder)
     protocol = folder.read(PROTOCOL)
+    protocol.pop(KEPT, None)
     protocol["study"] = public_study(study, tasks)
-    protocol |= protocol_lines(workloads)
+    protocol |= kept.with_lines(protocol_lines(workloads))
 
     def begin() -> None:
         save_settings(folder, study, tasks)
         folder.write(PROTOCOL, protocol)
 
-    predict_workloads(workloads, registry, folder, progress, begin)
+    predict_workloads(workloads, registry, folder, progress, begin, kept)
 
 
 def predict_workloads(
@@ -47,12 +58,14 @@ def predict_workloads(
     folder: RunFolder,
     progress: Progress,
     begin: Callable[[], None],
+    kept: KeptModels,
     isolation: Isolation | None = None,
 ) -> None:
     """`begin` is called once the keys and the budget are in order, and the folder's results have been discarded."""
     prepared = folder.read(PROTOCOL)["prepared"]
     study = workloads[0].study
     with closing(Journal(folder / JOURNAL)) as journal:
+        kept_lines = kept.manifest_lines(journal, folder)
         calling = [
             workload for workload in workloads if workload.model.api.needs_coordinator and workload.pending(journal)
         ]
@@ -82,9 +95,13 @@ def predict_workloads(
             with connect(study, folder.path, plugins) as cluster:
                 run_to_end(dispatcher.run_together(remote, ClusterExecutor(cluster)))
         run_to_end(dispatcher.run_one_by_one([*here, *refits], LocalExecutor(registry)))
-        manifest = {"prepared": prepared, "entries": [_manifest_entry(workload, journal) for workload in workloads]}
-        if refits:
-            manifest["without_suspects"] = [refit.tags | {"jobs": refit.job_numbers(journal)} for refit in refits]
+        lines = [_manifest_entry(workload, journal) for workload in workloads]
+        manifest = {"prepared": prepared, "entries": [*kept_lines, *lines]}
+        refit_lines = kept.refit_lines(journal) + [
+            refit.tags | {"jobs": refit.job_numbers(journal)} for refit in refits
+        ]
+        if refit_lines:
+            manifest["without_suspects"] = refit_lines
         journal.set_manifest(manifest)
 
 
