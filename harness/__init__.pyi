@@ -26,6 +26,7 @@ from .llm.messages import (
     Limits as Limits,
     Reply as Reply,
     Request as Request,
+    Token as Token,
 )
 from .llm.model import LanguageModel as LanguageModel
 from .outcomes.class_scores import Scores as Scores

@@ -25,6 +25,27 @@ MODELS = {
 IMAGE_MODELS = ("vit", "clip", "resnet")
 
 
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
+    "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
+)
+
+
+def save_chat(folder, config=transformers.LlamaConfig, seed=0, template=CHAT_TEMPLATE, **settings):
+    """A language model that reads a byte to a token. Its weights are large, so that the prompt moves its replies."""
+    torch.manual_seed(seed)
+    names = ["<s>", "</s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    sizes = SIZES | {"vocab_size": len(names), "max_position_embeddings": 4096, "num_key_value_heads": 1}
+    sizes |= {"bos_token_id": 0, "eos_token_id": 1, "initializer_range": 0.2}
+    transformers.AutoModelForCausalLM.from_config(config(**sizes | settings)).save_pretrained(folder)
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({name: at for at, name in enumerate(names)}, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    special = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": template}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+    return folder
+
+
 def save(kind, folder, seed=0):
     """Text is read a character to a token. Causal models get a start token, and the others an end token too."""
     torch.manual_seed(seed)

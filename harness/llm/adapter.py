@@ -5,7 +5,7 @@ import os
 import time
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_serializer, field_validator, model_validator
@@ -16,11 +16,13 @@ from harness.hashing import fingerprint
 from harness.llm import prompts
 from harness.llm.messages import ApiError, Limits, Reply, Request
 from harness.llm.prices import Price, Rates, context_window, given_rates, listed_rates
-from harness.llm.question import Ask
+from harness.llm.question import DAYS, Ask
 from harness.outcomes.labels import ALL_KINDS
 from harness.plugin.api_use import STANDARD_BILLING, Billing, Example, Usage
 from harness.plugin.case import Image
 from harness.plugin.predictor import JobContext, Predictor
+
+CHEAPER_TIERS = ("flex", "batch")
 
 
 class Adapter(Predictor):
@@ -43,6 +45,10 @@ class Adapter(Predictor):
         """Ask for reasons before the answer."""
         examples: int = Field(default=0, ge=0, le=1000)
         """How many development patients to show before the case, with their outcomes."""
+        logprobs: bool = False
+        """Read the risk or the class scores from token probabilities."""
+        boundaries: Literal[True] | None = Field(default=None, exclude=True)
+        """State an ordinal task's class boundaries even if the folder has calls without them, and pay again."""
         effort: str | None = None
         """How hard to reason, in the provider's words."""
         max_output_tokens: int = Field(default=16_000, ge=1, le=1_000_000)
@@ -88,6 +94,12 @@ class Adapter(Predictor):
             return url
 
         @model_validator(mode="after")
+        def _can_read_logprobs(self) -> Self:
+            if self.logprobs and self.ask == [DAYS] and "ask" in self.model_fields_set:
+                raise ValueError("logprobs gives a risk, not days; give ask: both, or leave ask out")
+            return self
+
+        @model_validator(mode="after")
         def _read_prompt(self) -> Self:
             if self.prompt_file is not None:
                 try:
@@ -106,10 +118,14 @@ class Adapter(Predictor):
     """Set this, and change it with the request's form, to reuse paid calls after other edits to the adapter."""
     hosted = True
     """Whether someone bills for it. If not, and it has no price, it is charged measured time."""
+    in_process: ClassVar[bool] = False
+    """Whether `send` computes the reply itself. Nothing then leaves the machine, and `timeout` does not apply."""
     default_endpoint: ClassVar[str] = ""
     """The provider's own address, so that naming it changes nothing."""
     optional_fields: ClassVar[tuple[str, ...]] = ()
     """Request fields that it can do without. One that a server's error names comes in `Request.refused_fields`."""
+    gives_logprobs: ClassVar[bool] = False
+    """Whether it fills `Reply.tokens` for a request with `choices`."""
     surcharge = 1.0
     """A factor on the listed rates, such as a region's."""
     split_examples: tuple[Example, ...] = ()
@@ -139,6 +155,30 @@ class Adapter(Predictor):
     def alias(self) -> str | None:
         """The name sent to the server, if an account's own settings decide which model it stands for."""
         return None
+
+    @property
+    def billing_asked(self) -> Billing:
+        """The service tier that its requests name."""
+        return STANDARD_BILLING
+
+    def check_options(self) -> None:
+        """Raise an `InputError` for options that this provider cannot honour."""
+        if self.options.logprobs and not self.gives_logprobs:
+            raise InputError(f"{self.use} gives no token probabilities; remove logprobs, and give ask: risk for a risk")
+        tier = self.billing_asked.service_tier
+        if tier not in (None, *CHEAPER_TIERS) and self.lacks_price_in(self.billing_asked):
+            raise InputError(
+                f"{self.use} has no known price in the service tier {tier}, so its spend cannot be capped. Check the "
+                "tier's name, or give price: {input: ..., output: ...} in USD per million tokens"
+            )
+
+    def lacks_price_in(self, billing: Billing, model: str | None = None) -> bool:
+        """Whether the listed rates of this service tier are only the standard ones."""
+        if not billing.service_tier or not self.paid or self.options.price:
+            return False
+        in_tier = self.rates(model, None, billing)
+        standard = self.rates(model, None, billing._replace(service_tier=None))
+        return bool(in_tier and standard and in_tier.json == standard.json)
 
     @cached_property
     def asked(self) -> str:

@@ -12,7 +12,7 @@ from harness.store.upgrades import earlier_call_key, earlier_call_settings, earl
 
 _OPTIONS_IN_KEY_ALREADY = {
     *("base_url", "max_output_tokens", "max_input_tokens", "max_images", "max_request_bytes", "repairs", "structured"),
-    *("system", "prompt", "review_prompt", "synthesis_prompt", "rationale", "examples"),
+    *("system", "prompt", "review_prompt", "synthesis_prompt", "rationale", "examples", "logprobs"),
 }
 """Options that act only through the endpoint or the request."""
 

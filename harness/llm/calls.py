@@ -14,6 +14,7 @@ from harness.errors import Failure, SafeFailure, SafeStop, ServerFault, Stopped
 from harness.llm.adaptations import Adaptations
 from harness.llm.adapter import Adapter
 from harness.llm.call_keys import CallKeys, digest_of
+from harness.llm.choices import choice_probabilities
 from harness.llm.chunking import Size, measure
 from harness.llm.cut_prompts import CutPrompts
 from harness.llm.faults import SERVER_FAULT_KINDS, classify_error, network_fault
@@ -56,7 +57,7 @@ class ModelCalls:
         self.cut_prompts = CutPrompts(may_cut=model.is_third_party_server, is_listed=model.listed_window is not None)
         known = account.ledger.terms_billed(model.asked)
         self._terms: set[tuple[str | None, Billing]] = {(None, STANDARD_BILLING), (model.alias, STANDARD_BILLING)}
-        self._terms |= known
+        self._terms |= known | {(model.alias, model.billing_asked)}
         self._output_beyond_limit = 0
         # An alias may stand for a dearer model, and each call to a silent server holds some of the budget for good.
         is_in_doubt = (bool(model.alias) and not known) or account.ledger.last_call_timed_out(model.asked)
@@ -150,17 +151,23 @@ class ModelCalls:
         """Send the request, and fill `columns` with the ledger's columns. Only an answer is returned."""
         error: Exception
         try:
-            async with asyncio.timeout(CURRENT_ATTEMPT.get().timeout):
+            async with asyncio.timeout(None if self._model.in_process else CURRENT_ATTEMPT.get().timeout):
                 reply = await self._model.send(step.request)
         except Exception as raised:
             error = self._as_api_error(raised) or raised
             is_free = isinstance(error, ApiError)
         else:
             columns |= self._billed(step, reply)
-            if reply.outcome != "api_error":
+            needs_tokens = step.request.choices and step.purpose not in _CHECKS
+            if needs_tokens and reply.outcome == "complete" and reply.text and not reply.tokens:
+                error = SafeStop("the server gave no token probabilities; remove logprobs, or use a server that does")
+            elif reply.outcome == "api_error":
+                error = reply.error or ServerFault("api_error", "the reply was no finished answer", transient=True)
+            else:
                 columns |= self._judged(step, size, reply)
+                if needs_tokens:
+                    columns["probabilities"] = choice_probabilities(reply.tokens, step.request.choices)
                 return reply
-            error = reply.error or ServerFault("api_error", "the reply was no finished answer", transient=True)
             is_free = reply.error is not None and not (reply.usage or reply.text or reply.reasoning or reply.has_begun)
         shown = [case, *(example.case for example in self._model.split_examples)]
         fault = self._classify(error, [] if step.purpose == "server_check" else shown)
@@ -185,7 +192,7 @@ class ModelCalls:
 
     def _classify(self, error: Exception, shown: list[Case]) -> Failure | Stopped:
         """What the error means, in words that are safe to show."""
-        if isinstance(error, SafeFailure):
+        if isinstance(error, SafeFailure | SafeStop):
             return error
         if isinstance(error, Stopped):
             return SafeStop(describe_error(error, shown))
@@ -220,11 +227,8 @@ class ModelCalls:
         if (model, billing) in self._terms:
             return
         self._terms.add((model, billing))
-        if billing.service_tier and self._model.paid and not self._model.options.price:
-            in_tier = self._model.rates(model, None, billing)
-            standard = self._model.rates(model, None, billing._replace(service_tier=None))
-            if in_tier and standard and in_tier.json == standard.json:
-                self._tell("its service tier has no listed price, so the standard one is booked; give a price")
+        if self._model.lacks_price_in(billing, model):
+            self._tell("its service tier has no listed price, so the standard one is booked; give a price")
 
     def _judged(self, step: Step, size: Size, reply: Reply) -> dict[str, Any]:
         """The ledger's columns for whether the reply may be used."""

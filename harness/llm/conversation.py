@@ -1,6 +1,6 @@
 """From a case to an answer: one call if the record fits, else reviews of its parts and a synthesis."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +36,7 @@ class Conversation:
         self.model = model
         self.case = case
         self.sample = sample
-        self.question = TaskQuestion(model.task, model.options.ask, rationale=model.options.rationale)
+        self.question = TaskQuestion(model.task, model.options)
         others = [example for example in examples if example.case.id != case.id][: model.options.examples]
         # They were chosen from each outcome in turn. Their hashes give an order with no such pattern.
         self._examples = show_examples(sorted(others, key=lambda example: example.case.digest))
@@ -95,14 +95,14 @@ class Conversation:
         for _ in range(MAX_LEVELS):
             if steps[0].purpose != "review":
                 break
-            notes = [f"Part {n}: {await self._ask(session, step, read_findings)}" for n, step in enumerate(steps, 1)]
+            notes = [f"Part {n}: {await self._ask(session, step)}" for n, step in enumerate(steps, 1)]
             before = len(steps)
             steps = self._steps("synthesis", "\n".join(notes), (), limits)
             if len(steps) >= before:
                 break
         if steps[0].purpose == "review":
             raise SafeFailure("too_large", "the model's findings are too long for it to combine", final=True)
-        return await self._ask(session, steps[0], self.question.read)
+        return await self._ask(session, steps[0])
 
     def _steps(self, purpose: str, text: str, images: Sequence[Image], limits: Limits) -> list[Step]:
         options = self.model.options
@@ -128,7 +128,7 @@ class Conversation:
     def _answering_request(self, template: str, record: Sequence[Part]) -> Request:
         request = self._request(template, record, self.question.schema)
         message = Message("user", self._examples + request.messages[0].parts)
-        return replace(request, messages=(message,), shared_parts=len(self._examples))
+        return replace(request, messages=(message,), shared_parts=len(self._examples), choices=self.question.choices)
 
     def _request(self, template: str, record: Sequence[Part], schema: Mapping[str, Any], *place: int) -> Request:
         options = self.model.options
@@ -146,7 +146,7 @@ class Conversation:
         size = (ECHO_LENGTH + len(REPAIR) + 20 * BYTES_PER_TOKEN) * bool(self.model.options.repairs)
         return Size(size, wire_bytes=size + 1000)
 
-    async def _ask(self, session: Session, step: Step, read: Callable[[str], Any]) -> Any:
+    async def _ask(self, session: Session, step: Step) -> Any:
         """Make one step's call, and ask for repairs of an invalid reply. If all fail, a retry reuses none of them."""
         first = step
         calls = []
@@ -159,7 +159,9 @@ class Conversation:
                 failure = SafeFailure(reply.outcome, FAILED_OUTCOMES[reply.outcome])
                 break
             try:
-                return read(reply.text)
+                if first.purpose == "review":
+                    return read_findings(reply.text)
+                return self.question.read(reply.text, session.probabilities(reply) if self.question.choices else None)
             except Failure as invalid:
                 if session.ran_into_limit(reply):
                     failure = SafeFailure("truncated", FAILED_OUTCOMES["truncated"])

@@ -21,7 +21,8 @@ def estimate_cost(model: Adapter, pending: Iterable[PendingCase]) -> dict[str, f
     The low end takes short replies and every cache hit; the high end is the sum of the reservations.
     """
     totals: dict[str, float] = dict.fromkeys(["calls", "input_tokens", "max_output_tokens", "low_usd", "high_usd"], 0)
-    rates = model.rates()
+    rates = model.rates(billing=model.billing_asked)
+    standard = model.rates()  # a provider may fall back to it
     output = model.options.max_output_tokens
     for case, repetitions, examples in pending:
         conversation = Conversation(model, case, examples)
@@ -35,10 +36,11 @@ def estimate_cost(model: Adapter, pending: Iterable[PendingCase]) -> dict[str, f
                 totals["calls"] += repetitions
                 totals["input_tokens"] += round(size.tokens) * repetitions
                 totals["max_output_tokens"] += output * repetitions
-                if rates:
+                if rates and standard:
                     low = size.text_bytes // LOW_BYTES_PER_TOKEN + size.image_tokens // 2
                     totals["low_usd"] += rates.cost(Usage(low, 0, 0, SHORTEST_REPLY_TOKENS))
                     if repetitions > 1:
                         totals["low_usd"] += (repetitions - 1) * rates.cost(Usage(low, low, 0, SHORTEST_REPLY_TOKENS))
-                    totals["high_usd"] += repetitions * rates.highest_cost(most_input_tokens(size), output)
+                    highest = (each.highest_cost(most_input_tokens(size), output) for each in (rates, standard))
+                    totals["high_usd"] += repetitions * max(highest)
     return totals

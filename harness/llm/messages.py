@@ -1,7 +1,7 @@
 """The requests, replies and errors that pass between the engine and a provider's adapter."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -32,6 +32,8 @@ class Request:
     """The fields that the server has refused, and that the adapter can do without."""
     shared_parts: int = 0
     """How many parts at the start of the first message every case shares, so that caching them pays."""
+    choices: tuple[str, ...] = ()
+    """If the reply must come with its token probabilities: the answers among which the model picks."""
 
     @property
     def parts(self) -> list[Part]:
@@ -46,7 +48,9 @@ class Request:
             {"role": role, "parts": [part if isinstance(part, str) else {"image": part.digest} for part in parts]}
             for role, parts in self.messages
         ]
-        asked = {"schema": self.schema, "max_output_tokens": self.max_output_tokens}
+        asked: dict[str, Any] = {"schema": self.schema, "max_output_tokens": self.max_output_tokens}
+        if self.choices:
+            asked["choices"] = self.choices
         return json.dumps({"system": self.system, "messages": messages} | asked)
 
 
@@ -101,6 +105,15 @@ class ApiError(Exception):
 FinishReason = Literal["complete", "refusal", "truncated", "overflow", "api_error"]
 
 
+class Token(NamedTuple):
+    """One token of a reply."""
+
+    text: str
+    logprob: float
+    alternatives: Mapping[str, float]
+    """The log-probabilities of the likeliest tokens at its place."""
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str
@@ -117,6 +130,8 @@ class Reply:
     """An error that came inside an HTTP 200. With no usage and no output before it, the call counts as free."""
     has_begun: bool = False
     """Whether a stream had shown that the model was at work, though it gave no text."""
+    tokens: Sequence[Token] = ()
+    """For a request with `choices`."""
 
 
 class Limits(NamedTuple):

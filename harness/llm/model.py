@@ -14,7 +14,7 @@ from harness.llm.conversation import Conversation
 from harness.llm.cost_estimate import estimate_cost
 from harness.llm.prices import given_rates
 from harness.llm.prompts import AFTER_EXAMPLES, EXAMPLES, compose
-from harness.llm.question import RISK, TaskQuestion
+from harness.llm.question import RISK, TaskQuestion, answers_asked
 from harness.llm.session import Session
 from harness.plugin.api_use import ApiUse, PendingCase, Tariff
 from harness.plugin.case import Case
@@ -36,7 +36,9 @@ class LanguageModel(Adapter):
 
     @classmethod
     def api_use(cls, use: str, options: Any, task: Brief = Adapter.task) -> ApiUse:
-        return _LanguageModelUse(cls.for_job(options, JobContext(use, task)))
+        model = cls.for_job(options, JobContext(use, task))
+        model.check_options()
+        return _LanguageModelUse(model)
 
     @classmethod
     def portable_options(cls, given: Mapping[str, Any], options: Any) -> dict[str, Any]:
@@ -83,16 +85,18 @@ class _LanguageModelUse(ApiUse):
         self._model = model
 
     @property
-    def endpoint(self) -> str:
-        return self._model.address
+    def endpoint(self) -> str | None:
+        return None if self._model.in_process else self._model.address
 
     @property
     def endpoints(self) -> list[str]:
+        if self.endpoint is None:
+            return []
         return [self.endpoint, ""] if _PASSED_ON.search(self._model.model) else [self.endpoint]
 
     @property
     def endpoint_spellings(self) -> list[str]:
-        return list(names_in_ledger(self._model))
+        return [] if self._model.in_process else list(names_in_ledger(self._model))
 
     @property
     def paid(self) -> bool:
@@ -108,7 +112,7 @@ class _LanguageModelUse(ApiUse):
 
     @property
     def asks_by_horizon(self) -> bool:
-        return RISK in self._model.options.ask
+        return RISK in answers_asked(self._model.task, self._model.options)
 
     @property
     def example_count(self) -> int:
@@ -116,10 +120,14 @@ class _LanguageModelUse(ApiUse):
 
     def prompts(self) -> dict[str, str]:
         options = self._model.options
-        question = TaskQuestion(self._model.task, options.ask, rationale=options.rationale)
+        question = TaskQuestion(self._model.task, options)
         (prompt,) = compose(options.prompt, ["[the patient's record]"], question.text, question.schema).parts
         examples = f"{EXAMPLES}[{options.examples} examples]{AFTER_EXAMPLES}" if options.examples else ""
         return {"prompt": f"{examples}{prompt}"}
+
+    @property
+    def insists_on_boundaries(self) -> bool:
+        return bool(self._model.options.boundaries)
 
     def rates(self) -> dict[str, Any] | None:
         rates = self._model.rates()

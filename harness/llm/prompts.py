@@ -34,8 +34,8 @@ with only a JSON object that fits this schema:
 $schema"""
 SYNTHESIS = "The record was too large to read at once. These are your notes on each of its parts.\n\n"
 EXAMPLES = (
-    "First come other patients of this study, each with the outcome that followed. They were chosen to show each "
-    "outcome equally often, so they do not tell how common it is.\n\n"
+    "First come other patients of this study, each with the outcome that followed. They were chosen to balance the "
+    "outcomes, so they do not tell how common each is.\n\n"
 )
 AFTER_EXAMPLES = "\n\nThose were the examples. The question is about the next patient only.\n"
 REPAIR = "That reply cannot be used: {problem}. Reply again with only the JSON object that the schema describes."

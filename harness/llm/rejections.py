@@ -47,6 +47,10 @@ _SCHEMA = _any_of(
     r"response_?(json_?)?schema",
 )
 _ADVICE = {
+    r"log_?probs": "remove the model's logprobs; a reasoning model may give them only with effort: none",
+    r"top_?p\b": "remove the model's top_p",
+    r"\bseed\b": "remove the model's seed",
+    r"service.?tier": "remove the model's service_tier, or give one that it has",
     r"effort|thinking.level|reasoning|thinking": "remove the model's effort, or give one that it has",
     r"temperature": "remove the model's temperature",
     r"max_?(\w+_?)?tokens": "set a lower max_output_tokens",

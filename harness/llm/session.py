@@ -78,6 +78,10 @@ class Session:
             raise Overflow("the server did not read all of it", tokens=read)
         return reply
 
+    def probabilities(self, reply: StoredReply) -> dict[str, float] | None:
+        """Of each of the request's choices."""
+        return self._account.ledger.probabilities_of(reply.call)
+
     def ran_into_limit(self, reply: StoredReply) -> bool:
         """For an invalid reply, since some servers call a cut one complete. The ledger is corrected."""
         if reply.output_tokens != self._calls.adaptations.max_output_tokens:

@@ -13,26 +13,34 @@ def choose_examples(development: pl.DataFrame, count: int, kind: str, horizon_da
     `development` is in a seeded order. Any number of the first rows are the choice for that smaller count.
     """
     if label_type_of(kind).is_censored:
-        group = _by_horizon(development, horizon_days)
+        grouped = _by_horizon(development, horizon_days)
         describe = _describe_time
     else:
-        development = development.drop_nulls("label")
-        group = pl.when(~pl.col("label").str.contains(",", literal=True)).then("label")
+        known = development.drop_nulls("label").with_columns(group="label")
+        grouped = known.with_columns(only_fills_up=pl.col("label").str.contains(",", literal=True))
         describe = _describe_classes
-    grouped = development.with_columns(group=group).with_columns(turn=pl.int_range(pl.len()).over("group"))
-    # A subject that is in no group only fills up.
-    chosen = grouped.sort(pl.col("group").is_null(), "turn", maintain_order=True).head(count)
+    chosen = grouped.sort("only_fills_up", _turn_within("group"), maintain_order=True).head(count)
     return chosen.select("case_id", outcome=pl.Series(list(map(describe, chosen.to_dicts())), dtype=pl.String))
 
 
-def _by_horizon(development: pl.DataFrame, horizon_days: float | None) -> pl.Expr:
-    """Whether the event had happened by the horizon. Null for a subject who was censored before it."""
-    days = pl.col("days")
-    horizon = horizon_days or days.median()
-    is_known_free = days >= horizon
-    if "competing" in development.columns:
-        is_known_free |= pl.col("competing")
-    return pl.when(pl.col("event") & (days <= horizon)).then(True).when(is_known_free).then(False)
+def _by_horizon(development: pl.DataFrame, horizon_days: float | None) -> pl.DataFrame:
+    """Two groups: with the event by the horizon, and without.
+
+    In the second, censored subjects alternate with later events. Those censored before the horizon say least, and
+    come last.
+    """
+    horizon = horizon_days or pl.col("days").median()
+    has_ended = pl.col("event") | (pl.col("competing") if "competing" in development.columns else False)
+    grouped = development.with_columns(
+        group=pl.col("event") & (pl.col("days") <= horizon),
+        left_early=~has_ended & (pl.col("days") < horizon),
+        only_fills_up=False,
+    )
+    return grouped.sort("left_early", _turn_within("group", "event", "left_early"), maintain_order=True)
+
+
+def _turn_within(*columns: str) -> pl.Expr:
+    return pl.int_range(pl.len()).over(columns)
 
 
 def _describe_time(labels: dict[str, Any]) -> str:

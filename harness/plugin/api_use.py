@@ -119,6 +119,11 @@ class ApiUse:
         """By the name of its option: each prompt as it is sent, with a placeholder for the patient's record."""
         return {}
 
+    @property
+    def insists_on_boundaries(self) -> bool:
+        """Whether the study wants class boundaries stated, though calls without them have been paid for."""
+        return False
+
     def rates(self) -> dict[str, Any] | None:
         """The prices in force, for the protocol."""
         return None

@@ -140,6 +140,10 @@ class IndirectUse(ApiUse):
     def example_count(self) -> int:
         return max((use.example_count for use in self._called), default=0)
 
+    @property
+    def insists_on_boundaries(self) -> bool:
+        return any(use.insists_on_boundaries for use in self._called)
+
     def tariffs(self) -> list[Tariff]:
         return [tariff for use in self._called for tariff in use.tariffs()]
 

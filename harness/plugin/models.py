@@ -117,7 +117,7 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
         raise InputError(f"the task {task.name} lists no models of its own; give model=NAME")
     models = [resolve_model(spec, task.outcome.kind, registry) for spec in specs]
     for model in models:
-        if model.api.asks_by_horizon:
+        if model.api_for(Brief(kind=task.outcome.kind)).asks_by_horizon:
             _check_horizon(model.spec.label, study, task)
     return models
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -54,6 +55,14 @@ class Split:
         return label_type_of(task.outcome.kind).horizon_days(self.development, task.horizon_days)
 
 
+class Boundaries(NamedTuple):
+    """Of classes that are cut from survival times."""
+
+    cuts_days: list[float]
+    asked_without: list[str]
+    """The language models, as the ledger names them, whose paid calls did not state them."""
+
+
 @dataclass(frozen=True)
 class TaskEvidence:
     """One task's folder. Every file lists its cases in the same seeded order."""
@@ -73,6 +82,9 @@ class TaskEvidence:
     def suspects(self) -> list[str]:
         """The codes that the audit suspects, from the development labels."""
         return self._read("suspects")["code"].to_list() if (self.path / "suspects.parquet").exists() else []
+
+    def write_boundaries(self, boundaries: Boundaries) -> None:
+        (self.path / "boundaries.json").write_text(json.dumps(boundaries._asdict()), encoding="utf-8")
 
     def write_attached(self, name: str, table: pl.DataFrame) -> None:
         table.write_parquet(self.attached(name), mkdir=True)
@@ -173,6 +185,11 @@ class TaskEvidence:
     @cached_property
     def classes(self) -> tuple[str, ...]:
         return tuple(self._read("classes")["class"]) if (self.path / "classes.parquet").exists() else ()
+
+    @cached_property
+    def boundaries(self) -> Boundaries | None:
+        path = self.path / "boundaries.json"
+        return Boundaries(**json.loads(path.read_bytes())) if path.exists() else None
 
     def splits(self, condition: str | None = None) -> list[Split]:
         """The splits, over all the task's cases or only those that `condition` takes."""

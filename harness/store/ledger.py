@@ -30,6 +30,8 @@ CREATE TABLE IF NOT EXISTS charges (
 """
 _DETAILS = "CREATE TABLE IF NOT EXISTS call_details (call INTEGER PRIMARY KEY, reasoning TEXT, billing TEXT)"
 """Made when the first call needs it, so that opening a sealed journal does not change it."""
+_PROBABILITIES = "CREATE TABLE IF NOT EXISTS call_probabilities (call INTEGER PRIMARY KEY, choices TEXT NOT NULL)"
+"""For calls that are read from token probabilities: those of each choice, as JSON. It is made in the same way."""
 KEY_PREFIX = "2:"
 """Marks the keys of calls made since release 0.3."""
 _LIMIT_ASKED = "(SELECT json_extract(body, '$.max_output_tokens') FROM requests WHERE requests.digest = request)"
@@ -160,13 +162,29 @@ class Ledger:
             query = f"UPDATE calls SET {', '.join(f'{name} = ?' for name in values)} WHERE id = ?"
             self._db.executemany(query, [[*values.values(), call] for call in calls])
 
-    def close(self, call: int, reasoning: str = "", billing: Billing = STANDARD_BILLING, **values: object) -> None:
+    def close(
+        self,
+        call: int,
+        reasoning: str = "",
+        billing: Billing = STANDARD_BILLING,
+        probabilities: dict[str, float] | None = None,
+        **values: object,
+    ) -> None:
         """Write down how a call ended."""
+        if probabilities:
+            self._db.execute(_PROBABILITIES)
+            self._db.execute("INSERT INTO call_probabilities VALUES (?, ?)", [call, json.dumps(probabilities)])
         if reasoning or billing != STANDARD_BILLING:
             self._db.execute(_DETAILS)
             terms = None if billing == STANDARD_BILLING else json.dumps(billing._asdict())
             self._db.execute("INSERT INTO call_details VALUES (?, ?, ?)", [call, reasoning or None, terms])
         self.update([call], **values)
+
+    def probabilities_of(self, call: int) -> dict[str, float] | None:
+        if not self._has_table("call_probabilities"):
+            return None
+        row = self._db.execute("SELECT choices FROM call_probabilities WHERE call = ?", [call]).fetchone()
+        return dict(json.loads(row[0])) if row else None
 
     def spend(self) -> Spend:
         """The whole folder's API spend."""
@@ -217,6 +235,11 @@ class Ledger:
         query = f"SELECT DISTINCT {_LIMIT_ASKED} FROM calls WHERE asked = ? AND key NOT LIKE ?"
         return [limit for (limit,) in self._db.execute(query, [asked, f"{KEY_PREFIX}%"]) if limit]
 
+    def models_sent(self, text: str) -> set[str]:
+        """The values of `asked` of the models that have replied to a request with this text in it."""
+        query = "SELECT asked FROM calls JOIN requests ON digest = request WHERE reply IS NOT NULL AND instr(body, ?)"
+        return {asked for (asked,) in self._db.execute(query, [json.dumps(text)[1:-1]])}
+
     def last_reply(self, job: int, case_id: str) -> str | None:
         query = (
             "SELECT reply FROM charges JOIN calls ON id = call WHERE job = ? AND case_id = ? "
@@ -239,9 +262,12 @@ class Ledger:
             call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
         return calls
 
+    def _has_table(self, name: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
+
     def calls_with_details(self) -> str:
         """SQL for the calls with their `reasoning` and `billing`."""
-        if self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'call_details'").fetchone():
+        if self._has_table("call_details"):
             return "(SELECT calls.*, reasoning, billing FROM calls LEFT JOIN call_details ON call = id) AS calls"
         return "(SELECT *, NULL AS reasoning, NULL AS billing FROM calls) AS calls"
 

@@ -1,12 +1,17 @@
-"""Finds a model by folder or name, and pins it to its contents or its commit."""
+"""Finds a model by folder or name, pins it to its contents or its commit, and keeps it loaded."""
 
+import gc
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import harness
+
+Model = TypeVar("Model")
+_KEPT: dict[type, dict[tuple[Any, ...], object]] = {}
 
 
 def locate(name: str, revision: str | None, folder: Path) -> tuple[str, str]:
@@ -34,6 +39,16 @@ def stored_in(source: str) -> list[Path]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return [Path(HF_HUB_CACHE, "--".join(["models", *source.split("/")]))]
+
+
+def loaded(kind: type[Model], *settings: Any) -> Model:
+    """A model that stays loaded for the next fold or task. Loading another of its kind first frees it."""
+    kept = _KEPT.setdefault(kind, {})
+    if settings not in kept:
+        kept.clear()
+        gc.collect()
+        kept[settings] = kind(*settings)
+    return cast(Model, kept[settings])
 
 
 @contextmanager

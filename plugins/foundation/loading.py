@@ -1,4 +1,4 @@
-"""Loads a frozen model. This module, `text.py` and `vision.py` need only torch, transformers, NumPy and Pillow."""
+"""Loads a frozen model. Neither this module nor those that subclass `FrozenModel` import the harness."""
 
 import json
 import threading
@@ -42,14 +42,16 @@ class Checkpoint:
 
 
 class FrozenModel:
-    """A model without its task head, on its device."""
+    """A model on its device, without its task head unless it `generates`."""
+
+    generates = False
 
     def __init__(self, checkpoint: Checkpoint, device: str | None, dtype: str) -> None:
         transformers.logging.set_verbosity_error()  # it reports each unused task head
         transformers.logging.disable_progress_bar()
         self.config = checkpoint.load(transformers.AutoConfig)
         own = getattr(self.config, "auto_map", {}) if checkpoint.trust_remote_code else {}
-        self.keeps_head = "AutoModelForCausalLM" in own and "AutoModel" not in own
+        self.keeps_head = self.generates or ("AutoModelForCausalLM" in own and "AutoModel" not in own)
         auto_class = transformers.AutoModelForCausalLM if self.keeps_head else transformers.AutoModel
         model, report = checkpoint.load(auto_class, dtype=dtype, output_loading_info=True)
         self.lacking = sorted(report["missing_keys"])

@@ -1,9 +1,8 @@
 """`probe/MODEL`: a Hugging Face model reads the record, and another may read its images. torch loads on first use."""
 
-import gc
 import hashlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from pydantic import Field, model_validator
 import harness
 
 from ..baselines import Probe
-from .checkpoints import explaining_load_errors, locate, stored_in
+from .checkpoints import explaining_load_errors, loaded, locate, stored_in
 
 if TYPE_CHECKING:
     from .vision import ImageEncoder
@@ -22,9 +21,6 @@ MAX_BATCH = 512
 TOKENS_PER_IMAGE = 256
 CPU_WORK, GPU_WORK = 1e12, 5e13
 """Parameters × tokens in one batch of cases: about half a minute, so that none comes near the timeout."""
-
-Encoder = TypeVar("Encoder")
-_KEPT: dict[type, dict[tuple[Any, ...], object]] = {}
 
 
 class Pretrained(Probe):
@@ -82,9 +78,9 @@ class Pretrained(Probe):
         }
         with explaining_load_errors(f"{self.use} cannot be used"):
             reading = options.pooling, options.max_tokens, options.long_records == "cut"
-            self._text = _loaded(TextEncoder, *common["text"], *reading)
+            self._text = loaded(TextEncoder, *common["text"], *reading)
         with explaining_load_errors(f"the image_model {options.image_model} cannot be used"):
-            self._vision = _loaded(ImageEncoder, *common["images"]) if options.image_model else None
+            self._vision = loaded(ImageEncoder, *common["images"]) if options.image_model else None
 
     def check(self, cases: harness.Cases) -> None:
         """Loads the models here, where no prediction is being timed, and counts what they will read."""
@@ -144,13 +140,3 @@ def _located(use: str, options: Any) -> dict[str, tuple[str, str]]:
     if options.image_model:
         located["images"] = locate(options.image_model, options.image_revision, options.folder)
     return located
-
-
-def _loaded(encoder: type[Encoder], *settings: Any) -> Encoder:
-    """A model that stays loaded for the next fold or task. Loading another of its kind first frees it."""
-    kept = _KEPT.setdefault(encoder, {})
-    if settings not in kept:
-        kept.clear()
-        gc.collect()
-        kept[settings] = encoder(*settings)
-    return cast(Encoder, kept[settings])

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any, Literal
 
+from pydantic import Field, model_validator
+
 import harness
 
+from .request_options import BodyOptions, with_extras
 from .server_window import ask_for_window
 from .shared import (
     cache_points,
@@ -52,7 +55,7 @@ class Anthropic(harness.LanguageModel):
 
     answers_version = 1
 
-    class Options(harness.LanguageModel.Options):
+    class Options(BodyOptions):
         cloud: Literal["azure", "bedrock", "vertex"] | None = None
         """Reach the model through this cloud."""
         deployment: str | None = None
@@ -61,6 +64,16 @@ class Anthropic(harness.LanguageModel):
         """The cloud's region."""
         project: str | None = None
         """For Vertex."""
+        service_tier: Literal["auto", "standard_only"] | None = Field(default=None, exclude=True)
+        """Whether to use priority capacity that the account has bought."""
+
+        @model_validator(mode="before")
+        @classmethod
+        def _has_no_sampling(cls, values: Any) -> Any:
+            for name in ("temperature", "top_p", "seed"):
+                if isinstance(values, Mapping) and name in values and name not in cls.model_fields:
+                    raise ValueError(f"the Messages API has no {name}. For a server that does, put it in extra_body")
+            return values
 
     wire_version = "1"
     key_variables = ("ANTHROPIC_API_KEY",)
@@ -133,7 +146,7 @@ class Anthropic(harness.LanguageModel):
                 body["thinking"] = {"type": "adaptive"}
         if request.schema:
             config["format"] = {"type": "json_schema", "schema": request.schema}
-        return body | {"output_config": config} if config else body
+        return with_extras(body | {"output_config": config} if config else body, self.options)
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
         is_bedrock = self.options.cloud == "bedrock"

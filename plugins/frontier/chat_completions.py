@@ -5,11 +5,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import Field
-
 import harness
 
 from .openai_client import OpenAIClient, read_billing, read_error, read_usage
+from .request_options import TOP_LOGPROBS, SeededOptions, read_tokens, sampling_fields, with_extras
 from .shared import client_settings, data_url, http_client, nested_field
 from .streams import join_chat, whole_body
 
@@ -27,11 +26,9 @@ class Chat(OpenAIClient):
 
     answers_version = 1
 
-    class Options(harness.LanguageModel.Options):
+    class Options(SeededOptions):
         base_url: str
         """The server's address, such as `http://127.0.0.1:8000/v1`."""
-        temperature: float | None = Field(default=None, ge=0, le=2)
-        """Default: the server's."""
 
     wire_version = "1"
     key_variables = ("CHAT_API_KEY",)  # never OPENAI_API_KEY, which is not this server's to see
@@ -59,8 +56,9 @@ class Chat(OpenAIClient):
         body: dict[str, Any] = {"model": self.model, "messages": turns, limit: request.max_output_tokens}
         if _STORES_BY_DEFAULT.fullmatch(self._host):  # other servers have no such field, and some refuse it
             body["store"] = False
-        if self.options.temperature is not None:
-            body["temperature"] = self.options.temperature
+        if request.choices:  # even spaces that were drawn at random before the answer would move its probability
+            body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS, "temperature": 0}
+        body |= sampling_fields(self)
         if self.options.effort:
             body["reasoning_effort"] = self.options.effort
         if request.schema:
@@ -68,7 +66,7 @@ class Chat(OpenAIClient):
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if request.stream and "stream_options" not in request.refused_fields:
             body["stream_options"] = {"include_usage": True}
-        return body
+        return with_extras(body, self.options)
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
         return await whole_body(await self.post_to("/chat/completions", body, stream=stream), join_chat)
@@ -96,6 +94,7 @@ class Chat(OpenAIClient):
             reasoning=str(reasoning),
             billing=read_billing(body)._replace(charged_usd=self._charged_usd(nested_field(body, "usage"))),
             error=read_error(error) if error else None,
+            tokens=read_tokens(nested_field(choice, "logprobs", "content")),
         )
 
     def explain(self, error: Exception) -> harness.ApiError | None:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 import harness
 
+from .request_options import TOP_LOGPROBS, SeededOptions, billing_in, read_tokens, sampling_fields, with_extras
 from .shared import cache_points, credentials_fault, encoded, from_environment, http_client, nested_field
 from .streams import Events, join_gemini, whole_body
 
@@ -25,7 +26,7 @@ class Google(harness.LanguageModel):
 
     answers_version = 1
 
-    class Options(harness.LanguageModel.Options):
+    class Options(SeededOptions):
         cloud: Literal["vertex"] | None = None
         """Reach the model through Vertex."""
         region: str | None = None
@@ -40,7 +41,12 @@ class Google(harness.LanguageModel):
     provider_limits = harness.Limits(input_tokens=900_000, images=3000, bytes=19_000_000)
     default_endpoint = "https://generativelanguage.googleapis.com"
     optional_fields = ("cache_control",)
+    gives_logprobs = True
     client: Any
+
+    @property
+    def billing_asked(self) -> harness.Billing:
+        return billing_in(self.options.service_tier)
 
     @property
     def provider(self) -> str:
@@ -77,7 +83,9 @@ class Google(harness.LanguageModel):
         return genai.Client(enterprise=True, http_options=http, **login)
 
     def build_body(self, request: harness.Request) -> dict[str, Any]:
-        config: dict[str, Any] = {"maxOutputTokens": request.max_output_tokens}
+        config: dict[str, Any] = {"maxOutputTokens": request.max_output_tokens, **sampling_fields(self, "topP")}
+        if request.choices:
+            config |= {"responseLogprobs": True, "logprobs": TOP_LOGPROBS}
         if request.schema:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         if self.options.effort:
@@ -92,7 +100,7 @@ class Google(harness.LanguageModel):
             body["store"] = False
             if not cache_points(request) and "cache_control" not in request.refused_fields:
                 body["cacheControl"] = {"mode": "OFF"}
-        return body
+        return with_extras(body, self.options, "serviceTier")
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
         """With a key it is a plain request, since the SDK's conversions would take longer than all the rest."""
@@ -159,6 +167,8 @@ class Google(harness.LanguageModel):
             reasoning="".join(part.get("text") or "" for part in parts if part.get("thought")),
             error=_read_error(nested_field(error, "message"), nested_field(error, "code"), error) if error else None,
             has_begun=bool(nested_field(body, "has_begun")),
+            billing=_billing(nested_field(body, "usageMetadata")),
+            tokens=_tokens(nested_field(candidate, "logprobsResult")),
         )
 
     def explain(self, error: Exception) -> harness.ApiError | None:
@@ -190,6 +200,19 @@ def _read_error(message: Any, status: Any, details: Any, headers: Any = None) ->
     elif re.search("API_KEY_INVALID|API key not valid|FAILED_PRECONDITION", details):
         answer.cause = "credentials"
     return answer
+
+
+def _billing(counts: Any) -> harness.Billing:
+    """Vertex names the tier as a type of traffic."""
+    on_vertex = {"ON_DEMAND_FLEX": "flex", "ON_DEMAND_PRIORITY": "priority"}.get(
+        str(nested_field(counts, "trafficType"))
+    )
+    return billing_in(on_vertex or str(nested_field(counts, "serviceTier") or "standard").lower())
+
+
+def _tokens(result: Any) -> list[harness.Token]:
+    considered = [nested_field(step, "candidates") for step in nested_field(result, "topCandidates") or []]
+    return read_tokens(nested_field(result, "chosenCandidates"), considered, "logProbability")
 
 
 def _usage(counts: Any, *, has_text: bool) -> harness.Usage | None:

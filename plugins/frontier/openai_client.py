@@ -6,6 +6,7 @@ from typing import Any
 
 import harness
 
+from .request_options import billing_in
 from .server_window import ask_for_window
 from .shared import credentials_fault, nested_field
 
@@ -14,12 +15,16 @@ _QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_|budget_exceeded"
 )
 _MODERATED = re.compile(r"content exists risk|input was flagged|ContentPolicyViolation", re.IGNORECASE)
-_STANDARD_TIERS = (None, "default", "auto", "on_demand", "standard")
 
 
 class OpenAIClient(harness.LanguageModel):
     client: Any
     http: Any
+    gives_logprobs = True
+
+    @property
+    def billing_asked(self) -> harness.Billing:
+        return billing_in(self.options.service_tier)
 
     async def post_to(self, path: str, body: dict[str, Any], *, stream: bool) -> Any:
         """The HTTP response. The SDK's typed methods are slow, and the body is in wire form already."""
@@ -98,5 +103,4 @@ def read_usage(body: Any, input: str, output: str) -> harness.Usage | None:
 
 
 def read_billing(body: Any) -> harness.Billing:
-    tier = nested_field(body, "service_tier")
-    return harness.Billing(None if tier in _STANDARD_TIERS else str(tier)[:40])
+    return billing_in(nested_field(body, "service_tier"))

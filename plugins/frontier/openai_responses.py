@@ -7,6 +7,7 @@ from typing import Any, Literal
 import harness
 
 from .openai_client import POLICY, OpenAIClient, read_billing, read_error, read_usage
+from .request_options import TOP_LOGPROBS, SamplingOptions, read_tokens, sampling_fields, with_extras
 from .shared import cache_points, client_settings, data_url, deployment_of, from_environment, http_client, nested_field
 from .streams import join_responses, whole_body
 
@@ -18,7 +19,7 @@ class OpenAI(OpenAIClient):
 
     answers_version = 1
 
-    class Options(harness.LanguageModel.Options):
+    class Options(SamplingOptions):
         cloud: Literal["azure", "bedrock"] | None = None
         """Reach the model through this cloud."""
         deployment: str | None = None
@@ -97,7 +98,9 @@ class OpenAI(OpenAIClient):
             }
         if self.options.effort:
             body["reasoning"] = {"effort": self.options.effort}
-        return body
+        if request.choices:
+            body |= {"include": ["message.output_text.logprobs"], "top_logprobs": TOP_LOGPROBS}
+        return with_extras(body | sampling_fields(self), self.options)
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
         return await whole_body(await self.post_to("/responses", body, stream=stream), join_responses)
@@ -129,6 +132,7 @@ class OpenAI(OpenAIClient):
             billing=read_billing(body),
             error=read_error(error) if error else None,
             has_begun=bool(nested_field(body, "has_begun")),
+            tokens=[token for block in blocks for token in read_tokens(nested_field(block, "logprobs"))],
         )
 
     def _block(self, part: str | harness.Image) -> dict[str, Any]:

@@ -34,11 +34,13 @@ async def _events(response: Any) -> Events:
 async def join_chat(events: Events) -> dict[str, Any]:
     body: dict[str, Any] = {}
     pieces: dict[str, list[Any]] = {"content": [], "reasoning": [], "reasoning_content": [], "refusal": []}
-    choice: dict[str, Any] = {"finish_reason": "error"}
+    tokens: list[Any] = []
+    choice: dict[str, Any] = {"finish_reason": "error", "logprobs": {"content": tokens}}
     async for event in events:
         body |= {name: event[name] for name in ("model", "usage", "error", "service_tier") if event.get(name)}
         change = nested_field(event, "choices", 0) or {}
         choice |= {name: change[name] for name in ("finish_reason", "error") if change.get(name)}
+        tokens += nested_field(change, "logprobs", "content") or []
         for name, found in pieces.items():
             piece = nested_field(change, "delta", name)
             if piece:
@@ -87,11 +89,14 @@ async def join_messages(events: Events) -> dict[str, Any]:
 async def join_gemini(events: Events) -> dict[str, Any]:
     body: dict[str, Any] = {}
     parts: list[Any] = []
+    tokens: dict[str, list[Any]] = {"chosenCandidates": [], "topCandidates": []}
     finish = None
     async for event in events:
         body |= event
         parts += nested_field(event, "candidates", 0, "content", "parts") or []
         finish = nested_field(event, "candidates", 0, "finishReason") or finish
+        for name, found in tokens.items():
+            found += nested_field(event, "candidates", 0, "logprobsResult", name) or []
     if not finish and "promptFeedback" not in body:  # the counts so far are not the bill
         body["has_begun"] = body.pop("usageMetadata", None) is not None
-    return body | {"candidates": [{"content": {"parts": parts}, "finishReason": finish}]}
+    return body | {"candidates": [{"content": {"parts": parts}, "finishReason": finish, "logprobsResult": tokens}]}

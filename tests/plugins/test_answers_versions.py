@@ -78,6 +78,15 @@ def probe(name, request):
     return on_kind("time_to_event", {"use": f"probe/{tiny_models.save('bert', Path('bert').absolute())}", "alpha": 10})
 
 
+def open_model(name, request):
+    pytest.importorskip("llguidance", reason="needs the foundation extra")
+    import tiny_models
+
+    model = {"use": f"hf/{tiny_models.save_chat(Path('chat').absolute())}", "logprobs": True}
+    out = harness.predict(out=harness.prepare(**study(model=model, limit=3)))
+    return harness.score(out=out, bootstrap=0).predictions.sort("subject_id")["risk"].to_list()
+
+
 def embeddings(name, request):
     rows = {"subject_id": [f"p{n}" for n in range(80)], "a": range(80), "b": np.cos(np.arange(80))}
     pl.DataFrame(rows).write_csv("vectors.csv")
@@ -127,6 +136,7 @@ SPECIAL = {
     **dict.fromkeys(["openai", "anthropic", "google", "chat"], language_model),
     **dict.fromkeys(["allium", "allsorts", "allcatchr", "scores"], leukaemia_tool),
     "probe": probe,
+    "hf": open_model,
     "embeddings": embeddings,
     "command": command,
     "python": python_objects,

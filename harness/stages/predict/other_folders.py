@@ -33,7 +33,10 @@ def refuse_to_pay_again(workloads: list[Workload], journal: Journal, folder: Run
 
 def _paid_digests(journal: Path, workload: Workload) -> set[str]:
     """A case has another id in each folder, but the same digest."""
-    jobs = [job for variant in _with_each_limit(workload, RunFolder(journal.parent)) for job in variant.split_jobs]
+    variants = _with_each_limit(workload, RunFolder(journal.parent))
+    if workload.evidence.boundaries and not workload.model.api.insists_on_boundaries:
+        variants += [replace(variant, may_state_boundaries=False) for variant in variants]
+    jobs = [job for variant in variants for job in variant.split_jobs]
     keys = [key for job in jobs for key in (job.key, *job.earlier_keys)]
     query = "SELECT DISTINCT digest FROM charges JOIN jobs ON job = jobs.id JOIN calls ON call = calls.id"
     query += f" WHERE jobs.key IN ({', '.join('?' * len(keys))}) AND cost_usd > 0"

@@ -1,6 +1,7 @@
 """The study's work: a job for each task, evidence condition, model and split, and what of it is pending."""
 
 import hashlib
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from harness.config.study import Study
 from harness.config.task import Task
 from harness.errors import InputError
 from harness.hashing import file_hash, fingerprint
+from harness.outcomes.class_boundaries import state_boundaries
 from harness.outcomes.examples import choose_examples
 from harness.plugin.api_use import PendingCase
 from harness.plugin.models import Model, resolve_models
@@ -27,6 +29,8 @@ from harness.store.folder import EVIDENCE, RunFolder
 from harness.store.journal import Journal
 from harness.store.protocol import attachment_name
 from harness.store.upgrades import earlier_identities, untested_server_faults
+
+log = logging.getLogger("harness")
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Workload:
     model: Model
     evidence: TaskEvidence
     condition: str
+    may_state_boundaries: bool = True
+    """False gives the jobs as releases before 0.3 had them."""
 
     @property
     def repetitions(self) -> int:
@@ -91,7 +97,7 @@ class Workload:
         places = {id: place for place, id in enumerate(index["case_id"].to_list())}
         jobs = []
         for split in self.evidence.splits(self.condition):
-            brief = Brief(task.name, task.question, task.outcome.kind, split.horizon_days(task), self.evidence.classes)
+            brief = Brief(task.name, self._question, task.outcome.kind, split.horizon_days(task), self.evidence.classes)
             # An empty field is left out, so that adding one to `Brief` changes no saved key.
             inputs = shared | {"brief": {name: value for name, value in vars(brief).items() if value != ()}}
             if predictor.defines("fit"):
@@ -104,6 +110,23 @@ class Workload:
             key, *earlier_keys = (fingerprint(inputs | {"model": identity}) for identity in identities)
             jobs.append(SplitJob(split, brief, key, earlier_keys, examples))
         return jobs
+
+    @cached_property
+    def _question(self) -> str:
+        """Language models are told where the classes end, unless that would buy their calls again."""
+        boundaries = self.evidence.boundaries if self.may_state_boundaries else None
+        api = self.model.api
+        if not boundaries or not (api.is_language_model or self.model.called):
+            return self.task.question
+        was_asked_without = any(tariff.model_key in boundaries.asked_without for tariff in api.tariffs())
+        if was_asked_without and not api.insists_on_boundaries:
+            log.warning(
+                "%s is not told the class boundaries, because this folder has its calls without them. "
+                "Give the model boundaries: true to state them, and make those calls again.",
+                self.title,
+            )
+            return self.task.question
+        return f"{self.task.question} {state_boundaries(self.evidence.classes, boundaries.cuts_days)}"
 
     def _examples(self, split: Split, brief: Brief) -> dict[str, str]:
         count = self.model.api.example_count

@@ -19,6 +19,7 @@ from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.prepare.attachments import attachments
 from harness.stages.prepare.audit import audit_for_plan, refuse_outcome_copies
+from harness.stages.prepare.boundaries import write_boundaries
 from harness.stages.prepare.characteristics import characteristics
 from harness.stages.prepare.coding import check_coding
 from harness.stages.prepare.cohort import Cohort, build_cohort
@@ -86,6 +87,7 @@ def write_cohorts(
             subjects_with_ids = cohort.subjects.with_columns(case_ids, task=pl.lit(name))
             hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
         cohort.flow["characteristics"] = described.result()
+        write_boundaries(cohort, store, home)
         if cohort.data.table:
             store.write_layout(layout_of(cohort.data.table, shown, subjects_with_ids.select("subject_id", "case_id")))
         del shown

@@ -26,7 +26,7 @@ def test_examples_are_balanced_by_the_horizon_and_state_censoring():
     rows += [("late", 400, True, False), ("alive", 365, False, False), ("other", 9, False, True)]
     development = pl.DataFrame(rows, {"case_id": str, "days": float, "event": bool, "competing": bool}, orient="row")
     chosen = dict(choose_examples(development, 9, "time_to_event", 365).rows())
-    assert list(chosen) == ["e0", "late", "e1", "alive", "e2", "other", "e3", "e4", "early"]
+    assert list(chosen) == ["e0", "late", "alive", "e1", "other", "e2", "e3", "early", "e4"]
     assert chosen["e0"] == "the event happened on day 50.5."
     assert chosen["alive"].startswith("censored on day 365. The event had not happened by then")
     assert chosen["other"].startswith("a competing event on day 9")
@@ -54,6 +54,7 @@ def test_examples_are_planned_journalled_and_bought_once(server):
     assert len(examples) == 4
     assert not tested & set(examples)
 
+    assert server.calls[0].text.count("Outcome: censored") == 2
     ends = patients().filter(pl.col("code").is_in(["MEDS_DEATH", "LAST_CONTACT"]))
     stated = re.findall(r"Outcome: (the event happened|censored) on day (\d+)", server.calls[0].text)
     for number, (ending, day) in zip(examples, stated, strict=True):
