@@ -25,6 +25,7 @@ class Brier(AtHorizon):
         "Lower is better: 0 is perfect, and a risk of 50% for everyone scores 0.25."
     )
     higher_is_better = False
+    bounds = (0.0, 1.0)
 
     def score(self, counts: Counts) -> Floats:
         return self.weighting.mean(self._errors, self.horizon, counts)
@@ -47,6 +48,7 @@ class Ipa(Brier):
     )
     higher_is_better = True
     chance = 0.0
+    bounds = (-np.inf, 1.0)
 
     def score(self, counts: Counts) -> Floats:
         self.require_events()
@@ -68,6 +70,7 @@ class IntegratedBrier(AtHorizon):
     label = "Integrated Brier score"
     meaning = "The integrated Brier score is its mean over the days up to the horizon. It needs a whole curve."
     higher_is_better = False
+    bounds = (0.0, 1.0)
 
     def score(self, counts: Counts) -> Floats:
         return np.asarray(sum(self.weighting.mean(errors, day, counts) for errors, day in self._terms()))

@@ -45,6 +45,7 @@ class ObservedOverExpected(AtHorizon):
     label = "Observed over expected"
     meaning = "Observed over expected is 1 if the risks are right on average, and below 1 if they are too high."
     calibrates = "level"
+    bounds = (0, np.inf)
 
     def score(self, counts: Counts) -> Floats:
         self.require_events()
@@ -117,6 +118,7 @@ class Ici(Fitted):
     meaning = "The calibration error is the mean gap between a patient's predicted risk and that seen in like patients."
     higher_is_better = False
     calibrates = "error"
+    bounds = (0, 1)
 
     def score(self, counts: Counts) -> Floats:
         if (counts == 1).all():

@@ -37,12 +37,19 @@ def _mean_over_classes(values: Values, counted: NDArray[np.bool_]) -> Values:
     return np.asarray(np.where(counted, values, 0).sum(axis=0) / counted.sum(axis=0))
 
 
+def _trials_of_mean(by_class: NDArray[np.number]) -> float:
+    """Errors that the sample lacks could all lie in the smallest class, which is one term of the mean."""
+    counted = by_class[by_class > 0]
+    return float(len(counted) * counted.min()) if len(counted) else 0
+
+
 class Accuracy(Counting):
     """The share of subjects whose call is exactly their true labels."""
 
     kinds = ("class", "ordinal")
     label = "Accuracy"
     meaning = "Accuracy is the share of patients who were given exactly the right class."
+    bounds = (0, 1)
 
     def members(self) -> Members:
         right = (worst_calls(self.sample) == self.sample.truth).all(axis=1)
@@ -51,6 +58,15 @@ class Accuracy(Counting):
     def score(self, counts: NDArray[np.int32]) -> Values:
         right, wrong = self.tally.run(counts)
         return np.asarray(right / (right + wrong))
+
+    def trials(self) -> float:
+        weights = self.sample.weights
+        return float(weights.sum() ** 2 / (weights**2).sum())
+
+    def guessing(self) -> float:
+        """The share of the commonest label."""
+        _, label = np.unique(np.packbits(self.sample.truth, axis=1), axis=0, return_inverse=True)
+        return float(np.bincount(label.ravel(), self.sample.weights).max() / self.sample.weights.sum())
 
 
 class Auc(ClassScorer):
@@ -63,6 +79,7 @@ class Auc(ClassScorer):
     )
     chance = 0.5
     perfect = 1.0
+    bounds = (0, 1)
     ranks_by_default = True
 
     def score(self, counts: NDArray[np.int32]) -> Values:
@@ -70,6 +87,10 @@ class Auc(ClassScorer):
             raise harness.Inestimable("every subject has the same class")
         areas = np.array([ranking.run(counts) for ranking in self._rankings])
         return _mean_over_classes(areas, ~np.isnan(areas))
+
+    def trials(self) -> float:
+        positives = self.sample.truth[:, classes_with_both_sides(self.sample)].sum(axis=0)
+        return _trials_of_mean(np.minimum(positives, len(self.sample.truth) - positives))
 
     def tables(self) -> dict[str, list[Record]]:
         return curve_tables(self.sample.repeats)
@@ -95,6 +116,7 @@ class Rate(Counting):
 
     undefined: ClassVar[str]
     """Why the ratio's denominator is zero."""
+    bounds = (0, 1)
 
     def ratio(self, tp: Values, fp: Values, fn: Values, tn: Values) -> tuple[Values, Values]:
         raise NotImplementedError
@@ -119,6 +141,11 @@ class Rate(Counting):
         if np.isnan(values).all():
             raise harness.Inestimable(self.undefined)
         return np.asarray(values)
+
+    def trials(self) -> float:
+        tp, fp, fn, (total, *_) = self.tally.run(np.ones((1, len(self.sample.truth)), dtype=np.int32))
+        _, whole = self.ratio(tp, fp, fn, total - tp - fp - fn)
+        return _trials_of_mean(np.minimum(whole, total).ravel())
 
     def counted(self, positives: Values, whole: Values) -> NDArray[np.bool_]:
         """The classes in the macro average."""

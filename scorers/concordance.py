@@ -53,6 +53,7 @@ class Concordance(harness.Scorer):
     views = ("accepted", "penalised", "fallback")
     chance = 0.5
     perfect = 1.0
+    bounds = (0, 1)
     is_weighted: ClassVar[bool] = False
 
     @property
@@ -101,6 +102,9 @@ class Concordance(harness.Scorer):
             by_day_weight = 2 * at_risk[:, :2] @ gradient + with_competing
             influence += self.sample.weighting.influence_through_weights(by_day_weight, np.inf)
         return np.asarray(influence)
+
+    def trials(self) -> float:
+        return int(self._pairs.counted.sum())
 
     def details(self) -> dict[str, float]:
         return {"pairs": self._pairs.count, "events": int(self._pairs.counted.sum())}

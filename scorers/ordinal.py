@@ -34,6 +34,13 @@ class ClassMae(Distance):
     meaning = "Class error is how many classes away from the truth the call was, on average. A perfect model scores 0."
     higher_is_better = False
 
+    def __init__(self, sample: harness.Sample) -> None:
+        super().__init__(sample)
+        self.bounds = (0, len(sample.classes) - 1)
+
+    def trials(self) -> float:
+        return len(self.sample.truth)
+
     def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         table = self.tally.run(counts)
         distances = self.distances
@@ -51,7 +58,11 @@ class QuadraticKappa(Distance):
     )
     chance = 0.0
     perfect = 1.0
+    bounds = (-1, 1)
     ranks_by_default = True
+
+    def trials(self) -> float:
+        return len(self.sample.truth)
 
     def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         if self.sample.truth.any(axis=0).sum() < 2:

@@ -33,6 +33,7 @@ class TimeAuc(AtHorizon):
         "than one who had not. It allows for patients who left follow-up early."
     )
     chance = 0.5
+    bounds = (0, 1)
 
     def score(self, counts: Counts) -> Floats:
         weights = self.weighting.drawn_weights(counts, self.horizon)
@@ -54,6 +55,9 @@ class TimeAuc(AtHorizon):
         shares = cases / cases.sum() + controls / controls.sum()
         direct = shares * (credit - cases @ credit / cases.sum())
         return np.asarray(direct + self.weighting.influence_through_weights(direct, self.horizon))
+
+    def trials(self) -> float:
+        return int(min(self.happened.sum(), _controls(self.weighting, self.horizon).sum()))
 
     def details(self) -> dict[str, float]:
         return {"pairs": self._pairs} | super().details()

@@ -111,7 +111,8 @@ def leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str]
 
 def _interval(records: Mapping[str, Records]) -> str:
     task = records["tasks"][0]
-    return "Conditional 95% interval" if task["cross_validated"] and task.get("fitted", True) else "95% interval"
+    is_conditional = task["cross_validated"] and task.get("fitted", True) and "widening" not in task
+    return "Conditional 95% interval" if is_conditional else "95% interval"
 
 
 def _leaderboard(records: Mapping[str, Records], metric: str) -> Records:

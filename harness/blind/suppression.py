@@ -145,7 +145,9 @@ def _has_too_few_accepted_cases(record: Fields, smallest: int) -> bool:
 def _without_few_events(record: Fields, smallest: int) -> Fields:
     """The events among accepted cases would give those among the failed ones, which may be a single patient."""
     many = smallest <= (record.get("events") or 0) <= (record.get("eligible") or 0) - smallest
-    return record if record["view"] != "accepted" and (many or record["group"] == "all") else record | {"events": None}
+    if record["view"] != "accepted" and (many or record["group"] == "all"):
+        return record
+    return {name: value for name, value in record.items() if name != "guessing"} | {"events": None}
 
 
 def _score_key(record: Fields) -> tuple[Any, ...]:

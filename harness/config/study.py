@@ -127,8 +127,8 @@ class Scoring(Options):
     """The metric that orders the leaderboard. Default: the task's."""
     thresholds: Many[Share] = Field(default=[], max_length=20)
     """The risks above which one would treat, for net benefit. Default: 0.1, 0.2 and 0.5."""
-    conventions: int = Field(default=2, ge=1, le=2)
-    """The version of the scoring rules. 1 gives the scores and intervals of release 0.2."""
+    conventions: int = Field(default=3, ge=1, le=3)
+    """The version of the scoring rules. 1 is that of release 0.2; 2 neither widens intervals nor moves a horizon."""
     alpha: Many[Share] = Field(default=[], max_length=20)
     """For classes: the shares of true labels that prediction sets may miss. Default: the task's."""
     hourly_rate_usd: NonNegative = 1.0

@@ -34,6 +34,10 @@ class AnswerFormat:
         """Answers that were given for one horizon, as they stand at that of the scores."""
         return values
 
+    def order_only(self, values: pl.Series) -> pl.Series:
+        """The answers without the types that hold for one horizon only, if they have others."""
+        return values
+
     def horizon_of(self, rows: pl.DataFrame, file: str, default: float) -> float:
         """The horizon for one task's rows of a predictions file, if no setting gives one."""
         return default

@@ -74,6 +74,10 @@ class SurvivalAnswers(AnswerFormat):
             fields["days"] = _numbers(np.full(len(values), np.nan))
         return as_struct(fields, values.is_not_null()).alias(values.name)
 
+    def order_only(self, values: pl.Series) -> pl.Series:
+        fields = {name: values.struct.field(name) for name in values.struct.fields if name not in ABSOLUTE}
+        return as_struct(fields, values.is_not_null()).alias(values.name) if fields else values
+
     def in_shared_types(self, rows: pl.DataFrame) -> pl.DataFrame:
         """If only some risks hold at the horizon, all of them count as risk scores."""
         values = rows["value"]

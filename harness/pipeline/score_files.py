@@ -11,6 +11,7 @@ from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.report.stage import write_report
 from harness.stages.score.from_files import predictions_from_files
+from harness.stages.score.own_files import earlier_scoring
 from harness.stages.score.stage import score_all
 from harness.store.folder import PREDICTIONS, PROTOCOL, RunFolder
 from harness.store.results import Results
@@ -28,7 +29,9 @@ def score_files(labels: Any, predictions: Any, given: Settings, progress: Progre
     if unused:
         raise InputError(f"{min(unused)} has no effect on predictions made elsewhere; leave it out")
     registry = Registry(study.plugin)
-    tasks = predictions_from_files(labels, predictions, study, registry)
+    earlier = earlier_scoring(labels, predictions)
+    study = earlier.fill_in(study)
+    tasks = predictions_from_files(labels, predictions, study, registry, earlier)
     if study.out is None:
         return score_all(tasks, study, registry, None, progress)
     with changing(RunFolder(study.out.expanduser())) as folder:

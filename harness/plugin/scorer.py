@@ -1,5 +1,6 @@
 """The base class of scorer plugins, and what they are given."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -168,6 +169,8 @@ class Scorer:
     """Whether it orders the leaderboard of predictions that come without a task."""
     needs_labels: ClassVar[bool] = True
     """If not, it also scores the subjects whose class is unknown."""
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    """The lowest and the highest score that are possible. Its intervals stay within them."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
@@ -195,6 +198,17 @@ class Scorer:
     def score_shifted(self, shifts: NDArray[np.float64]) -> NDArray[np.float64]:
         """One value per row of `shifts`, which says how far a resample moved each column of `influence`."""
         raise NotImplementedError
+
+    def trials(self) -> float | None:
+        """For a share, or another score with finite `bounds`: on how many independent subjects it rests.
+
+        With it, an interval keeps its width when every one of them is right, although all resamples then agree.
+        """
+        return None
+
+    def guessing(self) -> float | None:
+        """For a metric with no fixed `chance`: what the best single answer for everyone scores on this sample."""
+        return None
 
     def details(self) -> dict[str, float]:
         """Further fields for the score's record, such as `pairs`. `events` sets the degrees of freedom."""

@@ -51,10 +51,16 @@ class Conventions(NamedTuple):
 
     weighting: type[Weighting] = Weighting
     uses_influence: bool = True
+    widens_intervals: bool = True
+    """Under cross-validation, and near the bounds of a score."""
+    checks_horizon: bool = True
+    """Whether a horizon that follow-up does not reach is moved, and `predictions.csv` always states it."""
 
 
 def conventions_of(scoring: Scoring) -> Conventions:
-    return Conventions(HeldWeighting, uses_influence=False) if scoring.conventions == 1 else Conventions()
+    second = Conventions(widens_intervals=False, checks_horizon=False)
+    first = second._replace(weighting=HeldWeighting, uses_influence=False)
+    return {1: first, 2: second}.get(scoring.conventions, Conventions())
 
 
 def frozen_conventions(protocol: Mapping[str, Any]) -> int:

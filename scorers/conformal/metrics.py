@@ -19,6 +19,10 @@ class MeanOverSubjects(harness.Scorer):
     kinds = ("class",)
     views = ("accepted", "penalised")
     higher_is_better = False
+    bounds = (0.0, 1.0)
+
+    def trials(self) -> float | None:
+        return len(self.sample.truth)
 
     def per_subject(self) -> Floats:
         raise NotImplementedError
@@ -86,6 +90,7 @@ class SetSize(OfConformalSets):
     label = "Set size"
     meaning = "Set size is the mean number of classes in a conformal set. At the same FNR, smaller sets say more."
     needs_labels = False
+    bounds = (0.0, np.inf)
 
     def per_subject(self) -> Floats:
         return sizes(self.sample, self.sets())

@@ -241,9 +241,9 @@ def test_added_value_finds_new_information_and_not_a_reshaped_baseline():
     assert tests["chi_squared"][0] == pytest.approx(0, abs=1e-6)
 
 
-def test_a_horizon_that_nobody_reaches_has_no_score():
+def test_an_unmoved_horizon_that_nobody_reaches_has_no_score():
     labels, log_hazard = cohort(0)
-    scores = scored(labels, {"model": curves(log_hazard)[:, -1]}, horizon_days=500).scores
+    scores = scored(labels, {"model": curves(log_hazard)[:, -1]}, horizon_days=500, conventions=2).scores
     assert set(scores.filter(~pl.col("metric").str.ends_with("_c"))["reason"]) == {
         "no subject is followed to the horizon"
     }

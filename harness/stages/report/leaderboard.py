@@ -8,7 +8,7 @@ from harness.outcomes.label_type import LabelType
 from harness.outcomes.labels import label_type_of
 from harness.stages.report import words
 from harness.store.leaderboards import Leaderboard, Measure, Row
-from harness.store.records import Rank, Verdict
+from harness.store.records import Verdict
 
 
 class ShownLeaderboard(Leaderboard):
@@ -21,10 +21,6 @@ class ShownLeaderboard(Leaderboard):
     @property
     def verdict(self) -> Verdict:
         return cast(Verdict, self.records["verdicts"][0])
-
-    def beats_chance(self, model: str) -> bool | None:
-        ranks: list[Rank] = self.records["ranks"]
-        return next(rank["beats_chance"] for rank in ranks if rank["model"] == model)
 
     def frontier(self, measure: Measure) -> set[str]:
         """The models on the Pareto frontier of the score against this measure."""

@@ -35,6 +35,7 @@ def answer_rows(table: Table, label_type: LabelType, labels: pl.DataFrame) -> di
     rows = _answers(table, label_type).with_columns(
         *(_tag(table, name, usual.get(name, ())) for name in tags),
         *(_count(table, name) for name in _COUNTS if name in table),
+        _folds(table),
         *(_measure(table, name).alias(ours) for name, ours in MEASURES.items() if name in table),
     )
     rows = _with_subjects(rows, table, labels, by_task="task" in table and bool(len(named_tasks)))
@@ -94,6 +95,8 @@ def _with_absent_columns(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFra
     seconds = pl.col("seconds") if "seconds" in rows.columns else pl.lit(None, pl.Float64)
     # A stated cost is the whole cost. Without one, the time is charged at the hourly rate.
     has_cost = "api_cost_usd" in rows.columns
+    if "repetition" in rows.columns and rows["fold"].count():  # a case's repetitions are combined within its fold
+        rows = rows.with_columns(pl.col("fold").min().over("_row", *{"repeat"}.intersection(rows.columns)))
     return rows.with_columns(
         labels["subject_id"].gather(rows["_row"]),
         *(pl.lit(1, pl.Int64).alias(name) for name in _COUNTS if name not in rows.columns),
@@ -121,6 +124,13 @@ def _count(table: Table, name: str) -> pl.Series:
     numbers = cells.numbers(table, name).fill_null(1)
     table.refuse((numbers % 1 != 0) | (numbers.abs() > 1e9), name, "is not a whole number")
     return numbers.cast(pl.Int64)
+
+
+def _folds(table: Table) -> pl.Series:
+    """Each row's fold of a cross-validation, or null. Folds that have names are numbered."""
+    names = cells.text(table, "fold")
+    numbers = names.cast(pl.Int32, strict=False)
+    return numbers if numbers.count() == names.count() else names.rank("dense").cast(pl.Int32)
 
 
 def _measure(table: Table, name: str) -> pl.Series:

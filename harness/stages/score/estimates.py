@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -47,6 +48,11 @@ class Estimate:
     """Whether its resamples are draws that stand for them."""
     is_normal = False
     """Whether those draws are normal, so that their standard deviation gives the interval exactly."""
+    widening = 1.0
+    """By how much `resampled` has been stretched around the value, to allow for cross-validation."""
+    bounds = -math.inf, math.inf
+    trials: float | None = None
+    """As its scorer gives them."""
 
     @property
     def resampled(self) -> NDArray[np.float64]:
@@ -76,6 +82,10 @@ class MeanEstimate(Estimate):
         self.events = min(part.events for part in parts)
         self.by_influence = all(part.by_influence for part in parts)
         self.is_normal = all(part.is_normal for part in parts)
+        self.widening = max(part.widening for part in parts)
+        self.bounds = min(part.bounds[0] for part in parts), max(part.bounds[1] for part in parts)
+        if all(part.trials for part in parts):
+            self.trials = min(part.trials or 0 for part in parts)
         self.reason = next(filter(None, (part.reason for part in parts)), None)
         self.value = None if self.reason else sum(part.value or 0 for part in parts) / len(parts)
 
@@ -93,6 +103,7 @@ class ScorerEstimate(Estimate):
         """It is compared or averaged only with the estimates of its family."""
         self._has_influence = metric.has_influence and task.conventions.uses_influence
         self._subjects = task.labels.height
+        self.widening = task.widening
         self.views = [view]
         self.reason = view.reason or view.reasons_by_type.get(metric.answer_type_for(view.samples[0]) or "")
         self._name = metric.scorer.__name__
@@ -107,12 +118,21 @@ class ScorerEstimate(Estimate):
             if not np.isfinite(value):
                 raise Inestimable("the scorer gave no finite value")
             self.value = value
+            lowest, highest = self._scorers[0].bounds
+            if task.conventions.widens_intervals and lowest <= value <= highest:
+                self.bounds = lowest, highest
+                self.trials = self._scorers[0].trials() if math.isfinite(highest - lowest) else None
+                guessing = self._scorers[0].guessing()
+                if guessing is not None:
+                    self.details = {**self.details, "guessing": float(guessing)}
 
     @property
     def resampled(self) -> NDArray[np.float64]:
         if len(self._blocks) > 1:
             self._blocks = [np.concatenate(self._blocks)]
-        return self._blocks[0]
+        if self.widening == 1 or self.value is None:
+            return self._blocks[0]
+        return self.value + self.widening * (self._blocks[0] - self.value)
 
     @property
     def can_use_influence(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -12,22 +12,22 @@ from harness.inputs.by_subject import read_by_subject
 from harness.outcomes.answer_format import AnswerFormat
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.label_type import LabelType
-from harness.outcomes.labels import answer_columns, label_type_of_files
+from harness.outcomes.labels import MULTI_LABEL, answer_columns, label_type_of_files
 from harness.plugin.registry import Registry
 from harness.stages.score.answer_rows import MEASURES, TAGS, RowsByEntry, answer_rows
-from harness.stages.score.task_predictions import (
-    Entry,
-    TaskPredictions,
-    of_task,
-    read_labels,
-    scoring_horizon,
-    warn_of_lost_risks,
-)
-from harness.store.records import CohortFlow
+from harness.stages.score.horizon import asked_horizon, supported_horizon
+from harness.stages.score.own_files import EarlierScoring
+from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
+from harness.store.records import CohortFlow, TaskDetails
+from harness.store.upgrades import conventions_of
+
+_KEPT_DETAILS = ("title", "question", "headline", "endpoint")
 
 
-def predictions_from_files(labels: Any, predictions: Any, study: Study, registry: Registry) -> list[TaskPredictions]:
-    optional = [*answer_columns(), "event", "status", "repetition", "repeat", *TAGS, *MEASURES]
+def predictions_from_files(
+    labels: Any, predictions: Any, study: Study, registry: Registry, earlier: EarlierScoring
+) -> list[TaskPredictions]:
+    optional = [*answer_columns(), "event", "status", "repetition", "repeat", "fold", *TAGS, *MEASURES]
     table = read_by_subject(predictions, [], optional, what="predictions")
     label_type = label_type_of_files(table, labels)
     scoring = study.scoring
@@ -44,25 +44,40 @@ def predictions_from_files(labels: Any, predictions: Any, study: Study, registry
     for name, by_entry in by_task.items():
         tested = of_task(all_labels, name)
         answers = pl.concat(by_entry.values())
-        horizon = scoring_horizon(label_type, tested, scoring.horizon_days)
-        if not scoring.horizon_days:
-            horizon = label_type.answers.horizon_of(answers, table.name, horizon)
+        before = earlier.tasks.get(name, {})
+        flow = earlier.cohorts.get(name, {})
+        own_reference = tested if reference is None else of_task(reference, name)
+        chosen = scoring.horizon_days or before.get("horizon_days")
+        wanted = asked_horizon(label_type, tested, chosen)
+        if not chosen:
+            wanted = label_type.answers.horizon_of(answers, table.name, wanted)
+        horizon = supported_horizon(wanted, conventions_of(scoring), tested, own_reference)
         asked_days = label_type.answers.asked_days_in(answers, table.name)
-        basis = FallbackBasis(pl.DataFrame(), asked_days, horizon, scoring.fallback_days, scoring.fallback_risk)
+        if horizon.days < wanted:  # a risk is still by the day that was asked for
+            asked_days = asked_days or wanted
+        fallback_days = scoring.fallback_days or before.get("fallback_days")
+        basis = FallbackBasis(pl.DataFrame(), asked_days, horizon.days, fallback_days, scoring.fallback_risk)
+        is_cross_validated = answers["fold"].drop_nulls().n_unique() > 1 or answers["repeat"].n_unique() > 1
+        details = {"title": "", "question": "", "fallback_days": fallback_days, "cross_validated": is_cross_validated}
+        details |= {key: before[key] for key in _KEPT_DETAILS if key in before}
+        if before and earlier.models.issuperset(model for model, _ in by_entry):
+            details["fitted"] = before["fitted"]
+        cohort = _cohort(name, flow.get("data", data_name), tested, label_type)
+        groups = label_type.add_groups(tested, single_only=MULTI_LABEL in flow.get("groups", ()))
         task = TaskPredictions(
             name=name,
             label_type=label_type,
-            ranking=scoring.ranking or ranking,
+            ranking=scoring.ranking or before.get("ranking", ranking),
             scoring=scoring,
             seed=study.seed,
             baseline=study.baseline,
             labels=tested,
-            reference=tested if reference is None else of_task(reference, name),
-            horizon_days=horizon,
+            reference=own_reference,
+            horizon_days=horizon.days,
             entries=_entries(by_entry, tested, label_type.answers, basis, scoring.hourly_rate_usd),
-            details={"title": "", "question": "", "fallback_days": scoring.fallback_days, "cross_validated": False},
-            cohort={**_cohort(name, data_name, tested, label_type), **label_type.further_counts(tested)},
-            facts=label_type.add_groups(tested, single_only=False).drop(label_type.columns_in(tested)),
+            details=cast(TaskDetails, details),
+            cohort=horizon.noted_in({**cohort, **label_type.further_counts(tested)}),
+            facts=groups.drop(label_type.columns_in(tested)),
         )
         tasks.append(task)
     return tasks
@@ -82,13 +97,7 @@ def _entries(
         is_aligned = rows["subject_id"].equals(labels["subject_id"]) and rows["repeat"].n_unique() == 1
         if not is_aligned:
             rows = _complete(rows, _eligible(by_entry, evidence, labels))
-        rows = rows.with_columns(
-            fallback.new_from_index(0, rows.height),
-            fold=pl.lit(None, pl.Int32),
-            share=1.0,
-            permutation=0,
-            role=pl.lit("test"),
-        )
+        rows = rows.with_columns(fallback.new_from_index(0, rows.height), share=1.0, permutation=0, role=pl.lit("test"))
         entries.append(Entry(model, evidence, rows, None, hourly_rate_usd, is_aligned=is_aligned))
     return entries
 

@@ -16,6 +16,7 @@ from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.days import Days
 from harness.outcomes.labels import label_type_of
 from harness.plugin.case import Cases
+from harness.stages.score.horizon import Horizon, asked_horizon, supported_horizon
 from harness.stages.score.model_settings import largest_coefficients, settings_record
 from harness.stages.score.task_predictions import (
     Entry,
@@ -23,7 +24,6 @@ from harness.stages.score.task_predictions import (
     labels_of,
     of_task,
     read_labels,
-    scoring_horizon,
     warn_of_lost_risks,
 )
 from harness.store.answer_key import AnswerKey
@@ -33,6 +33,7 @@ from harness.store.journal import Journal
 from harness.store.ledger import USAGE_COLUMNS
 from harness.store.protocol import spec_fingerprint
 from harness.store.records import EntryTags, Record, Spend, TaskDetails
+from harness.store.upgrades import conventions_of
 
 
 def predictions_from_run(study: Study, tasks: list[Task], folder: RunFolder) -> list[TaskPredictions]:
@@ -79,12 +80,13 @@ class _TaskReader:
             for condition in self.study.evidence
             for spec in self.study.model or task.models
         ]
-        horizon = self._horizon(labels, entries)
+        reference = self._reference(labels)
+        horizon = supported_horizon(self._horizon(labels, entries), conventions_of(scoring), labels, reference)
         entries = [self._at_horizon(entry, horizon) for entry in entries]
         details: TaskDetails = {
             "title": task.title,
             "question": task.question,
-            "fallback_days": self._fallback_days(horizon),
+            "fallback_days": self._fallback_days(horizon.days),
             "cross_validated": len(self.main) > 1,
             "fitted": any(line["fitted"] for line in lines.values()),
             "split_by": task.split_in(self.study).by,
@@ -101,11 +103,11 @@ class _TaskReader:
             scoring=scoring,
             seed=self.study.seed,
             labels=labels,
-            reference=self._reference(labels),
-            horizon_days=horizon,
+            reference=reference,
+            horizon_days=horizon.days,
             entries=entries,
             details=details,
-            cohort=cohort,
+            cohort=horizon.noted_in(cohort),
             facts=facts,
             calibration_labels=calibration_labels,
             permuted_labels=permuted,
@@ -205,17 +207,20 @@ class _TaskReader:
         asked = {days for rows in bound for days in rows["asked_days"].unique()}
         if not chosen and len(asked) == 1:
             chosen = asked.pop()
-        return scoring_horizon(self.label_type, labels, chosen)
+        return asked_horizon(self.label_type, labels, chosen)
 
-    def _at_horizon(self, entry: Entry, horizon: float) -> Entry:
+    def _at_horizon(self, entry: Entry, scored_to: Horizon) -> Entry:
         """The entry with its answers as they stand at the horizon of the scores, and with each row's `fallback`."""
         answers = self.label_type.answers
+        horizon = scored_to.days
         given = answers.of_one_model(entry.rows)
         parts = [
             part.with_columns(answers.at_horizon(part["value"], part["asked_days"][0], horizon))
             for part in given.partition_by("asked_days")
         ]
         rows = answers.in_shared_types(pl.concat(parts or [given], how="vertical_relaxed"))
+        if scored_to.is_between_kept_risks:
+            rows = rows.with_columns(answers.order_only(rows["value"]))
         warn_of_lost_risks(entry.model, given["value"], rows["value"], horizon)
         failing = rows.filter(pl.col("status") != "accepted")["split"].unique()
         fallbacks = [answers.fallback(FallbackBasis(pl.DataFrame())).clear().to_frame()]

@@ -1,7 +1,10 @@
 """Every repetition's answer, as the rows of `predictions.csv` and `calibration.csv`."""
 
+import math
+
 import polars as pl
 
+from harness.outcomes.survival_answers import HORIZON
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.store.evidence import SPLIT_TAGS
 
@@ -17,6 +20,11 @@ def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataF
                 rows = rows.sort("permutation", -pl.col("share"), "repeat", "subject_id", "fold", "repetition")
             tags = [pl.lit(value).alias(name) for name, value in task.tags(entry).items()]
             answers = task.label_type.answers.to_columns(rows["value"], task.horizon_days)
+            is_unstated = all(column.name != HORIZON for column in answers)
+            if task.conventions.checks_horizon and math.isfinite(task.horizon_days) and is_unstated:
+                answers.insert(
+                    1, pl.repeat(task.horizon_days, rows.height, dtype=pl.Float64, eager=True).alias(HORIZON)
+                )
             frames.append(
                 rows.select(*tags, "subject_id", "repetition", "status", answers[0], *SPLIT_TAGS, *answers[1:])
             )

@@ -6,6 +6,13 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+WIDENING = 2.0
+"""Under cross-validation a patient moves the score twice: when tested, and through the fits that score the other folds.
+
+Resamples of the saved predictions show only the first, and pooling the folds adds a bias. Their spread is multiplied
+by this factor, which `benchmarks/coverage_of_folds.py` checks.
+"""
+
 _DRAWS_AT_ONCE = 2**15
 _KEPT_SUBSETS = 8
 

@@ -17,6 +17,7 @@ from harness.outcomes.label_type import LabelType
 from harness.outcomes.survival_answers import ABSOLUTE
 from harness.outcomes.weighting import Weighting
 from harness.plugin.case import Cases
+from harness.stages.score.resampling import WIDENING
 from harness.store.evidence import IS_MAIN_SPLIT
 from harness.store.records import EntryTags, Record, Spend, TaskDetails, TaskRecord
 from harness.store.upgrades import Conventions, conventions_of
@@ -78,6 +79,12 @@ class TaskPredictions:
     def conventions(self) -> Conventions:
         return conventions_of(self.scoring)
 
+    @property
+    def widening(self) -> float:
+        """How many times wider than those of the resamples its intervals must be."""
+        fits_share_patients = self.details.get("cross_validated") and self.details.get("fitted", True)
+        return WIDENING if fits_share_patients and self.conventions.widens_intervals else 1
+
     def weighting_of(self, labels: pl.DataFrame) -> Weighting:
         """The weights of some test subjects. They are fitted on those subjects, unless a reference was chosen."""
         from_reference = self.scoring.reference != "test"
@@ -94,7 +101,9 @@ class TaskPredictions:
     def record(self) -> TaskRecord:
         horizon = self.horizon_days if math.isfinite(self.horizon_days) else None
         label_type = self.label_type.name
-        return {"task": self.name, "kind": label_type, "ranking": self.ranking, "horizon_days": horizon, **self.details}
+        record: TaskRecord = {"task": self.name, "kind": label_type, "ranking": self.ranking, "horizon_days": horizon}
+        widened: TaskDetails = {"widening": self.widening} if self.widening > 1 else {}
+        return {**record, **self.details, **widened}
 
     def facts_of(self, subject_ids: pl.Series) -> pl.DataFrame:
         facts = self.facts.drop("_group")
@@ -121,11 +130,6 @@ class TaskPredictions:
             for (value,), rows in in_all.sort(column, nulls_last=True).group_by(column, maintain_order=True):
                 groups[f"{column}: {value or 'not recorded'}"] = rows["subject_id"]
         return groups
-
-
-def scoring_horizon(label_type: LabelType, labels: pl.DataFrame, chosen: float | None) -> float:
-    horizon = label_type.horizon_days(labels, chosen) if label_type.is_censored else None
-    return math.inf if horizon is None else horizon
 
 
 def warn_of_lost_risks(model: str, given: pl.Series, scored: pl.Series, horizon_days: float) -> None:

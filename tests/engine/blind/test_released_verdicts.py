@@ -4,10 +4,14 @@ import json
 from pathlib import Path
 
 import pytest
+from blind_support import frozen_study
 from support import plugin, study
 
 import harness
-from harness.blind import release as releasing
+from harness.blind import release as releasing, terms
+from harness.pipeline.saved_results import read_results
+from harness.stages.score.decisions import with_decisions
+from harness.store.folder import RunFolder
 
 ORDERED = "def predict(self, case): return 100 - case.value('N') + 25 * (case.value('N') % 2)"
 
@@ -39,3 +43,20 @@ def test_a_withdrawal_changes_no_test_and_gives_no_choice(whole):
     assert everyone["verdicts"][0]["tied"][:2] == whole["verdicts"][0]["tied"][:2] == ["mine", "twin"]
     (verdict,) = fewer["verdicts"]
     assert (verdict["choice"], verdict["no_choice"], verdict["permutations_needed"]) == (None, "withdrawn", 59)
+
+
+def test_a_study_decided_by_earlier_rules_verifies_and_gets_todays_verdict(monkeypatch):
+    def as_before(results):
+        decided = with_decisions(results)
+        for verdict in decided["verdicts"]:
+            del verdict["costs_matter"], verdict["flagged"]
+            verdict["choice"] = verdict["first"][0]
+        return decided
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(terms, "engine_hash", lambda: "earlier")
+        earlier.setattr("harness.stages.score.stage.with_decisions", as_before)
+        frozen_study(scoring={"bootstrap": 50, "conventions": 2})
+        assert harness.score(out=harness.predict(out="run"))["verdicts"][0]["choice"] == "random"
+    assert "verdicts by today's rules" in " ".join(harness.verify(out="run")["checked"])
+    assert read_results(RunFolder(Path("run")))["verdicts"][0]["choice"] is None

@@ -48,7 +48,7 @@ def test_its_results_give_a_report():
 
 def test_its_stages_run_under_the_task_as_it_is_today():
     before = Path("run/predictions.csv").read_text()
-    harness.score(out=harness.predict(task="os_breast", out="run", model="rule"))
+    harness.score(out=harness.predict(task="os_breast", out="run", model="rule"), conventions=1)
     assert set(Path("run/predictions.csv").read_text().splitlines()) < set(before.splitlines())
 
 
@@ -61,7 +61,8 @@ def test_class_and_ordinal_folders_are_reported_and_scored_whole(out):
     released = json.loads(Path(out, "results.json").read_text())
     tables = {path: path.read_text() for path in Path(out).glob("*.csv")}
     assert "<svg" in harness.report(out=out).read_text()
-    assert_holds(harness.score(out=out), released, ["scores", "comparisons", "execution", "permutations"])
+    results = harness.score(out=out, conventions=1)
+    assert_holds(results, released, ["scores", "comparisons", "execution", "permutations"])
     assert {path: path.read_text() for path in tables} == tables
 
 

@@ -191,7 +191,7 @@ def test_empty_classes_take_one_line():
 def test_says_when_more_repetitions_stop_paying():
     results = contest({"steady": 0, "noisy": 150}, repetitions=3, out="out")
     steady, noisy = repetition_findings(all_leaderboards(results)[0])
-    assert steady == "With 1 repetition, steady is not clearly worse than with 3 (+0.000, +0.000 to +0.000)."
+    assert steady == "With 1 repetition, steady is not clearly worse than with 3 (+0.000, −0.020 to +0.020)."
     assert noisy.startswith("With 2 repetitions, noisy is not clearly worse than with 3")
     (twice,) = all_leaderboards(contest({"noisy": 150}, repetitions=2))
     assert repetition_findings(twice) == ["noisy was still gaining at 2 repetitions."]

@@ -66,9 +66,9 @@ def test_repetitions_combine_by_their_median_and_frames_are_read():
 
 def test_a_runs_own_files_give_its_scores_again(breast):
     files = f"labels={breast.out}/answers/labels.csv", f"predictions={breast.out}/predictions.csv"
-    cli("score", *files, "scoring.horizon_days=1826", "out=again")
+    cli("score", *files, "out=again")
     assert json.loads(Path("again/results.json").read_text())["scores"] == breast["scores"]
-    assert "Leaderboard" in Path("again/report.html").read_text()
+    assert "leaderboard" in Path("again/report.html").read_text()
 
 
 def test_never_overwrites_the_users_predictions():

@@ -120,7 +120,7 @@ def test_inestimable_resamples_are_counted():
     labels = pl.DataFrame({"subject_id": range(20), "days": range(1, 21), "event": [1] + [0] * 19})
     score = score_of(harness.score(labels, labels.drop("event")), "model")
     assert score["inestimable"] == sum((block[:, 0] == 0).sum() for block in count_blocks(20, 1000, 0)) > 300
-    assert (score["value"], score["low"], score["horizon_days"]) == (1, 1, 19)
+    assert (score["value"], score["low"], score["horizon_days"]) == (1, pytest.approx(0.025), 19)
 
 
 def test_an_outside_scorer_gets_intervals_and_a_broken_one_stops_no_other():

@@ -102,7 +102,7 @@ def test_frontier_probabilities_match_a_count():
     predictions = pl.concat(
         labels.select("subject_id", model=pl.lit(m), days=guesses[m], cost_usd=costs[m]) for m in costs
     )
-    results = harness.score(labels, predictions, bootstrap=50, horizon_days=1826)
+    results = harness.score(labels, predictions, bootstrap=50, horizon_days=100)
     on, best = dict.fromkeys(costs, 0), dict.fromkeys(costs, 0)
     for counts in next(count_blocks(60, 50, 0)):
         drawn = np.repeat(np.arange(60), counts)

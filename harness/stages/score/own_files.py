@@ -1,0 +1,53 @@
+"""What a run folder says about its own `predictions.csv`, so that scoring that file again gives the same scores."""
+
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.config.study import Scoring, Study
+from harness.inputs.settings import validate
+from harness.store.answer_key import AnswerKey
+from harness.store.folder import PREDICTIONS, RESULTS, RunFolder
+from harness.store.records import Record
+from harness.store.upgrades import upgrade_results
+
+log = logging.getLogger("harness")
+
+
+class EarlierScoring(NamedTuple):
+    settings: Record
+    tasks: dict[str, Record]
+    cohorts: dict[str, Record]
+    """Both by the task's name."""
+    models: set[str]
+
+    def fill_in(self, study: Study) -> Study:
+        """The study, with the earlier settings wherever it gives none of its own."""
+        given = study.scoring.model_dump(exclude_unset=True)
+        earlier = {name: value for name, value in self.settings.items() if name in Scoring.model_fields}
+        earlier.pop("conventions", None)  # today's rules hold, as for `harness score` on the folder itself
+        earlier.pop("alpha", None)  # the calibration patients are in neither file
+        reference = earlier.pop("reference", "test")
+        if reference != "test" and "reference" not in given:
+            log.warning("The run had scoring.reference=%s, but these scores have the test patients.", reference)
+        of_study = {name: self.settings[name] for name in ("seed", "baseline") if name in self.settings}
+        of_study = {name: value for name, value in of_study.items() if name not in study.model_fields_set}
+        return study.model_copy(update={**of_study, "scoring": validate(Scoring, earlier | given, "scoring")})
+
+
+def earlier_scoring(labels: Any, predictions: Any) -> EarlierScoring:
+    """It is empty unless both are the files of one scored run folder, in their places."""
+    nothing = EarlierScoring({}, {}, {}, set())
+    if not (isinstance(labels, str | Path) and isinstance(predictions, str | Path)):
+        return nothing
+    given = [Path(source).expanduser().resolve() for source in (labels, predictions)]
+    folder = RunFolder(given[1].parent)
+    if given != [Path(AnswerKey(folder).labels_path), folder / PREDICTIONS] or not (folder / RESULTS).exists():
+        return nothing
+    results = upgrade_results(folder.read(RESULTS))
+    return EarlierScoring(
+        results["scoring"],
+        {task["task"]: task for task in results["tasks"]},
+        {cohort["task"]: cohort for cohort in results["cohorts"]},
+        {score["model"] for score in results["scores"]},
+    )
