@@ -232,9 +232,10 @@ def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, 
     for workload in workloads:
         pending = workload.pending(journal)
         api = workload.model.api_for(workload.split_jobs[0].brief)
+        originals = workload.cases.join(workload.evidence.copies(), on="case_id", how="anti")
         yield {
             **workload.tags,
-            "patients": workload.cases["case_id"].n_unique(),
+            "patients": originals["case_id"].n_unique(),
             "predictions": workload.cases.height,
             "repetitions": workload.repetitions,
             "pending": sum(map(len, pending.values())),

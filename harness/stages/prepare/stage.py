@@ -27,6 +27,7 @@ from harness.stages.prepare.data import Data, choose_data, load_data
 from harness.stages.prepare.images import CohortImages, ImageStore
 from harness.stages.prepare.layout import layout_of
 from harness.stages.prepare.masking import masked
+from harness.stages.prepare.nudging import add_nudged_copies
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
 from harness.store.folder import ANSWERS, EVIDENCE, JOURNAL, PROTOCOL, RunFolder
@@ -96,6 +97,10 @@ def write_cohorts(
                 table, on="subject_id", maintain_order="left_right"
             )
             store.write_attached(key, keyed.drop("subject_id"))
+        if "suspects" in cohort.flow:
+            store.write_suspects(list(cohort.flow["suspects"]))
+        if study.memorisation:
+            hashes[name] = fingerprint([hashes[name], add_nudged_copies(cohort, store, study.seed)])
         tested = cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique().sort()
         labels.append(subjects_with_ids[tested].select("task", "subject_id", *columns))
         answers.write_task_tables(name, cohort.facts, _calibration_and_permutation_labels(cohort))
