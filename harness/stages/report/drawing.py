@@ -17,11 +17,13 @@ FAINT = "#8a939c"
 INK = "#1c2530"
 COLOURS = [STRONG, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#55606b", "#8c510a", "#a6b800"]
 _CONFIG = {
+    "aria": False,  # the page describes each chart as a whole
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
     "view": {"stroke": None, "continuousWidth": 380, "continuousHeight": 270},
-    "mark": {"aria": False, "color": STRONG},
+    "mark": {"color": STRONG},
     "range": {"category": COLOURS},
     "title": {"anchor": "start", "fontSize": 14, "color": INK, "subtitleColor": "#55606b", "offset": 12},
+    "axisQuantitative": {"labelLimit": 0},  # with a limit, each label is measured once more
     "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "gridColor": "#eceff2"},
     "header": {"labelFontSize": 12, "labelColor": INK},
     "legend": {"orient": "bottom", "title": None, "labelFontSize": 11, "labelLimit": 400, "symbolOpacity": 1},

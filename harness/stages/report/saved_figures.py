@@ -1,10 +1,9 @@
 """Saves each figure's chart and table as files, and gives the page its copy."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-
-import vl_convert
 
 from harness.files import write_csv, writing_atomically
 from harness.plugin.scorer import Figure
@@ -46,8 +45,9 @@ class SavedFigure:
 
 
 class FigureFiles:
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, write_pdf: Callable[[Path], None]) -> None:
         self._folder = folder
+        self._write_pdf = write_pdf
         self._stems: set[str] = set()
         self._bytes_left = MAX_BYTES
 
@@ -68,8 +68,10 @@ class FigureFiles:
         svg = ""
         if figure.chart:
             svg = draw(figure.chart, figure.title, source, models)
-            write_file(self._list_file(CHARTS, f"{stem}.svg"), svg.encode())
-            write_file(self._list_file(CHARTS, f"{stem}.pdf"), vl_convert.svg_to_pdf(svg))
+            path = self._list_file(CHARTS, f"{stem}.svg")
+            write_file(path, svg.encode())
+            self._list_file(CHARTS, f"{stem}.pdf")
+            self._write_pdf(path)
         names = list(dict.fromkeys(name for row in figure.table or () for name in row))
         header = list(map(str, names))
         rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]

@@ -1,6 +1,7 @@
 """Writes `report.html`, one page that needs no network, and its charts and tables as files."""
 
 import logging
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from harness.stages.report.models import ShownModel, coefficients_table
 from harness.stages.report.overview import Overview, Section, in_reading_order
 from harness.stages.report.paper import checklists, methods_text
 from harness.stages.report.pareto import TITLES, pareto
+from harness.stages.report.pdf_files import write_pdf, writing_pdfs_in_background
 from harness.stages.report.saved_figures import FigureFiles, write_file
 from harness.stages.report.study_facts import StudyFacts
 from harness.stages.report.subgroups import subgroups
@@ -32,14 +34,18 @@ from harness.store.records import Record
 
 log = logging.getLogger("harness")
 
+MANY_BOARDS = 3
+"""With fewer leaderboards, starting a process for the PDF files saves too little."""
+
 
 def write_report(results: Record, folder: RunFolder, registry: Registry, progress: Progress) -> None:
     """`results` must hold the decisions that `score` makes."""
     with progress.step("Writing the report"):
         folder.discard_report()
-        files = FigureFiles(folder)
         boards = in_reading_order(ShownLeaderboard.all_of(results))
-        sections = [_section(number, board, results, registry, files) for number, board in enumerate(boards, 1)]
+        with writing_pdfs_in_background() if len(boards) >= MANY_BOARDS else nullcontext(write_pdf) as to_pdf:
+            files = FigureFiles(folder, to_pdf)
+            sections = [_section(number, board, results, registry, files) for number, board in enumerate(boards, 1)]
         for fault in dict.fromkeys(fault for section in sections for fault in section.faults):
             log.warning("%s", fault)
         loader = FileSystemLoader(Path(__file__).parent)

@@ -51,7 +51,7 @@ def test_charts_are_saved_as_svg_and_pdf(breast):
     names = "cost", "time", "differences", "calibration", "decision", "auc", "thirds"
     assert set(charts) == {f"os_breast_all-{name}.svg" for name in names}
     assert all(ElementTree.fromstring(text).tag.endswith("svg") for text in charts.values())
-    assert "for a log scale" in charts["os_breast_all-cost.svg"]
+    assert "(log scale)" in charts["os_breast_all-cost.svg"]
     assert all((breast.out / "charts" / name).with_suffix(".pdf").read_bytes()[:5] == b"%PDF-" for name in charts)
 
 
