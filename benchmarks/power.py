@@ -1,21 +1,20 @@
-"""Whether a difference of the size that `plan` and the report call detectable is found in 80% of simulated studies.
+"""Whether a study of the size that `plan` asks for finds a true difference 80% of the time, and the report agrees.
 
-Two models see each patient's true risk through correlated noise. The second's noise is raised until its true score is
-lower by the stated difference, and the share of studies that call the difference clear is counted.
+Two models see each patient's true risk through correlated noise. Their true difference and rank correlation are taken
+from one very large cohort. Each simulated study then has the fewest patients for which `plan` calls that detectable.
 """
 
 import os
 
 import numpy as np
 import polars as pl
-from scipy.optimize import fsolve
 from scipy.stats import spearmanr
 
 import harness
 from harness.outcomes.labels import label_type_of
 from harness.stages.score.power import expected_power
 
-STUDIES = int(os.environ.get("STUDIES", "100"))
+STUDIES = int(os.environ.get("STUDIES", "200"))
 HORIZON = 1826
 
 
@@ -45,43 +44,31 @@ def score(kind, labels, risks, bootstrap):
     return results, next(pair for pair in results["comparisons"] if pair["view"] == "penalised")
 
 
-def models_that_differ_by(kind, difference, correlation):
-    """The second model's noise and its shared part, found on one large cohort."""
-
-    def misses(point):
-        labels, risks = simulate(kind, 40_000, point[0], np.tanh(point[1]), 0)
-        found = abs(score(kind, labels, risks, 0)[1]["difference"])
-        return found - difference, spearmanr(*risks.values()).statistic - correlation
-
-    noise, shared = fsolve(misses, [1.5, 1.2 if correlation > 0.7 else 0.1], epsfcn=1e-3, xtol=1e-3)
-    return noise, np.tanh(shared)
-
-
-def check(kind, patients, correlation):
+def check(kind, noise, shared):
+    labels, risks = simulate(kind, 500_000, noise, shared, 0)
+    difference = abs(score(kind, labels, risks, 0)[1]["difference"])
+    correlation = spearmanr(*risks.values()).statistic
     label_type = label_type_of(kind, ["no", "yes"] if kind == "class" else [])
-    labels = (simulate(kind, patients, 1, 0, seed)[0] for seed in range(20))
-    plans = [expected_power(label_type, each, HORIZON, 1, correlation) for each in labels]
-    planned = np.mean([plan["smallest_difference"] for plan in plans])
-
-    def studies(difference):
-        models = models_that_differ_by(kind, difference, correlation)
-        return [score(kind, *simulate(kind, patients, *models, 1 + seed), 200) for seed in range(STUDIES)]
-
-    at_planned = studies(planned)
-    reported = np.mean([results["detectable"][0]["smallest_difference"] for results, _ in at_planned])
-    found = [np.mean([pair["clear"] for _, pair in each]) for each in (at_planned, studies(reported))]
-    events = np.mean([plan["events"] for plan in plans])
+    patients = 500
+    for _ in range(3):
+        cohorts = (labels.slice(number * patients, patients) for number in range(50))
+        plans = [expected_power(label_type, cohort, HORIZON, 1, correlation) for cohort in cohorts]
+        patients = round(patients * (np.mean([plan["smallest_difference"] for plan in plans]) / difference) ** 2)
+    studies = [score(kind, *simulate(kind, patients, noise, shared, 1 + seed), 200) for seed in range(STUDIES)]
+    found = np.mean([pair["clear"] for _, pair in studies])
+    reported = np.mean([results["detectable"][0]["smallest_difference"] for results, _ in studies])
+    events = np.mean([pair["events"] for _, pair in studies])
     print(
-        f"{kind}, {events:.0f} events, correlation {correlation}: plan says {planned:.3f}, found in {found[0]:.0%}; "
-        f"the report says {reported:.3f}, found in {found[1]:.0%}",
+        f"{kind}: a difference of {difference:.3f} at correlation {correlation:.2f} was found in {found:.0%} of "
+        f"studies of {events:.0f} events. Their reports called {reported:.3f} detectable.",
         flush=True,
     )
 
 
 def main():
     for kind in ("time_to_event", "class"):
-        for patients, correlation in ((200, 0.9), (600, 0.5)):
-            check(kind, patients, correlation)
+        check(kind, noise=1.5, shared=0.88)
+        check(kind, noise=1.9, shared=0.3)
 
 
 if __name__ == "__main__":

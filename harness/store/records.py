@@ -324,6 +324,46 @@ class Characteristic(TypedDict):
     """Test minus development, over the root of their mean variance."""
 
 
+class Setting(TypedDict):
+    name: str
+    value: str
+
+
+class ModelDescription(TypedDict):
+    """What `predict` notes of a model in the journal's manifest."""
+
+    use: str
+    summary: str
+    language_models: list[str]
+    """Itself, or those that it calls."""
+    settings: list[Setting]
+    """Its options with their defaults, and its prompts."""
+
+
+class ModelSettings(EntryTags, ModelDescription):
+    fitted: bool
+    repetitions: int
+    variables: list[str]
+    """The commonest codes or columns that it was given."""
+    variable_count: int | None
+    learnt: list[Setting]
+    first_day: str | None
+    last_day: str | None
+    """Of its predictions, in UTC."""
+
+
+class Coefficient(EntryTags):
+    variable: str | None
+    """Null if too few patients have it."""
+    form: str
+    """`number`, `log` of one more than the number, one `level` of a category, or whether the code is `present`."""
+    level: str | None
+    """Null too if it is rare or free text."""
+    coefficient: float
+    """For one standard deviation."""
+    fits: int
+
+
 class TaskDetails(TypedDict, total=False):
     title: Released[str]
     question: Released[str]
@@ -370,6 +410,21 @@ class Rank(EntryTags):
     """Null if only more permutations could tell."""
     on_cost_frontier: bool
     on_time_frontier: bool
+
+
+class Power(TypedDict):
+    events: int
+    comparisons: int
+    power: float
+    smallest_difference: float
+    """A true difference of this size is called clear with the probability `power`."""
+    target_difference: float
+    events_needed: int
+    """For `smallest_difference` to be `target_difference`."""
+
+
+class Detectable(EntryTags, Power):
+    baseline: str
 
 
 class CalibrationFinding(EntryTags):
@@ -528,6 +583,8 @@ class ResultsFile(TypedDict):
     memorisation: NotRequired[Released[list[Memorisation]]]
     without_suspects: NotRequired[Released[list[SecondScore]]]
     characteristics: NotRequired[list[Characteristic]]
+    model_settings: NotRequired[list[ModelSettings]]
+    model_coefficients: NotRequired[list[Coefficient]]
     set_thresholds: NotRequired[list[SetThreshold]]
     pooled_set_thresholds: NotRequired[list[SetThreshold]]
     set_cautions: NotRequired[list[SetCaution]]
@@ -536,6 +593,7 @@ class ResultsFile(TypedDict):
     packages: dict[str, str]
     assurances: NotRequired[Annotated[list[Assurance], Mark.ESSENTIAL]]
     ranks: Released[list[Rank]]
+    detectable: list[Detectable]
     calibration: list[CalibrationFinding]
     verdicts: list[Verdict]
     cautions: list[Caution]

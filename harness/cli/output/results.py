@@ -10,9 +10,11 @@ from harness.outcomes.labels import MULTI_LABEL, UNKNOWN_CLASS
 from harness.stages.report import words
 from harness.stages.report.absolute_risk import added_value_sentences, calibration_sentences
 from harness.stages.report.cautions import caution_sentences
+from harness.stages.report.costs import cost_sentences
 from harness.stages.report.findings import findings
 from harness.stages.report.gains import gain_findings, gain_table
 from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.power import power_sentences
 from harness.stages.report.tables import Table, leaderboard, other_metrics
 from harness.stages.report.trends import learning_findings, repetition_findings
 from harness.stages.report.usage import spend_line, usage_table
@@ -66,7 +68,7 @@ def _show_board(board: ShownLeaderboard) -> None:
     _show(leaderboard(board), without=["Frontier", "Why no score"])
     if board.task.get("horizon_days"):
         out.print(f"The horizon is day {words.days(board.task['horizon_days'] or 0)}.")
-    for sentence in findings(board):
+    for sentence in [*cost_sentences(board), *findings(board), *power_sentences(board)]:
         out.print(sentence, soft_wrap=not out.is_terminal)
     out.print(str(verdict_text(board)), style="bold", soft_wrap=not out.is_terminal)
     for alarm in [*caution_sentences(board), *(record["alarm"] for record in board.records["alarms"])]:

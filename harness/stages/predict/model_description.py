@@ -10,8 +10,8 @@ from typing import Any
 from harness.api_keys import without_secrets
 from harness.plugin.models import Model
 from harness.plugin.predictor import Brief
-from harness.store.model_records import ModelDescription
 from harness.store.protocol import public_value
+from harness.store.records import ModelDescription
 
 MAX_SETTINGS = 80
 MAX_TEXT_LENGTH = 20_000

@@ -2,21 +2,18 @@
 
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.store.leaderboards import NEGLIGIBLE_COST_USD
 from harness.store.records import grouped
-
-NEGLIGIBLE_COST_USD = 0.001
 
 
 def cost_sentences(board: ShownLeaderboard) -> list[str]:
     sentences = []
     if board.has_only_negligible_costs:
-        sentences.append(
-            f"No cost is large enough to matter: every known cost is under {words.usd(1000 * NEGLIGIBLE_COST_USD)} "
-            "per thousand predictions."
-        )
+        limit = f"{100 * NEGLIGIBLE_COST_USD:g} cents"
+        sentences.append(f"No cost is large enough to matter: each known one is under {limit} a prediction.")
     rates = hourly_rates(board)
     if rates:
-        sentences.append(f"{rates} (scoring.hourly_rate_usd, or a model's own).")
+        sentences.append(f"{rates}; hourly_rate_usd sets that.")
     return sentences
 
 

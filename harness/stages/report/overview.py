@@ -45,6 +45,14 @@ class Section:
         return verdict_text(self.board)
 
     @property
+    def brief_verdict(self) -> str:
+        """For a cell that already names the first model."""
+        verdict = self.board.verdict
+        if verdict["choice"]:
+            return f"choose {verdict['choice']}: {verdict['certainty']}"
+        return "no clear lead" if verdict["no_choice"] in ("too_close", "same_score") else "no choice"
+
+    @property
     def findings(self) -> list[str]:
         return findings(self.board)
 

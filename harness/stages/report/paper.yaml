@@ -2,7 +2,7 @@
 methods:
   Design: $objective $blinding
   Patients: $data $eligibility $day_zero $flow $split
-  Outcome: $outcome $follow_up
+  Outcome: $outcome $censoring $horizon $follow_up
   Predictors: $predictors $conditions $preprocessing $missing_data
   Models: $models $fitting $language_models $repetitions $dates $failures
   Statistical analysis: $metrics $intervals $comparisons $permutations $subgroups $cost $software
@@ -27,7 +27,7 @@ checklists:
       "6b": ["Who could take part", "$eligibility $day_zero", "the criteria by which the data were collected"]
       "6c": ["What treatment patients had, and how the analysis treats it"]
       "7": ["How the data were cleaned and checked", "$preprocessing", "what was done before the data were read"]
-      "8a": ["The outcome and its horizon", "$outcome", "why it was chosen, and how it was assessed in each group"]
+      "8a": ["The outcome and its horizon", "$outcome $censoring $horizon", "why it was chosen, and how it was assessed in each group"]
       "8b": ["Who judged the outcome, if it takes judgement"]
       "8c": ["Whether those who judged the outcome were blinded"]
       "9a": ["How the candidate predictors were picked", "$predictors", "any selection before the data were read"]
@@ -89,7 +89,7 @@ checklists:
       "6e": ["How any classes, probabilities and thresholds are derived"]
       "7a": ["Measures of the quality of generated text, if text is the output"]
       "7b": ["Why the measures matter in practice"]
-      "7c": ["The outcome, the measures, and how and when predictions were made", "$outcome $language_models $metrics"]
+      "7c": ["The outcome, the measures, and how and when predictions were made", "$outcome $horizon $language_models $metrics"]
       "7d": ["Who judged the outcome, and how well they agreed"]
       "7e": ["What the model was compared with, and how", "$models $comparisons"]
       "8a": ["The rules for any annotation"]

@@ -58,7 +58,11 @@ class StudyFacts:
 
     def objective(self) -> str:
         models = list(dict.fromkeys(row.model for board in self._boards for row in board.rows))
-        titles = [facts.board.task["title"] or name for name, facts in self._tasks.items()]
+        titles = [_in_mid_sentence(facts.board.task["title"]) or name for name, facts in self._tasks.items()]
+        if len(titles) > 1:  # later sentences go by the names
+            titles = [
+                name if title == name else f"{title} ({name})" for name, title in zip(self._tasks, titles, strict=True)
+            ]
         verb = "compared" if len(models) > 1 else "evaluated"
         return (
             f"We {verb} {words.plural(len(models), 'model')} ({words.listed(models)}) on "
@@ -108,7 +112,7 @@ class StudyFacts:
         if not fitted:
             return "No model learnt from these patients."
         where = "each fold's development patients" if self._is_cross_validated else "the development patients"
-        return f"Of the models, {words.listed(fitted)} learnt from {where} alone, which includes any tuning in the run."
+        return f"Models that were fitted or tuned in the run ({words.listed(fitted)}) learnt only from {where}."
 
     def language_models(self) -> str:
         sentences = []
@@ -202,9 +206,10 @@ class StudyFacts:
         return " ".join(sentences)
 
     def blinding(self) -> str:
-        if not self._results.get("assurances"):
+        """The release of an ordinary study has one assurance, which is about the release."""
+        if all(line["topic"] == "Release" for line in self._results.get("assurances", ())):
             return ""
-        return "The protocol was frozen before any prediction was made, and the predictions were sealed before scoring."
+        return "The study was run under a frozen protocol, and the predictions were sealed before they were scored."
 
     def software(self) -> str:
         packages = ", ".join(f"{name} {version}" for name, version in self._results["packages"].items())

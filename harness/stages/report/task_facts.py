@@ -35,7 +35,7 @@ class TaskFacts:
         population = self.task.population
         needs = [] if self.is_table else [f"a record of {' or '.join(population.diagnosis)}"]
         needs += map(str, population.require)
-        sentences = [f"To be eligible, a patient needed {' and '.join(needs)} by day 0."] if needs else []
+        sentences = [f"Eligible patients had {' and '.join(needs)} by day 0."] if needs else []
         if population.exclude:
             sentences.append(f"Those with {' or '.join(map(str, population.exclude))} were excluded.")
         return " ".join(sentences)
@@ -69,24 +69,27 @@ class TaskFacts:
         return f"The outcome was the patient's class{named}.{cut if quantiles else ''}"
 
     def _time_to_outcome(self) -> str:
-        cohort = self.board.cohort
-        sentences = ["The outcome was the time to an event."]
-        if self.task:
-            outcome = self.task.outcome
-            next_line = f" or the start of line {outcome.next_line} of therapy" if outcome.next_line else ""
-            cutoff = f", or on {outcome.cutoff} if that came first" if outcome.cutoff else ""
-            sentences = [
-                f"The outcome was the time from day 0 to {outcome.name}{next_line}.",
-                f"Patients without it were censored at the end of their follow-up{cutoff}.",
-            ]
-        if "competing_events" in cohort:
+        if not self.task:
+            return "The outcome was the time to an event."
+        outcome = self.task.outcome
+        next_line = f" or the start of line {outcome.next_line} of therapy" if outcome.next_line else ""
+        return f"The outcome was the time from day 0 to {outcome.name}{next_line}."
+
+    def censoring(self) -> str:
+        if not self.board.label_type.is_censored:
+            return ""
+        cutoff = self.task and self.task.outcome.cutoff
+        or_cutoff = f", or on {cutoff} if that came first" if cutoff else ""
+        sentences = [f"Patients without the outcome were censored at the end of their follow-up{or_cutoff}."]
+        if "competing_events" in self.board.cohort:
             sentences.append("Competing events were treated as such, and not as censoring.")
-        if "late_entrants" in cohort:
+        if "late_entrants" in self.board.cohort:
             sentences.append("Patients who joined the cohort after day 0 were at risk only from then on.")
-        horizon = self.board.task["horizon_days"]
-        if horizon:
-            sentences.append(f"The horizon was day {words.days(horizon)}.")
         return " ".join(sentences)
+
+    def horizon(self) -> str:
+        days = self.board.task["horizon_days"]
+        return f"The horizon was day {words.days(days)}." if days else ""
 
     def follow_up(self) -> str:
         rows = (row for row in self.board.records["characteristics"] if row["variable"] == "Follow-up in days")

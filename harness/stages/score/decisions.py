@@ -9,6 +9,7 @@ from harness.stages.score.calibration import calibration_findings
 from harness.stages.score.chance import SIGNIFICANCE_LEVEL, beats_chance
 from harness.stages.score.failed_cases import failure_alarms
 from harness.stages.score.frontier import undominated
+from harness.stages.score.power import detectable
 from harness.stages.score.verdicts import FEW_EVENTS, FEWEST_RESAMPLES, verdict
 from harness.store.leaderboards import FEWEST_EVENTS, NEGLIGIBLE_COST_USD, Leaderboard
 from harness.store.records import AddedValue, Caution, CautionKind, Comparison, Rank, Record, RepetitionScore, grouped
@@ -45,6 +46,7 @@ def with_decisions(results: Record) -> dict[str, Any]:
         decided["alarms"] += raised
     decided["ranks"] = [rank for board in boards for rank in board.records["ranks"]]
     decided["verdicts"] = [verdict(board) for board in boards]
+    decided["detectable"] = [record for board in boards for record in detectable(board)]
     decided["cautions"] = [caution for board in boards for caution in _cautions(board)]
     return decided
 

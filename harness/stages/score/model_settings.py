@@ -9,8 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from harness.store.model_records import Coefficient, ModelDescription, ModelSettings, Setting
-from harness.store.records import EntryTags, Record
+from harness.store.records import Coefficient, EntryTags, ModelDescription, ModelSettings, Record, Setting
 
 MAX_VARIABLES = 60
 MAX_LEARNT = 8
@@ -68,7 +67,7 @@ def largest_coefficients(
         for term in listed if isinstance(listed, list) else ():
             if isinstance(term, dict) and term.get("form") in _FORMS and _is_number(term.get("value")):
                 totals[str(term.get("code")).lower(), term["form"], str(term.get("level")).lower()] += term["value"]
-    if not totals:
+    if not totals or not common_codes:
         return
     codes = {code.lower(): code for code in common_codes}
     levels = {(row["variable"].lower(), row["level"].lower()): row["level"] for row in characteristics if row["level"]}

@@ -67,3 +67,13 @@ def test_the_report_and_a_notebook_name_both_cohorts():
         if isinstance(records, list):
             assert len(results.table(name).to_pandas()) == len(records)
     assert len(results.predictions.to_pandas()) == 240
+
+
+def test_numbers_at_risk_are_counted_and_give_no_small_group_away():
+    days = [100] * 20 + [400] * 5 + [800] * 30 + [1200] * 40 + [2000] * 5
+    frame = cohort(100).with_columns(time=pl.Series(days))
+    found = described(scored(data(frame), model="random", split={"folds": 2}, task={"horizon_days": 1826}))
+    at_risk = {
+        level: row["all"] and row["all"]["patients"] for (name, level), row in found.items() if name == "At risk"
+    }
+    assert at_risk == {"day 365": 80, "day 730": None, "day 1,096": 45, "day 1,461": None, "day 1,826": None}
