@@ -78,7 +78,7 @@ class Adaptations:
         if field is None or field in sent.refused_fields:
             return False
         self._refused_fields |= {field}
-        self._tell(f"the server refuses {field}, so requests go without it")
+        self._tell(f"the server refuses {field}, so requests {error.instead}")
         return True
 
     def _limit_output(self, tokens: int, reason: str) -> None:

@@ -100,6 +100,8 @@ class ApiError(Exception):
         self.advice = advice
         self.refused_field: str | None = None
         """A field that the adapter can do without, if it knows that this was the cause."""
+        self.instead = "go without it"
+        """What requests then do, in words for the user."""
 
 
 FinishReason = Literal["complete", "refusal", "truncated", "overflow", "api_error"]

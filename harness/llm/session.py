@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from harness.errors import Failure, ServerFault, Stopped
+from harness.errors import Failure, SafeStop, ServerFault, Stopped
 from harness.llm import prompts
 from harness.llm.adapter import Adapter
 from harness.llm.calls import ModelCalls
@@ -65,7 +65,12 @@ class Session:
     async def call(self, case: Case, step: Step) -> StoredReply:
         """Raises `Overflow` in place of any reply to a prompt that the server did not read whole."""
         self._last_request = step.request
-        reply = await self._calls.call(case, step)
+        try:
+            reply = await self._calls.call(case, step)
+        except Failure as failure:
+            if failure.kind == "refusal":
+                await self._check_policy(case)
+            raise
         if reply.reusable == Reuse.AFTER_WINDOW_CHECK:
             with CURRENT_ATTEMPT.get().waiting():
                 async with self._one_at_a_time:
@@ -136,6 +141,20 @@ class Session:
         except Failure as failure:
             return failure if is_the_servers(failure) else None
         return None
+
+    async def _check_policy(self, case: Case) -> None:
+        """After an error that cites a policy. If a request with no record gets one too, the case was not the cause."""
+        try:
+            await self._calls.call(case, self._server_check())
+        except Failure as failure:
+            if is_the_servers(failure):
+                raise
+            if failure.kind == "refusal":
+                self._account.stopped = SafeStop(
+                    f"{self._model.use}: the provider's policy also refuses a request with no record ({failure}). "
+                    "Either the account is blocked, or the model's system prompt must be reworded."
+                )
+                raise self._account.stopped from None
 
     def _server_check(self) -> Step:
         message = Message("user", (prompts.SERVER_CHECK,))

@@ -19,6 +19,10 @@ _FINISH_REASONS: dict[str, harness.FinishReason] = {
     **dict.fromkeys(["error", "abort", "insufficient_system_resource"], "api_error"),
 }
 _STORES_BY_DEFAULT = re.compile(r"(.+\.)?(openai\.com|azure\.com)")
+_NO_SYSTEM_ROLE = re.compile(
+    r"system role (is )?not supported|roles must alternate user|developer instruction is not enabled", re.IGNORECASE
+)
+"""As the chat templates of Gemma and of early Mistral models say it, and Google for Gemma."""
 
 
 class Chat(OpenAIClient):
@@ -52,6 +56,8 @@ class Chat(OpenAIClient):
         first = request.messages[0].parts
         if request.shared_parts and all(isinstance(part, str) for part in first):  # text-only servers refuse a list
             turns[1]["content"] = "\n".join(map(str, first))
+        if "system" in request.refused_fields:
+            turns = _without_system_role(turns)
         limit = "max_completion_tokens" if "max_tokens" in request.refused_fields else "max_tokens"
         body: dict[str, Any] = {"model": self.model, "messages": turns, limit: request.max_output_tokens}
         if _STORES_BY_DEFAULT.fullmatch(self._host):  # other servers have no such field, and some refuse it
@@ -101,6 +107,10 @@ class Chat(OpenAIClient):
         answer = super().explain(error)
         if answer and re.search(r"use .?max_completion_tokens.? instead", str(answer), re.IGNORECASE):
             answer.refused_field = "max_tokens"
+            answer.instead = "give the limit as max_completion_tokens"
+        elif answer and _NO_SYSTEM_ROLE.search(str(answer)):
+            answer.refused_field = "system"
+            answer.instead = "put the system prompt in the first message"
         return answer
 
     def _charged_usd(self, counts: Any) -> float | None:
@@ -122,6 +132,15 @@ def _content(parts: tuple[str | harness.Image, ...]) -> Any:
         else {"type": "image_url", "image_url": {"url": data_url(part)}}
         for part in parts
     ]
+
+
+def _without_system_role(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    system, first, *others = turns
+    if isinstance(first["content"], str):
+        content: Any = f"{system['content']}\n\n{first['content']}"
+    else:
+        content = [{"type": "text", "text": system["content"]}, *first["content"]]
+    return [first | {"content": content}, *others]
 
 
 def _text_and_thoughts(content: Any) -> tuple[str, str]:

@@ -117,7 +117,7 @@ class OpenAI(OpenAIClient):
             for block in item.get("content") or item.get("summary") or []
         ]
         error = nested_field(body, "error")
-        reason = f"{nested_field(body, 'incomplete_details', 'reason')} {nested_field(error, 'code')}"
+        reason = str(nested_field(body, "incomplete_details", "reason"))
         outcome: harness.FinishReason = "complete" if nested_field(body, "status") == "completed" else "api_error"
         if POLICY.search(reason) or any(nested_field(block, "type") == "refusal" for block in blocks):
             outcome = "refusal"

@@ -51,13 +51,15 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     expected |= {"anthropic": {"schema_failed": "invalid"}, "google": {"continuation": "truncated"}}.get(provider, {})
     expected["no_usage"] = "accepted"
     faults = list(expected)
-    server.fault = lambda call: faults[call.n] if call.n is not None else "overflow"
+    server.fault = lambda call: faults[call.n] if call.n is not None else None if call.is_check else "overflow"
     model = server.model(provider, outage_faults=0)
     results = ask(model, data=patients(len(faults)), retries=1, concurrency=32, stop_after_failures=0)
     assert statuses(results) == {f"p{n}": status for n, status in enumerate(expected.values())}
 
     # Two attempts, each with one repair if it was invalid: so no SDK retried on its own.
     sent = {fault: {"invalid": 4, "accepted": 1}.get(status, 2) for fault, status in expected.items()}
+    if provider == "openai":  # an error that cites a policy is not sent again, and the server is checked
+        sent |= {"policy": 1, None: 1}
     assert Counter(call.fault for call in server.calls) == sent | {"bad_request": 1, "overflow": 1}
     unbilled = sum(call.cost for call in server.calls if call.fault == "no_usage")
     assert journal("SELECT total(cost_usd), sum(cost_usd IS NULL) FROM calls")[0] == pytest.approx(

@@ -176,7 +176,7 @@ def test_a_refusal_before_any_output_is_billed_only_in_some_categories(category,
 def test_moderation_is_a_refusal_and_the_upstreams_reason_is_kept(server):
     flagged = {"code": 403, "message": "Flagged", "metadata": {"reasons": ["violence"], "flagged_input": "..."}}
     upstream = {"code": 400, "message": "Provider returned error", "metadata": {"raw": json.dumps({"why": "tiny"})}}
-    server.fault = lambda call: (403, {"error": flagged})
+    server.fault = lambda call: None if call.is_check else (403, {"error": flagged})
     assert set(statuses(ask(server.model("chat"), limit=1)).values()) == {"refusal"}
     server.fault = lambda call: (200, {"error": upstream})
     with pytest.raises(harness.Stopped, match=r"Provider returned error.*tiny"):
@@ -197,3 +197,21 @@ def test_a_content_filter_that_is_down_has_refused_nothing(server, status):
     down = status, {"error": {"code": "content_filter_error", "message": "The filter is unavailable."}}
     server.fault = lambda call: down if len(server.calls) <= 2 else None
     assert set(statuses(ask(server.model("chat"), limit=2, retries=0)).values()) == {"accepted"}
+
+
+@pytest.mark.parametrize("status", [400, 200])
+def test_a_policy_that_blocks_the_whole_account_counts_against_no_case(server, status):
+    blocked = status, {"status": "failed", "error": {"code": "cyber_policy", "message": "Access is limited."}}
+    server.fault = lambda call: blocked if len(server.calls) > 1 else None
+    with pytest.raises(harness.Stopped, match=r"also refuses a request with no record.*Access is limited"):
+        ask(server.model("openai"), limit=3, concurrency=1)
+    server.fault = lambda call: None
+    assert list(statuses(ask(server.model("openai"), limit=3)).values()) == ["accepted"] * 3
+
+
+def test_a_model_without_a_system_role_gets_that_prompt_in_the_first_message(server, caplog):
+    refused = 400, {"error": {"message": "System role not supported"}}
+    server.fault = lambda call: refused if call.body["messages"][0]["role"] == "system" else None
+    assert set(statuses(ask(server.model("chat", system="Be brief."), limit=1)).values()) == {"accepted"}
+    assert server.calls[-1].body["messages"][0]["content"].startswith("Be brief.\n\n")
+    assert "put the system prompt in the first message" in caplog.text
