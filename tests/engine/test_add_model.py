@@ -136,12 +136,14 @@ def test_a_frozen_study_that_has_not_run_still_runs_its_earlier_models():
     assert models(added()) == ["random", "cox"]
 
 
-@pytest.mark.parametrize("name", ["run", "frozen_run"])
-def test_a_folder_of_an_earlier_release_gains_a_model(name):
+@pytest.mark.parametrize("name", ["run", "frozen_run", "added_0.3.0", "added_frozen_0.3.0"])
+def test_a_stored_folder_gains_a_model(name):
+    """The last two have a kept model whose plugin is gone, and an added one."""
     shutil.copytree(ROOT / "tests/format_1" / name, "run")
     earlier = pl.read_csv("run/predictions.csv")["model", "subject_id", "status", "value"]
     addition = {"add_model": {"use": "random", "name": "new"}, "scoring": {"bootstrap": 0}}
-    if name == "frozen_run":
-        harness.amend(out="run", reason="A baseline", blind=OPEN | {"runs": 2}, **addition)
-    added(**addition)
+    if "frozen" in name:
+        harness.amend(out="run", reason="A baseline", blind=OPEN | {"runs": 3}, **addition)
+    results = added(**addition)
+    assert results["cohorts"][0]["configurations"] >= earlier["model"].n_unique()
     assert pl.read_csv("run/predictions.csv").filter(pl.col("model") != "new")[earlier.columns].equals(earlier)
