@@ -2,6 +2,7 @@ from .api import (
     amend as amend,
     apply as apply,
     calibrate as calibrate,
+    compare as compare,
     export as export,
     freeze as freeze,
     kit as kit,

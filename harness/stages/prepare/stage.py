@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from harness.config.kit import kit_at
 from harness.config.study import Study
 from harness.config.task import Task
 from harness.errors import InputError
@@ -179,6 +180,8 @@ def _as_shown(cohort: Cohort, images: CohortImages, study: Study, asked: set[str
     """The cohort with the text that predictors get. That is masked, unless model calls would then be made again."""
     if cohort.data.dataset.simulated:
         return cohort, "simulated"
+    if cohort.is_from_kit:  # the custodian has masked it
+        return cohort, "as given"
     if study.mask is False:
         cohort.flow["notes"].append("Dates and identifiers in the text were not masked, as the study asked.")
         return cohort, "as given"
@@ -220,6 +223,11 @@ def build_cohorts(
     A field that looks like a copy of the outcome, or is coded otherwise in the test set, is an error, except when
     `planning`, which lists it.
     """
+    kit = kit_at(study.data)
+    if kit:
+        from harness.stages.prepare.kit_cohort import cohort_from_kit
+
+        return [cohort_from_kit(kit, task, study) for task in tasks]
     loaded: dict[str, Data] = {}
     cohorts = []
     for task in tasks:
