@@ -27,7 +27,7 @@ from harness.stages.score.task_predictions import (
     warn_of_lost_risks,
 )
 from harness.store.answer_key import AnswerKey
-from harness.store.evidence import TaskEvidence
+from harness.store.evidence import IS_MAIN_SPLIT, NUDGED, TaskEvidence, nudged_ids
 from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
 from harness.store.ledger import USAGE_COLUMNS
@@ -51,7 +51,7 @@ def predictions_from_run(study: Study, tasks: list[Task], folder: RunFolder) -> 
         predictions = []
         for task, cohort in zip(tasks, about["cohorts"], strict=True):
             reader = _TaskReader(study, task, folder, journal, of_task(subjects, task.name))
-            predictions.append(reader.read(manifest["entries"], cohort, spend))
+            predictions.append(reader.read(manifest, cohort, spend))
         return predictions
 
 
@@ -70,11 +70,11 @@ class _TaskReader:
         self.asked_days = cache(self._asked_days)
         self.fallback = cache(self._fallback)
 
-    def read(self, manifest: list[dict[str, Any]], cohort: dict[str, Any], spend: Spend) -> TaskPredictions:
+    def read(self, manifest: dict[str, Any], cohort: dict[str, Any], spend: Spend) -> TaskPredictions:
         task = self.task
         scoring = task.scoring_in(self.study)
         labels = self._labels()
-        lines = {(line["model"], line["evidence"]): line for line in manifest if line["task"] == task.name}
+        lines = {(line["model"], line["evidence"]): line for line in manifest["entries"] if line["task"] == task.name}
         entries = [
             self._entry(spec, condition, lines.get((spec.label, condition)))
             for condition in self.study.evidence
@@ -93,6 +93,7 @@ class _TaskReader:
             "headline": task.headline,
             "endpoint": task.endpoint,
         }
+        nudged, without_suspects = self._second_entries(lines, manifest.get("without_suspects", []), horizon)
         facts, other_labels = self.answers.task_tables(task.name, labels)
         permuted = {number: rows for (number,), rows in other_labels.partition_by("permutation", as_dict=True).items()}
         calibration_labels = permuted.pop(0, None)
@@ -107,7 +108,9 @@ class _TaskReader:
             horizon_days=horizon.days,
             entries=entries,
             details=details,
-            cohort=horizon.noted_in(cohort),
+            cohort=horizon.noted_in(self._with_suspects_in_use(cohort)),
+            nudged_entries=nudged,
+            entries_without_suspects=without_suspects,
             facts=facts,
             calibration_labels=calibration_labels,
             permuted_labels=permuted,
@@ -140,6 +143,36 @@ class _TaskReader:
             coefficients += largest_coefficients(tags, entry.fits, common, cohort.get("characteristics", ()))
         return {"model_settings": settings, "model_coefficients": coefficients}
 
+    def _second_entries(
+        self, lines: dict[tuple[str, str], dict[str, Any]], refits: list[dict[str, Any]], horizon: Horizon
+    ) -> tuple[list[Entry], list[Entry]]:
+        """Each model's answers on the nudged copies; and those of the models that were fitted without the suspects."""
+        specs = {spec.label: spec for spec in self.study.model or self.task.models}
+        nudged = []
+        without_suspects = []
+        for (model, condition), line in lines.items():
+            if model not in specs:
+                continue
+            cases = self.evidence.predicted(condition).filter(role=NUDGED) if self.study.memorisation else None
+            if cases is not None and cases.height:
+                originals = dict(zip(nudged_ids(self.ids["case_id"]), self.ids["case_id"], strict=True))
+                cases = cases.with_columns(role=pl.lit("test"), original=pl.col("case_id").replace_strict(originals))
+                nudged.append(self._at_horizon(self._entry_on(cases, specs[model], condition, line), horizon))
+            for refit in refits:
+                if (refit["task"], refit["model"], refit["evidence"]) == (self.task.name, model, condition):
+                    cases = self.evidence.predicted(condition).filter(IS_MAIN_SPLIT, role="test")
+                    entry = self._entry_on(cases, specs[model], condition, line | refit)
+                    without_suspects.append(self._at_horizon(entry, horizon))
+        return nudged, without_suspects
+
+    def _with_suspects_in_use(self, cohort: dict[str, Any]) -> dict[str, Any]:
+        """A suspect field that every model excludes can do no harm."""
+        suspects = cohort.get("suspects", {})
+        seen = {code for spec in self.study.model or self.task.models for code in spec.selection.kept(suspects)}
+        rest = {name: value for name, value in cohort.items() if name != "suspects"}
+        in_use = {code: concordance for code, concordance in suspects.items() if code in seen}
+        return rest | {"suspects": in_use, "has_suspects": True} if in_use else rest
+
     def _labels(self) -> pl.DataFrame:
         path = self.answers.labels_path
         table = read_table(
@@ -158,6 +191,10 @@ class _TaskReader:
         if line["of_study"] != self.study.repetitions:
             raise InputError(f"{self.folder.path} was predicted with other repetitions; run 'harness predict'")
         cases = self.evidence.predicted(condition, fitted=line["fitted"])
+        return self._entry_on(cases.filter(pl.col("role") != NUDGED), spec, condition, line)
+
+    def _entry_on(self, cases: pl.DataFrame, spec: ModelSpec, condition: str, line: dict[str, Any]) -> Entry:
+        """`cases` are rows of `TaskEvidence.predicted`. Copies have the id of their `original` too."""
         cases = cases.with_columns(pl.Series("job", line["jobs"]).gather(cases["split"]))
         rows = self.journal.repetitions(cases, line["repetitions"])
         if rows["status"].has_nulls():
@@ -173,6 +210,8 @@ class _TaskReader:
             model_asked=pl.lit(line.get("asked"), pl.String),
             shared=~pl.struct(*keys, "role").is_first_distinct(),
         )
+        if "original" in rows.columns:
+            rows = rows.drop("case_id").rename({"original": "case_id"})
         rows = rows.join(self.ids, on="case_id", maintain_order="left").drop("job", "case_id", "digest")
         rows = rows.with_columns(self.asked_days(condition).gather(rows["split"]))
 
@@ -188,7 +227,8 @@ class _TaskReader:
             fit_seconds = None
         rate = self.study.scoring.hourly_rate_usd if spec.hourly_rate_usd is None else spec.hourly_rate_usd
         load = partial(self._cases, condition)
-        return Entry(spec.label, condition, rows, fit_seconds, 0.0 if line.get("paid") else rate, fits, load)
+        rate = 0.0 if line.get("paid") else rate
+        return Entry(spec.label, condition, rows, fit_seconds, rate, fits, load, is_fitted=line["fitted"])
 
     def _cases(self, condition: str, subject_ids: pl.Series) -> Cases:
         by_id = self.evidence.cases_by_id(condition)

@@ -25,6 +25,7 @@ from harness.stages.score.prediction_sets import sets_of
 from harness.stages.score.predictions_file import predictions_of
 from harness.stages.score.repetitions import RepetitionCurves
 from harness.stages.score.scorer_tables import tables_of
+from harness.stages.score.second_scores import SecondScores
 from harness.stages.score.summaries import grouped_by, headline, pooled_tasks, without_copies
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.stages.score.task_scores import EstimateTable, TaskScores
@@ -113,6 +114,7 @@ class _Lists:
         for task in group:
             parts.append(TaskScores(task, metrics_of(task, self._registry), pairs_of(task, study.baseline)))
         curves = {part: RepetitionCurves(part) for part in parts if part.task in self._tasks}
+        second_scores = {part: SecondScores(part) for part in curves}
         resample([(part.task, part.estimates) for part in parts], study.scoring.bootstrap, study.seed, advance)
         for part in parts:
             table = part.table
@@ -123,7 +125,8 @@ class _Lists:
             self._add(table, "repetitions", curves[part].records())
             self._add(table, "permutations", permutation_tests(part))
             self._add(table, "failures", _failures(part.task))
-            for name, record in tables_of(part):
+            models_in_study = sum(len(task.entries) for task in self._tasks)
+            for name, record in [*tables_of(part), *second_scores[part].records(models_in_study)]:
                 self._add(table, name, [record])
         if len(parts) > 1:
             summary, table = headline(parts)

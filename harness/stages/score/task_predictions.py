@@ -40,6 +40,8 @@ class Entry:
     cases: Callable[[pl.Series], Cases] = lambda subject_ids: Cases()
     is_aligned: bool = False
     """Whether `rows` is known to be one row for each of the task's labels, in their order. That saves joins."""
+    is_fitted: bool = False
+    """Whether it is known to have been fitted on the development subjects."""
 
     @cached_property
     def repetitions(self) -> pl.DataFrame:
@@ -70,6 +72,9 @@ class TaskPredictions:
     calibration_labels: pl.DataFrame | None = None
     permuted_labels: Mapping[int, pl.DataFrame] = field(default_factory=dict)
     """The test labels of each permutation, by its number."""
+    nudged_entries: Sequence[Entry] = ()
+    entries_without_suspects: Sequence[Entry] = ()
+    """Second answers of some of `entries`, on the test subjects of the main splits."""
     spend: Spend | None = None
     baseline: str | None = None
     about_models: Mapping[str, Sequence[Record]] = field(default_factory=dict)
