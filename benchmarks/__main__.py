@@ -4,7 +4,7 @@ import importlib
 import sys
 
 NAMES = "startup resampling risk_regression scale api records omop tiling main_study probes blind cluster"
-NAMES += " one_table public_tables"
+NAMES += " one_table public_tables viewer"
 NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals coverage_of_risk"
 
 for name in sys.argv[1:] or NAMES.split():

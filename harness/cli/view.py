@@ -1,5 +1,7 @@
 """`harness view`."""
 
+import signal
+
 from harness.cli.arguments import Words, parse_settings, take_keys
 
 
@@ -15,6 +17,8 @@ def command(words: Words = None) -> None:
     folder = locate(parse_settings(words), trusted_registry)
 
     def announce(address: str) -> None:
+        if callable(signal.getsignal(signal.SIGINT)):  # from here on, Ctrl-C is the ordinary end
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         out.print(f"Viewing {folder.path} at {address}")
         err.print("The address opens patient data, so keep it to yourself. Ctrl-C stops the viewer.", style="dim")
 

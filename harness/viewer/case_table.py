@@ -31,7 +31,7 @@ class CaseTable:
     evidence: str
     reader: CaseReader
     cases: pl.DataFrame
-    """`row`, `case_id`, `digest` and `role`. Everything else here lists the cases in this order."""
+    """`row`, `case_id`, `digest`, `role` and `place_by_name`. Everything else here lists the cases in this order."""
     patients: Patients
     models: dict[str, ModelColumn]
 
@@ -67,6 +67,9 @@ def case_table(
     cases = cases.with_row_index("row")
     ids = cases["case_id"]
     patients = patients_of(folder, task["name"], ids, reader) if with_outcomes else unnamed(ids)
+    # Shorter names first, so that 9 comes before 10.
+    by_name = pl.arg_sort_by(pl.lit(patients.names.str.len_chars()), pl.lit(patients.names))
+    cases = cases.with_columns(place_by_name=by_name.arg_sort())
     models = {}
     for model, (entry, rows) in repetitions.items():
         cells = _cells(rows, cases, reader)

@@ -33,7 +33,7 @@ class JournalRows(NamedTuple):
     calls: pl.DataFrame
     """Without their texts."""
     texts: pl.DataFrame
-    """Of each `call` that has ended: its reasoning, reply and error, as one `text` to search."""
+    """Of each `call` that has ended: its reasoning, reply and error, as one `text` in lower case, to search."""
 
 
 def read_rows(db: sqlite3.Connection, protocol: Mapping[str, Any], known_texts: pl.DataFrame) -> JournalRows:
@@ -45,12 +45,16 @@ def read_rows(db: sqlite3.Connection, protocol: Mapping[str, Any], known_texts: 
     calls = table("calls", _CALLS).rename({"id": "call"})
     ended = calls.drop_nulls("outcome").select("call", "sent_at")
     unread = ended.join(known_texts, on=ended.columns, how="anti")["call"]
-    parts = " || ".join(f"coalesce({name} || char(10), '')" for name in ("reasoning", "reply", "error"))
-    query = f"SELECT id, sent_at, {parts} FROM {Ledger(db).calls_with_details()}"
-    new = db.execute(f"{query} WHERE id IN (SELECT value FROM json_each(?))", [json.dumps(unread.to_list())])
-    texts = pl.concat([known_texts.join(ended, on=ended.columns, how="semi"), query_frame(new, _TEXTS)]).rechunk()
+    new = read_texts(db, unread.to_list()).with_columns(pl.col("text").str.to_lowercase())
+    texts = pl.concat([known_texts.join(ended, on=ended.columns, how="semi"), new]).rechunk()
     attempts = table("attempts", _ATTEMPTS, "ORDER BY rowid")
     return JournalRows(study_work(db, protocol), attempts, table("charges", _CHARGES), calls, texts)
+
+
+def read_texts(db: sqlite3.Connection, calls: list[int]) -> pl.DataFrame:
+    parts = " || ".join(f"coalesce({name} || char(10), '')" for name in ("reasoning", "reply", "error"))
+    query = f"SELECT id, sent_at, {parts} FROM {Ledger(db).calls_with_details()}"
+    return query_frame(db.execute(f"{query} WHERE id IN (SELECT value FROM json_each(?))", [json.dumps(calls)]), _TEXTS)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from harness.viewer.failures import MOST_CAUSES, by_cause
 from harness.viewer.run_progress import is_in_use
 from harness.viewer.selection import KEYS, Selection, choose
 from harness.viewer.snapshot import Snapshot, model_settings
-from harness.viewer.transcripts import ROWS_PER_PAGE, read_calls, record_of, transcripts_of
+from harness.viewer.transcripts import ROWS_PER_PAGE, has_more_than_an_answer, read_calls, record_of, transcripts_of
 from harness.viewer.watcher import Watcher
 
 CASES_PER_PAGE = 50
@@ -99,7 +99,7 @@ def cases() -> str:
         selection=selection,
         rows=rows,
         cells={model: selection.table.cells(model, rows) for model in selection.models},
-        excerpts=selection.excerpts(rows),
+        excerpts=read_journal(_watcher().folder, lambda db: selection.excerpts(db, rows)),
         cause=next(iter(cause), None),
         first=(page - 1) * CASES_PER_PAGE + 1,
         page=page,
@@ -124,6 +124,7 @@ def case(case_id: str) -> str:
     folder = _watcher().folder
     record_page = max(request.args.get("record", 1, int), 1)
     models = [*selection.models, *(model for model in table.models if model not in selection.models)]
+    transcripts = read_journal(folder, lambda db: transcripts_of(db, snapshot, table, row))
     return _render(
         "case",
         snapshot,
@@ -137,7 +138,8 @@ def case(case_id: str) -> str:
         record=record_of(folder, table, row, record_page),
         record_page=record_page,
         rows_per_page=ROWS_PER_PAGE,
-        transcripts=read_journal(folder, lambda db: transcripts_of(db, snapshot, table, row)),
+        transcripts=transcripts,
+        told=[model for model in models if any(map(has_more_than_an_answer, transcripts[model]))],
     )
 
 

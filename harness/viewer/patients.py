@@ -12,17 +12,17 @@ from harness.store.folder import ANSWERS, RECORD, RESULTS, RunFolder
 
 def why_no_outcomes(folder: RunFolder) -> str | None:
     """`None` if outcomes may be shown."""
-    if folder.is_frozen() and not _is_scored_on_record(folder):
+    if folder.is_frozen() and not is_scored(folder):
         return "This study is frozen and not scored yet, so outcomes, subgroups and patient ids are not shown."
     if not (folder / ANSWERS).exists():
         return f"This folder has no {ANSWERS}/, so outcomes, subgroups and patient ids are not known here."
     return None
 
 
-def _is_scored_on_record(folder: RunFolder) -> bool:
-    """Results that were merely copied into the folder do not count."""
+def is_scored(folder: RunFolder) -> bool:
+    """In a frozen folder, results that were merely copied into it do not count."""
     events = (folder.read(f"{RECORD}/{path.name}").get("event") for path in (folder / RECORD).glob("[0-9]*.json"))
-    return (folder / RESULTS).exists() and "scoring" in events
+    return (folder / RESULTS).exists() and (not folder.is_frozen() or "scoring" in events)
 
 
 class Patients(NamedTuple):

@@ -65,8 +65,6 @@ def run_progress(rows: JournalRows, wanted: pl.DataFrame, scores: Mapping[tuple[
 
 def leaderboard_scores(folder: RunFolder) -> dict[tuple[str, ...], Any]:
     """Each entry's ranking score with its `label`, by task, evidence condition and model."""
-    if not (folder / RESULTS).exists():
-        return {}
     results = upgrade_results(folder.read(RESULTS))
     rankings = {task["task"]: task["ranking"] for task in results["tasks"]}
     labels = {metric["metric"]: metric["label"] for metric in results["metrics"]}

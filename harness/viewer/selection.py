@@ -1,6 +1,7 @@
 """Which cases an address asks for, and in what order."""
 
 import re
+import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -11,6 +12,7 @@ import polars as pl
 from harness.errors import InputError, unknown_name
 from harness.outcomes.single_cases import Floats
 from harness.viewer.case_table import CaseTable
+from harness.viewer.journal_rows import read_texts
 from harness.viewer.snapshot import Snapshot
 
 KEYS = ("task", "evidence", "model", "versus", "status", "cause", "subgroup", "q", "sort", "reverse")
@@ -87,14 +89,10 @@ class Selection:
     @cached_property
     def rows(self) -> pl.Series:
         """The table's rows that pass every filter, in order."""
-        names = self.table.patients.names
-        cases = self.table.cases.with_columns(name=names, key=self._sort_key()).filter(True, *self._conditions())
-        by_name = [pl.col("name").str.len_chars(), pl.col("name")]  # so that 9 comes before 10
-        reverse = "reverse" in self.asked
-        if self.sort == "patient":
-            return cases.sort(by_name, descending=reverse)["row"]
-        descending = (self.sort != "outcome") != reverse
-        return cases.sort("key", *by_name, descending=[descending, False, False], nulls_last=True)["row"]
+        cases = self.table.cases.with_columns(name=self.table.patients.names, key=self._sort_key())
+        cases = cases.filter(True, *self._conditions()).select("row", "key", "place_by_name")
+        descending = (self.sort not in ("patient", "outcome")) != ("reverse" in self.asked)
+        return cases.sort("key", "place_by_name", descending=[descending, False], nulls_last=True)["row"]
 
     @cached_property
     def disagreement(self) -> pl.Series:
@@ -111,12 +109,13 @@ class Selection:
             gaps = np.where(answered > 1, gaps, np.nan)
         return pl.Series(gaps, nan_to_null=True)
 
-    def excerpts(self, rows: list[int]) -> dict[tuple[int, str], tuple[str, str, str]]:
+    def excerpts(self, db: sqlite3.Connection, rows: list[int]) -> dict[tuple[int, str], tuple[str, str, str]]:
         """By row and model: the text before the search's first match, the match, and the text after it."""
         if "q" not in self.asked:
             return {}
         cases = self.table.cases[rows].select("row", "case_id")
         found = self._matches.join(cases, on="case_id").sort("call").unique(["row", "entry"], keep="first")
+        found = found.join(read_texts(db, found["call"].to_list()), on="call")
         pattern = re.compile(re.escape(self.asked["q"]), re.IGNORECASE)
         excerpts = {}
         for row, entry, text in found.select("row", "entry", "text").iter_rows():
@@ -131,18 +130,14 @@ class Selection:
     def _entries(self) -> list[int]:
         return [self.table.models[name].entry for name in self.models]
 
-    @property
-    def _pattern(self) -> str:
-        if len(self.asked["q"]) > LONGEST_SEARCH:
-            raise InputError(f"a search may have at most {LONGEST_SEARCH} characters")
-        return f"(?i){pl.escape_regex(self.asked['q'])}"
-
     @cached_property
     def _matches(self) -> pl.DataFrame:
         """The calls of the shown models whose text has the search's words."""
-        calls = self.snapshot.repetitions.calls.lazy().filter(pl.col("entry").is_in(self._entries))
-        texts = self.snapshot.texts.lazy().filter(pl.col("text").str.contains(self._pattern))
-        return calls.join(texts, on="call").select("entry", "case_id", "call", "text").collect()
+        if len(self.asked["q"]) > LONGEST_SEARCH:
+            raise InputError(f"a search may have at most {LONGEST_SEARCH} characters")
+        found = self.snapshot.calls_with(self.asked["q"])
+        calls = self.snapshot.repetitions.calls.select("entry", "case_id", "call")
+        return calls.filter(pl.col("entry").is_in(self._entries), pl.col("call").is_in(found.implode()))
 
     def _conditions(self) -> list[pl.Expr]:
         asked = self.asked
@@ -169,7 +164,7 @@ class Selection:
         if self.sort == "disagreement":
             return self.disagreement
         if self.sort == "patient" or not self.models:
-            return pl.lit(0)
+            return pl.col("place_by_name")
         column = {"wrong": "wrong", "cost": "cost_usd", "time": "seconds"}[self.sort]
         by_model = [self.table.models[name].cells[column].alias(str(at)) for at, name in enumerate(self.models)]
         return pl.mean_horizontal(by_model)

@@ -6,6 +6,7 @@ import logging
 import secrets
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -51,7 +52,10 @@ class ViewChoice(Options):
 def serve(folder: RunFolder, port: int, announce: Callable[[str], None]) -> None:
     """Until Ctrl-C. `announce` is given the address, once it answers."""
     token = secrets.token_urlsafe(24)
-    application = _behind_token(make_app(folder), token)
+    app = make_app(folder)
+    for name in app.jinja_env.list_templates():  # now, and not while the first page waits
+        app.jinja_env.get_template(name)
+    application = _behind_token(app, token)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request has to wait
     try:
         # A page above `outbuf_overflow` would pass through a file outside the run folder.
@@ -60,8 +64,9 @@ def serve(folder: RunFolder, port: int, announce: Callable[[str], None]) -> None
         )
     except OSError as error:
         raise InputError(f"port: {port} cannot be used: {error.strerror}. With port=0, a free one is taken") from None
-    announce(f"http://{LOOPBACK}:{server.effective_port}/{token}/")
-    server.run()
+    with suppress(KeyboardInterrupt):
+        announce(f"http://{LOOPBACK}:{server.effective_port}/{token}/")
+        server.run()
 
 
 def make_app(folder: RunFolder) -> Flask:
@@ -77,8 +82,6 @@ def make_app(folder: RunFolder) -> Flask:
     app.register_blueprint(pages)
     app.register_error_handler(Exception, _error_page)
     app.after_request(_with_headers)
-    for name in app.jinja_env.list_templates():  # now, and not while the first page waits
-        app.jinja_env.get_template(name)
     return app
 
 

@@ -1,17 +1,17 @@
 """A run folder as it was at one moment, held in memory so that no page has to go through the journal."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from harness.store.folder import PROTOCOL, RESULTS, RunFolder
+from harness.store.folder import PROTOCOL, RunFolder
 from harness.store.journal_reader import StudyWork, read_journal
 from harness.viewer.case_table import CaseTable, case_table
 from harness.viewer.failures import failed_attempts
 from harness.viewer.journal_rows import Repetitions, read_rows, repetitions_of
-from harness.viewer.patients import why_no_outcomes
+from harness.viewer.patients import is_scored, why_no_outcomes
 from harness.viewer.run_progress import RunProgress, leaderboard_scores, run_progress
 
 
@@ -29,6 +29,17 @@ class Snapshot:
     progress: RunProgress
     is_scored: bool
     why_no_outcomes: str | None
+    _searches: dict[str, pl.Series] = field(default_factory=dict)
+
+    def calls_with(self, words: str) -> pl.Series:
+        """Those whose text has these words. The last search is kept, since stepping through its cases repeats it."""
+        found = self._searches.get(words)
+        if found is None:
+            has_words = pl.col("text").str.contains(words.lower(), literal=True)
+            found = self.texts.lazy().filter(has_words).select("call").collect(engine="streaming").to_series()
+            self._searches.clear()
+            self._searches[words] = found
+        return found
 
     def table_of(self, entry: int) -> CaseTable:
         return self.tables[self.work.entries[entry]["task"], self.work.entries[entry]["evidence"]]
@@ -39,6 +50,7 @@ def take_snapshot(folder: RunFolder, known_texts: pl.DataFrame, version: int) ->
     rows = read_journal(folder, lambda db: read_rows(db, protocol, known_texts))
     repetitions = repetitions_of(folder, rows)
     wanted = _with_costs(repetitions.wanted, rows.work, protocol)
+    has_scores = is_scored(folder)
     withheld = why_no_outcomes(folder)
 
     by_entry = wanted.partition_by("entry", as_dict=True)
@@ -59,8 +71,8 @@ def take_snapshot(folder: RunFolder, known_texts: pl.DataFrame, version: int) ->
         texts=rows.texts,
         tables=tables,
         failed=failed_attempts(repetitions),
-        progress=run_progress(rows, wanted, leaderboard_scores(folder)),
-        is_scored=(folder / RESULTS).exists(),
+        progress=run_progress(rows, wanted, leaderboard_scores(folder) if has_scores else {}),
+        is_scored=has_scores,
         why_no_outcomes=withheld,
     )
 

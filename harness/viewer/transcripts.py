@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from harness.store.evidence import IS_MAIN_SPLIT, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
 from harness.store.ledger import Ledger
 from harness.viewer.case_table import CaseTable
+from harness.viewer.journal_rows import ACCEPTED
 from harness.viewer.snapshot import Snapshot
 
 ROWS_PER_PAGE = 1000
@@ -78,6 +79,10 @@ def transcripts_of(
             repetition["calls"] = [shown.get(id, {"id": id}) for id in repetition["ids"]]
         transcripts[model] = repetitions
     return transcripts
+
+
+def has_more_than_an_answer(repetition: Mapping[str, Any]) -> bool:
+    return bool(repetition["calls"]) or any(attempt["status"] != ACCEPTED for attempt in repetition["attempts"])
 
 
 def read_calls(db: sqlite3.Connection, ids: Sequence[int]) -> dict[int, dict[str, Any]]:

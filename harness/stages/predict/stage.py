@@ -83,6 +83,9 @@ def predict_workloads(
         refits = [] if isolation else list(without_suspects(workloads, registry))
         for workload in [*workloads, *refits]:
             workload.start_jobs(journal)
+        lines = [_manifest_entry(workload, journal) for workload in workloads]
+        manifest = {"prepared": prepared, "entries": [*kept_lines, *lines]}
+        journal.note_begun(manifest | {"retries": study.retries, "cap_usd": cap})
         dispatcher = Dispatcher(journal, Budget(cap, journal.ledger), progress, folder, isolation)
         uses_cluster = study.executor != "local"
         remote = [workload for workload in workloads if uses_cluster and not workload.model.api.needs_coordinator]
@@ -95,8 +98,8 @@ def predict_workloads(
             with connect(study, folder.path, plugins) as cluster:
                 run_to_end(dispatcher.run_together(remote, ClusterExecutor(cluster)))
         run_to_end(dispatcher.run_one_by_one([*here, *refits], LocalExecutor(registry)))
-        lines = [_manifest_entry(workload, journal) for workload in workloads]
-        manifest = {"prepared": prepared, "entries": [*kept_lines, *lines]}
+        for workload in workloads:
+            _warn_if_all_failed(workload, journal)
         refit_lines = kept.refit_lines(journal) + [
             refit.tags | {"jobs": refit.job_numbers(journal)} for refit in refits
         ]
@@ -131,7 +134,6 @@ def _warn_if_all_failed(workload: Workload, journal: Journal) -> None:
 def _manifest_entry(workload: Workload, journal: Journal) -> dict[str, Any]:
     """What `score` needs to know of a finished workload, without loading its model."""
     model = workload.model
-    _warn_if_all_failed(workload, journal)
     return {
         **workload.tags,
         "repetitions": workload.repetitions,
