@@ -32,6 +32,8 @@ class AttemptContext:
     """How many attempts have counted before this one."""
     is_retest: bool = False
     """Whether the case was set aside after a server's fault."""
+    shares_record: bool = False
+    """Whether another task sends this record to the same model just before or after."""
 
     deadline: asyncio.Timeout | None = None
     timeout: float | None = None

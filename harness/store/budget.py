@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from harness.errors import SafeStop, Stopped
@@ -87,6 +87,8 @@ class Account:
     stopped: Stopped | None = None
     replies: int = 0
     """How many of its calls have been answered."""
+    throttles: dict[str, Any] = field(default_factory=dict)
+    """By model and endpoint. Jobs that run side by side share them, as they share the provider's rate limit."""
 
     def check(self) -> None:
         """Once the run is stopping, calls in flight finish but no other starts."""

@@ -3,15 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from harness.errors import SafeStop, Stopped
 from harness.hashing import fingerprint
 from harness.plugin.models import Model
 from harness.process.isolation import Isolation
 from harness.progress import Progress, Tally
 from harness.stages.predict.job import Executor, Job, Recorder, is_last
+from harness.stages.predict.turns import Schedule
 from harness.stages.predict.workload import Workload
 from harness.store.budget import Account, Budget
 from harness.store.folder import CACHE, RunFolder
@@ -23,6 +27,13 @@ log = logging.getLogger("harness")
 JOBS_AT_ONCE = 256
 
 
+class _OwnJob(NamedTuple):
+    number: int
+    job: Job
+    prefixes: dict[str, tuple[str, str]]
+    """By case id, what decides the prompt up to the end of the record."""
+
+
 @dataclass(frozen=True)
 class Dispatcher:
     journal: Journal
@@ -31,11 +42,18 @@ class Dispatcher:
     folder: RunFolder
     isolation: Isolation | None
     _warned: set[str] = field(default_factory=set)
+    _throttles: dict[str, Any] = field(default_factory=dict)
 
     async def run_one_by_one(self, workloads: list[Workload], executor: Executor) -> None:
-        """One job at a time, so that none slows another's clock."""
+        """Local models go one job at a time, so that none slows another's clock. Paid ones then go side by side."""
+        paid = [workload for workload in workloads if _takes_turns(workload.model)]
+        if len(paid) < 2:
+            paid = []
         for workload in workloads:
-            await self._run([workload], workload.title, executor, 1)
+            if not (paid and _takes_turns(workload.model)):
+                await self._run([workload], workload.title, executor, 1)
+        if paid:
+            await self._run_side_by_side(paid, executor)
 
     async def run_together(self, workloads: list[Workload], executor: Executor) -> None:
         """All at once, but a condition at a time: two conditions can share a prediction."""
@@ -55,12 +73,7 @@ class Dispatcher:
             for number, job in queue:
                 await executor.run(job, self._recorder(number, job, advance, tally))
 
-        total = sum(workload.repetitions * workload.cases.height for workload in workloads)
-        tally = Tally(total - sum(len(job.pending) for job in jobs.values()))
-        if jobs and tally.done_before:
-            tally.failed = sum(map(self._failed_before, workloads))
-        if any(workload.model.api.paid for workload in workloads):
-            tally.spend = lambda: (self.budget.spent, self.budget.cap)
+        total, tally = self._tally(workloads, list(jobs.values()))
         with self.progress.step(title, total, tally) as advance:
             takers = [asyncio.create_task(take_jobs(advance)) for _ in range(min(at_once, len(jobs)))]
             try:
@@ -69,6 +82,44 @@ class Dispatcher:
                 for taker in takers:
                     taker.cancel()
                 await asyncio.gather(*takers, return_exceptions=True)
+
+    async def _run_side_by_side(self, workloads: list[Workload], executor: Executor) -> None:
+        """In rounds, each with one split of every workload."""
+        taken: set[tuple[int, str, str, int]] = set()
+        by_workload = [list(self._own_jobs(workload, taken)) for workload in workloads]
+        total, tally = self._tally(workloads, [each.job for jobs in by_workload for each in jobs])
+        with self.progress.step("Paid models", total, tally) as advance:
+            for round in zip_longest(*by_workload):
+                schedule = Schedule(workloads[0].study.concurrency)
+                recorded = []
+                for number, job, prefixes in filter(None, round):
+                    recorder = self._recorder(number, job, advance, tally)
+                    turns = schedule.turns(job.model.label, prefixes, recorder.account)
+                    recorded.append((job, replace(recorder, turns=turns)))
+                schedule.start()
+                await _run_all(recorded, executor, schedule)
+
+    def _own_jobs(self, workload: Workload, taken: set[tuple[int, str, str, int]]) -> Iterator[_OwnJob]:
+        """Without the predictions that are `taken` by an equal model, or by another evidence condition."""
+        digests = dict(workload.cases["case_id", "digest"].iter_rows())
+        for number, job in self._jobs(workload):
+            by_key = {(number, item.case_id, digests[item.case_id], item.repetition): item for item in job.pending}
+            pending = sorted(item for key, item in by_key.items() if key not in taken)
+            taken.update(by_key)
+            before_record = fingerprint([job.brief.kind, job.brief.classes, list(job.examples.items())])
+            prefixes = {item.case_id: (before_record, digests[item.case_id]) for item in pending}
+            if pending:
+                yield _OwnJob(number, replace(job, pending=pending), prefixes)
+
+    def _tally(self, workloads: list[Workload], jobs: list[Job]) -> tuple[int, Tally]:
+        """How many predictions there are in all, and how they stand."""
+        total = sum(workload.repetitions * workload.cases.height for workload in workloads)
+        tally = Tally(total - sum(len(job.pending) for job in jobs))
+        if jobs and tally.done_before:
+            tally.failed = sum(map(self._failed_before, workloads))
+        if any(workload.model.api.paid for workload in workloads):
+            tally.spend = lambda: (self.budget.spent, self.budget.cap)
+        return total, tally
 
     def _failed_before(self, workload: Workload) -> int:
         unanswered = workload.state(self.journal)["status"].ne_missing("accepted").sum()
@@ -128,7 +179,7 @@ class Dispatcher:
             tally.failed += 1
             advance(1)
 
-        account = Account(number, journal.ledger, self.budget, job.concurrency, self._warn)
+        account = Account(number, journal.ledger, self.budget, job.concurrency, self._warn, throttles=self._throttles)
         fit = partial(journal.record_fit, number)
         return Recorder(record, blame, fit, self._warn, account)
 
@@ -136,3 +187,27 @@ class Dispatcher:
         if message not in self._warned:
             self._warned.add(message)
             log.warning("%s", message)
+
+
+def _takes_turns(model: Model) -> bool:
+    """A predictor that answers many cases at once cannot go patient by patient."""
+    return model.api.paid and not model.predictor.defines("predict_many")
+
+
+async def _run_all(recorded: list[tuple[Job, Recorder]], executor: Executor, schedule: Schedule) -> None:
+    """After an error in one job, the others' calls in flight still end, since they are paid for."""
+    errors: list[Exception] = []
+
+    async def run(job: Job, record: Recorder) -> None:
+        assert record.turns
+        try:
+            await executor.run(job, record)
+        except Exception as error:
+            errors.append(error)
+            schedule.stop(error if isinstance(error, Stopped) else SafeStop(f"{job.model.label} could not go on"))
+        finally:
+            record.turns.end(record.turns.prefixes)
+
+    await asyncio.gather(*(run(job, record) for job, record in recorded))
+    if errors:
+        raise errors[0]

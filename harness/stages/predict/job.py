@@ -12,6 +12,7 @@ from harness.plugin.api_use import Example
 from harness.plugin.case import Case
 from harness.plugin.predictor import Brief
 from harness.process.isolation import Isolation
+from harness.stages.predict.turns import Turns
 from harness.store.budget import Account
 from harness.store.journal import Attempt
 
@@ -83,6 +84,8 @@ class Recorder:
     """Tells the user, wherever the job runs. Any thread may call it."""
     account: Account
     """For model calls, which are made only by the coordinator."""
+    turns: Turns | None = None
+    """If the job runs side by side with others."""
 
 
 def is_last(attempt: Attempt, retries: int) -> bool:

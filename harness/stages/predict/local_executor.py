@@ -68,7 +68,9 @@ class _RunningJob:
         self.answers = label_type_of(job.brief.kind, job.brief.classes).answers
         self.predicts_singly = predictor.defines("predict")
         self.clock = MachineClock()
-        self.stopping = asyncio.Event()
+        self.turns = record.turns
+        self.stopping = self.turns.schedule.stopping if self.turns else asyncio.Event()
+        self.queue: Queue = deque()
         self.max_usd_per_case = model.max_usd_per_case
         self.server_faults = ServerFaults(job, record, paid=model.api.paid)
         self.first_cases = FirstCases(job, cases, record.account, paid=model.api.paid)
@@ -86,8 +88,8 @@ class _RunningJob:
         if self.predictor.defines("predict_many"):
             pending = await self._in_batches(pending)
         # A case's repetitions are made in a row, so that a provider's prompt cache is hit.
-        queue = deque(list(items) for _, items in groupby(pending, key=lambda item: item.case_id))
-        await self.server_faults.predict(queue, self._work_through)
+        self.queue = deque(list(items) for _, items in groupby(pending, key=lambda item: item.case_id))
+        await self.server_faults.predict(self.queue, self._work_through)
         self.record.account.check()
 
     async def _in_batches(self, pending: Sequence[Pending]) -> list[Pending]:
@@ -145,6 +147,8 @@ class _RunningJob:
 
     async def _work_through(self, queue: Queue, at_once: int) -> None:
         """Start cases while nothing speaks against it. After a stop, the attempts in flight still end."""
+        if self.turns and queue is not self.queue:  # cases that test the server are taken out of order
+            self.turns.end(items[0].case_id for items in queue)
         running: set[asyncio.Task[None]] = set()
         ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
         try:
@@ -171,9 +175,12 @@ class _RunningJob:
         return not is_held and self.first_cases.allow_another(in_flight)
 
     async def _case(self, items: list[Pending], queue: Queue) -> None:
+        case_id = items[0].case_id
+        if self.turns:
+            await self.turns.wait(case_id)
         try:
             for position, item in enumerate(items):
-                if position and not self._may_start(0):
+                if (position or self.turns) and not self._may_start(0):
                     queue.appendleft(items[position:])
                     return
                 held_back = await self._repetition(item, repeated=len(items) > 1)
@@ -182,7 +189,12 @@ class _RunningJob:
                     return
         except Stopped as stop:
             self.record.account.stopped = self.record.account.stopped or stop
+            if self.turns:
+                self.turns.schedule.stop(stop)
             self.stopping.set()
+        finally:
+            if self.turns:
+                self.turns.end([case_id])
 
     async def _repetition(self, item: Pending, *, repeated: bool) -> Pending | None:
         """Try until there is an answer, no retry is left, or a server's fault sets the case aside.
@@ -192,8 +204,9 @@ class _RunningJob:
         tries = RetryPolicy(item.used, self.job.retries)
         faults = self.server_faults
         paused_seconds = 0.0
+        shares_record = self.turns is not None and self.turns.shares_record(item.case_id)
         while True:
-            context = AttemptContext(item.repetition, repeated, tries.used, faults.is_retesting)
+            context = AttemptContext(item.repetition, repeated, tries.used, faults.is_retesting, shares_record)
             answers_before = faults.answers
             value, failure, seconds, machine_seconds = await self._timed_attempt(self.cases[item.case_id], context)
             interruption = context.interruptions.get(item.case_id)

@@ -1,0 +1,104 @@
+"""Paid models go through the patients together."""
+
+import asyncio
+import random
+import threading
+from collections import Counter
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+from support import ask, patients, study
+
+import harness
+from harness.stages.predict.turns import Schedule
+
+pytestmark = pytest.mark.usefixtures("short_pauses")
+
+PROVIDERS = ("openai", "anthropic", "google")
+
+
+def three_models(server):
+    return [server.model(provider, name=provider, max_output_tokens=100) for provider in PROVIDERS]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_turn_comes_and_no_model_runs_ahead(seed):
+    chance = random.Random(seed)
+    at_once = chance.randint(1, 5)
+    ids = [f"{number:02}" for number in range(40)]
+    jobs = [(chance.choice("abc"), sorted(chance.sample(ids, chance.randint(1, 40)))) for _ in range(6)]
+    places = {id: place for place, id in enumerate(sorted({id for _, own in jobs for id in own}))}
+    left = Counter((model, id) for model, own in jobs for id in own)
+    working = set()
+
+    async def work(model, turns, queue):
+        for id in queue:
+            await turns.wait(id)
+            assert (model, id) not in working
+            working.add((model, id))
+            assert sum(other == model for other, _ in working) <= at_once
+            far_behind = Counter(other for other, earlier in +left if places[earlier] <= places[id] - at_once)
+            assert max(far_behind.values(), default=0) <= at_once
+            for _ in range(chance.randint(0, 20 if model == "a" else 2)):
+                await asyncio.sleep(0)
+            working.remove((model, id))
+            left[model, id] -= 1
+            turns.end([id])
+
+    async def run():
+        schedule = Schedule(at_once)
+        queues = [
+            (model, schedule.turns(model, dict.fromkeys(own), SimpleNamespace()), iter(own)) for model, own in jobs
+        ]
+        schedule.start()
+        await asyncio.wait_for(asyncio.gather(*(work(*job) for job in queues for _ in range(at_once))), 60)
+
+    asyncio.run(run())
+    assert not +left
+
+
+def test_providers_are_called_at_the_same_time(server):
+    all_in_flight = threading.Barrier(3, timeout=60)
+
+    def wait_for_the_others(call):
+        all_in_flight.wait()
+
+    server.fault = wait_for_the_others
+    results = ask(three_models(server), limit=4, concurrency=1)
+    assert [record["failed"] for record in results["execution"]] == [0, 0, 0]
+    assert len(server.calls) == 12
+
+
+def test_a_budget_stop_leaves_the_models_level_and_buys_nothing_twice(server):
+    with pytest.raises(harness.Stopped, match="budget"):
+        ask(three_models(server), budget=0.12, concurrency=2)
+    asked = [{call.n for call in server.calls if call.provider == provider} for provider in PROVIDERS]
+    assert 5 < len(set.intersection(*asked)) < 40
+    assert len(set.union(*asked)) - len(set.intersection(*asked)) <= 4
+    ask(three_models(server))
+    assert len(server.calls) == 120
+
+
+def test_equal_models_and_conditions_share_their_calls(server):
+    results = ask([server.model("openai", name=name) for name in "ab"], evidence=["all", "ehr"], limit=6)
+    assert len(server.calls) == 6
+    assert results.predictions.height == 24
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_providers_outage_changes_no_score(server, seed):
+    settings = {"data": patients(30), "concurrency": 1 + 2 * seed, "repetitions": 1 + seed % 2}
+    expected = ask(three_models(server), **settings, out="calm").scores
+    server.calls.clear()
+    chance = random.Random(seed)
+    start = chance.randint(0, 60)
+    outage = range(start, start + chance.randint(10, 150))
+    fault = chance.choice(["503", "bad_request"])
+    server.fault = lambda call: fault if call.provider == "anthropic" and len(server.calls) in outage else None
+    out = harness.prepare(**study(model=three_models(server), budget=100, scoring={"bootstrap": 0}, **settings))
+    for _ in range(20):
+        with suppress(harness.Stopped):
+            harness.predict(out=out)
+            break
+    assert harness.score(out=out).scores.equals(expected)
