@@ -58,6 +58,8 @@ class Layout:
     """Default: as the numbers show."""
     keep_totals: bool = False
     """Leave totals and repeated headers to the caller, if no required column holds ids."""
+    empty_marks: Sequence[str] = tuple(EMPTY_MARKS)
+    """What programs write for an empty cell."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def tidied(table: Table, required: Sequence[str], optional: Sequence[str], layou
     frame = table.frame.rename(names).slice(layout.extra_header_rows)
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
     stripped = pl.col(pl.String).str.strip_chars()
-    frame = frame.with_columns(pl.when(~stripped.is_in(EMPTY_MARKS)).then(stripped).name.keep())
+    frame = frame.with_columns(pl.when(~stripped.is_in(list(layout.empty_marks))).then(stripped).name.keep())
     coded = {names.get(name, name): numbers for name, numbers in table.coded.items()}
     rows = table.rows.slice(layout.extra_header_rows)
     table = without_words(replace(table, frame=frame, rows=rows, decimal=layout.decimal, coded=coded), layout.missing)

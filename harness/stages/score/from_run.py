@@ -11,21 +11,16 @@ from harness.config.plugin_specs import ModelSpec
 from harness.config.study import Study
 from harness.config.task import Task
 from harness.errors import InputError
-from harness.inputs.tables import read_table
+from harness.files import unescape_formulas
+from harness.inputs.cells import filled_text
+from harness.inputs.tables import Layout, read_table
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.days import Days
 from harness.outcomes.labels import label_type_of
 from harness.plugin.case import Cases
 from harness.stages.score.horizon import Horizon, asked_horizon, supported_horizon
 from harness.stages.score.model_settings import largest_coefficients, settings_record
-from harness.stages.score.task_predictions import (
-    Entry,
-    TaskPredictions,
-    labels_of,
-    of_task,
-    read_labels,
-    warn_of_lost_risks,
-)
+from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, NUDGED, TaskEvidence, nudged_ids
 from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
@@ -175,10 +170,12 @@ class _TaskReader:
 
     def _labels(self) -> pl.DataFrame:
         path = self.answers.labels_path
-        table = read_table(
-            path, ["task", "subject_id", *self.label_type.columns], self.label_type.optional_columns, what="labels"
-        )
-        labels = labels_of(table.filter(table.column("task") == self.task.name), self.label_type).drop("task")
+        # Its ids stay as `prepare` wrote them. An earlier release took some that a user's file may no longer have.
+        as_written = Layout(keep_totals=True, empty_marks=[""])
+        columns = ["task", "subject_id", *self.label_type.columns]
+        table = read_table(path, columns, self.label_type.optional_columns, what="labels", layout=as_written)
+        table = table.filter(table.column("task") == self.task.name)
+        labels = pl.DataFrame([unescape_formulas(filled_text(table, "subject_id")), *self.label_type.read(table)])
         tested = self.ids.join(self.evidence.tested(), on="case_id", how="semi")
         labels = labels.sort("subject_id")
         if not labels["subject_id"].equals(tested["subject_id"].sort()):

@@ -167,3 +167,14 @@ def test_every_released_predictor_is_still_where_the_upgrade_looks_for_it():
     for path in {path for release in releases.values() for path in release["predictors"]}:
         cls = pkgutil.resolve_name(path)
         assert f"{cls.__module__}.{cls.__qualname__}" == path
+
+
+def test_a_folder_whose_ids_would_now_be_refused_is_still_scored():
+    tested = pl.read_csv("run/answers/labels.csv", infer_schema=False)["subject_id"].unique().sort()
+    odd = dict(zip(tested, ["2.02E+11", "NA", "Total", "#N/A", "1234567890123450000"], strict=False))
+    before = harness.score(out="run")
+    for path in ("run/answers/labels.csv", "run/answers/subjects.csv"):
+        pl.read_csv(path, infer_schema=False).with_columns(pl.col("subject_id").replace(odd)).write_csv(path)
+    after = harness.score(out="run")
+    assert set(after.predictions["subject_id"]) >= set(odd.values())
+    assert after.scores["value"].to_list() == pytest.approx(before.scores["value"].to_list())
