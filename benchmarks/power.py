@@ -10,12 +10,17 @@ import numpy as np
 import polars as pl
 from scipy.stats import spearmanr
 
-import harness
+from harness.config.study import Study
 from harness.outcomes.labels import label_type_of
+from harness.plugin.registry import Registry
+from harness.progress import Progress
+from harness.stages.score.from_files import predictions_from_files
 from harness.stages.score.power import expected_power
+from harness.stages.score.stage import score_all
 
 STUDIES = int(os.environ.get("STUDIES", "200"))
 HORIZON = 1826
+REGISTRY = Registry()
 
 
 def simulate(kind, patients, noise, shared, seed):
@@ -40,12 +45,14 @@ def score(kind, labels, risks, bootstrap):
 
     metric = "auc" if kind == "class" else "uno_c"
     settings = {"metrics": metric, "ranking": metric} | ({} if kind == "class" else {"horizon_days": HORIZON})
-    results = harness.score(labels, pl.concat(map(rows, risks, risks.values())), bootstrap=bootstrap, **settings)
+    study = Study(scoring=settings | {"bootstrap": bootstrap})
+    tasks = predictions_from_files(labels, pl.concat(map(rows, risks, risks.values())), study, REGISTRY)
+    results = score_all(tasks, study, REGISTRY, None, Progress())
     return results, next(pair for pair in results["comparisons"] if pair["view"] == "penalised")
 
 
 def check(kind, noise, shared):
-    labels, risks = simulate(kind, 500_000, noise, shared, 0)
+    labels, risks = simulate(kind, 300_000, noise, shared, 0)
     difference = abs(score(kind, labels, risks, 0)[1]["difference"])
     correlation = spearmanr(*risks.values()).statistic
     label_type = label_type_of(kind, ["no", "yes"] if kind == "class" else [])

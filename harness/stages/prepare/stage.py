@@ -21,7 +21,7 @@ from harness.progress import Progress
 from harness.stages.prepare.attachments import attachments
 from harness.stages.prepare.audit import audit_for_plan, refuse_outcome_copies
 from harness.stages.prepare.boundaries import write_boundaries
-from harness.stages.prepare.characteristics import characteristics
+from harness.stages.prepare.characteristics import characteristics, code_counts
 from harness.stages.prepare.coding import check_coding
 from harness.stages.prepare.cohort import Cohort, build_cohort
 from harness.stages.prepare.data import Data, choose_data, load_data
@@ -159,6 +159,7 @@ def _write_evidence(cohort: Cohort, subjects_with_ids: pl.DataFrame, images: Coh
         if shown:
             store.write_images(condition, {subjects_with_ids["case_id"][at]: shown[at] for at in shown})
         store.write_cases(condition, index, rows.select(*SCHEMA))
+        store.write_code_counts(condition, code_counts(cohort, condition))
         whole.update(condition.encode() + index.write_csv().encode())
     return whole.hexdigest()
 

@@ -5,7 +5,7 @@ methods:
   Outcome: $outcome $censoring $horizon $follow_up
   Predictors: $predictors $conditions $preprocessing $missing_data
   Models: $models $fitting $language_models $repetitions $dates $failures
-  Statistical analysis: $metrics $intervals $comparisons $permutations $subgroups $cost $software
+  Statistical analysis: $metrics $intervals $comparisons $permutations $checks $subgroups $cost $software
   Sample size: $sample_size
 
 # The numbers are the published ones, and the wording is this project's.

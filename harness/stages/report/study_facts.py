@@ -144,7 +144,7 @@ class StudyFacts:
             return "Every model answered every case."
         return (
             f"In all, {words.plural(failed, 'prediction')} gave no valid answer. These cases stayed in the analysis "
-            "and earned no credit. Scores without them, and with a fixed answer in their place, were computed too."
+            "and earned no credit. A lead over or by such a model had to hold without them too."
         )
 
     def metrics(self) -> str:
@@ -192,6 +192,16 @@ class StudyFacts:
             f"{which or 'Each pair of models was compared'} on the same resamples. A difference was called clear if "
             f"its 95% t interval excluded zero{adjusted}; the degrees of freedom were one fewer than the {counted}."
         )
+
+    def checks(self) -> str:
+        sentences = []
+        if any(test["p_value"] is not None for test in self._results.get("censoring_tests", ())):
+            sentences.append("A Cox model of censoring tested whether it was related to the patients' risk.")
+        if self._results.get("censoring_scores"):
+            sentences.append("Where it did, the scores were computed again with weights from that model.")
+        if self._results.get("memorisation"):
+            sentences.append("To look for memorisation, models also answered on records with slightly altered numbers.")
+        return " ".join(sentences)
 
     def permutations(self) -> str:
         counts = [test["permutations"] for test in self._results.get("permutations", ())]

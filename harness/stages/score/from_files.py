@@ -18,6 +18,7 @@ from harness.stages.score.answer_rows import MEASURES, TAGS, RowsByEntry, answer
 from harness.stages.score.horizon import asked_horizon, supported_horizon
 from harness.stages.score.own_files import EarlierScoring
 from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
+from harness.store.characteristics import Describer
 from harness.store.records import CohortFlow, TaskDetails
 from harness.store.upgrades import conventions_of
 
@@ -63,6 +64,11 @@ def predictions_from_files(
         if before and earlier.models.issuperset(model for model, _ in by_entry):
             details["fitted"] = before["fitted"]
         cohort = _cohort(name, flow.get("data", data_name), tested, label_type)
+        described = {}
+        if study.out:  # only a report shows them
+            sides = {"test": pl.repeat(True, tested.height, eager=True)}
+            describer = Describer(name, sides, study.blind.smallest_group)
+            described["characteristics"] = list(describer.outcome(tested, label_type, horizon.days))
         groups = label_type.add_groups(tested, single_only=MULTI_LABEL in flow.get("groups", ()))
         task = TaskPredictions(
             name=name,
@@ -76,7 +82,7 @@ def predictions_from_files(
             horizon_days=horizon.days,
             entries=_entries(by_entry, tested, label_type.answers, basis, scoring.hourly_rate_usd),
             details=cast(TaskDetails, details),
-            cohort=horizon.noted_in({**cohort, **label_type.further_counts(tested)}),
+            cohort=horizon.noted_in({**cohort, **label_type.further_counts(tested), **described}),
             facts=groups.drop(label_type.columns_in(tested)),
         )
         tasks.append(task)

@@ -20,7 +20,6 @@ from harness.stages.score.frontier import frontier_chances
 from harness.stages.score.metrics import metrics_of
 from harness.stages.score.pairs import pairs_of
 from harness.stages.score.permutations import permutation_tests
-from harness.stages.score.power import detectable
 from harness.stages.score.prediction_sets import sets_of
 from harness.stages.score.predictions_file import predictions_of
 from harness.stages.score.repetitions import RepetitionCurves
@@ -30,7 +29,6 @@ from harness.stages.score.summaries import grouped_by, headline, pooled_tasks, w
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.stages.score.task_scores import EstimateTable, TaskScores
 from harness.store.folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, SETS, RunFolder
-from harness.store.leaderboards import Leaderboard
 from harness.store.protocol import versions
 from harness.store.records import Assurance, Record
 from harness.store.results import Results
@@ -79,7 +77,6 @@ def score_all(
         document["assurances"] = assurances
     document["alarms"] = alarms_of(document, registry)
     document = with_decisions(document)
-    document["detectable"] = [record for board in Leaderboard.all_of(document) for record in detectable(board)]
     predictions = predictions_of(tasks)
     if folder:
         _write(folder, tasks, document, predictions)

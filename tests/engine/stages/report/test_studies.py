@@ -211,11 +211,17 @@ def test_the_keyless_main_study_answers_on_the_first_screen(visit):
     smaller = {"evidence": ["ehr", "all"], "model": ["random", {"use": "text_probe", "name": "probe"}, "cox"]}
     results = harness.run(ROOT / "examples/main_study_keyless.yaml", scoring={"bootstrap": 100}, **smaller)
     page = visit(results)
-    rows = page.locator("#overview tbody tr")
-    assert [row.locator("td").first.inner_text() for row in rows.all()] == ["ehr", "all evidence"] * 3
-    assert "cox and probe cannot be told apart" in rows.first.inner_text()
-    assert "$" in rows.first.inner_text()
-    assert rows.last.bounding_box()["y"] < page.viewport_size["height"]
+    cards = page.locator(".card").all()
+    assert [card.locator("small").inner_text() for card in cards] == ["Evidence: ehr"] * 3
+    assert "cox and probe cannot be told apart" in cards[0].inner_text()
+    for chart in (card.locator("svg") for card in cards):
+        assert "Score against time" in chart.text_content()
+        assert chart.bounding_box()["y"] + chart.bounding_box()["height"] < page.viewport_size["height"]
+    assert "No cost is large enough to matter" in page.inner_text(".costs")
+    assert page.locator("#contents td a").count() == 18
+    assert {path.stem for path in results.out.glob("charts/*.pdf")} == {
+        p.stem for p in results.out.glob("charts/*.svg")
+    }
 
     assert not page.locator(".leaderboard").first.is_visible()
     page.get_by_role("link", name="Headline for breast").click()
