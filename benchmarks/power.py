@@ -15,6 +15,7 @@ from harness.outcomes.labels import label_type_of
 from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.score.from_files import predictions_from_files
+from harness.stages.score.own_files import earlier_scoring
 from harness.stages.score.power import expected_power
 from harness.stages.score.stage import score_all
 
@@ -46,7 +47,8 @@ def score(kind, labels, risks, bootstrap):
     metric = "auc" if kind == "class" else "uno_c"
     settings = {"metrics": metric, "ranking": metric} | ({} if kind == "class" else {"horizon_days": HORIZON})
     study = Study(scoring=settings | {"bootstrap": bootstrap})
-    tasks = predictions_from_files(labels, pl.concat(map(rows, risks, risks.values())), study, REGISTRY)
+    predictions = pl.concat(map(rows, risks, risks.values()))
+    tasks = predictions_from_files(labels, predictions, study, REGISTRY, earlier_scoring(labels, predictions))
     results = score_all(tasks, study, REGISTRY, None, Progress())
     return results, next(pair for pair in results["comparisons"] if pair["view"] == "penalised")
 
