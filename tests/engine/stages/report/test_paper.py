@@ -79,7 +79,7 @@ def test_a_language_model_is_described_as_it_was_asked(server, undrawn):
     sent = json.dumps(server.calls[0].body)
     assert json.dumps(before)[1:-1] in sent
     assert json.dumps(after)[1:-1] in sent
-    assert described["variables"] == ["LINE_OF_THERAPY", "N"]
+    assert described["variables"] == ["LINE_OF_THERAPY", "N", "NOTE"]
     page = text_of("run")
     assert "Be <b>brief</b>." in page
     assert "queried openai/gpt-5.6-sol at effort low on 2023-11-14; the replies came from gpt-5.6-sol" in page
