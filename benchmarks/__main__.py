@@ -6,6 +6,7 @@ import sys
 NAMES = "startup resampling risk_regression scale api records omop tiling main_study probes blind cluster"
 NAMES += " one_table public_tables viewer"
 NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals coverage_of_risk"
+NAMES += " coverage_of_folds verdicts"
 
 for name in sys.argv[1:] or NAMES.split():
     print(f"\n# {name}", flush=True)

@@ -23,6 +23,10 @@ PERFECT_CLASSIFIER_SKILL = 0.96
 """An AUC of 0.98."""
 NEAR_PERFECT_SKILL = 0.8
 """A concordance or an AUC of 0.9."""
+FLAWLESS_SKILL = 0.99
+"""A concordance or an AUC of 0.995."""
+ENOUGH_EVENTS = 30
+"""With this many, luck does not lift an honest model to an almost perfect score."""
 
 
 class Skill(NamedTuple):
@@ -71,7 +75,8 @@ def is_too_good(skill: Skill, others: list[Skill], *, is_forecast: bool) -> bool
 
     So a classifier is doubted only if the other models show that the task is hard. One that guesses shows nothing.
     """
-    if skill.low < NEAR_PERFECT_SKILL:
+    # An interval that reaches the perfect score is wide by rule, so by itself it would let a lookup pass.
+    if skill.low < NEAR_PERFECT_SKILL and skill.events < ENOUGH_EVENTS and skill.value < FLAWLESS_SKILL:
         return False
     if is_forecast:
         return skill.value >= PERFECT_FORECAST_SKILL

@@ -35,8 +35,7 @@ def test_the_default_report(breast, visit):
     cells = page.locator(".leaderboard tr", has_text="cox").locator("td").all_inner_texts()
     assert cells[:2] == [f"{cox['value']:.3f}", f"{cox['low']:.3f} to {cox['high']:.3f}"]
     assert "starts at surgery" in page.inner_text(".note")
-    assert page.inner_text(".verdict").startswith("Choose forest")
-    assert "Not sure" in page.inner_text(".verdict")
+    assert page.inner_text(".verdict").startswith("forest and cox cannot be told apart")
     assert "891" in page.inner_text(".flow")
     assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 7
     assert not page.locator(".scores").is_visible()
@@ -97,10 +96,9 @@ def test_skipping_hard_cases_does_not_help_and_the_frontier_is_marked(visit):
     page = visit(results)
     assert page.locator(".leaderboard tbody th").all_inner_texts() == ["steady", "cheap", "picky"]
     assert page.locator(".leaderboard td:last-child").all_inner_texts() == ["cost, time", "cost", "time"]
-    assert "It is better than cheap and picky, allowing for the 3 comparisons" in page.inner_text(".findings")
-    assert "picky failed on 120 of 200 cases" in page.inner_text(".alarm")
-    assert "it clearly beats every other model" in page.inner_text(".verdict")
-    assert page.inner_text(".sure") == "Sure"
+    assert "It is better than cheap, allowing for the 3 comparisons" in page.inner_text(".findings")
+    assert "picky failed on 120 of 200 cases" in " ".join(page.locator(".alarm").all_inner_texts())
+    assert "Failures decide the order" in page.inner_text(".verdict")
     assert "missing" in page.inner_text(".failures")
 
 

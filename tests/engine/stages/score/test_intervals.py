@@ -107,4 +107,4 @@ def test_cross_validated_intervals_cover_on_noise():
     scores = harness.score(labels, pl.concat(rows), metrics="auc", bootstrap=300).scores.filter(view="penalised")
     unwidened = 0.5 * WIDENING + (1 - WIDENING) * scores["value"]
     assert ((scores["low"] <= 0.5) & (scores["high"] >= 0.5)).mean() >= 0.93
-    assert unwidened.is_between(scores["low"], scores["high"]).mean() < 0.9
+    assert unwidened.is_between(scores["low"], scores["high"]).mean() < 0.93

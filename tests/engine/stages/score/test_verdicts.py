@@ -110,6 +110,15 @@ def test_a_lookup_of_the_outcomes_is_not_chosen():
     assert (results["verdicts"][0]["choice"], results["verdicts"][0]["certainty"]) == (None, None)
 
 
+@pytest.mark.parametrize(("patients", "folds"), [(25, 1), (70, 5)])
+def test_a_wide_interval_does_not_let_a_lookup_pass(patients, folds):
+    labels = LABELS.head(patients)
+    lookup = labels.select("subject_id", days=pl.Series(DEATH[:patients]), fold=pl.col("subject_id") % folds)
+    results = harness.score(labels, lookup, bootstrap=50, metrics="uno_c")
+    assert results["scores"][0]["low"] < 0.9
+    assert results["verdicts"][0]["no_choice"] == "too_good"
+
+
 @pytest.mark.parametrize(
     ("kind", "named", "choice", "certainty"),
     [
