@@ -54,7 +54,8 @@ class Call:
     turns: list = field(default_factory=list)
     """The text of each message."""
     images: list = field(default_factory=list)
-    cache_key: str | None = None
+    prefixes: dict = field(default_factory=dict)
+    """The tokens of each start of the prompt that the server would cache."""
     max_output: int = 0
     fault: str | tuple | None = None
     was_cut: bool = False
@@ -122,12 +123,10 @@ class StandIn(ThreadingHTTPServer):
         tokens = len(call.text) // 4 + 20 + 1000 * len(call.images)
         call.was_cut = self.read_tokens(tokens) < tokens
         tokens = self.read_tokens(tokens)
-        prefix = 0 if call.was_cut else len(call.turns[0]) // 4 + 1000 * len(call.images)
-        read = write = 0
-        if call.cache_key and prefix >= SMALLEST_CACHED:
-            read = prefix * (call.cache_key in self.cached)
-            write = (prefix - read) * (call.provider in ("openai", "anthropic"))
-            self.cached.add(call.cache_key)
+        prefixes = {key: size for key, size in call.prefixes.items() if size >= SMALLEST_CACHED and not call.was_cut}
+        read = max((size for key, size in prefixes.items() if key in self.cached), default=0)
+        write = (max(prefixes.values(), default=0) - read) * (call.provider in ("openai", "anthropic"))
+        self.cached.update(prefixes)
         output = call.max_output if self.full_output or call.fault == "truncated" else REASONING + 8
         rates = RATES[call.provider]
         call.input_cost = ((tokens - read - write) * rates[0] + read * rates[1] + write * rates[2]) / 1e6
@@ -221,16 +220,30 @@ def _read(call):
         blocks = [{"text": blocks}] if isinstance(blocks, str) else blocks
         call.turns.append("\n".join(block["text"] for block in blocks if "text" in block))
         call.images += [block for block in blocks if "text" not in block]
-    first = json.dumps(turns[0])
-    caches = {
-        "openai": body.get("prompt_cache_options") != {"mode": "explicit"} or '"prompt_cache_breakpoint"' in first,
-        "anthropic": '"cache_control"' in first,
-        "google": '"OFF"' not in json.dumps({key: body[key] for key in body if key != "contents"}),
-        "chat": True,
-    }
-    call.cache_key = first if caches[call.provider] else None
+    call.prefixes = _cached_prefixes(call, turns[0].get("parts") or turns[0]["content"])
     limit = body.get("max_output_tokens") or body.get("max_tokens") or body.get("max_completion_tokens")
     call.max_output = limit or body.get("generationConfig", {}).get("maxOutputTokens", 0)
+
+
+def _cached_prefixes(call, blocks):
+    """Each marked block ends one. A server that caches by itself finds any common start, such as the record."""
+    caches_by_itself = {
+        "openai": call.body.get("prompt_cache_options") != {"mode": "explicit"},
+        "anthropic": False,
+        "google": call.body.get("cacheControl") != {"mode": "OFF"},
+        "chat": True,
+    }[call.provider]
+    text, images, prefixes = "", [], {}
+    for block in [{"text": blocks}] if isinstance(blocks, str) else blocks:
+        if "text" not in block:
+            images.append(json.dumps(block))
+        is_marked = "cache_control" in block or "prompt_cache_breakpoint" in block
+        whole = block.get("text", "")
+        for piece in re.split("(?<=</record>)", whole) if caches_by_itself else [whole]:
+            text += piece
+            if caches_by_itself or is_marked:
+                prefixes[hash((call.provider, text, *images))] = len(text) // 4 + 1000 * len(images)
+    return prefixes
 
 
 def _error(call):

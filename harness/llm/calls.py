@@ -61,7 +61,8 @@ class ModelCalls:
         self._output_beyond_limit = 0
         # An alias may stand for a dearer model, and each call to a silent server holds some of the budget for good.
         is_in_doubt = (bool(model.alias) and not known) or account.ledger.last_call_timed_out(model.asked)
-        self._throttle = Throttle(account.concurrency, serial_until_first_reply=is_in_doubt)
+        throttle = Throttle(account.concurrency, serial_until_first_reply=is_in_doubt)
+        self._throttle: Throttle = account.throttles.setdefault(model.asked, throttle)
         self._replies = 0
         self._silences = 0
         """How many calls have timed out with no reply to any other meanwhile."""
@@ -94,7 +95,7 @@ class ModelCalls:
         if not all(part.file.is_file() for part in step.request.parts if isinstance(part, Image)):
             raise SafeStop("images are missing from the run folder's evidence; run 'harness prepare' again")
         if self._cache_misses >= MAX_CACHE_MISSES:
-            step = replace(step, request=replace(step.request, cache=False))
+            step = replace(step, request=step.request.uncached())
         size = measure(step.request.parts, self._model.image_tokens)
 
         silences_before = self._silences

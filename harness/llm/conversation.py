@@ -92,6 +92,8 @@ class Conversation:
         steps = self.first_steps(limits)
         if CURRENT_ATTEMPT.get().repeated:
             steps = [replace(step, request=replace(step.request, cache=True)) for step in steps]
+        if CURRENT_ATTEMPT.get().shares_record and steps[0].purpose == "answer":
+            steps = [replace(steps[0], request=self._with_record_cached(steps[0].request))]
         for _ in range(MAX_LEVELS):
             if steps[0].purpose != "review":
                 break
@@ -103,6 +105,11 @@ class Conversation:
         if steps[0].purpose == "review":
             raise SafeFailure("too_large", "the model's findings are too long for it to combine", final=True)
         return await self._ask(session, steps[0])
+
+    def _with_record_cached(self, request: Request) -> Request:
+        """That is of no use if the prompt puts the question before the record."""
+        _, _, after = str(request.messages[0].parts[-1]).rpartition("</record>")
+        return replace(request, after_record=len(after)) if self.question.text in after else request
 
     def _steps(self, purpose: str, text: str, images: Sequence[Image], limits: Limits) -> list[Step]:
         options = self.model.options

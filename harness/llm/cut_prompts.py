@@ -88,4 +88,4 @@ def lengthened(request: Request) -> Request:
     first, *others = request.messages
     text = "\n".join(part for part in first.parts if isinstance(part, str))
     padded = first._replace(parts=(*first.parts[:-1], f"{first.parts[-1]}\n{text[: max(len(text) // 2, 200)]}"))
-    return replace(request, messages=(padded, *others), max_output_tokens=CHECK_OUTPUT_TOKENS, cache=False)
+    return replace(request.uncached(), messages=(padded, *others), max_output_tokens=CHECK_OUTPUT_TOKENS)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from harness.plugin.api_use import STANDARD_BILLING, Billing, Usage
@@ -32,12 +32,18 @@ class Request:
     """The fields that the server has refused, and that the adapter can do without."""
     shared_parts: int = 0
     """How many parts at the start of the first message every case shares, so that caching them pays."""
+    after_record: int = 0
+    """If another task soon asks about the same record: how many characters of the first message follow it."""
     choices: tuple[str, ...] = ()
     """If the reply must come with its token probabilities: the answers among which the model picks."""
 
     @property
     def parts(self) -> list[Part]:
         return [self.system, *(part for message in self.messages for part in message.parts)]
+
+    def uncached(self) -> "Request":
+        """For a request whose record will not be sent again in time."""
+        return replace(self, cache=False, after_record=0)
 
     def to_json(self) -> str:
         """All that can change the reply. An image stands as its hash.

@@ -16,7 +16,7 @@ from harness.llm.prices import given_rates
 from harness.llm.prompts import AFTER_EXAMPLES, EXAMPLES, compose
 from harness.llm.question import RISK, TaskQuestion, answers_asked
 from harness.llm.session import Session
-from harness.plugin.api_use import ApiUse, PendingCase, Tariff
+from harness.plugin.api_use import ApiUse, PendingCase, Tariff, Usage
 from harness.plugin.case import Case
 from harness.plugin.deadlines import run_to_end
 from harness.plugin.error_messages import describe_error
@@ -142,6 +142,10 @@ class _LanguageModelUse(ApiUse):
         cases = list(pending())
         repetitions = sum(case.repetitions for case in cases)
         return {"pending": repetitions, "paid": self.paid, **estimate_cost(self._model, cases)}
+
+    def cost_of_output(self, tokens: int) -> float | None:
+        rates = self._model.rates()
+        return rates.cost(Usage(0, output_tokens=tokens)) if rates else None
 
     def check_access(self) -> None:
         self._model.open_job()

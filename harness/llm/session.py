@@ -158,7 +158,7 @@ class Session:
 
     def _server_check(self) -> Step:
         message = Message("user", (prompts.SERVER_CHECK,))
-        request = replace(self._last_request, system=self._model.options.system, messages=(message,), cache=False)
+        request = replace(self._last_request.uncached(), system=self._model.options.system, messages=(message,))
         request = replace(request, shared_parts=0)
         return Step("server_check", replace(request, max_output_tokens=CHECK_OUTPUT_TOKENS))
 

@@ -9,9 +9,10 @@ from harness.pipeline.added_models import Addition, LoadRegistry, link_into, ope
 from harness.pipeline.locate import Reopened
 from harness.pipeline.ordinary import Pipeline, Predicted, Prepared
 from harness.progress import Progress
+from harness.stages.predict.forecast import forecast
 from harness.stages.predict.free_text import free_text_refusals
 from harness.stages.predict.stage import predict_all
-from harness.stages.predict.workload import forecast, list_workloads
+from harness.stages.predict.workload import list_workloads
 from harness.stages.prepare.attachments import attach_later
 from harness.store.answer_key import AnswerKey
 from harness.store.folder import ANSWERS, EVIDENCE, JOURNAL, PROTOCOL, RunFolder

@@ -7,8 +7,9 @@ from harness.config.study import Study
 from harness.pipeline.planned_power import planned_power
 from harness.plugin.registry import Registry
 from harness.progress import Progress
+from harness.stages.predict.forecast import forecast
 from harness.stages.predict.free_text import free_text_refusals
-from harness.stages.predict.workload import forecast, list_workloads
+from harness.stages.predict.workload import list_workloads
 from harness.stages.prepare.cohort import Cohort
 from harness.stages.prepare.stage import write_cohorts
 from harness.store.folder import JOURNAL, RunFolder

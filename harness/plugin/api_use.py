@@ -135,5 +135,9 @@ class ApiUse:
         """For `harness plan`: the calls, tokens and cost of the cases that `pending` loads, with their repetitions."""
         return {}
 
+    def cost_of_output(self, tokens: int) -> float | None:
+        """In USD, if all its calls have one price."""
+        return None
+
     def check_access(self) -> None:
         """Raise `Stopped` if a key is missing or the client cannot be made. Nothing is sent."""

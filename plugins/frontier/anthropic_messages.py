@@ -19,6 +19,7 @@ from .shared import (
     encoded,
     from_environment,
     http_client,
+    marked_messages,
     nested_field,
 )
 from .streams import join_messages, whole_body
@@ -129,7 +130,8 @@ class Anthropic(harness.LanguageModel):
         return await ask_for_window(self._http, self.address, self.model, self.key(required=False))
 
     def build_body(self, request: harness.Request) -> dict[str, Any]:
-        turns: list[Any] = [{"role": role, "content": list(map(_block, parts))} for role, parts in request.messages]
+        messages = marked_messages(request)
+        turns: list[Any] = [{"role": role, "content": list(map(_block, parts))} for role, parts in messages]
         if "cache_control" not in request.refused_fields:
             for position in cache_points(request):
                 turns[0]["content"][position]["cache_control"] = {"type": "ephemeral"}

@@ -8,7 +8,16 @@ import harness
 
 from .openai_client import POLICY, OpenAIClient, read_billing, read_error, read_usage
 from .request_options import TOP_LOGPROBS, SamplingOptions, read_tokens, sampling_fields, with_extras
-from .shared import cache_points, client_settings, data_url, deployment_of, from_environment, http_client, nested_field
+from .shared import (
+    cache_points,
+    client_settings,
+    data_url,
+    deployment_of,
+    from_environment,
+    http_client,
+    marked_messages,
+    nested_field,
+)
 from .streams import join_responses, whole_body
 
 AZURE_IMAGES = 50
@@ -77,7 +86,7 @@ class OpenAI(OpenAIClient):
     def build_body(self, request: harness.Request) -> dict[str, Any]:
         turns: list[dict[str, Any]] = [
             {"role": role, "content": list(map(self._block, parts)) if role == "user" else parts[0]}
-            for role, parts in request.messages
+            for role, parts in marked_messages(request)
         ]
         body: dict[str, Any] = {
             "model": self.options.deployment or self.model,

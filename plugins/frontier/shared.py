@@ -38,9 +38,20 @@ def client_settings(client: Any, **more: Any) -> dict[str, Any]:
 
 
 def cache_points(request: harness.Request) -> list[int]:
-    """The positions of the first message's parts up to which the provider should cache the prompt."""
+    """In the first of `marked_messages`, the parts up to which the provider should cache the prompt."""
     after_examples = [request.shared_parts - 1] if request.shared_parts else []
-    return [*after_examples, -1] if request.cache else after_examples
+    after_record = [-2] if request.after_record else []
+    after_question = [-1] if request.cache else []
+    return [*after_examples, *after_record, *after_question]
+
+
+def marked_messages(request: harness.Request) -> list[tuple[str, tuple[str | harness.Image, ...]]]:
+    """The messages, with a part ending at each point to cache."""
+    (role, (*parts, text)), *others = request.messages
+    if not request.after_record:
+        return list(request.messages)
+    assert isinstance(text, str)
+    return [(role, (*parts, text[: -request.after_record], text[-request.after_record :])), *others]
 
 
 def deployment_of(model: harness.LanguageModel) -> str | None:

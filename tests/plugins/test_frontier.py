@@ -155,7 +155,8 @@ def test_repetitions_hit_the_prompt_cache_and_a_single_one_writes_none(server, p
     server.calls.clear()
     server.cached.clear()
     ask(server.model(provider), data=with_long_notes(4), out="once")
-    assert [call.input_cost for call in server.calls] == [call.uncached_input_cost for call in server.calls]
+    asked = [call for call in server.calls if not call.is_check]
+    assert [call.input_cost for call in asked] == [call.uncached_input_cost for call in asked]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,11 @@ from typing import Any
 from harness.cli.output.console import ProgressBars, err, out, show_table
 from harness.stages.report import words
 
+_BOUNDS = (
+    "The low end takes short replies; the high end, every reply at max_output_tokens. Retries are extra. "
+    "After a pilot with limit=30, the cost and the time are estimated from its calls."
+)
+
 
 class TerminalProgress(ProgressBars):
     """Shows progress bars, and asks at the terminal before money is spent without a budget."""
@@ -21,14 +26,34 @@ class TerminalProgress(ProgressBars):
 
 def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
     rows = []
+    notes = []
     for model in dict.fromkeys(line["model"] for line in estimates):
         lines = [line for line in estimates if line["model"] == model]
-        names = ("calls", "input_tokens", "max_output_tokens", "low_usd", "high_usd")
-        *counts, low, high = (sum(line[name] for line in lines) for name in names)
-        cost = f"{words.usd(low)} to {words.usd(high)}" if lines[0]["paid"] else "machine time"
-        rows.append([model, *map(words.count, counts), cost])
+        counts = [words.count(_total(lines, name)) for name in ("calls", "input_tokens", "max_output_tokens")]
+        if "expected_usd" in lines[0]:
+            cost = f"about {words.usd(_total(lines, 'expected_usd'))}"
+            time = f"about {_duration(_total(lines, 'expected_seconds'))}"
+            patients = words.count(max(line["measured_patients"] for line in lines))
+            notes.append(f"The figures for {model} come from its calls on {patients} patients, retries included.")
+        else:
+            cost = f"{words.usd(_total(lines, 'low_usd'))} to {words.usd(_total(lines, 'high_usd'))}"
+            time = "unknown"
+            notes.append(_BOUNDS)
+        rows.append([model, *counts, cost if lines[0]["paid"] else "machine time", time])
     out.print("Model calls still to make", style="bold")
-    show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost"], rows)
-    out.print("The low end takes short replies; the high end, every reply at max_output_tokens. Retries are extra.")
-    for model in dict.fromkeys(line["model"] for line in estimates if line.get("may_call_more")):
+    show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost", "Time"], rows)
+    for note in dict.fromkeys(notes):
+        out.print(note)
+    unmeasured = [line for line in estimates if "expected_usd" not in line]
+    for model in dict.fromkeys(line["model"] for line in unmeasured if line.get("may_call_more")):
         out.print(f"{model} is counted as one answer from each of its models for each case. It may ask for more.")
+
+
+def _total(lines: Sequence[Mapping[str, Any]], name: str) -> Any:
+    return sum(line[name] for line in lines)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

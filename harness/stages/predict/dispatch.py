@@ -44,7 +44,7 @@ class Dispatcher:
     _warned: set[str] = field(default_factory=set)
     _throttles: dict[str, Any] = field(default_factory=dict)
 
-    async def run_one_by_one(self, workloads: list[Workload], executor: Executor) -> None:
+    async def run_here(self, workloads: list[Workload], executor: Executor) -> None:
         """Local models go one job at a time, so that none slows another's clock. Paid ones then go side by side."""
         paid = [workload for workload in workloads if _takes_turns(workload.model)]
         if len(paid) < 2:

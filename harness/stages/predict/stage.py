@@ -14,12 +14,13 @@ from harness.plugin.registry import Registry
 from harness.process.isolation import Isolation
 from harness.progress import Progress
 from harness.stages.predict.dispatch import Dispatcher
+from harness.stages.predict.forecast import forecast
 from harness.stages.predict.free_text import refuse_free_text
 from harness.stages.predict.local_executor import LocalExecutor
 from harness.stages.predict.model_description import describe
 from harness.stages.predict.other_folders import refuse_to_pay_again
 from harness.stages.predict.without_suspects import without_suspects
-from harness.stages.predict.workload import Workload, forecast, list_workloads, protocol_lines
+from harness.stages.predict.workload import Workload, list_workloads, protocol_lines
 from harness.store.budget import Budget, committed
 from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
@@ -97,7 +98,7 @@ def predict_workloads(
             plugins = isolation.registry if isolation else partial(Registry, registry.files)
             with connect(study, folder.path, plugins) as cluster:
                 run_to_end(dispatcher.run_together(remote, ClusterExecutor(cluster)))
-        run_to_end(dispatcher.run_one_by_one([*here, *refits], LocalExecutor(registry)))
+        run_to_end(dispatcher.run_here([*here, *refits], LocalExecutor(registry)))
         for workload in workloads:
             _warn_if_all_failed(workload, journal)
         refit_lines = kept.refit_lines(journal) + [
@@ -117,7 +118,10 @@ def _agreed_spend(workloads: list[Workload], journal: Journal, progress: Progres
     low = sum(estimate["low_usd"] for estimate in estimates)
     high = sum(estimate["high_usd"] for estimate in estimates)
     if not progress.confirm(estimates, high):
-        raise InputError(f"this run may cost ${low:,.2f} to ${high:,.2f}; give a cap in USD, as in budget=10")
+        cost = f"${low:,.2f} to ${high:,.2f}"
+        if all("expected_usd" in estimate for estimate in estimates):
+            cost = f"about ${sum(estimate['expected_usd'] for estimate in estimates):,.2f}"
+        raise InputError(f"this run may cost {cost}; give a cap in USD, as in budget=10")
     return high + 1e-9
 
 

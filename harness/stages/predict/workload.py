@@ -2,10 +2,9 @@
 
 import hashlib
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,11 @@ from harness.errors import InputError
 from harness.hashing import file_hash, fingerprint
 from harness.outcomes.class_boundaries import state_boundaries
 from harness.outcomes.examples import choose_examples
-from harness.plugin.api_use import PendingCase
 from harness.plugin.models import Model, resolve_models
 from harness.plugin.predictor import Brief
 from harness.plugin.registry import Registry
 from harness.stages.predict.first_cases import ATTEMPTS_TO_FAIL
-from harness.stages.predict.job import History, Pending, load_examples
+from harness.stages.predict.job import History, Pending
 from harness.stages.predict.selections import check_selection
 from harness.store.evidence import Split, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
@@ -179,6 +177,10 @@ class Workload:
         retries = self.study.retries
         return (pl.col("used") <= retries) & (pl.col("final_under") < retries).fill_null(True)
 
+    def finished(self, journal: Journal) -> pl.DataFrame:
+        """The rows of `state` that are not pending."""
+        return self.state(journal).filter(pl.col("status").eq_missing("accepted") | ~self._has_retries_left)
+
     def pending(self, journal: Journal) -> dict[int, list[Pending]]:
         """What is left to do, by position in `split_jobs`."""
         pending = defaultdict(list)
@@ -224,34 +226,3 @@ def protocol_lines(workloads: list[Workload]) -> dict[str, Any]:
             workload.tags | {"jobs": [split_job.key for split_job in workload.split_jobs]} for workload in workloads
         ],
     }
-
-
-def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, Any]]:
-    """A record for each workload: its size, what is pending, and what its API calls may cost."""
-    counted: set[tuple[str, str, str]] = set()
-    for workload in workloads:
-        pending = workload.pending(journal)
-        api = workload.model.api_for(workload.split_jobs[0].brief)
-        originals = workload.cases.join(workload.evidence.copies(), on="case_id", how="anti")
-        yield {
-            **workload.tags,
-            "patients": originals["case_id"].n_unique(),
-            "predictions": workload.cases.height,
-            "repetitions": workload.repetitions,
-            "pending": sum(map(len, pending.values())),
-            **api.estimate(partial(_uncounted_cases, workload, pending, counted)),
-        }
-
-
-def _uncounted_cases(
-    workload: Workload, pending: dict[int, list[Pending]], counted: set[tuple[str, str, str]]
-) -> Iterator[PendingCase]:
-    """Each pending case with its number of repetitions, unless another evidence condition shares its prediction."""
-    cases = workload.evidence.cases_by_id(workload.condition, workload.model.spec.selection)
-    for split, items in pending.items():
-        examples = load_examples(workload.split_jobs[split].examples, cases)
-        for id, repetitions in Counter(item.case_id for item in items).items():
-            key = workload.split_jobs[split].key, id, cases[id].digest
-            if key not in counted:
-                counted.add(key)
-                yield PendingCase(cases[id], repetitions, examples)

@@ -175,4 +175,4 @@ def test_each_call_of_a_long_record_gets_the_whole_timeout_and_keeps_its_time_wh
 def test_a_cache_that_always_expires_is_no_longer_written(server):
     server.fault = lambda call: server.cached.clear()
     ask(server.model("anthropic"), data=with_long_notes(5), repetitions=2, concurrency=1)
-    assert [call.cache_key is not None for call in server.calls] == [True] * 6 + [False] * 4
+    assert [bool(call.prefixes) for call in server.calls] == [True] * 6 + [False] * 4

@@ -7,8 +7,9 @@ from collections import Counter
 from contextlib import suppress
 from types import SimpleNamespace
 
+import polars as pl
 import pytest
-from support import ask, patients, study
+from support import ask, patients, row, study, table, with_long_notes
 
 import harness
 from harness.stages.predict.turns import Schedule
@@ -102,3 +103,31 @@ def test_one_providers_outage_changes_no_score(server, seed):
             harness.predict(out=out)
             break
     assert harness.score(out=out).scores.equals(expected)
+
+
+TWO_TASKS = ["os_breast", {"use": "os_breast", "name": "other", "question": "How long until the end?"}]
+
+
+def test_tasks_and_repetitions_share_one_cached_record(server, provider):
+    settings = {"data": with_long_notes(3, 300), "repetitions": 3}
+    ask(server.model(provider), task=TWO_TASKS, **settings)
+    assert sum(not call.is_check for call in server.calls) == 18
+    asked = [call for call in server.calls if not call.is_check]
+    assert sum(call.input_cost for call in asked) <= 0.35 * sum(call.uncached_input_cost for call in asked)
+    ask(server.model(provider), task=TWO_TASKS[1:], **settings)
+    assert sum(not call.is_check for call in server.calls) == 18
+
+
+def test_a_pilot_foretells_the_bill(server):
+    """Records differ in length, and one reply in five needs a repair."""
+    lengths = random.Random(0)
+    notes = [row(f"p{n}", -3, "HISTORY", text="Unremarkable. " * lengths.randint(50, 800)) for n in range(70)]
+    server.fault = lambda call: "prose" if call.n % 5 == 0 and len(call.turns) == 1 else None
+    settings = {"data": pl.concat([patients(70), table(notes)]), "task": TWO_TASKS, "model": server.model("anthropic")}
+    assert "expected_usd" not in harness.plan(**study(**settings))["work"][0]
+    ask(**settings, limit=30)
+    expected = server.billed + sum(line["expected_usd"] for line in harness.plan(**study(**settings))["work"])
+    with pytest.raises(harness.InputError, match=r"may cost about \$"):
+        ask(**settings, budget=None)
+    ask(**settings)
+    assert expected == pytest.approx(server.billed, rel=0.1)
