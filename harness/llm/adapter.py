@@ -66,7 +66,7 @@ class Adapter(Predictor):
         system: str = Field(default=prompts.SYSTEM, min_length=1)
         """The system prompt."""
         prompt: prompts.PromptTemplate = prompts.ANSWER
-        """The question's template, with `$record`, `$question` and `$schema`."""
+        """The question's template, with `$record`, `$question` and `$schema`. `logprobs` has its own default."""
         prompt_file: Path | None = Field(default=None, exclude=True)
         """A file that holds `prompt`."""
         review_prompt: prompts.PromptTemplate = prompts.REVIEW
@@ -101,6 +101,8 @@ class Adapter(Predictor):
 
         @model_validator(mode="after")
         def _read_prompt(self) -> Self:
+            if self.logprobs and "prompt" not in self.model_fields_set:
+                vars(self)["prompt"] = prompts.CHOICE
             if self.prompt_file is not None:
                 try:
                     vars(self)["prompt"] = prompts.check_template(self.prompt_file.read_text(encoding="utf-8-sig"))

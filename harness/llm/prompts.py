@@ -23,6 +23,15 @@ $question
 
 Give your single best estimate, however uncertain. Reply with only a JSON object that fits this schema:
 $schema"""
+CHOICE = """$question
+
+Reply with only a JSON object that fits this schema:
+$schema
+
+$record
+
+Give your answer for this patient, however uncertain."""
+"""With `logprobs`, reading the prompt is nearly all the work. So what the cases share comes first, and is read once."""
 REVIEW = """This is part $part of $parts of a record that is too large to read at once.
 
 $record

@@ -96,3 +96,25 @@ def test_a_record_over_the_window_is_read_in_parts_and_no_fault_is_the_servers(s
     reviews = [json.loads(coverage) for outcome, _, purpose, coverage in calls if purpose == "review"]
     assert reviews[-1]["parts"] > 1
     assert results["execution"][0]["models_replied"] == "smol"
+
+
+def test_examples_a_rationale_and_token_probabilities(server, ollama):
+    model = {"use": "chat/smol", "base_url": f"{ollama[0]}/v1", "max_output_tokens": 60, "repairs": 0}
+    models = [
+        model | {"name": "whole", "logprobs": True, "examples": 2},
+        model | {"name": "streamed", "logprobs": True, "examples": 2, "stream": True},
+        model | {"name": "reasons", "rationale": True, "seed": 1, "top_p": 0.9, "extra_body": {"frequency_penalty": 1}},
+    ]
+    models[1]["seed"] = 1  # so that it does not reuse the calls of the first
+    short = {"system": "Reply in JSON.", "prompt": "$record $question"}
+    data = patients(12).filter(pl.col("code") != "NOTE")
+    ask([each | short for each in models], data=data, split={"development": 0.5}, limit=2, retries=0, concurrency=1)
+
+    risks = [
+        json.loads(value)["risk"]
+        for (value,) in journal("SELECT value FROM attempts WHERE job < 3 ORDER BY job, case_id")
+    ]
+    assert risks[:2] == pytest.approx(risks[2:], abs=0.02)
+    assert 0 < min(risks[:2]) < max(risks[:2]) < 1
+    replies = journal("SELECT reply FROM calls JOIN charges ON call = id WHERE job = 3 AND purpose = 'answer'")
+    assert ['"rationale"' in reply[:20] for (reply,) in replies] == [True, True]

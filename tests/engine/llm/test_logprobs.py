@@ -1,5 +1,6 @@
 """Answers that are read from token probabilities."""
 
+import asyncio
 import json
 import math
 from pathlib import Path
@@ -11,6 +12,7 @@ from support import ask, journal
 
 import harness
 from harness.llm.choices import choice_probabilities
+from harness_plugins.frontier import Chat, Google, streams
 
 
 def tokens(*pieces):
@@ -93,6 +95,23 @@ def test_each_providers_token_probabilities_give_the_risk_also_from_the_journal(
             assert risk == pytest.approx((1 + int(subject[1:])) / (51 + int(subject[1:])))
     assert len(server.calls) == 2
     assert "Yes if this happens within 1826 days" in server.calls[0].text
+
+
+def test_a_streams_tokens_are_joined():
+    async def events(each):
+        for token in ("a", "b"):
+            yield each(token)
+
+    def chat(token):
+        return {"choices": [{"delta": {"content": token}, "logprobs": {"content": [{"token": token, "logprob": -1}]}}]}
+
+    def gemini(token):
+        chosen = {"token": token, "logProbability": -1}
+        return {"candidates": [{"logprobsResult": {"chosenCandidates": [chosen], "topCandidates": [{}]}}]}
+
+    for adapter, join, each in [(Chat, streams.join_chat, chat), (Google, streams.join_gemini, gemini)]:
+        reply = adapter.create({"base_url": "http://127.0.0.1"}).read_reply(asyncio.run(join(events(each))))
+        assert reply.tokens == [("a", -1, {}), ("b", -1, {})]
 
 
 def test_days_can_be_written_beside_it(server):
