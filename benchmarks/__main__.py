@@ -7,6 +7,7 @@ NAMES = "startup resampling risk_regression scale api records omop tiling main_s
 NAMES += " one_table public_tables viewer"
 NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals coverage_of_risk"
 NAMES += " coverage_of_folds verdicts"
+NAMES += " false_alarms false_stops"
 
 for name in sys.argv[1:] or NAMES.split():
     print(f"\n# {name}", flush=True)

@@ -132,6 +132,8 @@ def _renamed(document: dict[str, Any], names: ReleaseNames) -> dict[str, Any]:
     def rename(record: dict[str, Any]) -> dict[str, Any]:
         if record.get("model") in names.alias:
             record = record | {key: None for key in ("model_asked", "models_replied") if key in record}
+        if record.get("set_against"):  # the record stays if that model withdraws, since it may raise an alarm
+            record = record | {"set_against": names.shown(record["set_against"]) or BLANK}
         return record | {key: names.shown(record[key]) for key in _MODEL_FIELDS if record.get(key)}
 
     renamed = dict(document, scoring=rename(document["scoring"]))

@@ -185,7 +185,7 @@ class SecondScore(EntryTags):
 class Memorisation(SecondScore):
     """The second score is on nudged records."""
 
-    baseline: Released[str | None]
+    set_against: Released[str | None]
     """The fitted model whose own fall is allowed for, if the study has one."""
     excess_fall: Released[float | None]
     excess_fall_low: Released[float | None]

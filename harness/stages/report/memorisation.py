@@ -18,7 +18,7 @@ def memorisation(board: ShownLeaderboard) -> Figure:
             "As recorded": words.score(found["value"]),
             "Nudged": words.score(found["second_value"]),
             "Fall, 95% interval": words.interval(found["fall_low"], found["fall_high"], signed=True),
-            "Set against": found["baseline"] or "no fitted model",
+            "Set against": found["set_against"] or "no fitted model",
         }
         for found in board.in_order(board.records["memorisation"])
     ]

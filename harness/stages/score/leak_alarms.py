@@ -15,7 +15,7 @@ def memorised(board: Leaderboard) -> Iterator[Alarm]:
         if lower_limit is None or lower_limit <= 0 or found["excess_fall"] < SMALLEST_EXCESS_FALL:
             continue
         model = found["model"]
-        beyond = f", a clearly greater fall than {found['baseline']}'s" if found["baseline"] else ""
+        beyond = f", a clearly greater fall than {found['set_against']}'s" if found["set_against"] else ""
         alarm = (
             f"{model} may have memorised these patients: with their measurements slightly nudged, its score goes from "
             f"{found['value']:.3f} to {found['second_value']:.3f}{beyond}. Test it on patients who are new to it."

@@ -54,7 +54,8 @@ class SecondScores:
         for pair in self._nudged:
             baseline = self._baseline_for(pair)
             name = baseline.entry.model if baseline else None
-            yield "memorisation", {**self._record(pair), "baseline": name, **_excess(pair, baseline, models_in_study)}
+            excess = _excess(pair, baseline, models_in_study)
+            yield "memorisation", {**self._record(pair), "set_against": name, **excess}
 
     def _pair(self, second: Entry) -> _Pair:
         """On the subjects whom the second entry covers."""

@@ -9,6 +9,7 @@ import pytest
 from support import journal, patients, row, study, table
 
 import harness
+from harness.blind.release import ReleaseNames, _renamed
 from harness.blind.suppression import aggregates
 from harness.plugin.registry import Registry
 from harness.stages.score.alarms import alarms_of
@@ -51,8 +52,9 @@ def raised(results):
     return [(alarm["kind"], alarm["model"]) for alarm in results["alarms"]]
 
 
-def released_alarms(results):
-    return alarms_of(aggregates(json.loads(json.dumps(dict(results))), 11), Registry())
+def released_alarms(results, **names):
+    shown = aggregates(json.loads(json.dumps(dict(results))), 11)
+    return alarms_of(_renamed(shown, ReleaseNames(**names)), Registry())
 
 
 def with_a_leak():
@@ -104,9 +106,16 @@ def test_a_partial_lookup_table_is_caught_and_cox_passes(checked):
     assert raised(plain) == []
     assert raised(results) == [("memorised", "lookup")]
     found = {record["model"]: record for record in results["memorisation"]}
-    assert found["lookup"]["baseline"] == "cox"
+    assert found["lookup"]["set_against"] == "cox"
     assert found["cox"]["second_value"] == pytest.approx(found["cox"]["value"], abs=0.01)
     assert released_alarms(results) == results["alarms"]
+
+
+def test_a_release_keeps_the_alarm_under_the_names_that_it_may_show(checked):
+    (alarm,) = released_alarms(checked[1], alias={"lookup": "System A"}, withdraw=["cox"])
+    assert (alarm["kind"], alarm["model"]) == ("memorised", "System A")
+    assert "cox" not in alarm["alarm"]
+    assert "lookup" not in alarm["alarm"]
 
 
 def test_the_check_changes_no_score_and_repeats_no_prediction(checked):
@@ -140,6 +149,7 @@ def with_weights():
     return pl.concat([patients(12), table([row(f"p{n}", -1, "WEIGHT", 60 + 2.1 * n) for n in range(12)])])
 
 
+@pytest.mark.slow
 def test_the_copies_calls_are_planned_budgeted_and_bought_once(server):
     settings = study(data=with_weights(), model=server.model("openai"), scoring={"bootstrap": 0}, budget=100)
     (plain,), (nudged,) = (harness.plan(**settings, memorisation=check)["work"] for check in (False, True))
