@@ -51,6 +51,8 @@ class Adapter(Predictor):
         """State an ordinal task's class boundaries even if the folder has calls without them, and pay again."""
         effort: str | None = None
         """How hard to reason, in the provider's words."""
+        reasoning_summary: bool = Field(default=False, exclude=True)
+        """Ask OpenAI, Gemini or Claude to return a summary of its reasoning. No call is made again for it."""
         max_output_tokens: int = Field(default=16_000, ge=1, le=1_000_000)
         """The longest reply, reasoning included."""
         max_input_tokens: int | None = Field(default=None, ge=500)

@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from harness.store.calls_table import calls_table
 from harness.store.folder import RunFolder
 
 
@@ -55,6 +54,8 @@ class Results(Mapping[str, Any]):
     @cached_property
     def calls(self) -> pl.DataFrame:
         """Every model call in the run folder's journal, read when it is first asked for. It holds patient text."""
+        from harness.store.calls_table import calls_table  # it reads answers/, which `predict` must not even import
+
         return calls_table(RunFolder(self.out) if self.out else None)
 
     def _repr_html_(self) -> str | None:

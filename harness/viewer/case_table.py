@@ -8,7 +8,7 @@ import polars as pl
 
 from harness.outcomes.labels import label_type_of
 from harness.outcomes.single_cases import CaseReader, Floats, case_reader
-from harness.store.evidence import IS_MAIN_SPLIT, TaskEvidence
+from harness.store.evidence import IS_MAIN_SPLIT, NUDGED, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
 from harness.viewer.journal_rows import ACCEPTED, PENDING
 from harness.viewer.patients import Patients, patients_of, unnamed
@@ -61,7 +61,7 @@ def case_table(
     """`repetitions` gives each model's entry and its rows of `Repetitions.wanted`."""
     evidence = TaskEvidence(folder / EVIDENCE / task["name"])
     reader = case_reader(label_type_of(task["outcome"]["kind"], evidence.classes))
-    predicted = evidence.predicted(condition, fitted=False).filter(IS_MAIN_SPLIT)
+    predicted = evidence.predicted(condition, fitted=False).filter(IS_MAIN_SPLIT, pl.col("role") != NUDGED)
     # Under cross-validation a case is tested in one split, and may calibrate in the others.
     cases = predicted.group_by("case_id", maintain_order=True).agg(pl.col("digest").first(), pl.col("role").max())
     cases = cases.with_row_index("row")

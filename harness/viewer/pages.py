@@ -175,7 +175,7 @@ def _with_case(snapshot: Snapshot, row: dict[str, Any]) -> dict[str, Any]:
     table = snapshot.table_of(row["entry"])
     model = snapshot.work.entries[row["entry"]]["model"]
     place = table.cases["case_id"].index_of(row["case_id"])
-    if place is None:  # it was predicted only for a permutation test
+    if place is None:  # a nudged copy, or a case that only a permutation tests
         return row | {"model": model, "name": row["case_id"], "address": None}
     address = link("case", table.address, case_id=row["case_id"], model=model, cause=row.get("cause"))
     return row | {"model": model, "name": table.patients.names[place], "address": address}

@@ -102,6 +102,7 @@ def read_calls(db: sqlite3.Connection, ids: Sequence[int]) -> dict[int, dict[str
                 "settings": {name: value for name, value in request.items() if name not in ("system", "messages")},
                 "coverage": json.loads(call["coverage"] or "null") or {},
                 "rates": json.loads(call["rates"] or "null"),
+                "probabilities": Ledger(db).probabilities_of(id),
                 "reasoning": all_reasoning(call["reasoning"], call["reply"]),
                 "answer": without_reasoning(call["reply"] or "").strip(),
             }

@@ -40,6 +40,7 @@ _CLOUDS = {
     "vertex": ("google", 28, ["ANTHROPIC_VERTEX_BASE_URL", "CLOUD_ML_REGION"]),
 }
 _THINKS_ONLY_IF_ASKED = re.compile(r"opus-4[-.][678]|sonnet-4[-.]6")
+_BEFORE_THINKING_BY_DEFAULT = re.compile(r"claude-3|(opus|sonnet|haiku)-4")
 _BEFORE_REGIONAL_PRICES = re.compile(r"claude-3|claude-(opus|sonnet)-4(-[01])?($|[-@]20)")
 _REGIONAL_SURCHARGE = 1.1
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
@@ -146,6 +147,9 @@ class Anthropic(harness.LanguageModel):
             config["effort"] = self.options.effort
             if _THINKS_ONLY_IF_ASKED.search(self.model):
                 body["thinking"] = {"type": "adaptive"}
+        thinks = "thinking" in body or not _BEFORE_THINKING_BY_DEFAULT.search(self.model)
+        if self.options.reasoning_summary and thinks:  # it must not turn thinking on, which would change the answers
+            body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if request.schema:
             config["format"] = {"type": "json_schema", "schema": request.schema}
         return with_extras(body | {"output_config": config} if config else body, self.options)

@@ -90,6 +90,8 @@ class Google(harness.LanguageModel):
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         if self.options.effort:
             config["thinkingConfig"] = {"thinking_level": self.options.effort.upper()}
+        if self.options.reasoning_summary:
+            config.setdefault("thinkingConfig", {})["include_thoughts"] = True
         turns = [
             {"role": "user" if role == "user" else "model", "parts": list(map(_part, parts))}
             for role, parts in request.messages

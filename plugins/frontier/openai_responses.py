@@ -107,6 +107,8 @@ class OpenAI(OpenAIClient):
             }
         if self.options.effort:
             body["reasoning"] = {"effort": self.options.effort}
+        if self.options.reasoning_summary:
+            body.setdefault("reasoning", {})["summary"] = "auto"
         if request.choices:
             body |= {"include": ["message.output_text.logprobs"], "top_logprobs": TOP_LOGPROBS}
         return with_extras(body | sampling_fields(self), self.options)

@@ -53,6 +53,7 @@ async def join_chat(events: Events) -> dict[str, Any]:
 async def join_responses(events: Events) -> dict[str, Any]:
     body: dict[str, Any] = {}
     has_begun = False
+    thoughts: list[str] = []
     async for event in events:
         if event.get("type") in ("response.completed", "response.incomplete", "response.failed"):
             body = event["response"]
@@ -60,6 +61,10 @@ async def join_responses(events: Events) -> dict[str, Any]:
             body = {"error": event.get("error") or event}
         elif event.get("type") == "response.output_item.added":
             has_begun = True
+        elif event.get("type") in ("response.reasoning_text.delta", "response.reasoning_summary_text.delta"):
+            thoughts.append(str(event.get("delta") or ""))
+    if thoughts and not body.get("output"):  # the stream broke off, or failed
+        body["output"] = [{"type": "reasoning", "content": [{"text": "".join(thoughts)}]}]
     return body | {"has_begun": has_begun}
 
 
