@@ -137,7 +137,7 @@ class Pipeline:
         from harness.stages.score.stage import score_all
         from harness.store.configurations import ScoredConfigurations
 
-        predictions = predictions_from_run(study, tasks, folder)
+        predictions = predictions_from_run(study, tasks, folder, may_be_partial=True)
         configurations = ScoredConfigurations(folder)
         counts = configurations.add_current()
         configurations.save()

@@ -54,7 +54,8 @@ class ScoredConfigurations:
     def add_current(self) -> dict[str, int]:
         """Add the folder's finished predictions. Returns by task how many configurations met any of their patients."""
         protocol = self._folder.read(PROTOCOL)
-        entries = finished_entries(self._folder)  # the protocol lacks them if another machine filled the journal
+        # The protocol lacks them if another machine filled the journal, and the journal if the run has stopped.
+        entries = finished_entries(self._folder) or protocol.get("entries", [])
         counts = {}
         for task in protocol["study"]["task"]:
             tested = set(TaskEvidence(self._folder / EVIDENCE / task).tested()["case_id"].to_list())

@@ -220,6 +220,10 @@ class Journal:
             self._db.execute("DELETE FROM begun")
             self._db.execute("INSERT INTO begun VALUES (?)", [json.dumps(document)])
 
+    def begun(self) -> Any:
+        row = self._db.execute("SELECT document FROM begun").fetchone() if self._has_table("begun") else None
+        return json.loads(row[0]) if row else None
+
     def manifest(self) -> Any:
         """Which jobs make up the study, if its last `predict` ran to the end."""
         row = self._db.execute("SELECT document FROM manifest").fetchone()
@@ -230,3 +234,8 @@ class Journal:
             self._db.execute("DELETE FROM manifest")
             if document is not None:
                 self._db.execute("INSERT INTO manifest VALUES (?)", [json.dumps(document)])
+
+
+def has_retries_left(retries: int) -> pl.Expr:
+    """For the rows of `Journal.repetitions`."""
+    return (pl.col("used") <= retries) & (pl.col("final_under") < retries).fill_null(True)

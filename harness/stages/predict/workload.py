@@ -24,7 +24,7 @@ from harness.stages.predict.job import History, Pending
 from harness.stages.predict.selections import check_selection
 from harness.store.evidence import Split, TaskEvidence
 from harness.store.folder import EVIDENCE, RunFolder
-from harness.store.journal import Journal
+from harness.store.journal import Journal, has_retries_left
 from harness.store.protocol import attachment_name
 from harness.store.upgrades import earlier_identities, untested_server_faults
 
@@ -174,8 +174,7 @@ class Workload:
 
     @property
     def _has_retries_left(self) -> pl.Expr:
-        retries = self.study.retries
-        return (pl.col("used") <= retries) & (pl.col("final_under") < retries).fill_null(True)
+        return has_retries_left(self.study.retries)
 
     def finished(self, journal: Journal) -> pl.DataFrame:
         """The rows of `state` that are not pending."""

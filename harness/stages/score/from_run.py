@@ -20,6 +20,7 @@ from harness.outcomes.labels import label_type_of
 from harness.plugin.case import Cases
 from harness.stages.score.horizon import Horizon, asked_horizon, supported_horizon
 from harness.stages.score.model_settings import largest_coefficients, settings_record
+from harness.stages.score.partial import MIN_PATIENTS, marked_as_partial, unfinished_cases
 from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, NUDGED, TaskEvidence, nudged_ids
@@ -31,7 +32,9 @@ from harness.store.records import EntryTags, Record, Spend, TaskDetails
 from harness.store.upgrades import conventions_of
 
 
-def predictions_from_run(study: Study, tasks: list[Task], folder: RunFolder) -> list[TaskPredictions]:
+def predictions_from_run(
+    study: Study, tasks: list[Task], folder: RunFolder, *, may_be_partial: bool = False
+) -> list[TaskPredictions]:
     answer_key = AnswerKey(folder)
     about = answer_key.about()
     prepared = folder.read(PROTOCOL)["prepared"]
@@ -39,15 +42,24 @@ def predictions_from_run(study: Study, tasks: list[Task], folder: RunFolder) -> 
         raise InputError(f"{folder.path}: answers/ is from another preparation than protocol.json")
     with closing(Journal(folder / JOURNAL)) as journal:
         manifest = journal.manifest()
+        is_partial = may_be_partial and not manifest
+        if is_partial:
+            manifest = journal.begun()
         if not manifest or manifest["prepared"] != prepared:
-            raise InputError(f"{folder.path} has predictions pending; finish them with 'harness predict'")
+            raise _pending(folder)
         subjects = answer_key.subjects()
         spend = journal.ledger.spend()
         predictions = []
         for task, cohort in zip(tasks, about["cohorts"], strict=True):
             reader = _TaskReader(study, task, folder, journal, of_task(subjects, task.name))
+            if is_partial:
+                cohort = reader.leave_out_unfinished(manifest, cohort)
             predictions.append(reader.read(manifest, cohort, spend))
         return predictions
+
+
+def _pending(folder: RunFolder) -> InputError:
+    return InputError(f"{folder.path} has predictions pending; finish them with 'harness predict'")
 
 
 class _TaskReader:
@@ -64,6 +76,24 @@ class _TaskReader:
         self.main = [at for at, split in enumerate(self.splits) if split.is_main]
         self.asked_days = cache(self._asked_days)
         self.fallback = cache(self._fallback)
+        self.unfinished: pl.DataFrame | None = None
+        """The `case_id` of each patient who is left out, if the run has stopped."""
+
+    def leave_out_unfinished(self, begun: dict[str, Any], cohort: dict[str, Any]) -> dict[str, Any]:
+        """Returns the cohort's record, marked as partial."""
+        labels = {spec.label for spec in self.study.model or self.task.models}
+        lines = [line for line in begun["entries"] if line["task"] == self.task.name and line["model"] in labels]
+        self.unfinished = unfinished_cases(lines, begun["retries"], self.evidence, self.journal)
+        tested = self.evidence.tested()
+        scored = self._finished(tested).height
+        if scored < MIN_PATIENTS or (self.unfinished["role"] != "test").any():
+            raise _pending(self.folder)
+        return marked_as_partial(cohort, scored, tested.height)
+
+    def _finished(self, cases: pl.DataFrame) -> pl.DataFrame:
+        if self.unfinished is None:
+            return cases
+        return cases.join(self.unfinished, on="case_id", how="anti", maintain_order="left")
 
     def read(self, manifest: dict[str, Any], cohort: dict[str, Any], spend: Spend) -> TaskPredictions:
         task = self.task
@@ -88,7 +118,8 @@ class _TaskReader:
             "headline": task.headline,
             "endpoint": task.endpoint,
         }
-        nudged, without_suspects = self._second_entries(lines, manifest.get("without_suspects", []), horizon)
+        finished_lines = lines if self.unfinished is None else {}
+        nudged, without_suspects = self._second_entries(finished_lines, manifest.get("without_suspects", []), horizon)
         facts, other_labels = self.answers.task_tables(task.name, labels)
         permuted = {number: rows for (number,), rows in other_labels.partition_by("permutation", as_dict=True).items()}
         calibration_labels = permuted.pop(0, None)
@@ -180,14 +211,14 @@ class _TaskReader:
         labels = labels.sort("subject_id")
         if not labels["subject_id"].equals(tested["subject_id"].sort()):
             raise InputError(f"{path} no longer lists the test subjects of {self.task.name}; run 'harness prepare'")
-        return labels
+        return labels.join(self._finished(tested), on="subject_id", how="semi", maintain_order="left")
 
     def _entry(self, spec: ModelSpec, condition: str, line: dict[str, Any] | None) -> Entry:
         if line is None or line["spec"] != spec_fingerprint(spec):
             raise InputError(f"{spec.label} has not answered {self.task.name} as given; run 'harness predict'")
         if line["of_study"] != self.study.repetitions:
             raise InputError(f"{self.folder.path} was predicted with other repetitions; run 'harness predict'")
-        cases = self.evidence.predicted(condition, fitted=line["fitted"])
+        cases = self._finished(self.evidence.predicted(condition, fitted=line["fitted"]))
         return self._entry_on(cases.filter(pl.col("role") != NUDGED), spec, condition, line)
 
     def _entry_on(self, cases: pl.DataFrame, spec: ModelSpec, condition: str, line: dict[str, Any]) -> Entry:
@@ -195,7 +226,7 @@ class _TaskReader:
         cases = cases.with_columns(pl.Series("job", line["jobs"]).gather(cases["split"]))
         rows = self.journal.repetitions(cases, line["repetitions"])
         if rows["status"].has_nulls():
-            raise InputError(f"{self.folder.path} has predictions pending; finish them with 'harness predict'")
+            raise _pending(self.folder)
         keys = ["job", "case_id", "digest", "repetition"]
         rows = rows.join(self.journal.ledger.usage(line["jobs"]), on=keys, how="left", maintain_order="left")
         rows = rows.with_columns(

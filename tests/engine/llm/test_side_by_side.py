@@ -5,6 +5,7 @@ import random
 import threading
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -71,13 +72,22 @@ def test_providers_are_called_at_the_same_time(server):
     assert len(server.calls) == 12
 
 
-def test_a_budget_stop_leaves_the_models_level_and_buys_nothing_twice(server):
+def test_a_budget_stop_leaves_a_paired_subset_to_score(server):
     with pytest.raises(harness.Stopped, match="budget"):
-        ask(three_models(server), budget=0.12, concurrency=2)
+        ask(three_models(server), budget=0.18, concurrency=2)
     asked = [{call.n for call in server.calls if call.provider == provider} for provider in PROVIDERS]
-    assert 5 < len(set.intersection(*asked)) < 40
-    assert len(set.union(*asked)) - len(set.intersection(*asked)) <= 4
-    ask(three_models(server))
+    paired = set.intersection(*asked)
+    assert 10 <= len(paired) < 40
+    assert len(set.union(*asked) - paired) <= 4
+
+    results = harness.score(out="run")
+    assert set(results.predictions["subject_id"]) == {f"p{n}" for n in paired}
+    assert results.predictions["status"].to_list() == ["accepted"] * 3 * len(paired)
+    assert f"{len(paired)} of 40 patients" in results.table("alarms").filter(kind="partial")["alarm"].item()
+    harness.report(out="run")
+    assert "PARTIAL" in Path("run/report.html").read_text()
+
+    assert "partial" not in {alarm["kind"] for alarm in ask(three_models(server))["alarms"]}
     assert len(server.calls) == 120
 
 

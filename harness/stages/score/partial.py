@@ -1,0 +1,36 @@
+"""Of a run that has stopped: the test patients that every model has finished with."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from harness.store.evidence import NUDGED, TaskEvidence
+from harness.store.journal import Journal, has_retries_left
+from harness.store.upgrades import untested_server_faults
+
+MIN_PATIENTS = 10
+
+
+def unfinished_cases(
+    lines: Iterable[Mapping[str, Any]], retries: int, evidence: TaskEvidence, journal: Journal
+) -> pl.DataFrame:
+    """The `case_id` and `role` of each prediction that is pending under these lines of the manifest."""
+    unfinished = [pl.DataFrame(schema={"case_id": pl.String, "role": pl.String})]
+    for line in lines:
+        cases = evidence.predicted(line["evidence"], fitted=line["fitted"]).filter(pl.col("role") != NUDGED)
+        cases = cases.with_columns(pl.Series("job", line["jobs"]).gather(cases["split"]))
+        rows = journal.repetitions(cases, line["repetitions"], untested_server_faults() if line["asked"] else None)
+        has_ended = pl.col("status").is_in(["accepted", "fit_error"]).fill_null(False)
+        unfinished.append(
+            rows.filter(~has_ended, has_retries_left(retries)).select("case_id", pl.col("role").cast(str))
+        )
+    return pl.concat(unfinished).unique()
+
+
+def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int) -> dict[str, Any]:
+    alarm = (
+        f"PARTIAL: the run has not ended. The scores are on the {scored:,} of {tested:,} patients that every model "
+        "has finished with. The command that stopped does the rest."
+    )
+    return cohort | {"alarms": [{"kind": "partial", "alarm": alarm}, *cohort.get("alarms", ())]}
