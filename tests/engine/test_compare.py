@@ -8,7 +8,7 @@ import pytest
 from blind_support import command_line, everything_in, execute, frozen_study
 from support import ROOT, ask, patients, plugin, study
 
-import harness.api
+import harness
 
 SETTINGS = {"split": {"development": 0.3}, "scoring": {"bootstrap": 30, "metrics": ["harrell_c"]}}
 BY_N = "def predict(self, case):\n    return 100 - case.value('N')"
@@ -36,7 +36,7 @@ def test_it_gives_what_one_run_of_all_the_models_gives_and_keeps_the_costs(serve
     assert Path("a/answers/salt").read_text() != Path("b/answers/salt").read_text()
     before = everything_in("a"), everything_in("b")
 
-    joined = harness.api.compare("a", "b")
+    joined = harness.compare("a", "b")
     assert joined["scores"] == together["scores"]
     assert joined["comparisons"] == together["comparisons"]
     assert joined["execution"] == [*first["execution"], *second["execution"]]
@@ -71,10 +71,10 @@ def test_the_command_writes_a_report_and_tells_namesakes_apart(first):
 def test_other_runs_are_refused_with_the_difference(first, settings, difference):
     scored("b", **settings)
     with pytest.raises(harness.InputError, match=difference):
-        harness.api.compare(["a", "b"], out="both")
+        harness.compare(["a", "b"], out="both")
     assert not Path("both").exists()
     if "horizon" in difference:
-        assert harness.api.compare("a", "b", scoring={"horizon_days": 600})["tasks"][0]["horizon_days"] == 600
+        assert harness.compare("a", "b", scoring={"horizon_days": 600})["tasks"][0]["horizon_days"] == 600
 
 
 def test_wrong_folders_are_refused(first):
@@ -88,7 +88,7 @@ def test_wrong_folders_are_refused(first):
         (["a", "b"], "c", "would be overwritten"),
     ]:
         with pytest.raises(harness.InputError, match=message):
-            harness.api.compare(*folders, out=out)
+            harness.compare(*folders, out=out)
 
 
 def test_a_frozen_study_is_compared_only_as_it_was_sealed_and_scored(first):
@@ -96,28 +96,28 @@ def test_a_frozen_study_is_compared_only_as_it_was_sealed_and_scored(first):
     harness.export(out="run", to="host")
     harness.predict(out="run")
     with pytest.raises(harness.InputError, match="not scored under its protocol"):
-        harness.api.compare("a", "run")
+        harness.compare("a", "run")
     with pytest.raises(harness.InputError, match="has no answers"):
-        harness.api.compare("a", "host")
+        harness.compare("a", "host")
     harness.score(out="run")
-    joined = harness.api.compare("a", "run")
+    joined = harness.compare("a", "run")
     assert "assurances" not in joined
     assert joined.execution["model"].to_list() == ["random", "cox"]
     with pytest.raises(harness.InputError, match="frozen with another value"):
-        harness.api.compare("a", "run", scoring={"horizon_days": 500})
+        harness.compare("a", "run", scoring={"horizon_days": 500})
     execute("run/journal.sqlite", "UPDATE attempts SET seconds = 0")
     with pytest.raises(harness.InputError, match="altered"):
-        harness.api.compare("a", "run")
+        harness.compare("a", "run")
     execute("run/journal.sqlite", "DROP TABLE seal")
     with pytest.raises(harness.InputError, match="not the sealed journal"):
-        harness.api.compare("a", "run")
+        harness.compare("a", "run")
 
 
 @pytest.mark.parametrize("name", ["run", "class_run", "frozen_run", "ordinal_run"])
 def test_folders_of_earlier_releases_are_compared(name):
     for copy in ("old", "again"):
         shutil.copytree(ROOT / "tests/format_1" / name, copy)
-    joined = harness.api.compare("old", "again", scoring={"bootstrap": 0})
+    joined = harness.compare("old", "again", scoring={"bootstrap": 0})
     saved = pl.read_csv("old/predictions.csv")
     assert set(joined.execution["model"]) == set(saved["model"])
     assert joined.predictions.height == saved.height

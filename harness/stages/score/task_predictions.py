@@ -12,7 +12,8 @@ import polars as pl
 from harness.config.study import Scoring
 from harness.files import unescape_formulas
 from harness.inputs import cells
-from harness.inputs.tables import Table, read_table
+from harness.inputs.by_subject import read_by_subject
+from harness.inputs.tables import Table
 from harness.outcomes.label_type import LabelType
 from harness.outcomes.survival_answers import ABSOLUTE
 from harness.outcomes.weighting import Weighting
@@ -146,7 +147,7 @@ def warn_of_lost_risks(model: str, given: pl.Series, scored: pl.Series, horizon_
 
 
 def read_labels(source: Any, label_type: LabelType, what: str = "labels") -> pl.DataFrame:
-    table = read_table(source, ["subject_id", *label_type.columns], ["task", *label_type.optional_columns], what=what)
+    table = read_by_subject(source, label_type.columns, ["task", *label_type.optional_columns], what=what)
     return labels_of(table, label_type)
 
 
