@@ -55,10 +55,12 @@ class Conventions(NamedTuple):
     """Under cross-validation, and near the bounds of a score."""
     checks_horizon: bool = True
     """Whether a horizon that follow-up does not reach is moved, and `predictions.csv` always states it."""
+    equates_small_costs: bool = True
+    """In the shares of resamples in which a model is on the cost frontier."""
 
 
 def conventions_of(scoring: Scoring) -> Conventions:
-    second = Conventions(widens_intervals=False, checks_horizon=False)
+    second = Conventions(widens_intervals=False, checks_horizon=False, equates_small_costs=False)
     first = second._replace(weighting=HeldWeighting, uses_influence=False)
     return {1: first, 2: second}.get(scoring.conventions, Conventions())
 

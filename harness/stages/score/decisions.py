@@ -8,10 +8,10 @@ import numpy as np
 from harness.stages.score.calibration import calibration_findings
 from harness.stages.score.chance import SIGNIFICANCE_LEVEL, beats_chance
 from harness.stages.score.failed_cases import failure_alarms
-from harness.stages.score.frontier import undominated
+from harness.stages.score.frontier import costs_that_matter, undominated
 from harness.stages.score.power import detectable
 from harness.stages.score.verdicts import FEW_EVENTS, FEWEST_RESAMPLES, verdict
-from harness.store.leaderboards import FEWEST_EVENTS, NEGLIGIBLE_COST_USD, Leaderboard
+from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard
 from harness.store.records import AddedValue, Caution, CautionKind, Comparison, Rank, Record, RepetitionScore, grouped
 
 
@@ -74,7 +74,7 @@ def _ranks(board: Leaderboard, *, is_release: bool) -> Iterator[Rank]:
         return
     scores = board.sign * np.array([[row.score["value"]] for row in rows], dtype=float)
     costs = np.array([row.cost for row in rows], dtype=float)
-    on_cost = undominated(scores, np.where(costs < NEGLIGIBLE_COST_USD, 0, costs))
+    on_cost = undominated(scores, costs_that_matter(costs))
     on_time = undominated(scores, np.array([row.seconds for row in rows], dtype=float))
     for position, row in enumerate(rows):
         yield {

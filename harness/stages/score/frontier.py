@@ -10,7 +10,9 @@ from harness.plugin.scorer import on_leaderboard
 from harness.stages.score.estimates import Estimate
 from harness.stages.score.scorer_tables import cost_of
 from harness.stages.score.task_scores import EstimateTable, TaskScores
+from harness.store.leaderboards import NEGLIGIBLE_COST_USD
 from harness.store.records import FrontierChances
+from harness.store.upgrades import Conventions
 
 
 def undominated(scores: NDArray[np.float64], costs: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -24,6 +26,11 @@ def undominated(scores: NDArray[np.float64], costs: NDArray[np.float64]) -> NDAr
         best_at_same_cost = scores[costs == costs[model]].max(axis=0)
         on_frontier[model] = (scores[model] > best_of_cheaper) & (scores[model] >= best_at_same_cost)
     return on_frontier
+
+
+def costs_that_matter(costs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """With those that are too small to matter as 0, so that a local model's timing does not move the frontier."""
+    return np.where(costs < NEGLIGIBLE_COST_USD, 0, costs)
 
 
 def frontier_chances(table: EstimateTable, tasks: Sequence[TaskScores]) -> Iterator[FrontierChances]:
@@ -55,18 +62,19 @@ def frontier_chances(table: EstimateTable, tasks: Sequence[TaskScores]) -> Itera
         else:
             yield record
     for rivals in by_condition.values():
-        yield from _with_probabilities(rivals, table.ranking.scorer.higher_is_better)
+        yield from _with_probabilities(rivals, table.ranking.scorer.higher_is_better, tasks[0].task.conventions)
 
 
 def _with_probabilities(
-    rivals: list[tuple[FrontierChances, Estimate]], higher_is_better: bool
+    rivals: list[tuple[FrontierChances, Estimate]], higher_is_better: bool, conventions: Conventions
 ) -> Iterator[FrontierChances]:
     records = [record for record, _ in rivals]
     scores = np.array([estimate.resampled for _, estimate in rivals])
     scores = scores[:, ~np.isnan(scores).any(axis=0)] * (1 if higher_is_better else -1)
     is_best = scores == scores.max(axis=0)
     best = is_best / is_best.sum(axis=0)  # a tie is shared
-    on_cost = undominated(scores, np.array([record["cost_per_prediction_usd"] for record in records], dtype=float))
+    costs = np.array([record["cost_per_prediction_usd"] for record in records], dtype=float)
+    on_cost = undominated(scores, costs_that_matter(costs) if conventions.equates_small_costs else costs)
     on_time = undominated(scores, np.array([record["median_seconds"] for record in records], dtype=float))
     for position, record in enumerate(records):
         yield {

@@ -37,7 +37,7 @@ def test_the_default_report(breast, visit):
     assert "starts at surgery" in page.inner_text(".note")
     assert page.inner_text(".verdict").startswith("forest and cox cannot be told apart")
     assert "891" in page.inner_text(".flow")
-    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 7
+    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg:visible").all()] == [True] * 6
     assert not page.locator(".scores").is_visible()
     page.get_by_text("Every metric, in each view").click()
     assert page.locator(".scores tbody tr:visible").count() == 144

@@ -91,6 +91,7 @@ def test_a_small_lead_gives_no_choice_unless_a_cost_that_matters_settles_it(cost
     assert text.startswith(f"Choose {choice}, which costs less" if choice else "first and second cannot be told apart")
     if not costs_matter:
         assert [rank["on_cost_frontier"] for rank in results["ranks"]] == [True, False]
+        assert all(each["cost_probability"] == each["best_probability"] for each in results["frontier"])
 
 
 def test_nothing_is_claimed_against_a_reversed_model():
