@@ -1,7 +1,7 @@
 """Puts several runs of one task on one leaderboard."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,6 +14,9 @@ from harness.stages.report import words
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
 from harness.store.records import Record
+
+Origins = dict[tuple[str, str], tuple[TaskPredictions, str]]
+"""By label in the comparison and evidence condition: the task that it is taken from, and its label there."""
 
 
 class Part(NamedTuple):
@@ -60,37 +63,52 @@ def joined_task(parts: list[Part], labels: dict[Named, str], scoring: Scoring) -
     """Each entry keeps its own rows, and so its costs and times. `scoring` has the settings that all tasks share."""
     first = parts[0].task
     has_one_design = all(_has_same_design(first, task) for _, task in parts)
-    entries: dict[tuple[str, str], Entry] = {}
-    origins: dict[tuple[str, str], tuple[TaskPredictions, str]] = {}
+    origins: Origins = {}
     for run, task in parts:
         for entry in task.entries:
-            label = labels[Named(run.name, entry.model)]
-            rows = entry.rows if has_one_design else entry.rows.filter(IS_MAIN_SPLIT)
-            entries.setdefault((label, entry.evidence), replace(entry, model=label, rows=rows))
-            origins.setdefault((label, entry.evidence), (task, entry.model))
-    about_models: dict[str, list[Record]] = {}
-    for (label, evidence), (task, model) in origins.items():
-        for name, records in task.about_models.items():
-            own_records = (record for record in records if (record["model"], record["evidence"]) == (model, evidence))
-            about_models.setdefault(name, []).extend({**record, "model": label} for record in own_records)
-    conditions = list(dict.fromkeys(evidence for _, evidence in entries))
-    metrics = [task.scoring.metrics for _, task in parts]
-    own = {
-        "alpha": first.scoring.alpha,
-        "reference": first.scoring.reference,
-        "metrics": scoring.metrics
-        or (list(dict.fromkeys(name for m in metrics for name in m)) if all(metrics) else []),
-    }
+            origins.setdefault((labels[Named(run.name, entry.model)], entry.evidence), (task, entry.model))
+    entries = _relabelled(origins, lambda task: task.entries)
+    if not has_one_design:
+        entries = [replace(entry, rows=entry.rows.filter(IS_MAIN_SPLIT)) for entry in entries]
+    conditions = list(dict.fromkeys(entry.evidence for entry in entries))
+    own: dict[str, Any] = {"alpha": first.scoring.alpha, "reference": first.scoring.reference}
+    own["metrics"] = scoring.metrics or _all_metrics(parts)
     notes = list(_notes(parts, has_one_design=has_one_design))
     return replace(
         first,
-        entries=sorted(entries.values(), key=lambda entry: conditions.index(entry.evidence)),
+        entries=sorted(entries, key=lambda entry: conditions.index(entry.evidence)),
+        nudged_entries=_relabelled(origins, lambda task: task.nudged_entries),
+        entries_without_suspects=_relabelled(origins, lambda task: task.entries_without_suspects),
         scoring=scoring.model_copy(update=own),
         details={**first.details, "fitted": any(task.details["fitted"] for _, task in parts)},
-        about_models=about_models,
+        about_models=_about_models(origins),
         cohort=_cohort(parts, notes),
         permuted_labels=first.permuted_labels if has_one_design else {},
     )
+
+
+def _relabelled(origins: Origins, entries_of: Callable[[TaskPredictions], Sequence[Entry]]) -> list[Entry]:
+    return [
+        replace(entry, model=label)
+        for (label, evidence), (task, model) in origins.items()
+        for entry in entries_of(task)
+        if (entry.model, entry.evidence) == (model, evidence)
+    ]
+
+
+def _about_models(origins: Origins) -> dict[str, list[Record]]:
+    lists: dict[str, list[Record]] = defaultdict(list)
+    for (label, evidence), (task, model) in origins.items():
+        for name, records in task.about_models.items():
+            own = (record for record in records if (record["model"], record["evidence"]) == (model, evidence))
+            lists[name] += ({**record, "model": label} for record in own)
+    return dict(lists)
+
+
+def _all_metrics(parts: list[Part]) -> list[str]:
+    """Those of any run. An empty list stands for every metric."""
+    lists = [task.scoring.metrics for _, task in parts]
+    return list(dict.fromkeys(name for names in lists for name in names)) if all(lists) else []
 
 
 def _has_same_design(one: TaskPredictions, other: TaskPredictions) -> bool:
@@ -102,10 +120,13 @@ def _has_same_design(one: TaskPredictions, other: TaskPredictions) -> bool:
 
 
 def _cohort(parts: list[Part], notes: list[str]) -> dict[str, Any]:
-    """The first run's flow, with every run's notes and alarms."""
+    """The first run's flow, with every run's notes, suspect fields and alarms."""
     cohorts = [task.cohort for _, task in parts]
     cohort = cohorts[0] | {"notes": list(dict.fromkeys([*notes, *(note for c in cohorts for note in c["notes"])]))}
     cohort["simulated"] = any(each["simulated"] for each in cohorts)
+    suspects = {code: concordance for each in cohorts for code, concordance in each.get("suspects", {}).items()}
+    if suspects:
+        cohort |= {"suspects": suspects, "has_suspects": True}
     alarms = {found["alarm"]: found for each in cohorts for found in each.get("alarms", ())}
     return cohort | {"alarms": list(alarms.values())} if alarms else cohort
 

@@ -85,6 +85,7 @@ def _ordinary_study(
 ) -> tuple[Study, list[Task]]:
     study, tasks = study_as_written(folder)
     scoring = {key: value for key, value in results["scoring"].items() if key in Scoring.model_fields}
+    scoring.pop("conventions", None)
     if scoring["reference"] not in REFERENCES and "reference" not in overrides:  # the results have only its name
         saved, _, _ = read_saved_study(folder, {})
         if Path(saved.scoring.reference).name != scoring["reference"]:

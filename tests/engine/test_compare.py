@@ -1,5 +1,6 @@
 """`harness compare`."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -19,9 +20,16 @@ def scored(out, **settings):
     return harness.score(out=out)
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    return scored(tmp_path_factory.mktemp("a"))
+
+
 @pytest.fixture
-def first():
-    return scored("a")
+def first(first_run):
+    """Its results. A copy of its folder is `a`."""
+    shutil.copytree(first_run.out, "a")
+    return first_run
 
 
 def test_it_gives_what_one_run_of_all_the_models_gives_and_keeps_the_costs(server, first):
@@ -45,12 +53,14 @@ def test_it_gives_what_one_run_of_all_the_models_gives_and_keeps_the_costs(serve
     assert (everything_in("a"), everything_in("b")) == before
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_report_and_tells_namesakes_apart(first):
     scored("b", model=["random", "mine"], plugin=plugin(BY_N))
-    scored("c", model={"use": "cox", "name": "mine"}, audit={"remove": "NOTE"})
+    scored("c", model={"use": "cox", "name": "mine"}, audit={"remove": "NOTE"}, memorisation=True)
     printed = command_line("compare", "a", "b", "c", "out=all", "baseline=random")
     models = pl.read_csv("all/predictions.csv")["model"].unique(maintain_order=True)
     assert models.to_list() == ["random", "mine (b)", "mine (c)"]
+    assert {line["model"] for line in json.loads(Path("all/results.json").read_text())["memorisation"]} == {"mine (c)"}
     assert "a and c did not see the same evidence" in " ".join(printed.split())
     assert "b (2 configurations scored)" in Path("all/report.html").read_text()
 

@@ -10,6 +10,7 @@ from support import patients, row, study, table
 import harness
 
 FAST = {"scoring": {"bootstrap": 0}}
+SIMULATED = {"use": "simulated", "subjects": 8, "cancer": "breast", "images": True}
 
 
 def scored(**settings):
@@ -68,13 +69,12 @@ def test_what_a_kit_cannot_do_is_refused(kit):
         harness.prepare(data=kit)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "settings"),
     [
         ("survival_quartile_ovary", {}),
         ("all_subtype", {"split": {"development": 0.5}}),
-        ("os_breast", {"data": {"use": "simulated", "subjects": 20, "images": True}}),
+        pytest.param("os_breast", {"data": SIMULATED, "split": {"development": 0.6}}, marks=pytest.mark.slow),
     ],
 )
 def test_classes_and_images_arrive_unchanged(task, settings):
