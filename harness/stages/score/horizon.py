@@ -51,7 +51,8 @@ def supported_horizon(asked_days: float, conventions: Conventions, *cohorts: pl.
     days = asked_days
     if math.isfinite(days) and conventions.checks_horizon:
         for labels in cohorts:
-            if labels.height and not _supports(labels, days):
+            is_trial = labels.height < FEWEST_REACHING  # so few say nothing about the follow-up of their cohort
+            if not is_trial and not _supports(labels, days):
                 days = min(days, default_horizon(labels["days"]) or days)
     return Horizon(days, asked_days)
 

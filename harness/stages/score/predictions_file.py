@@ -22,9 +22,8 @@ def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataF
             answers = task.label_type.answers.to_columns(rows["value"], task.horizon_days)
             is_unstated = all(column.name != HORIZON for column in answers)
             if task.conventions.checks_horizon and math.isfinite(task.horizon_days) and is_unstated:
-                answers.insert(
-                    1, pl.repeat(task.horizon_days, rows.height, dtype=pl.Float64, eager=True).alias(HORIZON)
-                )
+                horizon = pl.repeat(task.horizon_days, rows.height, dtype=pl.Float64, eager=True)
+                answers.insert(1, horizon.alias(HORIZON))
             frames.append(
                 rows.select(*tags, "subject_id", "repetition", "status", answers[0], *SPLIT_TAGS, *answers[1:])
             )
