@@ -15,6 +15,8 @@ from .classes import Auc
 from .concordance import UnoC
 from .ranks import ORDERING, Ranks, ranks_of
 
+NEGLIGIBLE = 1e-6
+"""A large sample has a few ties by chance. Below this share of all pairs they count as none, to save two sweeps."""
 SHOWN_FROM = 0.01
 """The report has the table once a model ties this share of the pairs."""
 
@@ -66,7 +68,8 @@ def _of_survival(sample: harness.Sample) -> Record:
     patients = len(ranks.subjects)
     if patients < 2:
         raise harness.Inestimable("no pair was answered")
-    if (ranks.later_or_tied - ranks.later == 1).all():
+    others_tied = ranks.later_or_tied - ranks.later - 1
+    if others_tied.mean() / patients < NEGLIGIBLE:
         return _record("uno_c", patients, 0.0, 0.5)
     answered = (~np.isnan(sample.order)).astype(np.int32)[None]
     with np.errstate(divide="ignore", invalid="ignore"):

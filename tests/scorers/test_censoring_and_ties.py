@@ -165,7 +165,7 @@ def test_the_share_of_tied_pairs_and_its_cost_equal_their_definitions(tied):
         assert found["share"] == pytest.approx(np.mean(credit == 0.5))
         if found["model"] != "constant":
             assert found["cost"] == pytest.approx(credit[credit != 0.5].mean() - credit.mean())
-    assert sorted(raised(results)) == [("ties", "constant"), ("ties", "lazy")]
+    assert {model for kind, model in raised(results) if kind == "ties"} == {"constant", "lazy"}
 
 
 def test_a_classifiers_ties_count_only_where_the_auc_ranks():

@@ -14,6 +14,7 @@ from harness.stages.report.costs import cost_sentences
 from harness.stages.report.findings import findings
 from harness.stages.report.gains import gain_findings, gain_table
 from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.memorisation import memorisation_table
 from harness.stages.report.power import power_sentences
 from harness.stages.report.tables import Table, leaderboard, other_metrics
 from harness.stages.report.trends import learning_findings, repetition_findings
@@ -76,6 +77,7 @@ def _show_board(board: ShownLeaderboard) -> None:
     _show(other_metrics(board, ["all", MULTI_LABEL, UNKNOWN_CLASS]))
     _show(usage_table(board), without=_TOO_WIDE)
     _show(gain_table(board))
+    _show(memorisation_table(board))
     of_risk = [*calibration_sentences(board), *added_value_sentences(board)]
     for sentence in [*of_risk, *gain_findings(board), *repetition_findings(board), *learning_findings(board)]:
         out.print(sentence, soft_wrap=not out.is_terminal)

@@ -143,7 +143,7 @@ def suspects(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, float]:
 
 
 def _worth_pairing(valued: pl.DataFrame, kind: str, needed: pl.Expr) -> pl.DataFrame:
-    """The rows of the codes whose correlation with Gehan's score has half the z that a suspect would have."""
+    """The rows of the codes whose correlation with Gehan's score has a z near that which a suspect would have."""
     score = pl.col("score")
     if kind == "number":
         z = pl.corr(pl.col("number").rank(), score).abs() * pl.len().sqrt()
@@ -155,7 +155,7 @@ def _worth_pairing(valued: pl.DataFrame, kind: str, needed: pl.Expr) -> pl.DataF
         z = ((pl.col("own_mean") - pl.col("mean")).abs() / spread).filter(spread > 0).max()
         by_code = texts.group_by("code").agg(pl.col("events").first(), z=z)
     z_needed = (needed - 0.5) * pl.col("events").sqrt() / NULL_SPREAD
-    promising = by_code.filter(needed <= 1, pl.col("z").fill_nan(0) >= z_needed / 2)
+    promising = by_code.filter(needed <= 1, pl.col("z").fill_nan(0) >= 0.75 * z_needed - 1)
     return valued.join(promising, on="code", how="semi")
 
 
