@@ -346,6 +346,8 @@ class ModelSettings(EntryTags, ModelDescription):
     variables: list[str]
     """The commonest codes or columns that it was given."""
     variable_count: int | None
+    unnamed_variables: int
+    """How many of all are rare, or past those listed."""
     learnt: list[Setting]
     first_day: str | None
     last_day: str | None

@@ -110,7 +110,8 @@ def _variables(record: Record) -> str:
     named = record["variables"]
     if not named:
         return words.plural(count, "variable")
-    others = f", and {words.plural(count - len(named), 'other')}" if count > len(named) else ""
+    unnamed = record.get("unnamed_variables")
+    others = f", and {words.plural(unnamed, 'other')}" if unnamed else ""
     return f"{words.plural(count, 'variable')}: {', '.join(named)}{others}"
 
 

@@ -1,10 +1,10 @@
 # $name stands for the sentences of that method of StudyFacts or TaskFacts.
 methods:
   Design: $objective $blinding
-  Patients: $data $eligibility $day_zero $flow $split
+  Patients: $data $eligibility $day_zero $flow $split $scored_apart
   Outcome: $outcome $censoring $horizon $follow_up
   Predictors: $predictors $conditions $preprocessing $missing_data
-  Models: $models $fitting $language_models $repetitions $dates $failures
+  Models: $models $fitting $question $language_models $repetitions $dates $failures $configurations
   Statistical analysis: $metrics $intervals $comparisons $permutations $checks $subgroups $cost $software
   Sample size: $sample_size
 
@@ -35,7 +35,7 @@ checklists:
       "9c": ["Who judged the predictors, if they take judgement"]
       "10": ["Why the study has this size", "$sample_size", "why the development set is large enough"]
       "11": ["What was done about missing data, and what was left out", "$missing_data $flow $failures"]
-      "12a": ["How the data were divided", "$split"]
+      "12a": ["How the data were divided", "$split $scored_apart"]
       "12b": ["How predictors were coded and scaled", "$models_section", "each model's own transformations"]
       "12c": ["The kinds of model, and their fitting, tuning and internal validation", "$models $fitting"]
       "12d": ["How differences between centres or other clusters were dealt with"]
@@ -44,7 +44,7 @@ checklists:
       "12g": ["How the predictions were produced", "$models_section $language_models $repetitions"]
       "13": ["Any correction for rare classes", "$models_section", "whether a model resamples or reweights, and why"]
       "14": ["What was done for fairness", "$subgroups", "why these groups, and any other measure"]
-      "15": ["What a model returns, and any thresholds"]
+      "15": ["What a model returns, and any thresholds", "$question", "each model's form of answer, and any thresholds"]
       "16": ["How the development and test data differ", "$both_sides_table", "differences in setting and definitions"]
       "17": ["Ethics approval, and consent or its waiver"]
       "18a": ["Who paid, and what part they played"]
@@ -54,10 +54,10 @@ checklists:
       "18e": ["How to get the data"]
       "18f": ["How to get the code", "$software", "where your study file and plugins are"]
       "19": ["Whether patients or the public took part in the research"]
-      "20a": ["How many patients passed each step, and their follow-up", "$flow $split $follow_up"]
+      "20a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $follow_up"]
       "20b": ["The patients' characteristics and missing values", "$patients_table", "the key dates"]
       "20c": ["The test patients beside the development patients", "$both_sides_table"]
-      "21": ["The patients and outcomes behind each analysis", "$split $patients_table"]
+      "21": ["The patients and outcomes behind each analysis", "$split $scored_apart $patients_table"]
       "22": ["Enough of each model for others to use it"]
       "23a": ["The scores with their intervals, also in subgroups", "See each leaderboard, and its other scores. $subgroups"]
       "23b": ["How the scores vary between clusters"]
@@ -85,7 +85,7 @@ checklists:
       "6a": ["Each model's name, version and training cutoff", "$language_models", "each model's training cutoff"]
       "6b": ["How the model was built and aligned, if you did that"]
       "6c": ["The prompts and the settings for generation", "$models_section $repetitions"]
-      "6d": ["What the model returns, and what is done to it", "$models_section $failures"]
+      "6d": ["What the model returns, and what is done to it", "$question $models_section $failures"]
       "6e": ["How any classes, probabilities and thresholds are derived"]
       "7a": ["Measures of the quality of generated text, if text is the output"]
       "7b": ["Why the measures matter in practice"]
@@ -95,7 +95,7 @@ checklists:
       "8a": ["The rules for any annotation"]
       "8b": ["How many annotated, and how well they agreed"]
       "8c": ["Who or what annotated"]
-      "9a": ["How the prompts were designed and chosen", "$models_section", "the prompts that you tried first"]
+      "9a": ["How the prompts were designed and chosen", "$models_section $configurations", "the prompts that you tried first"]
       "9b": ["The data on which the prompts were developed"]
       "10": ["How text was prepared, if the task is to summarise it"]
       "11": ["Any instruction tuning or alignment"]
@@ -108,10 +108,10 @@ checklists:
       "14e": ["How to get the data"]
       "14f": ["How to get the code", "$software", "where your study file and plugins are"]
       "15": ["Whether patients or the public took part in the research"]
-      "16a": ["How many patients passed each step, and their follow-up", "$flow $split $follow_up"]
+      "16a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $follow_up"]
       "16b": ["The patients' characteristics", "$patients_table", "the key dates"]
       "16c": ["The test patients beside the development patients", "$both_sides_table"]
-      "16d": ["The patients and outcomes behind each analysis", "$split $patients_table"]
+      "16d": ["The patients and outcomes behind each analysis", "$split $scored_apart $patients_table"]
       "17": ["The scores", "See each leaderboard, and its other scores. $subgroups"]
       "18": ["The results of any update"]
       "19a": ["What the results mean", "$verdicts", "fairness, and what earlier studies found"]

@@ -41,6 +41,8 @@ def metric_name(board: ShownLeaderboard, score: Record) -> str:
 
 def leaderboard(board: ShownLeaderboard) -> Table:
     frontiers = {"cost": board.frontier("cost"), "time": board.frontier("seconds")}
+    if board.has_only_negligible_costs:
+        del frontiers["cost"]
     tests = {test["model"]: test for test in board.ranked("permutations")}
     parts = _scores_of(board.parts)
     return without_blank_columns(

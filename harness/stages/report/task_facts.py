@@ -123,6 +123,24 @@ class TaskFacts:
             f"testing{among}.{kept}"
         )
 
+    def scored_apart(self) -> str:
+        ranked = self.board.rows[0].score["eligible"]
+        if not self.board.cohort.get("groups") or self.board.evidence != "all":
+            return ""
+        return f"Models were ranked on {words.patients(ranked)} of them; the rest had several classes, or none known."
+
+    def question(self) -> str:
+        question = self.board.task.get("question")
+        return f"Models were asked: “{question}”" if question else ""
+
+    def configurations(self) -> str:
+        count = self.board.cohort.get("configurations")
+        return (
+            f"In all, {words.plural(count, 'configuration')} of models had been scored on these patients."
+            if count
+            else ""
+        )
+
     def predictors(self) -> str:
         if not self.task:
             return ""

@@ -4,7 +4,7 @@ A code or a value that only a few patients have is never named.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from harness.store.records import Coefficient, EntryTags, ModelDescription, ModelSettings, Record, Setting
 
 MAX_VARIABLES = 60
+MAX_FAMILY = 20
 MAX_LEARNT = 8
 MAX_COEFFICIENTS = 10
 _FORMS = ("number", "log", "level", "present")
@@ -28,8 +29,7 @@ def settings_record(
     smallest: int,
 ) -> ModelSettings:
     """`line` is the entry of the journal's manifest. `days` are those on which its predictions were made."""
-    by_frequency = sorted((patients_by_code or {}).items(), key=lambda item: (-item[1], item[0]))
-    named = [code for code, patients in by_frequency if patients >= smallest][:MAX_VARIABLES]
+    named = _named_variables(patients_by_code or {}, smallest)
     description: ModelDescription = line["description"]
     return {
         **tags,
@@ -38,10 +38,23 @@ def settings_record(
         "repetitions": line["repetitions"],
         "variables": sorted(named, key=str.casefold),
         "variable_count": None if patients_by_code is None else len(patients_by_code),
+        "unnamed_variables": len(patients_by_code or ()) - sum(named.values()),
         "learnt": _learnt_numbers(fits),
         "first_day": min(days, default=None),
         "last_day": max(days, default=None),
     }
+
+
+def _named_variables(patients_by_code: Mapping[str, int], smallest: int) -> dict[str, int]:
+    """The commonest codes, each with the number of codes that it stands for. A large family is one, as `GENE//*`."""
+    common = [code for code, patients in patients_by_code.items() if patients >= smallest]
+    common.sort(key=lambda code: (-patients_by_code[code], code))
+    sizes = Counter(code.partition("//")[0] for code in common if "//" in code)
+    named: Counter[str] = Counter()
+    for code in common:
+        family, is_in_family, _ = code.partition("//")
+        named[f"{family}//*" if is_in_family and sizes[family] > MAX_FAMILY else code] += 1
+    return dict(list(named.items())[:MAX_VARIABLES])
 
 
 def _learnt_numbers(fits: Fits) -> list[Setting]:

@@ -18,7 +18,7 @@ from table_support import cohort, data, labels, scored
 
 import harness
 from harness.stages.report import saved_figures
-from harness.stages.score.model_settings import largest_coefficients
+from harness.stages.score.model_settings import largest_coefficients, settings_record
 
 TRIPOD_AI = (
     "1 2 3a 3b 3c 4 5a 5b 6a 6b 6c 7 8a 8b 8c 9a 9b 9c 10 11 12a 12b 12c 12d 12e 12f 12g 13 14 15 16 17 "
@@ -153,3 +153,11 @@ def test_predictions_made_elsewhere_get_their_follow_up_and_no_claim_about_their
     text = Path("out/tables/methods.md").read_text()
     assert "Median follow-up" in text
     assert "Predictors" not in text
+
+
+def test_a_large_family_of_codes_takes_one_name():
+    codes = {f"GENE//{number}": 90 for number in range(500)} | {"AGE": 80, "LAB//Hb": 70, "RARE": 3}
+    line = {"description": {}, "fitted": True, "repetitions": 1}
+    record = settings_record({}, line, codes, [], [], smallest=11)
+    assert record["variables"] == ["AGE", "GENE//*", "LAB//Hb"]
+    assert (record["variable_count"], record["unnamed_variables"]) == (503, 1)

@@ -1,0 +1,21 @@
+import re
+
+import polars as pl
+
+import harness
+
+
+def test_the_first_screen_leads_with_cost_only_if_it_matters(breast, visit):
+    page = visit(breast)
+    page.set_viewport_size({"width": 1280, "height": 900})
+    first = page.locator("figure svg").first
+    assert "Score against time" in first.text_content()
+    assert first.bounding_box()["y"] + first.bounding_box()["height"] < 900
+    assert re.search(r"No cost is large enough to matter.*\$1.00 an hour", page.inner_text(".costs"))
+    assert "at $1.00 an hour" in (breast.out / "charts/os_breast_all-cost.svg").read_text()
+
+    labels = pl.DataFrame({"subject_id": range(40), "days": range(1, 41), "event": 1})
+    priced = labels.select("subject_id", days=pl.col("days") % 30 + 1, cost_usd=0.05, seconds=2)
+    page = visit(harness.score(labels, priced, bootstrap=0, metrics="execution", out="out"))
+    assert "Score against cost" in page.locator("figure svg").first.text_content()
+    assert not re.search("No cost is|an hour", page.locator("body").text_content())
