@@ -24,9 +24,8 @@ def hourly_rates(board: ShownLeaderboard) -> str:
     by_rate = grouped(charged, "hourly_rate_usd")
     if not by_rate:
         return ""
-    usual, *others = sorted(by_rate, key=lambda rate: -len(by_rate[rate]))
-    rates = [f"{words.usd(usual)} an hour"]
-    for rate in others:
-        models = list(dict.fromkeys(record["model"] for record in by_rate[rate]))
-        rates.append(f"{words.usd(rate)} for {words.listed(models)}")
+    rates = []
+    for rate, own in by_rate.items():
+        models = words.listed(list(dict.fromkeys(record["model"] for record in own)))
+        rates.append(f"{words.usd(rate)} an hour" + (f" for {models}" if len(by_rate) > 1 else ""))
     return f"Machine time is charged at {', and '.join(rates)}"

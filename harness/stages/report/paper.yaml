@@ -1,7 +1,7 @@
 # $name stands for the sentences of that method of StudyFacts or TaskFacts.
 methods:
   Design: $objective $blinding
-  Patients: $data $eligibility $day_zero $flow $split $scored_apart
+  Patients: $data $eligibility $day_zero $flow $split $scored_apart $left_out
   Outcome: $outcome $censoring $horizon $follow_up
   Predictors: $predictors $conditions $preprocessing $missing_data
   Models: $models $fitting $question $language_models $repetitions $dates $failures $configurations
@@ -35,7 +35,7 @@ checklists:
       "9c": ["Who judged the predictors, if they take judgement"]
       "10": ["Why the study has this size", "$sample_size", "why the development set is large enough"]
       "11": ["What was done about missing data, and what was left out", "$missing_data $flow $failures"]
-      "12a": ["How the data were divided", "$split $scored_apart"]
+      "12a": ["How the data were divided", "$split $scored_apart $left_out"]
       "12b": ["How predictors were coded and scaled", "$models_section", "each model's own transformations"]
       "12c": ["The kinds of model, and their fitting, tuning and internal validation", "$models $fitting"]
       "12d": ["How differences between centres or other clusters were dealt with"]
@@ -54,10 +54,10 @@ checklists:
       "18e": ["How to get the data"]
       "18f": ["How to get the code", "$software", "where your study file and plugins are"]
       "19": ["Whether patients or the public took part in the research"]
-      "20a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $follow_up"]
+      "20a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $left_out $follow_up"]
       "20b": ["The patients' characteristics and missing values", "$patients_table", "the key dates"]
       "20c": ["The test patients beside the development patients", "$both_sides_table"]
-      "21": ["The patients and outcomes behind each analysis", "$split $scored_apart $patients_table"]
+      "21": ["The patients and outcomes behind each analysis", "$split $scored_apart $left_out $patients_table"]
       "22": ["Enough of each model for others to use it"]
       "23a": ["The scores with their intervals, also in subgroups", "See each leaderboard, and its other scores. $subgroups"]
       "23b": ["How the scores vary between clusters"]
@@ -108,10 +108,10 @@ checklists:
       "14e": ["How to get the data"]
       "14f": ["How to get the code", "$software", "where your study file and plugins are"]
       "15": ["Whether patients or the public took part in the research"]
-      "16a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $follow_up"]
+      "16a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $left_out $follow_up"]
       "16b": ["The patients' characteristics", "$patients_table", "the key dates"]
       "16c": ["The test patients beside the development patients", "$both_sides_table"]
-      "16d": ["The patients and outcomes behind each analysis", "$split $scored_apart $patients_table"]
+      "16d": ["The patients and outcomes behind each analysis", "$split $scored_apart $left_out $patients_table"]
       "17": ["The scores", "See each leaderboard, and its other scores. $subgroups"]
       "18": ["The results of any update"]
       "19a": ["What the results mean", "$verdicts", "fairness, and what earlier studies found"]

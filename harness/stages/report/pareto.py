@@ -9,7 +9,7 @@ from harness.stages.report.costs import hourly_rates
 from harness.stages.report.drawing import FAINT, INK, STRONG, Spec, chance_line, colour, number
 from harness.stages.report.label_placement import Point, place_labels
 from harness.stages.report.leaderboard import ShownLeaderboard
-from harness.store.leaderboards import Measure, Row
+from harness.store.leaderboards import NEGLIGIBLE_COST_USD, Measure, Row
 
 MAX_LABELS = 12
 TITLES = {"cost": "Score against cost", "seconds": "Score against time"}
@@ -42,9 +42,10 @@ def pareto(board: ShownLeaderboard, measure: Measure, size: Size = FULL) -> Spec
     rows = sorted((row for row in board.contenders if getattr(row, measure)), key=lambda r: r.model not in frontier)
     if not rows:
         return None
+    floor = _floor(board, measure)
     points: list[Spec] = [
         {"label": _label(board, row, measure) if size == FULL else board.short_names[row.model]}
-        | {"x": getattr(row, measure) * unit, "state": _STATES[row.model not in frontier]}
+        | {"x": max(getattr(row, measure), floor) * unit, "state": _STATES[row.model not in frontier]}
         | {name: row.score[name] for name in ("value", "low", "high")}
         for row in rows
     ]
@@ -88,6 +89,12 @@ def pareto(board: ShownLeaderboard, measure: Measure, size: Size = FULL) -> Spec
     return {"title": heading, "data": {"values": points}, "layer": layers, **size._asdict()}
 
 
+def _floor(board: ShownLeaderboard, measure: Measure) -> float:
+    """Beside a cost that matters, those that do not are drawn at one place, since the frontier takes them as equal."""
+    has_larger = any((row.cost or 0) >= NEGLIGIBLE_COST_USD for row in board.contenders)
+    return NEGLIGIBLE_COST_USD if measure == "cost" and has_larger else 0
+
+
 def _key(board: ShownLeaderboard, measure: Measure, drawn: list[Row], size: Size) -> list[str]:
     """The lines under the title."""
     key = []
@@ -97,6 +104,9 @@ def _key(board: ShownLeaderboard, measure: Measure, drawn: list[Row], size: Size
             key.append("In brackets: the share of resamples in which it is on the frontier")
     if measure == "cost":
         key.append(hourly_rates(board))
+    floor = _floor(board, measure)
+    if any(getattr(row, measure) < floor for row in drawn):
+        key.append(f"Costs under ${floor:g} count as equal, and are drawn there")
     if len(drawn) > MAX_LABELS:
         key.append(f"{MAX_LABELS} models are named: the frontier, then the best of the rest")
     for why, amount in (("zero", 0), ("unknown", None)):

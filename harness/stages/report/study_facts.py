@@ -112,7 +112,7 @@ class StudyFacts:
         if not fitted:
             return "No model learnt from these patients."
         where = "each fold's development patients" if self._is_cross_validated else "the development patients"
-        return f"Models that were fitted or tuned in the run ({words.listed(fitted)}) learnt only from {where}."
+        return f"Any fit, tuning or examples in the run (for {words.listed(fitted)}) used only {where}."
 
     def language_models(self) -> str:
         sentences = []

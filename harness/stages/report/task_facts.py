@@ -123,6 +123,10 @@ class TaskFacts:
             f"testing{among}.{kept}"
         )
 
+    def left_out(self) -> str:
+        unused = self.board.cohort["unused"]
+        return f"A limit on the size of the run left out another {unused:,}." if unused else ""
+
     def scored_apart(self) -> str:
         ranked = self.board.rows[0].score["eligible"]
         if not self.board.cohort.get("groups") or self.board.evidence != "all":

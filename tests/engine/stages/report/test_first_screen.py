@@ -1,8 +1,11 @@
 import re
 
 import polars as pl
+import pytest
 
 import harness
+from harness.stages.report.leaderboard import ShownLeaderboard
+from harness.stages.report.pareto import pareto
 
 
 def test_the_first_screen_leads_with_cost_only_if_it_matters(breast, visit):
@@ -19,3 +22,14 @@ def test_the_first_screen_leads_with_cost_only_if_it_matters(breast, visit):
     page = visit(harness.score(labels, priced, bootstrap=0, metrics="execution", out="out"))
     assert "Score against cost" in page.locator("figure svg").first.text_content()
     assert not re.search("No cost is|an hour", page.locator("body").text_content())
+
+
+def test_costs_that_count_as_equal_are_drawn_at_one_place():
+    labels = pl.DataFrame({"subject_id": range(40), "days": range(1, 41), "event": 1})
+    rows = [
+        labels.select("subject_id", days=pl.col("days") % (30 + at) + 1, cost_usd=cost, model=pl.lit(f"m{at}"))
+        for at, cost in enumerate([1e-9, 1e-6, 0.05])
+    ]
+    (board,) = ShownLeaderboard.all_of(harness.score(labels, pl.concat(rows), bootstrap=0, metrics="execution"))
+    places = sorted(point["x"] for point in pareto(board, "cost")["data"]["values"])
+    assert places == pytest.approx([0.001, 0.001, 0.05])
