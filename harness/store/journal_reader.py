@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from harness.errors import InputError
 from harness.store.evidence import TaskEvidence
 from harness.store.folder import EVIDENCE, JOURNAL, RunFolder
 from harness.store.journal import SCHEMA, format_of
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 REPETITION = ["job", "case_id", "digest", "repetition"]
 """The columns by which the journal knows one repetition of a prediction."""
+_MOST_TRIES = 10
 
 
 def file_stamp(path: Path) -> tuple[int, ...] | None:
@@ -35,21 +37,21 @@ def read_journal(folder: RunFolder, read: Callable[[sqlite3.Connection], T]) -> 
     Even a read-only connection leaves SQLite's two side files behind. So while no write-ahead log holds anything, the
     file is opened as one that cannot change, and it is read again if it did.
     """
-    path = folder / JOURNAL
-    while True:
-        before = file_stamp(path)
-        _, log_size, _ = file_stamp(folder / f"{JOURNAL}-wal") or (0, 0, 0)
-        if before and log_size:
-            has_index = (folder / f"{JOURNAL}-shm").exists()
-            return _read(path, f"mode=ro&readonly_shm={has_index:d}", read)
+    path, log, index = (folder / f"{JOURNAL}{ending}" for ending in ("", "-wal", "-shm"))
+    for tries_left in reversed(range(_MOST_TRIES)):
+        before = file_stamp(path), file_stamp(log)
+        _, log_size, _ = before[1] or (0, 0, 0)
+        is_immutable = not log_size
+        options = "immutable=1" if is_immutable else f"mode=ro&readonly_shm={index.exists():d}"
         try:
-            found = _read(path, "immutable=1" if before else "mode=memory", read)
+            found = _read(path, options if before[0] else "mode=memory", read)
         except sqlite3.DatabaseError:
-            if file_stamp(path) == before:
+            if not tries_left or (file_stamp(path), file_stamp(log)) == before:  # else a writer has come or gone
                 raise
         else:
-            if file_stamp(path) == before:
+            if not is_immutable or file_stamp(path) == before[0]:
                 return found
+    raise InputError(f"{path} keeps changing while it is read; try again")
 
 
 def _read(path: Path, options: str, read: Callable[[sqlite3.Connection], T]) -> T:

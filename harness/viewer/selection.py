@@ -121,8 +121,9 @@ class Selection:
         for row, entry, text in found.select("row", "entry", "text").iter_rows():
             match = pattern.search(text)
             if match:
-                before = text[max(match.start() - _AROUND_A_MATCH, 0) : match.start()]
-                after = text[match.end() : match.end() + _AROUND_A_MATCH]
+                before, after = text[: match.start()], text[match.end() :]
+                before = before if len(before) <= _AROUND_A_MATCH else f"…{before[-_AROUND_A_MATCH:]}"
+                after = after if len(after) <= _AROUND_A_MATCH else f"{after[:_AROUND_A_MATCH]}…"
                 excerpts[row, self.snapshot.work.entries[entry]["model"]] = before, match[0], after
         return excerpts
 

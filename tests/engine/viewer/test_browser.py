@@ -60,6 +60,7 @@ def press(page, key):
         page.keyboard.press(key)
 
 
+@pytest.mark.slow
 def test_from_a_filter_through_its_cases_by_keyboard(address, page):
     page.goto(address)
     press(page, "2")
@@ -86,6 +87,7 @@ def test_from_a_filter_through_its_cases_by_keyboard(address, page):
     assert page.evaluate("[...CSS.highlights.get('found')].map(String)") == ["grade 5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1400, 375])
 def test_long_and_hostile_text_stays_text_and_inside_the_window(lab, address, page, width):
     page.set_viewport_size({"width": width, "height": 800})

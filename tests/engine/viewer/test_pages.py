@@ -7,14 +7,14 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from blind_support import command_line, frozen_study
+from blind_support import command_line, execute, frozen_study
 from support import ROOT, study
 from viewer_support import HOSTILE, Reader, files_of
 
 import harness
 from harness.stages.report import words
 
-OLD_FOLDERS = sorted(path.parent for path in (ROOT / "tests/format_1").glob("*/protocol.json"))
+OLD_FOLDERS = sorted(path.parent for path in (ROOT / "tests/format_1").glob("*/journal.sqlite"))
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +127,18 @@ def test_an_older_folder_opens_and_stays_as_it_was(folder):
     assert "True outcome" in reader.text(next(iter(cases.values())))
     assert ("lost" in reader.text("/failures")) >= bool(results["failures"])
     assert files_of(copy) == before
+
+
+def test_a_stopped_run_with_and_without_a_note_of_what_it_had_begun():
+    shutil.copytree(ROOT / "tests/format_1/run", "run")
+    execute("run/journal.sqlite", "DELETE FROM manifest")
+    execute(
+        "run/journal.sqlite", "DELETE FROM attempts WHERE job = 2 AND rowid > (SELECT max(rowid) - 5 FROM attempts)"
+    )
+    assert re.search(r"Stopped 67 of 72 .* of \$10\.00", Reader("run").text("/"))
+    begun = (ROOT / "tests/format_1/begun.json").read_text()
+    execute("run/journal.sqlite", f"CREATE TABLE begun AS SELECT '{begun}' AS document")
+    assert re.search(r"Stopped 67 of 108 .* of \$2\.50", Reader("run").text("/"))
 
 
 def test_no_outcome_is_shown_before_a_frozen_study_is_scored():
