@@ -5,13 +5,13 @@ from typing import Any
 
 from harness.config.kit import Kit, KitTask
 from harness.config.study import Study
-from harness.config.task import Task
+from harness.config.task import Task, task_values
 from harness.errors import InputError, unknown_name
 from harness.inputs.settings import validate
 from harness.inputs.yaml_files import merge, with_lower_keys
 from harness.plugin.registry import Registry
 
-_CHANGEABLE = ("title", "question", "horizon_days", "fallback_days", "ranking", "metrics", "alpha")
+_CHANGEABLE = ("title", "question", "horizon_days", "fallback_days", "ranking", "metrics", "alpha", "models")
 
 
 def tasks_of_kit(kit: Kit, study: Study, registry: Registry) -> list[Task]:
@@ -52,4 +52,11 @@ def _keys_of(task: KitTask, registry: Registry) -> dict[str, Any]:
         "outcome": outcome,
         "horizon_days": task.horizon_days,
         "ranking": task.ranking if task.ranking in [item.name for item in scorers] else default_ranking,
+        "models": _default_models(task, registry),
     }
+
+
+def _default_models(task: KitTask, registry: Registry) -> list[Any]:
+    """Those of the installed task of that name, if there is one."""
+    paths = [item.value for item in registry.serving("task") if item.name == task.task]
+    return list(task_values(paths[0]).get("models") or []) if paths else []

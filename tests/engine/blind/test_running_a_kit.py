@@ -40,6 +40,10 @@ def test_models_see_what_the_host_would_show_them(kit):
     assert results["tasks"][0]["horizon_days"] == json.loads((kit / "os_breast/task.json").read_text())["horizon_days"]
 
 
+def test_without_models_it_takes_those_of_the_installed_task(kit):
+    assert "cox" in [line["model"] for line in harness.plan(data=kit)["work"]]
+
+
 def test_its_labels_score_answers_by_case_id(kit):
     labels = kit / "os_breast/all/labels.csv"
     pl.read_csv(labels, infer_schema=False).select("case_id", "days").write_csv("mine.csv")
