@@ -57,7 +57,7 @@ def test_the_same_command_finishes_repeating_only_what_was_in_flight(held, words
     held.send_signal(how)
     assert held.wait(60) == status
     assert "Traceback" not in held.stderr.read()
-    assert "pending" in cli("score", "out=run", status=2).stderr
+    assert harness.score(out="run").predictions.height == 20
     Path("hold").unlink()
     cli(*words)
     assert (len(set(lines("calls"))), len(lines("calls"))) == (40, 44)
