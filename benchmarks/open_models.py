@@ -5,6 +5,7 @@ The loop writes as many tokens as the harness's reply has. Both models are loade
 """
 
 import json
+import logging
 import sqlite3
 import tempfile
 import time
@@ -55,6 +56,7 @@ def main():
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
+    logging.getLogger("harness").setLevel(logging.ERROR)  # a rationale that is cut short fails its case
     device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32").to(device)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)

@@ -135,7 +135,8 @@ class Conversation:
     def _answering_request(self, template: str, record: Sequence[Part]) -> Request:
         request = self._request(template, record, self.question.schema)
         message = Message("user", self._examples + request.messages[0].parts)
-        return replace(request, messages=(message,), shared_parts=len(self._examples), choices=self.question.choices)
+        request = replace(request, messages=(message,), shared_parts=len(self._examples))
+        return replace(request, choices=self.question.choices, bounded_schema=self.question.bounded_schema)
 
     def _request(self, template: str, record: Sequence[Part], schema: Mapping[str, Any], *place: int) -> Request:
         options = self.model.options

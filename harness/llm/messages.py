@@ -36,6 +36,8 @@ class Request:
     """If another task soon asks about the same record: how many characters of the first message follow it."""
     choices: tuple[str, ...] = ()
     """If the reply must come with its token probabilities: the answers among which the model picks."""
+    bounded_schema: Mapping[str, Any] | None = None
+    """`schema` with bounds on its numbers, for an adapter that can enforce them. Most providers refuse some."""
 
     @property
     def parts(self) -> list[Part]:

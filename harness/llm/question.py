@@ -69,6 +69,8 @@ class TaskQuestion:
         if self.choices:
             fields[choices.FIELD] = {"type": "string", "enum": list(self.choices)}
         self.schema = object_schema(fields | {each.reply_field: each.reply_schema() for each in self._written})
+        bounded = {each.reply_field: _bounded(each.reply_schema(), each.reply_bounds) for each in self._written}
+        self.bounded_schema = object_schema(fields | bounded)
 
     def read(self, reply: str, probabilities: Mapping[str, float] | None = None) -> Any:
         """The answer, as a predictor returns it. Raises a `Failure` if any part that was asked for is not valid."""
@@ -84,6 +86,12 @@ class TaskQuestion:
         if not probabilities:
             raise Failure("invalid", f"its {choices.FIELD} is none of {', '.join(self.choices)}")
         return [probabilities[letter] for letter in self.choices] if self._classes else probabilities[YES]
+
+
+def _bounded(schema: dict[str, Any], bounds: dict[str, Any]) -> dict[str, Any]:
+    if "properties" in schema:
+        return object_schema({name: _bounded(field, bounds) for name, field in schema["properties"].items()})
+    return schema | bounds
 
 
 def _letters_for(classes: Sequence[str]) -> tuple[str, ...]:

@@ -40,6 +40,8 @@ class AnswerType(ABC):
     """How scorers ask for it in `Scorer.answer_types`."""
     reply_field: ClassVar[str]
     """Its key in a language model's JSON reply."""
+    reply_bounds: ClassVar[dict[str, Any]] = {"minimum": 0, "maximum": 1, "multipleOf": 0.001}
+    """JSON Schema keywords that keep each number under `reply_field` valid and short; by default, a probability."""
     returned_as: ClassVar[type | None] = None
     """The class by which a predictor marks such an answer. A label type's first answer type needs none."""
     table_columns: ClassVar[tuple[str, ...]] = ()

@@ -21,6 +21,7 @@ _INFINITE_AS_TEXT = ("Inf", "inf", "Infinity")
 class Days(NumberType):
     name = "days"
     reply_field = "days"
+    reply_bounds = {"type": "integer", "minimum": 1, "maximum": 99_999}
     table_columns = ("days", "value")
     fallback_setting = "scoring.fallback_days"
 

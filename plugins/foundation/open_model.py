@@ -130,7 +130,7 @@ class OpenModel(harness.LanguageModel):
         return Prompt(
             tokens,
             min(request.max_output_tokens, generator.window - len(tokens)),
-            request.schema,
+            request.schema and (request.bounded_schema or request.schema),
             bool(request.choices),
             options.temperature,
             options.top_p,

@@ -35,6 +35,13 @@ def test_it_needs_no_budget_and_its_calls_are_journalled_and_reused(tiny):
     assert not ask(tiny | {"examples": 2}, **settings).predictions["risk"].is_in(risks.implode()).any()
 
 
+def test_even_a_random_model_writes_only_valid_numbers(tiny):
+    model = tiny | {"logprobs": False, "ask": "both", "temperature": 2, "repairs": 0, "max_output_tokens": 40}
+    answers = ask(model, limit=12, retries=0).predictions
+    assert set(answers["status"]) == {"accepted"}
+    assert answers["value"].n_unique() > 6
+
+
 def test_a_prompt_over_the_window_is_never_cut(tiny):
     save_chat(Path("tiny"), max_position_embeddings=2000)
     notes = table([row("p0", -20, "HISTORY", text=f"Entry {k} is unremarkable.") for k in range(50)])
