@@ -22,9 +22,8 @@ def unfinished_cases(
         cases = cases.with_columns(pl.Series("job", line["jobs"]).gather(cases["split"]))
         rows = journal.repetitions(cases, line["repetitions"], untested_server_faults() if line["asked"] else None)
         has_ended = pl.col("status").is_in(["accepted", "fit_error"]).fill_null(False)
-        unfinished.append(
-            rows.filter(~has_ended, has_retries_left(retries)).select("case_id", pl.col("role").cast(str))
-        )
+        pending = rows.filter(~has_ended, has_retries_left(retries))
+        unfinished.append(pending.select("case_id", pl.col("role").cast(pl.String)))
     return pl.concat(unfinished).unique()
 
 
