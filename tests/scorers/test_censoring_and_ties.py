@@ -14,6 +14,7 @@ import harness
 from harness.blind.suppression import aggregates
 from harness.plugin.registry import Registry
 from harness.stages.score.alarms import alarms_of
+from harness.stages.score.decisions import with_decisions
 from harness_scorers.censoring_model import _score_tests
 from harness_scorers.censoring_weights import CovariateWeighting
 from harness_scorers.concordance import UnoC
@@ -186,4 +187,5 @@ def test_a_classifiers_ties_count_only_where_the_auc_ranks():
 def test_a_release_raises_the_same_alarms(dependent, tied):
     for results in (dependent[-1], tied[-1]):
         released = aggregates(json.loads(json.dumps(dict(results))), 11)
-        assert alarms_of(released, Registry()) == results["alarms"]
+        released["alarms"] = alarms_of(released, Registry())
+        assert with_decisions(released)["alarms"] == results["alarms"]
