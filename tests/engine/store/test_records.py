@@ -17,6 +17,7 @@ from harness.store.records import (
     CohortFlow,
     Mark,
     ResultsFile,
+    Setting,
     marked,
     record_types,
     variant_of,
@@ -28,6 +29,8 @@ def for_pydantic(record_type):
     hints = get_type_hints(record_type, include_extras=True)
     if record_type is CohortFlow:
         hints["alarms"] = list[for_pydantic(CohortAlarm)]
+    if "settings" in hints:
+        hints |= dict.fromkeys(["settings", "learnt"], list[for_pydantic(Setting)])
     if record_type is Characteristic:
         hints |= dict.fromkeys(["development", "test", "all"], for_pydantic(CharacteristicCell) | None)
     return TypedDict(record_type.__name__, hints, total=False)
