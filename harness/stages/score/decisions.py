@@ -21,7 +21,7 @@ def with_decisions(results: Record) -> dict[str, Any]:
     A release keeps the whole study's `clear` and `beats_chance`, which allow for the models that have since withdrawn.
     """
     decided = dict(results)
-    is_release = results.get("released", False)
+    is_release = results.get("released", False) and "ranks" in results  # one made before 0.3 saved no decisions
     decided["alarms"] = [alarm for alarm in results.get("alarms", ()) if alarm["kind"] != "failures_decide"]
     reversed_entries = {_entry(alarm) for alarm in decided["alarms"] if alarm["kind"] == "reversed"}
     decided["comparisons"] = []
