@@ -18,6 +18,7 @@ from harness.stages.prepare.gated_rows import known_at_landmark
 from harness.stages.prepare.holdout import seeded_uniform
 from harness.stages.prepare.labels import label_subjects
 from harness.stages.prepare.late_entry import may_keep_late_entrants
+from harness.stages.prepare.placeholder_dates import without_placeholders
 from harness.stages.prepare.population import apply_rules, find_landmarks
 from harness.stages.prepare.recoding import recoded
 from harness.stages.prepare.splits import make_splits
@@ -166,9 +167,10 @@ def _at_landmark(
     if data.table:
         everyone = ranked(table_subjects(data.table, keep_late=keep_late))
         return pl.DataFrame(), everyone, table_evidence(data.table, everyone, codes), []
-    events, notes = with_lines(data.events, task, codes, study.lines)
+    events, date_notes = without_placeholders(data, codes)
+    events, line_notes = with_lines(events, task, codes, study.lines)
     everyone = ranked(find_landmarks(events, codes, keep_late=keep_late))
-    return events, everyone, known_at_landmark(events, everyone, codes), notes
+    return events, everyone, known_at_landmark(events, everyone, codes), [*date_notes, *line_notes]
 
 
 def evidence_under(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
