@@ -89,8 +89,12 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
         },
         "resolve": {"axis": {"x": "independent"}},
     }
+    has_competing = any("competing_events" in cohort for cohort in records.get("cohorts", []))
+    method = "Aalen-Johansen" if has_competing else "Kaplan-Meier"
+    if has_competing:
+        note = " A patient with a competing event stays among the event-free." + note
     caption = (
-        "Kaplan-Meier curves of the patients to whom each model gave the worst, middle and best outlook, read on "
+        f"{method} curves of the patients to whom each model gave the worst, middle and best outlook, read on "
         "evenly spaced days. The further apart, the better the model sorts them. Failed cases are left out, and equal "
         "predictions share a third."
     )

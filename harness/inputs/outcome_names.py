@@ -41,6 +41,14 @@ _STATUS = re.compile(
     rf"[dfpr]stat|status|event|cens|cnsr|recur(red|rence)?|relapsed?|progress(ed|ion)|dmfs"
     rf"|({_STEM})({_STATUS_WORD})|({_STATUS_WORD})({_STEM})"
 )
+_COMPETING = re.compile(
+    rf"(is|has)?(competing(risk|death)?|comprisk|compevent)s?({_STATUS_WORD})?"
+    r"|(death|dead|died)(of|from)?other(causes?)?|other(cause)?death"
+)
+_ENTRY = re.compile(
+    r"((late|delayed)?entry|lefttrunc(ation)?|truncation)(time|days?|weeks|months|years)?"
+    r"|(time|days|weeks|months|years)(to|of)?entry|tstart|tentry"
+)
 
 
 def names_a_follow_up_time(column: str) -> bool:
@@ -50,4 +58,13 @@ def names_a_follow_up_time(column: str) -> bool:
 
 def names_a_status(column: str) -> bool:
     """Likewise, for the column that says whether an endpoint was reached."""
-    return bool(_STATUS.fullmatch(column_key(column)))
+    return bool(_STATUS.fullmatch(column_key(column))) or names_a_competing_event(column)
+
+
+def names_a_competing_event(column: str) -> bool:
+    return bool(_COMPETING.fullmatch(column_key(column)))
+
+
+def names_an_entry(column: str) -> bool:
+    """The time from which a patient is at risk. `entry_year` and `entry_date` are calendar times, and not meant."""
+    return bool(_ENTRY.fullmatch(column_key(column)))

@@ -1,6 +1,6 @@
 """The label types: time to event, class and ordinal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, get_args
 
@@ -10,6 +10,7 @@ import polars as pl
 from harness.errors import InputError
 from harness.inputs import cells
 from harness.inputs.by_subject import read_by_subject
+from harness.inputs.outcome_names import names_a_competing_event, names_an_entry
 from harness.inputs.tables import Table
 from harness.outcomes.class_names import classes_among, indicators, read_class_names
 from harness.outcomes.class_scores import SCORE_PREFIX, ClassScores, score_columns
@@ -63,6 +64,11 @@ class TimeToEvent(LabelType):
         days = cells.numbers(table, "days")
         table.refuse(days.is_null(), "days", "is empty")
         table.refuse(days < 0, "days", "is negative")
+        _refuse_other_name(table, "competing", names_a_competing_event)
+        _refuse_other_name(table, "entry", names_an_entry)
+        is_coded_two = cells.text(table, "event").is_in(["2", "2.0"]) & ("event" not in table.coded)
+        advice = "must be 1 (event) or 0 (censored); a competing event has event 0, and 1 in a column named competing"
+        table.refuse(is_coded_two, "event", advice)
         event = cells.events(table, "event")
         columns = [days, event]
         if table.column("competing").count():
@@ -93,6 +99,16 @@ class TimeToEvent(LabelType):
         if "late_entrants" not in self.further_counts(labels):
             return [], {}
         return [KEPT_NOTE], {"thin_risk_sets": THIN_START} if has_thin_start(labels) else {}
+
+
+def _refuse_other_name(table: Table, column: str, is_named_like: Callable[[str], bool]) -> None:
+    """Under another name the column would be ignored, and every score be wrong."""
+    other = next(filter(is_named_like, table.frame.columns), None)
+    if other and column not in table:
+        raise InputError(
+            f"{table.name}: the column {other!r} looks like {column!r}, which the table lacks. "
+            "If it is that column, rename it; if not, leave it out"
+        )
 
 
 def _with_empty_as_zero(table: Table, column: str) -> Table:

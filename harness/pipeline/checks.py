@@ -2,7 +2,6 @@
 
 from harness.config.study import REFERENCES, Study
 from harness.config.task import Task
-from harness.errors import InputError
 from harness.outcomes.labels import label_type_of
 from harness.plugin.models import resolve_models
 from harness.plugin.registry import Registry
@@ -15,9 +14,6 @@ def check_later_stages(study: Study, tasks: list[Task], registry: Registry) -> N
     for task in tasks:
         models = resolve_models(study, task, registry)
         labels = [model.spec.label for model in models]
-        for model in models:
-            if model.predictor.needs_horizon(model.options) and not task.horizon_days:
-                raise InputError(f"model {model.spec.label}: by which day are its risks? Give task.horizon_days=DAYS")
         check_baseline(study.baseline, labels, task.name)
         choose_metrics(task.outcome.kind, task.ranking, task.scoring_in(study), registry)
         label_type = label_type_of(task.outcome.kind)

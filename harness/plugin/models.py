@@ -119,6 +119,8 @@ def resolve_models(study: Study, task: Task, registry: Registry) -> list[Model]:
     for model in models:
         if model.api_for(Brief(kind=task.outcome.kind)).asks_by_horizon:
             _check_horizon(model.spec.label, study, task)
+        if model.predictor.needs_horizon(model.options) and not task.horizon_days:
+            raise InputError(f"model {model.spec.label}: by which day are its risks? Give task.horizon_days=DAYS")
     return models
 
 

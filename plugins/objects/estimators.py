@@ -65,6 +65,11 @@ class Estimator(harness.Predictor):
                     "fit_error", f"it takes only numbers, but some columns hold text; {advice}"
                 ) from None
             raise
+        except TypeError as error:
+            if str(outcomes.dtype) in str(error):
+                advice = "use one that takes scikit-survival's outcomes, or fit it in a predictor class"
+                raise harness.Failure("fit_error", f"it cannot learn from a time and an event; {advice}") from None
+            raise
         if not self.task.classes:
             self._as_answer = self._meaning(frame.head(PROBED_ROWS))
             # With competing events, its curve would be that of a world without them.

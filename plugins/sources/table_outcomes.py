@@ -32,6 +32,9 @@ def read_days(table: tables.Table, column: str, unit: str) -> pl.Series:
     try:
         days = tables.numbers(table, column) * tables.DAYS_PER[unit]
     except harness.InputError:
+        if tables.text(table, column).str.contains(r"^-?\d+(\.\d+)? ?(days?|d)\b").any():
+            fix = "give plain numbers, as from .dt.days in pandas or as.numeric() in R"
+            raise harness.InputError(f"{table.name}, column {column}: holds durations; {fix}") from None
         if not tables.holds_dates(table, column):
             raise
         fix = "give the time from the start of follow-up, or read the dates through a mapping"

@@ -9,12 +9,13 @@ import polars as pl
 from harness.config.study import Study
 from harness.errors import InputError
 from harness.inputs.cells import wildcard
-from harness.inputs.outcome_names import names_a_follow_up_time, names_a_status, names_an_outcome
+from harness.inputs.outcome_names import names_a_follow_up_time, names_a_status, names_an_entry, names_an_outcome
 from harness.stages.prepare import leak_tests
 from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.cohort import Cohort
 from harness.stages.prepare.gate import gate, never_evidence
-from harness.stages.prepare.other_endpoints import other_endpoints
+from harness.stages.prepare.other_endpoints import competing_statuses, other_endpoints
+from harness.stages.prepare.placeholder_dates import without_placeholders
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
 
 MAX_NAMED = 10
@@ -90,6 +91,8 @@ def _find_copies(
             found.setdefault(code, f"its column, {column}, has the name of an outcome")
     if cohort.data.table:
         found = _other_outcomes(cohort, fields, labels) | found
+    if cohort.data.table and not cohort.task.outcome.label:
+        found = competing_statuses(fields, labels) | found
     allowed = sorted(filter(wildcard(study.audit.allow).fullmatch, found))
     if allowed:
         note = f"The study allows evidence that looks like a copy of the outcome: {', '.join(allowed)}."
@@ -102,7 +105,10 @@ def _other_outcomes(cohort: Cohort, fields: pl.DataFrame, labels: pl.DataFrame) 
     codes = cohort.rows["code"].unique().cast(pl.String)
     found = dict.fromkeys(filter(names_a_follow_up_time, codes), "its name is that of a follow-up time")
     found |= dict.fromkeys(filter(names_a_status, codes), "its name is that of an outcome")
-    return found if cohort.task.outcome.label else found | other_endpoints(fields, labels)
+    if cohort.task.outcome.label:
+        return found
+    found |= dict.fromkeys(filter(names_an_entry, codes), "its name is that of a delayed entry, which data.entry takes")
+    return found | other_endpoints(fields, labels)
 
 
 def _count_rows(cohort: Cohort) -> dict[str, Any]:
@@ -110,7 +116,8 @@ def _count_rows(cohort: Cohort) -> dict[str, Any]:
     if cohort.data.table:
         return {"rows": cohort.rows.height, "without_availability": cohort.rows.height, "held_back": {}}
     codes = Codes(cohort.data.codes, cohort.task)
-    rows = cohort.data.events.select("subject_id", "time", "code", "numeric_value", "available_time")
+    events, _ = without_placeholders(cohort.data, codes)
+    rows = events.select("subject_id", "time", "code", "numeric_value", "available_time")
     rows = rows.join(cohort.landmarks, on="subject_id")
     held = rows.filter(~gate(codes))
     only_late = held.with_columns(available_time=pl.lit(None, pl.Datetime("us"))).select(gate(codes)).to_series()

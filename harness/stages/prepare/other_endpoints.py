@@ -19,6 +19,9 @@ RELATIVE_TOLERANCE = 0.002
 """It covers the usual lengths of a month and a year."""
 STATUS_CORRELATION = 0.5
 MAX_SUBJECTS = 2000
+MAX_STATUS_VALUES = 5
+MIN_EXPECTED_EVENTS = 15
+"""By chance, about one such group in three million has none."""
 
 Floats = NDArray[np.float64]
 
@@ -41,6 +44,27 @@ def other_endpoints(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str
             if code not in found and _is_status(rows.join(same_time, on="position")):
                 found[code] = f"it seems to be the status that goes with {time}"
     return found
+
+
+def competing_statuses(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
+    """By code, why it seems to say how follow-up ended: like another cause of death, a value rules the event out."""
+    days = labels.group_by("days").agg(events=pl.col("event").sum(), ended=pl.len()).sort("days")
+    at_risk = pl.col("ended").cum_sum(reverse=True)
+    hazards = days.select("days", hazard=(pl.col("events") / at_risk).cum_sum())
+    value = pl.struct("number", "text")
+    few = fields.group_by("code").agg(values=value.n_unique()).filter(pl.col("values") <= MAX_STATUS_VALUES)
+    groups = (
+        fields.join(few, on="code", how="semi")
+        .join(hazards, on="days")
+        .group_by("code", "number", "text")
+        .agg(subjects=pl.len(), events=pl.col("event").sum(), expected=pl.col("hazard").sum())
+    )
+    spared = groups.filter(pl.col("events") == 0, pl.col("expected") >= MIN_EXPECTED_EVENTS).sort("expected")
+    return {
+        code: f"none of the {subjects:,} subjects with one of its values has the event, where {expected:.0f} would be "
+        "expected, as if it marked a competing event"
+        for code, subjects, expected in spared["code", "subjects", "expected"].iter_rows()
+    }
 
 
 def _same_time(numbers: Floats, days: Floats) -> NDArray[np.bool_] | None:

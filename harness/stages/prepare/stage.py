@@ -29,6 +29,7 @@ from harness.stages.prepare.images import CohortImages, ImageStore
 from harness.stages.prepare.layout import layout_of
 from harness.stages.prepare.masking import masked
 from harness.stages.prepare.nudging import add_nudged_copies
+from harness.stages.prepare.time_units import check_time_units
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
 from harness.store.folder import ANSWERS, EVIDENCE, JOURNAL, PROTOCOL, RunFolder
@@ -239,6 +240,6 @@ def build_cohorts(
                 loaded[repr(spec)] = load_data(spec, registry)
             cohort = build_cohort(task, loaded[repr(spec)], study)
             cohort = audit_for_plan(cohort, study) if planning else refuse_outcome_copies(cohort, study)
-            cohorts.append(check_coding(cohort, study, planning=planning))
+            cohorts.append(check_time_units(check_coding(cohort, study, planning=planning)))
             cohorts[-1].flow["preparation_seconds"] = time.perf_counter() - started
     return cohorts

@@ -1,6 +1,8 @@
 """Labels and predictions that were made elsewhere."""
 
+import logging
 import math
+import re
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,6 +11,8 @@ import polars as pl
 from harness.config.study import CONDITIONS, MAX_MODELS, Study
 from harness.errors import InputError
 from harness.inputs.by_subject import read_by_subject
+from harness.inputs.dates import DAYS_PER
+from harness.inputs.tables import Table
 from harness.outcomes.answer_format import AnswerFormat
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.label_type import LabelType
@@ -23,6 +27,11 @@ from harness.store.records import CohortFlow, TaskDetails
 from harness.store.upgrades import conventions_of
 
 _KEPT_DETAILS = ("title", "question", "headline", "endpoint")
+_LIKE_A_RISK = re.compile(r"(risk|surv(ival)?:?)[ _.@-]*(at[ _.]*)?\d.*", re.IGNORECASE)
+_MOST_YEARS = 15
+"""A horizon of up to this many days may have been meant in years."""
+
+log = logging.getLogger("harness")
 
 
 def predictions_from_files(
@@ -31,6 +40,8 @@ def predictions_from_files(
     optional = [*answer_columns(), "event", "status", "repetition", "repeat", "fold", *TAGS, *MEASURES]
     table = read_by_subject(predictions, [], optional, what="predictions")
     label_type = label_type_of_files(table, labels)
+    if label_type.is_censored:
+        _warn_of_unread_risks(table)
     scoring = study.scoring
     all_labels = read_labels(labels, label_type).sort("subject_id")
     by_task = answer_rows(table, label_type, all_labels)
@@ -52,6 +63,7 @@ def predictions_from_files(
         wanted = asked_horizon(label_type, tested, chosen)
         if not chosen:
             wanted = label_type.answers.horizon_of(answers, table.name, wanted)
+        _warn_of_years(wanted, tested)
         horizon = supported_horizon(wanted, conventions_of(scoring), tested, own_reference)
         asked_days = label_type.answers.asked_days_in(answers, table.name)
         if horizon.days < wanted:  # a risk is still by the day that was asked for
@@ -87,6 +99,19 @@ def predictions_from_files(
         )
         tasks.append(task)
     return tasks
+
+
+def _warn_of_unread_risks(table: Table) -> None:
+    unread = [name for name in table.frame.columns if _LIKE_A_RISK.fullmatch(name)]
+    if unread:
+        message = "%s: the column %s is not read. A risk by a day goes in a column such as risk:365."
+        log.warning(message, table.name, unread[0])
+
+
+def _warn_of_years(horizon_days: float, labels: pl.DataFrame) -> None:
+    if horizon_days <= _MOST_YEARS and (labels["days"] >= horizon_days * DAYS_PER["years"]).any():
+        message = "The horizon is day %g, but follow-up lasts for years. horizon_days and risk:DAY count days."
+        log.warning(message, horizon_days)
 
 
 def _entries(

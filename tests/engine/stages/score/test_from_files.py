@@ -101,3 +101,26 @@ def test_a_packed_table_is_not_blamed_on_its_encoding():
     Path("labels.csv.gz").write_bytes(gzip.compress(LABELS.encode()))
     with pytest.raises(harness.InputError, match="not read as a table; unpack it"):
         harness.score("labels.csv.gz", pl.DataFrame({"subject_id": ["a"], "days": [1]}))
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ("subject_id,days,event,entry_days\na,10,1,2\n", "'entry_days' looks like 'entry'"),
+        ("subject_id,days,event,tstart\na,10,1,2\n", "'tstart' looks like 'entry'"),
+        ("subject_id,days,event,Competing event\na,10,0,1\n", "'Competing event' looks like 'competing'"),
+        ("subject_id,days,event\na,10,2\n", "1 in a column named competing"),
+    ],
+)
+def test_an_entry_or_a_competing_event_is_never_ignored(labels, message):
+    with pytest.raises(harness.InputError, match=message):
+        score("subject_id,days\na,1\n", labels)
+
+
+def test_unread_risks_and_a_horizon_in_years_are_pointed_out(caplog):
+    labels = pl.DataFrame({"subject_id": [1, 2, 3], "days": [400, 900, 2000], "event": 1})
+    harness.score(labels, labels.select("subject_id", **{"risk:365": 0.5}), bootstrap=0)
+    assert not caplog.text
+    harness.score(labels, labels.select("subject_id", risk_365=0.2, **{"risk:5": 0.5}), bootstrap=0)
+    assert "risk_365 is not read" in caplog.text
+    assert "The horizon is day 5" in caplog.text
