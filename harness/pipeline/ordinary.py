@@ -52,7 +52,6 @@ class Pipeline:
         from harness.pipeline.checks import check_later_stages
         from harness.stages.predict.stage import predict_all
         from harness.stages.prepare.stage import build_cohorts, write_cohorts
-        from harness.stages.report import drawing
         from harness.stages.report.stage import write_report
 
         study, tasks, registry = self._new_study()
@@ -62,8 +61,7 @@ class Pipeline:
             write_cohorts(cohorts, study, registry, folder, self.progress)
             del cohorts  # frees the event table
             predict_all(study, tasks, registry, folder, self.progress)
-            with drawing.starting_in_background():
-                results = self._score(study, tasks, registry, folder)
+            results = self._score(study, tasks, registry, folder)
             write_report(results, folder, registry, self.progress)
         return results
 

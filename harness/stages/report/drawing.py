@@ -1,9 +1,7 @@
 """Draws a Vega-Lite specification as SVG in the report's style, with no browser and no network."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import vl_convert
@@ -47,14 +45,6 @@ def draw(spec: Spec, title: str, source: str, models: Sequence[str]) -> str:
         raise ValueError(_NO_LINKS)
     # Hundredths of a pixel are enough, and halve the size of a curve.
     return re.sub(r"<path [^>]*>", lambda tag: re.sub(r"(\.\d\d)\d+(?![\de])", r"\1", tag[0]), svg)
-
-
-@contextmanager
-def starting_in_background() -> Iterator[None]:
-    """The first chart takes half a second more, to load Vega-Lite. Another core can do that while scores are made."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(vl_convert.vegalite_to_svg, {"data": {"values": []}, "mark": "point"}, allowed_base_urls=[])
-        yield
 
 
 def with_own_ids(svg: str, prefix: str) -> str:
