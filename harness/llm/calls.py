@@ -123,6 +123,10 @@ class ModelCalls:
             finally:
                 columns["seconds"] = time.perf_counter() - started
                 columns["machine_seconds"] = self._clock.tick(-1) - clock_at_start
+                if self._model.in_process:  # like any batched model, it is timed by its share of the batch
+                    if not attempt.open_questions:  # a predictor's own calls may overlap
+                        attempt.queued_seconds += columns["seconds"] - columns["machine_seconds"]
+                    columns["seconds"] = columns["machine_seconds"]
                 if not self._model.paid:
                     columns["cost_usd"] = 0.0
                 self._silences += columns["outcome"] == "timeout" and self._replies == replies_at_start

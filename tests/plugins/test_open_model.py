@@ -40,6 +40,9 @@ def test_even_a_random_model_writes_only_valid_numbers(tiny):
     answers = ask(model, limit=12, retries=0).predictions
     assert set(answers["status"]) == {"accepted"}
     assert answers["value"].n_unique() > 6
+    ((call_seconds, machine_seconds),) = journal("SELECT sum(seconds), sum(machine_seconds) FROM calls")
+    assert call_seconds == machine_seconds
+    assert journal("SELECT min(seconds) > 0 FROM attempts") == [(1,)]
 
 
 def test_a_prompt_over_the_window_is_never_cut(tiny):
