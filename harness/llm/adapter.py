@@ -165,10 +165,21 @@ class Adapter(Predictor):
         """The service tier that its requests name."""
         return STANDARD_BILLING
 
+    @property
+    def prompts_without_question(self) -> list[str]:
+        """The options whose template asks for the answer, and has no `$question`."""
+        templates = {"prompt": self.options.prompt, "synthesis_prompt": self.options.synthesis_prompt}
+        return [name for name, template in templates.items() if template and not prompts.holds_question(template)]
+
     def check_options(self) -> None:
         """Raise an `InputError` for options that this provider cannot honour."""
         if self.options.logprobs and not self.gives_logprobs:
             raise InputError(f"{self.use} gives no token probabilities; remove logprobs, and give ask: risk for a risk")
+        if self.options.logprobs and self.prompts_without_question:
+            raise InputError(
+                f"{self.use}: with logprobs, {self.prompts_without_question[0]} must hold $question, which tells the "
+                "model what its Yes, No or letter is taken to mean; to reword the question, give task.question"
+            )
         tier = self.billing_asked.service_tier
         if tier not in (None, *CHEAPER_TIERS) and self.lacks_price_in(self.billing_asked):
             raise InputError(

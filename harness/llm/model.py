@@ -129,6 +129,10 @@ class _LanguageModelUse(ApiUse):
     def insists_on_boundaries(self) -> bool:
         return bool(self._model.options.boundaries)
 
+    @property
+    def omits_question(self) -> bool:
+        return bool(self._model.prompts_without_question)
+
     def rates(self) -> dict[str, Any] | None:
         rates = self._model.rates()
         return json.loads(rates.json) if rates else None

@@ -72,6 +72,10 @@ def check_template(text: str) -> str:
     return text
 
 
+def holds_question(template: str) -> bool:
+    return "question" in Template(template).get_identifiers()
+
+
 PromptTemplate = Annotated[str, AfterValidator(check_template)]
 
 

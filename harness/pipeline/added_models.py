@@ -23,6 +23,10 @@ from harness.store.protocol import read_saved_study
 log = logging.getLogger("harness")
 
 LoadRegistry = Callable[[Study], Registry]
+_FOR_OTHER_PATIENTS = (
+    "add_model keeps the patients and evidence that a folder has. For those, give only out and add_model. "
+    "For others, put the new model in model, and leave add_model out"
+)
 
 
 class Addition(NamedTuple):
@@ -53,7 +57,7 @@ def open_addition(given: Settings, folder: RunFolder, load_registry: LoadRegistr
     asked = _only(given, "model", "add_model", "plugin")
     settings = {key: value for key, value in given.items() if key not in ("model", "add_model")}
     settings |= {"out": folder.path, "plugin": _plugins(asked, folder, settings, load_registry)}
-    _, study, tasks, registry = reopen(settings, load_registry, compare_models=False)
+    _, study, tasks, registry = reopen(settings, load_registry, compare_models=False, advice=_FOR_OTHER_PATIENTS)
     finished = KeptModels.finished_in(folder)
     earlier = {spec.label: spec for task in tasks for spec in study.model or task.models}
     for spec in (*asked.model, *asked.add_model):

@@ -45,11 +45,15 @@ class Reopened(NamedTuple):
 
 
 def reopen(
-    given: Settings, load_registry: Callable[[Study], Registry] = full_registry, *, compare_models: bool = True
+    given: Settings,
+    load_registry: Callable[[Study], Registry] = full_registry,
+    *,
+    compare_models: bool = True,
+    advice: str = "run 'harness prepare' again",
 ) -> Reopened:
     """A prepared folder's study, with `given` laid over it. A setting that would change the cohorts is refused.
 
-    Without `compare_models`, a task may list other default models than the saved one does.
+    Without `compare_models`, a task may list other default models than the saved one does. `advice` ends the refusal.
     """
     folder = locate(given, load_registry)
     saved, study, tasks = read_saved_study(folder, given)
@@ -63,7 +67,7 @@ def reopen(
     if asked_tasks and not _same_tasks(asked_tasks, folder.read(PROTOCOL)["tasks"], ignored):
         changed.append("task")
     if changed:
-        raise InputError(f"{folder.path} was prepared with another {changed[0]}; run 'harness prepare' again")
+        raise InputError(f"{folder.path} was prepared with another {changed[0]}; {advice}")
     return Reopened(folder, study, tasks, registry)
 
 

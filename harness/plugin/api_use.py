@@ -124,6 +124,11 @@ class ApiUse:
         """Whether the study wants class boundaries stated, though calls without them have been paid for."""
         return False
 
+    @property
+    def omits_question(self) -> bool:
+        """Whether a prompt that asks for the answer leaves out the task's question, and all that is added to it."""
+        return False
+
     def rates(self) -> dict[str, Any] | None:
         """The prices in force, for the protocol."""
         return None

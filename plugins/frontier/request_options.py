@@ -16,7 +16,7 @@ _OWN_FIELDS = {
     "model": "name the model in use",
     "messages input contents": "give a prompt",
     "system instructions systeminstruction": "give a system prompt as system",
-    "maxtokens maxcompletiontokens maxoutputtokens": "give max_output_tokens, which the budget reserves",
+    "maxtokens maxcompletiontokens maxoutputtokens npredict": "give max_output_tokens, which the budget reserves",
     "n bestof candidatecount": "give the study repetitions, which the budget reserves",
     "stream": "give the model the option stream",
     "servicetier": "give the model the option service_tier, so that its price is reserved",

@@ -67,7 +67,7 @@ def test_a_refused_addition_changes_nothing(server):
     for settings, message in [
         ({"add_model": {"use": "cox", "name": "random"}}, "already has another model labelled 'random'"),
         ({"add_model": "nonesuch"}, "unknown predictor"),
-        ({"add_model": "cox", "seed": 5}, "prepared with another seed"),
+        ({"add_model": "cox", "seed": 5}, "prepared with another seed; add_model keeps the patients"),
         ({"add_model": server.model("openai")}, "give a cap"),
         ({"add_model": "cox", "out": "nowhere"}, "is no run folder"),
     ]:

@@ -49,6 +49,7 @@ def test_extra_fields_are_merged_into_the_harnesss_own():
     ("name", "options", "message"),
     [
         ("chat", {"extra_body": {"n": 5}}, "the harness sets n; give the study repetitions"),
+        ("chat", {"extra_body": {"n_predict": 5}}, "give max_output_tokens"),  # llama.cpp puts it before max_tokens
         ("google", {"extra_body": {"generationConfig": {"maxOutputTokens": 5}}}, "give max_output_tokens"),
         ("anthropic", {"extra_body": {"speed": "fast"}}, "speed changes the rates"),
         ("anthropic", {"temperature": 0}, "the Messages API has no temperature"),

@@ -114,6 +114,12 @@ class Workload:
         """Language models are told where the classes end, unless that would buy their calls again."""
         boundaries = self.evidence.boundaries if self.may_state_boundaries else None
         api = self.model.api
+        if api.omits_question and (boundaries or api.asks_by_horizon):
+            log.warning(
+                "%s is not told %s, because its prompt has no $question. Add that, unless your own wording says it.",
+                self.title,
+                "the class boundaries" if boundaries else "the day by which its risk is scored",
+            )
         if not boundaries or not (api.is_language_model or self.model.called):
             return self.task.question
         was_asked_without = any(tariff.model_key in boundaries.asked_without for tariff in api.tariffs())

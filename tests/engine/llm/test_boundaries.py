@@ -34,3 +34,15 @@ def test_boundaries_are_stated_but_calls_without_them_are_not_bought_again(serve
     assert len(server.calls) == 5
     ask(model, out="new", **SETTINGS)
     assert "Q1 is up to day" in server.calls[-1].text
+
+
+def test_a_prompt_without_the_question_is_warned_of_what_it_loses(server, caplog):
+    for name, prompt in {"own": "$record Which quartile?", "whole": "$record ${question}"}.items():
+        harness.plan(**study(model=server.model("chat", name=name, prompt=prompt), **SETTINGS))
+    assert "own is not told the class boundaries, because its prompt has no $question" in caplog.text
+    assert "whole is not told" not in caplog.text
+
+    models = [server.model("chat", name=ask, ask=ask, prompt="$record How likely?") for ask in ("risk", "days")]
+    harness.plan(**study(model=models, task="os_lung", data="ncctg", limit=2))
+    assert "risk is not told the day by which its risk is scored" in caplog.text
+    assert "days is not told" not in caplog.text

@@ -129,6 +129,13 @@ def test_classes_are_chosen_by_letter(server):
     assert json.loads(stored) == pytest.approx({"A": 1 / 3, "B": 2 / 3})
 
 
+@pytest.mark.parametrize("option", ["prompt", "synthesis_prompt"])
+def test_a_prompt_that_does_not_say_what_yes_means_is_refused(server, option):
+    with pytest.raises(harness.InputError, match=rf"with logprobs, {option} must hold \$question"):
+        ask(server.model("chat", logprobs=True, **{option: "$record Will she be alive? It is no $$question."}))
+    assert not server.calls
+
+
 def test_without_token_probabilities_the_run_stops_and_no_case_fails(server):
     with pytest.raises(harness.InputError, match="gives no token probabilities"):
         ask(server.model("anthropic", logprobs=True))

@@ -99,6 +99,9 @@ def test_long_and_hostile_text_stays_text_and_inside_the_window(lab, address, pa
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator("main script, img[src=x]").count() == 0
     assert "<script>" in page.inner_text("#record")
+    # A part that is cut off would seem to run on into the next.
+    is_cut = page.locator(".turn pre").evaluate_all("parts => parts.map(e => e.scrollHeight > e.clientHeight + 1)")
+    assert set(is_cut) == {False}
     assert page.evaluate("async () => { const i = document.images[0]; await i.decode(); return i.naturalWidth }") == 40
 
 

@@ -160,6 +160,10 @@ def test_no_outcome_is_shown_before_a_frozen_study_is_scored():
     assert "event on day" in Reader("run").text("/cases")
 
 
+def test_the_tables_notes_are_separate_sentences(reader):
+    assert not re.search(r"[a-z\d]\.(<b>|[A-Z])", str(reader.page("/cases")))
+
+
 def test_a_folder_without_predictions_or_answers():
     harness.prepare(**study())
     reader = Reader("run")
