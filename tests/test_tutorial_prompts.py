@@ -44,7 +44,9 @@ def test_the_tutorial_runs(server):
         calls = [call for call in server.calls if not call.is_check]
         return printed, Path("runs/tutorial/report.html").read_text(), cohort, calls
 
-    assert "Nothing was sent" in command_line(*plan)
+    planned = command_line(*plan)
+    assert "Nothing was sent" in planned
+    assert "development events before the horizon" in planned
     assert not server.calls
 
     printed, report, development, calls = run(tune)

@@ -29,10 +29,11 @@ def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
         counts = [words.plural(count, kind) for kind, count in cohort["masked"].items()]
         out.print(f"Masked in the text: {', '.join(counts)}. Names are not found.")
     if planning and "audit" in cohort:  # a plan that only adds a model does not read the data
-        _show_audit(cohort["audit"])
+        _show_audit(cohort["audit"], words.tested(cohort))
 
 
-def _show_audit(audit: Mapping[str, Any]) -> None:
+def _show_audit(audit: Mapping[str, Any], tested: str) -> None:
+    """`tested` names the patients who are scored: `test` or `development`."""
     out.print(
         f"Of these subjects' {audit['rows']:,} rows, {audit['without_availability'] / audit['rows']:.0%} "
         "have no availability time and are taken as known when they happened."
@@ -41,11 +42,11 @@ def _show_audit(audit: Mapping[str, Any]) -> None:
         out.print(f"  {count:,} held back by the gate: {reason}")
     if "margin" in audit and audit["margin"] is None:
         out.print(
-            "No test subject has an event before the horizon, so concordance cannot be estimated.", style="yellow"
+            f"No {tested} subject has an event before the horizon, so concordance cannot be estimated.", style="yellow"
         )
     elif "margin" in audit:
         out.print(
-            f"With {words.plural(audit['scored_events'], 'test event')} before the horizon, "
+            f"With {words.plural(audit['scored_events'], f'{tested} event')} before the horizon, "
             f"expect a 95% interval of about ±{audit['margin']:.2f} on a concordance."
         )
     for code, reason in audit["copies"].items():
