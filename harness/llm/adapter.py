@@ -33,6 +33,9 @@ class Adapter(Predictor):
     class Options(Predictor.Options):
         """An option that has its default is in no saved key, so adding one keeps every prediction and paid call."""
 
+        puts_question_first: ClassVar[bool] = False
+        """Whether the default prompt has the question before the record, as it has with `logprobs`."""
+
         base_url: str | None = None
         """The server's address. Default: the provider's."""
         api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$", exclude=True)
@@ -103,8 +106,8 @@ class Adapter(Predictor):
 
         @model_validator(mode="after")
         def _read_prompt(self) -> Self:
-            if self.logprobs and "prompt" not in self.model_fields_set:
-                vars(self)["prompt"] = prompts.CHOICE
+            if (self.logprobs or self.puts_question_first) and "prompt" not in self.model_fields_set:
+                vars(self)["prompt"] = prompts.QUESTION_FIRST
             if self.prompt_file is not None:
                 try:
                     vars(self)["prompt"] = prompts.check_template(self.prompt_file.read_text(encoding="utf-8-sig"))

@@ -23,7 +23,7 @@ $question
 
 Give your single best estimate, however uncertain. Reply with only a JSON object that fits this schema:
 $schema"""
-CHOICE = """$question
+QUESTION_FIRST = """$question
 
 Reply with only a JSON object that fits this schema:
 $schema
@@ -31,7 +31,7 @@ $schema
 $record
 
 Give your answer for this patient, however uncertain."""
-"""With `logprobs`, reading the prompt is nearly all the work. So what the cases share comes first, and is read once."""
+"""Where reading the prompt is nearly all the work, what the cases share comes first, and is read once."""
 REVIEW = """This is part $part of $parts of a record that is too large to read at once.
 
 $record

@@ -3,7 +3,7 @@
 import hashlib
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -23,6 +23,8 @@ class OpenModel(harness.LanguageModel):
     answers_version = 1
 
     class Options(harness.LanguageModel.Options):
+        puts_question_first: ClassVar[bool] = True
+
         max_output_tokens: int = Field(default=512, ge=1, le=1_000_000)
         """The longest reply, reasoning included."""
         temperature: float = Field(default=0, ge=0, le=2)
