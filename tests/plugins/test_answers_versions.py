@@ -5,7 +5,9 @@ differently: raise its version, and run this file with RECORD_ANSWERS=1. That re
 """
 
 import hashlib
+import itertools
 import json
+import math
 import os
 import sys
 from pathlib import Path
@@ -47,7 +49,9 @@ def widened(events, columns):
     """With numbers of several shapes, some of them missing, and a category."""
     random, rows = np.random.default_rng(0), []
     for subject in events["subject_id"].unique(maintain_order=True):
-        numbers = random.normal(3, 1, columns) ** np.resize([1, 2, 4], columns)
+        # By products, since a power differs in its last bit between CPUs, and `random` goes by the record's hash.
+        drawn = zip(random.normal(3, 1, columns).tolist(), itertools.cycle([1, 2, 4]))
+        numbers = [math.prod([number] * power) for number, power in drawn]
         rows += [row(subject, 0, f"LAB{n}", number) for n, number in enumerate(numbers) if random.random() > 0.1]
         rows.append(row(subject, 0, "GROUP", text="xyz"[random.integers(3)]))
     return pl.concat([events, table(rows)])
