@@ -60,18 +60,14 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
         curves[record["model"], record["third"]][record["day"]] = record
     days = sorted({record["day"] for record in records["risk_thirds"]})
     marks = days[len(days) // 2], days[-1]
-    table = [
-        {"Model": model, "Third": third, "Patients": f"{curve[0]['at_risk']:,}"}
-        | {
-            f"{header}, day {day:,.0f}": format(curve[day][field], style) if day in curve else absent
-            for day in marks
-            for header, field, style, absent in (
-                ("Event-free", "survival", ".0%", "unknown"),
-                ("At risk", "at_risk", ",", "0"),
-            )
-        }
-        for (model, third), curve in curves.items()
-    ]
+    smallest = max((cohort.get("smallest_group", 0) for cohort in records.get("cohorts", [])), default=0)
+    table = []
+    for (model, third), curve in curves.items():
+        row = {"Model": model, "Third": third, "Patients": _count(curve[0]["at_risk"], smallest)}
+        for day in marks:
+            row[f"Event-free, day {day:,.0f}"] = f"{curve[day]['survival']:.0%}" if day in curve else "unknown"
+            row[f"At risk, day {day:,.0f}"] = _count(curve[day]["at_risk"] if day in curve else 0, smallest)
+        table.append(row)
     y = {"field": "survival", "type": "quantitative", "title": "Event-free", "scale": {"domain": [0, 1]}}
     colours = {"domain": THIRDS, "range": [ORANGE, GREY, BLUE]}
     encoding = {"x": _DAY, "y": y | {"axis": {"format": "%", "tickCount": 5}}}
@@ -111,6 +107,10 @@ def leaders(records: Mapping[str, Records], table: str) -> tuple[list[str], str]
     note = f" The {MOST_MODELS} best models are drawn." if len(scores) > MOST_MODELS else ""
     note += " The curves pool the folds of the first repeat." if task["cross_validated"] else ""
     return [score["model"] for score in scores[:MOST_MODELS]], note
+
+
+def _count(patients: int, smallest: int) -> str:
+    return f"under {smallest}" if 0 < patients < smallest else f"{patients:,}"
 
 
 def _interval(records: Mapping[str, Records]) -> str:

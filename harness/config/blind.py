@@ -6,6 +6,8 @@ from pydantic import Field
 
 from harness.inputs.settings import Many, Options
 
+SMALLEST_GROUP = 11
+
 
 class Blind(Options):
     """What a frozen study permits. An ordinary run ignores all of it."""
@@ -18,7 +20,7 @@ class Blind(Options):
     """The names of the plugin files that the harness itself may import. The others load only in a sandbox."""
     readable: Many[Path] = []
     """Files or folders that every isolated predictor may read, such as a cache of weights."""
-    smallest_group: int = Field(default=11, ge=1)
+    smallest_group: int = Field(default=SMALLEST_GROUP, ge=1)
     """A release says nothing about fewer patients than this."""
 
     def waives(self, label: str) -> bool:

@@ -33,11 +33,11 @@ def score_files(labels: Any, predictions: Any, given: Settings, progress: Progre
     study = earlier.fill_in(study)
     tasks = predictions_from_files(labels, predictions, study, registry, earlier)
     if study.out is None:
-        return score_all(tasks, study, registry, None, progress)
+        return score_all(tasks, study, registry, None, progress, earlier=earlier)
     with changing(RunFolder(study.out.expanduser())) as folder:
         inputs = [Path(source).resolve() for source in (labels, predictions) if isinstance(source, str | Path)]
         if (folder / PROTOCOL).exists() or (folder / PREDICTIONS).resolve() in inputs:
             raise InputError(f"out: the predictions in {folder.path} would be overwritten; choose another folder")
-        results = score_all(tasks, study, registry, folder, progress)
+        results = score_all(tasks, study, registry, folder, progress, earlier=earlier)
         write_report(results, folder, registry, progress)
     return results

@@ -149,7 +149,7 @@ class Describer:
     def _levels(self, variable: str, levels: pl.Series) -> Iterator[Characteristic]:
         counted = [dict(levels.filter(side).value_counts().iter_rows()) for side in self.sides.values()]
         names = sorted(set().union(*counted), key=_level_order)
-        hidden = [_hidden(counts, self.smallest) for counts in counted]
+        hidden = [cells_to_hide(counts, self.smallest) for counts in counted]
         sizes = [sum(counts.values()) for counts in counted]
         for name in names:
             shares = [counts.get(name, 0) / size for counts, size in zip(counted, sizes, strict=True)]
@@ -170,7 +170,7 @@ def _round_days(last: float) -> list[int]:
     return [day for day in days if day <= last + 1]
 
 
-def _hidden(counts: dict[str, int], smallest: int) -> set[str]:
+def cells_to_hide(counts: dict[str, int], smallest: int) -> set[str]:
     """The small cells, and as many of the next smallest as keep them from being worked out from the total."""
     hidden: set[str] = set()
     for name in sorted(counts, key=lambda name: (counts[name], name)):

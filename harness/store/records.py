@@ -273,6 +273,8 @@ class CohortFlow(TypedDict):
     test_events: Released[int | None]
     unused: Released[int | None]
     notes: Released[list[str]]
+    smallest_group: NotRequired[Released[int]]
+    """The report shows no count of patients below this."""
     evaluate: NotRequired[Released[str]]
     """`development` if the test patients were left out. `test` then counts the development patients who were scored."""
     configurations: NotRequired[Released[int]]
@@ -453,6 +455,7 @@ NoChoice = Literal[
 ]
 """The last four are kinds of alarm."""
 Doubt = Literal[
+    "near_perfect",
     "suspect_field",
     "dependent_censoring",
     "unchecked_failures",

@@ -3,7 +3,7 @@ methods:
   Design: $objective $blinding
   Patients: $data $eligibility $day_zero $flow $split $scored_apart $left_out
   Outcome: $outcome $censoring $horizon $follow_up
-  Predictors: $predictors $conditions $preprocessing $missing_data
+  Predictors: $predictors $selections $conditions $preprocessing $missing_data
   Models: $models $fitting $question $language_models $repetitions $dates $failures $configurations
   Statistical analysis: $metrics $intervals $comparisons $permutations $checks $subgroups $cost $software
   Sample size: $sample_size

@@ -74,6 +74,8 @@ class StudyFacts:
             return ""
         audit = self._study.audit
         sentences = ["An automatic audit searched the development data for copies of the outcome."]
+        if any(cohort.get("has_suspects") for cohort in self._results["cohorts"]):
+            sentences.append("It suspected that some variables were filled in after the outcome, and they were kept.")
         changes = {
             "These variables were removed": audit.remove,
             "These were allowed whatever the audit found": audit.allow,
@@ -97,6 +99,11 @@ class StudyFacts:
             f"Models were run on {words.plural(len(conditions), 'set')} of evidence ({', '.join(conditions)}). A set "
             "that names its kinds of evidence took only the patients who had each."
         )
+
+    def selections(self) -> str:
+        specs = self._study.model if self._study else None
+        limited = [spec.label for spec in specs or () if spec.selection]
+        return f"Only some of the variables were given to {words.listed(limited)}." if limited else ""
 
     def models(self) -> str:
         described = [
@@ -167,8 +174,8 @@ class StudyFacts:
         if not scoring["bootstrap"]:
             return "No confidence intervals were computed."
         sentences = [
-            f"The 95% confidence intervals came from {scoring['bootstrap']:,} bootstrap resamples of the scored "
-            f"patients (seed {scoring['seed']}), with the fitted models held fixed."
+            f"The 95% confidence intervals came from the percentiles of {scoring['bootstrap']:,} bootstrap resamples "
+            f"of the scored patients (seed {scoring['seed']}), with the fitted models held fixed."
         ]
         if any("by_influence" in score for score in self._results["scores"]):
             sentences.append("Where the sample was large enough, they came instead from the influence function.")
@@ -196,9 +203,9 @@ class StudyFacts:
     def checks(self) -> str:
         sentences = []
         if any(test["p_value"] is not None for test in self._results.get("censoring_tests", ())):
-            sentences.append("A Cox model of censoring tested whether it was related to the patients' risk.")
+            sentences.append("A Cox model tested whether censoring was related to the patients' risk.")
         if self._results.get("censoring_scores"):
-            sentences.append("Where it did, the scores were computed again with weights from that model.")
+            sentences.append("Where it was, the scores were computed again with weights from that model.")
         if self._results.get("memorisation"):
             sentences.append("To look for memorisation, models also answered on records with slightly altered numbers.")
         return " ".join(sentences)

@@ -27,7 +27,8 @@ class TaskFacts:
         if "cohort_names" in cohort:
             development, test = cohort["cohort_names"]
             return f"The development patients came from {development}, and the test patients from {test}."
-        return f"The patients came from {cohort['data']}."
+        source = "a data frame" if cohort["data"] == "data frame" else cohort["data"]
+        return f"The patients came from {source}."
 
     def eligibility(self) -> str:
         if not self.task:
@@ -89,7 +90,15 @@ class TaskFacts:
 
     def horizon(self) -> str:
         days = self.board.task["horizon_days"]
-        return f"The horizon was day {words.days(days)}." if days else ""
+        if not days:
+            return ""
+        sentence = f"The horizon was day {words.days(days)}."
+        last_day = "the last day with 10% of the patients at risk"
+        if any(alarm["kind"] == "horizon" for alarm in self.board.records["alarms"]):
+            return f"{sentence} It was moved back to {last_day}, since follow-up did not reach the planned one."
+        if self.task and not (self.task.horizon_days or self.board.scoring["horizon_days"]):
+            return f"{sentence} It was not fixed in advance, but was {last_day}."
+        return sentence
 
     def follow_up(self) -> str:
         rows = (row for row in self.board.records["characteristics"] if row["variable"] == "Follow-up in days")
@@ -111,7 +120,8 @@ class TaskFacts:
         if words.tested(cohort) != "test":
             return f"Only development patients were scored, {scored} in all{among}, under {cohort['split']}."
         if self.board.task["cross_validated"]:
-            return f"Models were assessed on {scored} patients{among} by {cohort['split']}."
+            design = "cross-validation" if cohort["split"] == "made elsewhere" else cohort["split"]
+            return f"Models were assessed on {scored} patients{among} by {design}."
         if not cohort["development"]:
             return f"Models were assessed on {scored} patients{among}."
         calibration = cohort.get("calibration")
@@ -146,6 +156,8 @@ class TaskFacts:
         )
 
     def predictors(self) -> str:
+        if self.board.cohort["split"] == "made elsewhere":
+            return "The predictions were read from a file, and what their models saw was not checked."
         if not self.task:
             return ""
         if self.is_table:

@@ -108,6 +108,7 @@ def _not_compared(verdict: Verdict) -> Iterator[str]:
 def _doubts(board: ShownLeaderboard) -> list[str]:
     narrowness = "too narrow" if board.has_conditional_intervals else "approximate"
     sentences = {
+        "near_perfect": "so high a score is also what a model that has seen these patients gets",
         "suspect_field": "a field may give the outcome away",
         "dependent_censoring": "the order depends on how censoring is allowed for",
         "unchecked_failures": "this metric cannot show whether failures decide the order",
@@ -133,11 +134,21 @@ def why_not_above_chance(board: ShownLeaderboard) -> str:
     if board.pools_tasks:
         return " in any one cancer"
     if not board.verdict["above_chance_unadjusted"]:
-        return ""
+        return _with_failures_counted(board)
     if _has_too_few_events(board):
         return f", on so few {board.label_type.wording.event}s"
     has_several = board.comparisons and board.comparisons[0]["family"] > 1
     return ", allowing for the number of comparisons" if has_several and not board.has_conditional_intervals else ""
+
+
+def _with_failures_counted(board: ShownLeaderboard) -> str:
+    """Failures can sink a model whose answers are far better than guesses."""
+    best = board.contenders[0]
+    wanted = {"model": best.model, "metric": board.task["ranking"], "view": "accepted", "group": "all", "share": 1}
+    answered = next((score["value"] for score in board.records["scores"] if wanted.items() <= score.items()), None)
+    if not best.execution.get("failed") or answered is None:
+        return ""
+    return f" once its failures count; on the cases that it answered, it scores {words.score(answered)}"
 
 
 def _no_choice(board: ShownLeaderboard) -> VerdictText:

@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 from harness.outcomes.labels import label_type_of
 from harness.plugin.registry import Registry
-from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard
+from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard, Row
 from harness.store.records import Alarm, Score
 
 FALSE_REVERSAL_RATE = 0.005
@@ -25,6 +25,8 @@ NEAR_PERFECT_SKILL = 0.8
 """A concordance or an AUC of 0.9."""
 FLAWLESS_SKILL = 0.99
 """A concordance or an AUC of 0.995."""
+IMPLAUSIBLE_LEAD = 0.3
+"""A concordance higher by 0.15. A model that knows most of the outcomes, but not all, leads by more."""
 ENOUGH_EVENTS = 30
 """With this many, luck does not lift an honest model to an almost perfect score."""
 
@@ -79,10 +81,22 @@ def is_too_good(skill: Skill, others: list[Skill], *, is_forecast: bool) -> bool
     if skill.low < NEAR_PERFECT_SKILL and skill.events < ENOUGH_EVENTS and skill.value < FLAWLESS_SKILL:
         return False
     if is_forecast:
-        return skill.value >= PERFECT_FORECAST_SKILL
+        rivals = [other.value for other in others if other.low > 0]
+        is_far_ahead = bool(rivals) and skill.value - max(rivals) >= IMPLAUSIBLE_LEAD
+        return skill.value >= (NEAR_PERFECT_SKILL if is_far_ahead else PERFECT_FORECAST_SKILL)
     has_real_rival = len(others) > 1 or any(other.low > 0 for other in others)
     is_alone = all(abs(other.value) < NEAR_PERFECT_SKILL for other in others)
     return skill.value >= PERFECT_CLASSIFIER_SKILL and has_real_rival and is_alone
+
+
+def is_unchecked_and_near_perfect(board: Leaderboard, row: Row) -> bool:
+    """Whether it scores as a lookup of the classes would, and was not fitted here on other patients.
+
+    The other models cannot always show that a task is hard, so such a score need not raise `too_good`.
+    """
+    if board.chance is None or board.sign < 0 or row.execution.get("fit_seconds"):
+        return False
+    return board.chance + PERFECT_CLASSIFIER_SKILL * (1 - board.chance) <= (row.score["value"] or 0) <= 1
 
 
 def _skills(board: Leaderboard, registry: Registry) -> dict[str, Skill]:

@@ -11,6 +11,11 @@ from harness.store.folder import PREDICTIONS, RESULTS, RunFolder
 from harness.store.records import Record
 from harness.store.upgrades import upgrade_results
 
+_OF_THE_RUN = ("suspect_field", "memorised", "unseen_values", "time_unit", "contradictory_dates", "partial")
+"""Alarms that rest on the evidence, the development patients or the journal, which are in neither file."""
+_OF_THE_HORIZON = ("horizon", "dependent_censoring")
+"""Likewise, but they hold only for the run's horizon and ranking."""
+
 log = logging.getLogger("harness")
 
 
@@ -20,6 +25,7 @@ class EarlierScoring(NamedTuple):
     cohorts: dict[str, Record]
     """Both by the task's name."""
     models: set[str]
+    alarms: list[Record]
 
     def fill_in(self, study: Study) -> Study:
         """The study, with the earlier settings wherever it gives none of its own."""
@@ -34,10 +40,31 @@ class EarlierScoring(NamedTuple):
         of_study = {name: value for name, value in of_study.items() if name not in study.model_fields_set}
         return study.model_copy(update={**of_study, "scoring": validate(Scoring, earlier | given, "scoring")})
 
+    def alarms_to_keep(self, results: Record) -> list[Record]:
+        """The run's alarms that still hold for these results, and that its two files did not raise again."""
+        models = {(score["task"], score["evidence"], score["model"]) for score in results["scores"]}
+        present = models | {(task, evidence, None) for task, evidence, _ in models}
+        raised = {(*_subject(alarm), alarm["kind"]) for alarm in results["alarms"]}
+        unchanged = {
+            task["task"]
+            for task in results["tasks"]
+            if all(task[key] == self.tasks.get(task["task"], {}).get(key) for key in ("horizon_days", "ranking"))
+        }
+        return [
+            alarm
+            for alarm in self.alarms
+            if alarm["kind"] in _OF_THE_RUN or (alarm["kind"] in _OF_THE_HORIZON and alarm["task"] in unchanged)
+            if _subject(alarm) in present and (*_subject(alarm), alarm["kind"]) not in raised
+        ]
+
+
+def _subject(alarm: Record) -> tuple[str, str, str | None]:
+    return alarm["task"], alarm["evidence"], alarm["model"]
+
 
 def earlier_scoring(labels: Any, predictions: Any) -> EarlierScoring:
     """It is empty unless both are the files of one scored run folder, in their places."""
-    nothing = EarlierScoring({}, {}, {}, set())
+    nothing = EarlierScoring({}, {}, {}, set(), [])
     if not (isinstance(labels, str | Path) and isinstance(predictions, str | Path)):
         return nothing
     given = [Path(source).expanduser().resolve() for source in (labels, predictions)]
@@ -50,4 +77,5 @@ def earlier_scoring(labels: Any, predictions: Any) -> EarlierScoring:
         {task["task"]: task for task in results["tasks"]},
         {cohort["task"]: cohort for cohort in results["cohorts"]},
         {score["model"] for score in results["scores"]},
+        results.get("alarms", []),
     )

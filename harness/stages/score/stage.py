@@ -18,6 +18,7 @@ from harness.stages.score.decisions import with_decisions
 from harness.stages.score.estimates import resample
 from harness.stages.score.frontier import frontier_chances
 from harness.stages.score.metrics import metrics_of
+from harness.stages.score.own_files import EarlierScoring
 from harness.stages.score.pairs import pairs_of
 from harness.stages.score.permutations import permutation_tests
 from harness.stages.score.prediction_sets import sets_of
@@ -55,6 +56,7 @@ def score_all(
     folder: RunFolder | None,
     progress: Progress,
     assurances: list[Assurance] | None = None,
+    earlier: EarlierScoring | None = None,
 ) -> Results:
     tasks = without_copies(tasks)
     lists = _Lists(tasks, study, registry)
@@ -76,6 +78,8 @@ def score_all(
     if assurances is not None:
         document["assurances"] = assurances
     document["alarms"] = alarms_of(document, registry)
+    if earlier:
+        document["alarms"] += earlier.alarms_to_keep(document)
     document = with_decisions(document)
     predictions = predictions_of(tasks)
     if folder:
@@ -139,7 +143,7 @@ class _Lists:
             self._add(table, "comparisons", table.comparisons(family, curve_family))
             self._add(table, "frontier", frontier_chances(table, parts))
         for task in self._tasks:
-            cohort = dict(task.cohort)
+            cohort = {**task.cohort, "smallest_group": self._study.blind.smallest_group}
             if "characteristics" in cohort:  # `prepare` hands them over in the cohort's record
                 self._lists["characteristics"] += cohort.pop("characteristics")
             self._lists["cohorts"].append(cohort)

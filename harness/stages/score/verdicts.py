@@ -3,6 +3,7 @@
 from harness.stages.score.calibration import is_miscalibrated
 from harness.stages.score.chance import interval_is_above_chance, permutations_needed
 from harness.stages.score.failed_cases import any_failed, has_accepted_view, leads_on_answers, pair_of
+from harness.stages.score.implausible_scores import is_unchecked_and_near_perfect
 from harness.store.leaderboards import NEGLIGIBLE_COST_USD, Leaderboard, Row
 from harness.store.records import Certainty, Doubt, NoChoice, Verdict
 
@@ -16,6 +17,7 @@ MIN_BEST_PROBABILITY = 0.975
 _ALARMS_AGAINST_A_CHOICE: tuple[NoChoice, ...] = ("too_good", "memorised", "reversed", "failures_decide")
 """The gravest first. Each means that some model's score is not a measure of how well it predicts."""
 _GRAVE_DOUBTS: set[Doubt] = {
+    "near_perfect",
     "chance_unsettled",
     "few_resamples",
     "unchecked_failures",
@@ -128,6 +130,7 @@ def _doubts(board: Leaderboard) -> list[Doubt]:
     beats = board.beats_chance(board.contenders[0].model)
     alarms = _alarm_kinds(board)
     applies: dict[Doubt, bool] = {
+        "near_perfect": is_unchecked_and_near_perfect(board, board.contenders[0]),
         "suspect_field": "suspect_field" in alarms,
         "dependent_censoring": "dependent_censoring" in alarms,
         "unchecked_failures": any_failed(*board.contenders) and not has_accepted_view(board),
