@@ -152,7 +152,8 @@ def test_predictions_made_elsewhere_get_their_follow_up_and_no_claim_about_their
     assert at_risk["test"]["patients"] == (rows["days"] >= 365).sum()
     text = Path("out/tables/methods.md").read_text()
     assert "Median follow-up" in text
-    assert "Predictors" not in text
+    assert "what their models saw was not checked" in text
+    assert "Models were given" not in text
 
 
 def test_a_large_family_of_codes_takes_one_name():
