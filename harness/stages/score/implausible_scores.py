@@ -83,7 +83,7 @@ def is_too_good(skill: Skill, others: list[Skill], *, is_forecast: bool) -> bool
     if is_forecast:
         rivals = [other.value for other in others if other.low > 0]
         is_far_ahead = bool(rivals) and skill.value - max(rivals) >= IMPLAUSIBLE_LEAD
-        return skill.value >= (NEAR_PERFECT_SKILL if is_far_ahead else PERFECT_FORECAST_SKILL)
+        return skill.value >= PERFECT_FORECAST_SKILL or (is_far_ahead and skill.low >= NEAR_PERFECT_SKILL)
     has_real_rival = len(others) > 1 or any(other.low > 0 for other in others)
     is_alone = all(abs(other.value) < NEAR_PERFECT_SKILL for other in others)
     return skill.value >= PERFECT_CLASSIFIER_SKILL and has_real_rival and is_alone

@@ -16,6 +16,7 @@ from harness.stages.report.paper import methods_text
 from harness.stages.report.study_facts import StudyFacts
 from harness.stages.report.subgroups import subgroups
 from harness.stages.report.verdict_text import verdict_text
+from harness.stages.score.implausible_scores import Skill, is_too_good
 from harness.store.folder import RunFolder
 
 COUNT = 450
@@ -83,10 +84,15 @@ def test_own_files_keep_memorised_but_no_alarm_about_another_horizon(leaky):
 
 
 def test_a_lookup_of_most_patients_is_too_good():
-    partly = np.where(CHANCE < 0.75, DEATH, 1000 * np.exp(-RISK))
+    partly = np.where(CHANCE < 0.8, DEATH, 1000 * np.exp(-RISK))
     results = scored(SURVIVAL, {"lookup": {"days": partly}, "honest": {"days": np.exp(-RISK)}})
     assert 0.9 < board_of(results).rows[0].score["value"] < 0.95
     assert results["verdicts"][0]["no_choice"] == "too_good"
+
+
+def test_a_strong_honest_model_on_few_patients_is_not_too_good():
+    lucky, rival = Skill(0.83, 0.74, 0.9, 37, ""), Skill(0.45, 0.3, 0.6, 37, "")
+    assert not is_too_good(lucky, [rival], is_forecast=True)
 
 
 def test_a_lookup_of_classes_beside_a_guess_is_not_a_sure_choice():
