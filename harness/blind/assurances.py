@@ -8,7 +8,7 @@ from harness.blind.record import CustodianRecord
 from harness.blind.terms import Change, amended
 from harness.config.blind import Blind
 from harness.stages.report import words
-from harness.store.records import Assurance
+from harness.store.records.results_file import Assurance
 
 Naming = Callable[[str], str | None]
 """For a release: how a model is shown, or `None` if it is not."""

@@ -22,7 +22,8 @@ from harness.progress import Progress
 from harness.store.agreement import agree, record_order
 from harness.store.folder import CALIBRATION, PREDICTIONS, RESULTS, SCORED, SETS, RunFolder
 from harness.store.protocol import versions
-from harness.store.records import Mark, ResultsFile, marked, record_types
+from harness.store.records.fields import Mark, marked
+from harness.store.records.results_file import ResultsFile, record_types
 from harness.store.upgrades import DECISIONS, has_current_decisions
 
 _ANSWER_COLUMNS = ("task", "model", "evidence", "subject_id", "repetition", "status", "value")

@@ -23,7 +23,7 @@ from harness.stages.score.from_run import predictions_from_run
 from harness.stages.score.stage import score_all
 from harness.store.configurations import configurations_in
 from harness.store.folder import JOURNAL, SCORED, RunFolder
-from harness.store.records import EntryTags
+from harness.store.records.fields import EntryTags
 from harness.store.results import Results
 from harness.store.upgrades import frozen_conventions
 

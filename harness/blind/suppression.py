@@ -1,4 +1,4 @@
-"""What a release may show of the results: the fields marked in `store/records.py`, about no small group of patients."""
+"""What a release may show of the results: the fields marked in `store/records/`, about no small group of patients."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,8 @@ from typing import Any
 
 from harness.config.study import REFERENCES
 from harness.errors import InputError
-from harness.store.records import Mark, ResultsFile, marked, record_types, variant_of
+from harness.store.records.fields import Mark, marked, variant_of
+from harness.store.records.results_file import ResultsFile, record_types
 
 Fields = dict[str, Any]
 POOLED = "small groups together"

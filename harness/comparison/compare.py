@@ -17,7 +17,7 @@ from harness.progress import Progress
 from harness.stages.report.stage import write_report
 from harness.stages.score.stage import score_all
 from harness.store.folder import PROTOCOL, RunFolder
-from harness.store.records import Spend
+from harness.store.records.results_file import Spend
 from harness.store.results import Results
 from harness.store.rollback import changing
 

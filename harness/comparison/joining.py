@@ -13,7 +13,7 @@ from harness.errors import InputError
 from harness.stages.report import words
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 Origins = dict[tuple[str, str], tuple[TaskPredictions, str]]
 """By label in the comparison and evidence condition: the task that it is taken from, and its label there."""

@@ -20,7 +20,7 @@ from harness.progress import Progress
 from harness.store.folder import PROTOCOL, RunFolder
 from harness.store.folder_errors import explain_folder_errors, lock_folder
 from harness.store.kept_models import KeptModels
-from harness.store.records import Record
+from harness.store.records.fields import Record
 from harness.store.results import Results
 from harness.store.rollback import changing
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from harness.outcomes.kaplan_meier import kaplan_meier
 from harness.outcomes.label_type import LabelType
-from harness.store.records import Characteristic, CharacteristicCell
+from harness.store.records.study import Characteristic, CharacteristicCell
 
 MAX_LEVELS = 12
 """Text with more values than this has its rarer ones put together."""

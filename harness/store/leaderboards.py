@@ -7,18 +7,10 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from harness.plugin.scorer import on_leaderboard
-from harness.store.records import (
-    Comparison,
-    FailureCount,
-    LeaderboardTags,
-    MetricRecord,
-    PermutationTest,
-    Rank,
-    Record,
-    Score,
-    TaskRecord,
-    grouped,
-)
+from harness.store.records.decisions import Rank
+from harness.store.records.fields import LeaderboardTags, Record, grouped
+from harness.store.records.scores import Comparison, PermutationTest, Score
+from harness.store.records.study import FailureCount, MetricRecord, TaskRecord
 
 FEWEST_EVENTS = 10
 """Below this many, resamples hardly vary, and nothing is claimed."""

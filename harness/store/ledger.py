@@ -11,7 +11,7 @@ import polars as pl
 
 from harness.errors import InputError
 from harness.plugin.api_use import STANDARD_BILLING, Billing, Tariff, Usage
-from harness.store.records import Spend
+from harness.store.records.results_file import Spend
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS requests (digest TEXT PRIMARY KEY, body TEXT NOT NULL);

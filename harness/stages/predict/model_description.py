@@ -11,7 +11,7 @@ from harness.api_keys import without_secrets
 from harness.plugin.models import Model
 from harness.plugin.predictor import Brief
 from harness.store.protocol import public_value
-from harness.store.records import ModelDescription
+from harness.store.records.study import ModelDescription
 
 MAX_SETTINGS = 80
 MAX_TEXT_LENGTH = 20_000

@@ -6,7 +6,7 @@ import polars as pl
 from harness.stages.prepare.cohort import Cohort
 from harness.store.characteristics import Describer
 from harness.store.evidence import IS_MAIN_SPLIT
-from harness.store.records import Characteristic
+from harness.store.records.study import Characteristic
 
 MAX_VARIABLES = 60
 

@@ -8,7 +8,7 @@ from harness.config.task import OutcomeSettings
 from harness.inputs.events import REQUIRED
 from harness.stages.prepare.codes import Codes
 from harness.stages.prepare.gate import gate
-from harness.store.records import CohortAlarm
+from harness.store.records.study import CohortAlarm
 
 DEATH_TOLERANCE_DAYS = 31
 """Registries often know only the month of a death."""

@@ -21,7 +21,7 @@ from harness.stages.prepare.holdout import holdout
 from harness.stages.prepare.late_entry import add_entry
 from harness.stages.prepare.survival_labels import IMPOSSIBLE, NO_FOLLOW_UP, add_labels
 from harness.stages.prepare.table_rows import table_follow_up
-from harness.store.records import CohortAlarm
+from harness.store.records.study import CohortAlarm
 
 MOSTLY_DEATHS = 0.8
 

@@ -9,7 +9,7 @@ from harness.errors import InputError
 from harness.outcomes.delayed_entry import FEWEST_AT_RISK, KEPT_NOTE, THIN_START, has_thin_start
 from harness.outcomes.labels import label_type_of
 from harness.stages.prepare.population import LATE
-from harness.store.records import CohortAlarm
+from harness.store.records.study import CohortAlarm
 
 BEFORE_ENTRY = "outcome or last follow-up not after entering the cohort"
 

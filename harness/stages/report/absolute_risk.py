@@ -4,7 +4,7 @@ from harness.plugin.scorer import RANKING_VIEW
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.tables import MOST_COLUMNS, Table, metric_name
-from harness.store.records import Record, grouped
+from harness.store.records.fields import Record, grouped
 
 _FRACTIONS = {
     "a tenth": 1 / 10,

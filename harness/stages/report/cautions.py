@@ -3,7 +3,7 @@
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.store.leaderboards import Row
-from harness.store.records import Caution, CautionKind
+from harness.store.records.decisions import Caution, CautionKind
 
 _FAILURES = ("all_failed", "some_failed")
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.tables import Table
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 _SIDES = ("development", "test", "all")
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.tables import Table
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 _GROUPS = {"multi-label": "With several classes, scored apart", "unknown": "With no known class, scored apart"}
 Step = tuple[str, int | None]

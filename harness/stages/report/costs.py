@@ -3,7 +3,7 @@
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.store.leaderboards import NEGLIGIBLE_COST_USD
-from harness.store.records import grouped
+from harness.store.records.fields import grouped
 
 
 def cost_sentences(board: ShownLeaderboard) -> list[str]:

@@ -7,7 +7,7 @@ from harness.stages.report import tables, words
 from harness.stages.report.drawing import INK, Spec, chance_line, colour, number
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.trends import learning_findings, pairs_by_share, repetition_findings, shares_of
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 MAX_LINES = 8
 _SHARE = "Share of the development patients, %"

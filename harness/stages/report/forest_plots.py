@@ -5,7 +5,8 @@ from typing import cast
 from harness.stages.report import words
 from harness.stages.report.drawing import FAINT, INK, STRONG, Spec, colour, number
 from harness.stages.report.leaderboard import ShownLeaderboard
-from harness.store.records import Comparison, Record
+from harness.store.records.fields import Record
+from harness.store.records.scores import Comparison
 
 MAX_PAIRS = 45
 """Past this many, the forest plot shows only the comparisons with the leader."""

@@ -8,7 +8,7 @@ from harness.outcomes.label_type import LabelType
 from harness.outcomes.labels import label_type_of
 from harness.stages.report import words
 from harness.store.leaderboards import Leaderboard, Measure, Row
-from harness.store.records import Verdict
+from harness.store.records.decisions import Verdict
 
 
 class ShownLeaderboard(Leaderboard):

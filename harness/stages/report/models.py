@@ -8,7 +8,7 @@ from typing import Any
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.tables import Table
-from harness.store.records import Record, grouped
+from harness.store.records.fields import Record, grouped
 
 LONGEST_INLINE = 120
 """A longer setting, such as a prompt, gets a block of its own."""

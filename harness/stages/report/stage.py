@@ -30,7 +30,7 @@ from harness.stages.report.subgroups import subgroups
 from harness.stages.report.table_files import paragraphs_as_markdown
 from harness.stages.report.usage import spend_line, usage_table
 from harness.store.folder import REPORT, RunFolder
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 log = logging.getLogger("harness")
 

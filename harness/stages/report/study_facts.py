@@ -12,7 +12,7 @@ from harness.stages.report.task_facts import TaskFacts
 from harness.store.evidence import TaskEvidence
 from harness.store.folder import EVIDENCE, PROTOCOL, RunFolder
 from harness.store.protocol import read_saved_study
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 _REFERENCES = {"test": "the scored patients", "development": "the development patients", "all": "all patients"}
 

@@ -9,7 +9,7 @@ from harness.stages.report.drawing import FAINT, Spec, colour, number
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.store.characteristics import cells_to_hide
 from harness.store.leaderboards import FEWEST_EVENTS
-from harness.store.records import Record, grouped
+from harness.store.records.fields import Record, grouped
 
 MAX_MODELS = 6
 MAX_GROUPS = 20

@@ -6,7 +6,7 @@ from harness.outcomes.labels import MULTI_LABEL, UNKNOWN_CLASS
 from harness.plugin.scorer import RANKING_VIEW
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
-from harness.store.records import Record, grouped, variant_of
+from harness.store.records.fields import Record, grouped, variant_of
 
 Table = list[dict[str, str]]
 

@@ -9,7 +9,7 @@ from harness.config.task import Task
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.power import power_sentences
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
-from harness.store.records import Record, grouped
+from harness.store.records.fields import Record, grouped
 
 MOST_SENTENCES = 6
 

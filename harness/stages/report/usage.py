@@ -3,7 +3,7 @@
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.tables import Table
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 _COUNTS = {"Calls": "calls", "Cases read in parts": "split_predictions", "Tokens in": "input_tokens"}
 _COUNTS |= {"Of them cached": "cache_read_tokens", "Tokens out": "output_tokens"}

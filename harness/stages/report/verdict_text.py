@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.stages.report import words
 from harness.stages.report.absolute_risk import miscalibration
 from harness.stages.report.leaderboard import ShownLeaderboard
-from harness.store.records import Verdict
+from harness.store.records.decisions import Verdict
 
 
 class VerdictText(NamedTuple):

@@ -8,7 +8,8 @@ from harness.stages.score.implausible_scores import implausible_scores
 from harness.stages.score.leak_alarms import memorised, suspect_field
 from harness.stages.score.weak_orders import dependent_censoring, ties
 from harness.store.leaderboards import Leaderboard
-from harness.store.records import Alarm, Record
+from harness.store.records.decisions import Alarm
+from harness.store.records.fields import Record
 
 
 def alarms_of(results: Record, registry: Registry) -> list[Record]:

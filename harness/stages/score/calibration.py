@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard
-from harness.store.records import CalibrationFinding, Score
+from harness.store.records.decisions import CalibrationFinding
+from harness.store.records.scores import Score
 
 WIDENING = 2.241 / 1.96
 """Of a 95% interval, to allow for two tests of each model."""

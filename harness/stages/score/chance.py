@@ -3,7 +3,7 @@
 from scipy.special import ndtri, stdtrit
 
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard, Row
-from harness.store.records import Score
+from harness.store.records.scores import Score
 
 SIGNIFICANCE_LEVEL = 0.05
 

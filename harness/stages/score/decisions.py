@@ -12,7 +12,9 @@ from harness.stages.score.frontier import costs_that_matter, undominated
 from harness.stages.score.power import detectable
 from harness.stages.score.verdicts import FEW_EVENTS, FEWEST_RESAMPLES, verdict
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard
-from harness.store.records import AddedValue, Caution, CautionKind, Comparison, Rank, Record, RepetitionScore, grouped
+from harness.store.records.decisions import Caution, CautionKind, Rank
+from harness.store.records.fields import Record, grouped
+from harness.store.records.scores import AddedValue, Comparison, RepetitionScore
 
 
 def with_decisions(results: Record) -> dict[str, Any]:

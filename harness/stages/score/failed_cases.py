@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.store.leaderboards import Leaderboard, Row
-from harness.store.records import Alarm, Comparison
+from harness.store.records.decisions import Alarm
+from harness.store.records.scores import Comparison
 
 _TAGS = ("metric", "view", "group", "share")
 

@@ -23,7 +23,7 @@ from harness.stages.score.horizon import asked_horizon, supported_horizon
 from harness.stages.score.own_files import EarlierScoring
 from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
 from harness.store.characteristics import Describer
-from harness.store.records import CohortFlow, TaskDetails
+from harness.store.records.study import CohortFlow, TaskDetails
 from harness.store.upgrades import conventions_of
 
 _KEPT_DETAILS = ("title", "question", "headline", "endpoint")

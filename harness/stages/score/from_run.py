@@ -28,7 +28,9 @@ from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
 from harness.store.ledger import USAGE_COLUMNS
 from harness.store.protocol import spec_fingerprint
-from harness.store.records import EntryTags, Record, Spend, TaskDetails
+from harness.store.records.fields import EntryTags, Record
+from harness.store.records.results_file import Spend
+from harness.store.records.study import TaskDetails
 from harness.store.upgrades import conventions_of
 
 

@@ -11,7 +11,7 @@ from harness.stages.score.estimates import Estimate
 from harness.stages.score.scorer_tables import cost_of
 from harness.stages.score.task_scores import EstimateTable, TaskScores
 from harness.store.leaderboards import NEGLIGIBLE_COST_USD
-from harness.store.records import FrontierChances
+from harness.store.records.scores import FrontierChances
 from harness.store.upgrades import Conventions
 
 

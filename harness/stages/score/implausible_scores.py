@@ -11,7 +11,8 @@ from scipy.special import ndtri, stdtrit
 from harness.outcomes.labels import label_type_of
 from harness.plugin.registry import Registry
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard, Row
-from harness.store.records import Alarm, Score
+from harness.store.records.decisions import Alarm
+from harness.store.records.scores import Score
 
 FALSE_REVERSAL_RATE = 0.005
 """The nominal chance that any model in a study is called reversed, if they all guess."""

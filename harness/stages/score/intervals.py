@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from harness.stages.score.estimates import Estimate
-from harness.store.records import Difference, Estimated, Interval
+from harness.store.records.scores import Difference, Estimated, Interval
 
 TAIL = 0.025
 _ROUNDING = 1e-9

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harness.store.leaderboards import Leaderboard
-from harness.store.records import Alarm
+from harness.store.records.decisions import Alarm
 
 SMALLEST_EXCESS_FALL = 0.02
 MAX_NAMED = 5

@@ -10,7 +10,7 @@ from harness.outcomes.survival_answers import ABSOLUTE
 from harness.plugin.registry import Registry
 from harness.plugin.scorer import RANKING_VIEW, VIEWS, Sample, Scorer
 from harness.stages.score.task_predictions import TaskPredictions
-from harness.store.records import MetricRecord
+from harness.store.records.study import MetricRecord
 
 
 @dataclass(frozen=True, eq=False)

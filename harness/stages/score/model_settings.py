@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from harness.store.records import Coefficient, EntryTags, ModelDescription, ModelSettings, Record, Setting
+from harness.store.records.fields import EntryTags, Record
+from harness.store.records.study import Coefficient, ModelDescription, ModelSettings, Setting
 
 MAX_VARIABLES = 60
 MAX_FAMILY = 20

@@ -8,7 +8,7 @@ from harness.config.study import Scoring, Study
 from harness.inputs.settings import validate
 from harness.store.answer_key import AnswerKey
 from harness.store.folder import PREDICTIONS, RESULTS, RunFolder
-from harness.store.records import Record
+from harness.store.records.fields import Record
 from harness.store.upgrades import upgrade_results
 
 _OF_THE_RUN = ("suspect_field", "memorised", "unseen_values", "time_unit", "contradictory_dates", "partial")

@@ -10,7 +10,7 @@ from harness.stages.score.estimates import ScorerEstimate
 from harness.stages.score.intervals import interval
 from harness.stages.score.task_scores import TaskScores
 from harness.stages.score.views import CombinedAnswers
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 
 def permutation_tests(scores: TaskScores) -> Iterator[Record]:

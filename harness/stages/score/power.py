@@ -13,7 +13,7 @@ from harness.outcomes.kaplan_meier import kaplan_meier
 from harness.outcomes.label_type import LabelType
 from harness.stages.score.intervals import TAIL
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard
-from harness.store.records import Detectable, Power
+from harness.store.records.decisions import Detectable, Power
 
 Weights = NDArray[Any]
 

@@ -13,7 +13,7 @@ from harness.stages.score.scorer_tables import cost_of
 from harness.stages.score.task_predictions import Entry
 from harness.stages.score.task_scores import Tags, TaskScores
 from harness.stages.score.views import CombinedAnswers, made_once
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 _COUNTS = (1, 2, 3, 4, 5, 7, 10, 20, 50, 100, 200, 500)
 _CHOICES = 5

@@ -12,7 +12,8 @@ from harness.plugin.scorer import Cost, Sample, Scorer, Tables
 from harness.stages.score.estimates import as_json_values, describe_fault
 from harness.stages.score.metrics import Metric
 from harness.stages.score.task_scores import TaskScores
-from harness.store.records import Record, ResultsFile
+from harness.store.records.fields import Record
+from harness.store.records.results_file import ResultsFile
 
 log = logging.getLogger("harness")
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from harness.stages.score.task_predictions import Entry
 from harness.stages.score.task_scores import TaskScores
 from harness.stages.score.views import CombinedAnswers
 from harness.store.leaderboards import FEWEST_EVENTS
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 FALSE_MEMORISATION_RATE = 0.01
 """The nominal chance that any model in a study seems to fall more than its baseline, if none does."""

@@ -31,7 +31,8 @@ from harness.stages.score.task_predictions import TaskPredictions
 from harness.stages.score.task_scores import EstimateTable, TaskScores
 from harness.store.folder import CALIBRATION, FORMAT, PREDICTIONS, RESULTS, SETS, RunFolder
 from harness.store.protocol import versions
-from harness.store.records import Assurance, Record
+from harness.store.records.fields import Record
+from harness.store.records.results_file import Assurance
 from harness.store.results import Results
 
 _ALWAYS_PRESENT = (

@@ -12,7 +12,7 @@ from harness.stages.score.estimates import MeanEstimate
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.stages.score.task_scores import EstimateTable, TaskScores
 from harness.store.evidence import IS_MAIN_SPLIT
-from harness.store.records import TaskDetails, TaskRecord
+from harness.store.records.study import TaskDetails, TaskRecord
 
 log = logging.getLogger("harness")
 

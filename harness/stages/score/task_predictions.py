@@ -20,7 +20,9 @@ from harness.outcomes.weighting import Weighting
 from harness.plugin.case import Cases
 from harness.stages.score.resampling import WIDENING
 from harness.store.evidence import IS_MAIN_SPLIT
-from harness.store.records import EntryTags, Record, Spend, TaskDetails, TaskRecord
+from harness.store.records.fields import EntryTags, Record
+from harness.store.records.results_file import Spend
+from harness.store.records.study import TaskDetails, TaskRecord
 from harness.store.upgrades import Conventions, conventions_of
 
 log = logging.getLogger("harness")

@@ -15,7 +15,7 @@ from harness.stages.score.metrics import Metric
 from harness.stages.score.pairs import Pair
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.stages.score.views import CombinedAnswers, View
-from harness.store.records import Record
+from harness.store.records.fields import Record
 
 Tags = dict[str, Any]
 """The fields that say what a score or a comparison is of."""

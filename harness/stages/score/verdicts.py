@@ -5,7 +5,7 @@ from harness.stages.score.chance import interval_is_above_chance, permutations_n
 from harness.stages.score.failed_cases import any_failed, has_accepted_view, leads_on_answers, pair_of
 from harness.stages.score.implausible_scores import is_unchecked_and_near_perfect
 from harness.store.leaderboards import NEGLIGIBLE_COST_USD, Leaderboard, Row
-from harness.store.records import Certainty, Doubt, NoChoice, Verdict
+from harness.store.records.decisions import Certainty, Doubt, NoChoice, Verdict
 
 FEW_EVENTS = 30
 """Below this many, the intervals are rough."""

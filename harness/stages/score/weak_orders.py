@@ -5,7 +5,7 @@ from itertools import combinations
 
 from harness.outcomes.labels import label_type_of
 from harness.store.leaderboards import Leaderboard
-from harness.store.records import Alarm
+from harness.store.records.decisions import Alarm
 
 FEWEST_TIES = 0.2
 """Of the pairs. With fewer, the tied pairs are the close ones, and their cost is overstated most."""

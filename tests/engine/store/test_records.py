@@ -10,18 +10,9 @@ from support import ROOT
 from typing_extensions import TypedDict
 
 import harness
-from harness.store.records import (
-    Characteristic,
-    CharacteristicCell,
-    CohortAlarm,
-    CohortFlow,
-    Mark,
-    ResultsFile,
-    Setting,
-    marked,
-    record_types,
-    variant_of,
-)
+from harness.store.records.fields import Mark, marked, variant_of
+from harness.store.records.results_file import ResultsFile, record_types
+from harness.store.records.study import Characteristic, CharacteristicCell, CohortAlarm, CohortFlow, Setting
 
 
 def for_pydantic(record_type):
