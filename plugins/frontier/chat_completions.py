@@ -53,7 +53,7 @@ class Chat(OpenAIClient):
     def build_body(self, request: harness.Request) -> dict[str, Any]:
         turns = [{"role": "system", "content": request.system}]
         turns += [{"role": role, "content": _content(parts)} for role, parts in request.messages]
-        first = request.messages[0].parts
+        _, first = request.messages[0]
         if request.shared_parts and all(isinstance(part, str) for part in first):  # text-only servers refuse a list
             turns[1]["content"] = "\n".join(map(str, first))
         if "system" in request.refused_fields:

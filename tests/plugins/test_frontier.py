@@ -67,7 +67,8 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     )
     for path in Path("run").rglob("*"):
         assert path.is_dir() or KEY.encode() not in path.read_bytes()
-    assert not any(private in Path("run/results.json").read_text() for private in ("Confidential", "NOTE"))
+    assert "Confidential" not in Path("run/results.json").read_text()
+    assert "NOTE" not in str(results["failures"])  # the server quotes it; elsewhere it is named as a variable
 
 
 def test_a_reply_that_drips_times_out_at_an_unknown_cost(server, provider):
