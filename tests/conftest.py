@@ -1,9 +1,11 @@
+import gc
 import os
 import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 from stand_in import KEY, StandIn
+from threadpoolctl import threadpool_limits
 
 import harness
 
@@ -11,6 +13,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Each core has a test of its own, so a library's further threads would only spin.
+os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"))
+threadpool_limits(1)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a timeout."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_finish():
+    """Spares the cycle collector the libraries that the test modules have imported."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,13 @@
 """Finds plugins and holds what they register."""
 
 import logging
+import os
+import sys
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from importlib.metadata import entry_points
+from functools import lru_cache, partial
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
@@ -44,13 +46,27 @@ class Registered:
     module: str
 
 
+def _state_of_search_path() -> tuple[tuple[Path, int], ...]:
+    """It changes when a package is installed or removed."""
+    folders = [Path(entry).absolute() for entry in sys.path]
+    return tuple((folder, folder.stat().st_mtime_ns) for folder in folders if os.access(folder, os.F_OK))
+
+
+@lru_cache(maxsize=1)
+def _installed_plugins(search_path: object) -> list[tuple[EntryPoint, str]]:
+    """Each with its distribution's name. Reading every package's metadata takes a quarter of a small study's time."""
+    points = sorted(entry_points(group="harness"), key=lambda point: point.name)
+    names = {distribution: distribution.name for distribution in {point.dist for point in points} if distribution}
+    return [(point, names[point.dist] if point.dist else point.name) for point in points]
+
+
 class Registry:
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self.items: list[Registered] = []
-        for point in sorted(entry_points(group="harness"), key=lambda point: point.name):
+        for point, origin in _installed_plugins(_state_of_search_path()):
             try:
                 with loading(point.name):
-                    self._add(point.load(), point.dist.name if point.dist else point.name)
+                    self._add(point.load(), origin)
             except (Exception, SystemExit) as error:
                 log.warning("The plugin %s was skipped: %s", point.name, _describe_import_error(error))
         self.files = tuple(dict.fromkeys(file.expanduser().resolve() for file in files))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -35,8 +36,11 @@ def attachment_name(spec: ModelSpec) -> str:
     return fingerprint([spec.label, spec.use, named | others])
 
 
+_version = cache(version)
+
+
 def versions() -> dict[str, str]:
-    return {"python": python_version()} | {name: version(name) for name in _PACKAGES}
+    return {"python": python_version()} | {name: _version(name) for name in _PACKAGES}
 
 
 def public_study(study: Study, tasks: list[Task]) -> dict[str, Any]:

@@ -95,7 +95,8 @@ def is_unchecked_and_near_perfect(board: Leaderboard, row: Row) -> bool:
 
     The other models cannot always show that a task is hard, so such a score need not raise `too_good`.
     """
-    if board.chance is None or board.sign < 0 or row.execution.get("fit_seconds"):
+    said_to_be_fitted = any(each["fitted"] for each in board.records["model_settings"] if each["model"] == row.model)
+    if board.chance is None or board.sign < 0 or row.execution.get("fit_seconds") or said_to_be_fitted:
         return False
     return board.chance + PERFECT_CLASSIFIER_SKILL * (1 - board.chance) <= (row.score["value"] or 0) <= 1
 

@@ -26,6 +26,7 @@ class EarlierScoring(NamedTuple):
     """Both by the task's name."""
     models: set[str]
     alarms: list[Record]
+    model_settings: list[Record]
 
     def fill_in(self, study: Study) -> Study:
         """The study, with the earlier settings wherever it gives none of its own."""
@@ -40,9 +41,14 @@ class EarlierScoring(NamedTuple):
         of_study = {name: value for name, value in of_study.items() if name not in study.model_fields_set}
         return study.model_copy(update={**of_study, "scoring": validate(Scoring, earlier | given, "scoring")})
 
+    def model_settings_to_keep(self, results: Record) -> list[Record]:
+        """How the run set and fitted the models that these results still have."""
+        scored = set(map(_subject, results["scores"]))
+        return [record for record in self.model_settings if _subject(record) in scored]
+
     def alarms_to_keep(self, results: Record) -> list[Record]:
         """The run's alarms that still hold for these results, and that its two files did not raise again."""
-        models = {(score["task"], score["evidence"], score["model"]) for score in results["scores"]}
+        models = set(map(_subject, results["scores"]))
         present = models | {(task, evidence, None) for task, evidence, _ in models}
         raised = {(*_subject(alarm), alarm["kind"]) for alarm in results["alarms"]}
         unchanged = {
@@ -58,13 +64,13 @@ class EarlierScoring(NamedTuple):
         ]
 
 
-def _subject(alarm: Record) -> tuple[str, str, str | None]:
-    return alarm["task"], alarm["evidence"], alarm["model"]
+def _subject(record: Record) -> tuple[str, str, str | None]:
+    return record["task"], record["evidence"], record["model"]
 
 
 def earlier_scoring(labels: Any, predictions: Any) -> EarlierScoring:
     """It is empty unless both are the files of one scored run folder, in their places."""
-    nothing = EarlierScoring({}, {}, {}, set(), [])
+    nothing = EarlierScoring({}, {}, {}, set(), [], [])
     if not (isinstance(labels, str | Path) and isinstance(predictions, str | Path)):
         return nothing
     given = [Path(source).expanduser().resolve() for source in (labels, predictions)]
@@ -78,4 +84,5 @@ def earlier_scoring(labels: Any, predictions: Any) -> EarlierScoring:
         {cohort["task"]: cohort for cohort in results["cohorts"]},
         {score["model"] for score in results["scores"]},
         results.get("alarms", []),
+        results.get("model_settings", []),
     )

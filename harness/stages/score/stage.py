@@ -81,6 +81,7 @@ def score_all(
     document["alarms"] = alarms_of(document, registry)
     if earlier:
         document["alarms"] += earlier.alarms_to_keep(document)
+        document["model_settings"] = earlier.model_settings_to_keep(document)
     document = with_decisions(document)
     predictions = predictions_of(tasks)
     if folder:

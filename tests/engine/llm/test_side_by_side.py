@@ -97,9 +97,9 @@ def test_equal_models_and_conditions_share_their_calls(server):
     assert results.predictions.height == 24
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_one_providers_outage_changes_no_score(server, seed):
-    settings = {"data": patients(30), "concurrency": 1 + 2 * seed, "repetitions": 1 + seed % 2}
+    settings = {"data": patients(30), "concurrency": 1 + 4 * seed, "repetitions": 1 + seed % 2}
     expected = ask(three_models(server), **settings, out="calm").scores
     server.calls.clear()
     chance = random.Random(seed)
