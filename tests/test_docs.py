@@ -25,7 +25,9 @@ def gbsg2():
 
 
 @pytest.mark.usefixtures("gbsg2")
-@pytest.mark.parametrize("page", ["../README.md", *(f"{name}.md" for name in PAGES)])
+@pytest.mark.parametrize(
+    "page", ["../README.md", *(pytest.param(f"{name}.md", marks=pytest.mark.slow) for name in PAGES)]
+)
 def test_the_commands_of_a_page_run(page, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     patients(60).write_csv("events.csv")
@@ -49,6 +51,7 @@ def test_the_notebook_call_of_the_readme_shows_its_results():
     assert "<img" in results._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("gbsg2")
 def test_the_documented_columns_and_objects_run():
     Path("study.yaml").write_text(block("your-model.md", "yaml"))
@@ -59,6 +62,7 @@ def test_the_documented_columns_and_objects_run():
     assert score_of(names["results"], "mine")["value"] > score_of(names["results"], "size")["value"] > 0.5
 
 
+@pytest.mark.slow
 def test_the_example_study_runs():
     results = harness.run(ROOT / "examples/study.yaml", out="run")
     assert (

@@ -1,7 +1,7 @@
 """Every built-in predictor's answers to fixed inputs, under its `answers_version`.
 
 Saved predictions and calibrations stay valid while that version stays the same. If a test here fails, the model answers
-differently: raise its version, and run this file with RECORD_ANSWERS=1. That records only versions that are new.
+differently: raise its version, and run this file with RECORD_ANSWERS=1 and `-m ""`. That records only new versions.
 """
 
 import hashlib
@@ -148,6 +148,7 @@ SPECIAL = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", BUILT_IN)
 def test_a_built_in_answers_as_its_version_says(key, request):
     name, predictor = key.partition("-")[0], BUILT_IN[key].value

@@ -86,6 +86,7 @@ def test_terms_equal_scikit_learns_tf_idf():
     assert (ours @ ours.T).toarray() == pytest.approx((theirs @ theirs.T).toarray())
 
 
+@pytest.mark.slow
 def test_no_test_patient_changes_anothers_prediction():
     before = harness.run(task="os_breast", data=patients(90), audit={"allow": "N"}).predictions
     changed = before["subject_id"][0]

@@ -137,6 +137,7 @@ def test_image_encoders_equal_the_library(models, kind):
     assert ImageEncoder(checkpoint(models / kind)).embed(files) == pytest.approx(expected.detach().numpy(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_minilm_equals_its_published_recipe():
     encoder = TextEncoder(on_the_hub(MINILM))
     means = np.array([hidden_states(MINILM, text).mean(axis=0) for text in TEXTS])
@@ -144,6 +145,7 @@ def test_minilm_equals_its_published_recipe():
     assert encoder.window == 256
 
 
+@pytest.mark.slow
 def test_a_hub_model_is_pinned_to_its_commit():
     commit = on_the_hub(MINILM).revision
     documented = re.search(r"harness run (.*)", (ROOT / "docs/probes.md").read_text())[1]
@@ -184,6 +186,7 @@ def test_coverage_is_in_the_results_and_the_report(models):
     assert "recent lost the oldest part of 40 of 40 records" in Path("run/report.html").read_text()
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_an_isolated_probe_sees_its_weights(models):
     settings = study(model={"use": "probe/bert", "folder": str(models)}, out="frozen", **HALF)
@@ -269,6 +272,7 @@ def test_images_help_only_if_they_carry_risk(models, risk):
     assert (low > 0) == (risk > 0)
 
 
+@pytest.mark.slow
 def test_each_image_is_embedded_once_and_a_case_may_lack_one(models, monkeypatch):
     pytest.importorskip("openslide", reason="needs the imaging extra")
     seen, embed = [], ImageEncoder.embed

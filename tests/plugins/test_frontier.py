@@ -79,6 +79,7 @@ def test_a_reply_that_drips_times_out_at_an_unknown_cost(server, provider):
     assert (len(server.calls), journal("SELECT outcome, cost_usd FROM calls")) == (1, [("timeout", None)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["bad_key", "forbidden", "unknown_model", "payment", "quota", "rate_limit"])
 def test_a_fault_that_is_not_the_models_stops_the_run_and_fails_no_case(server, provider, fault, short_pauses):
     server.fault = lambda call: fault if len(server.calls) > 3 else None
@@ -103,6 +104,7 @@ def test_an_unreachable_server_stops_the_run_and_costs_nothing(server, provider,
     assert journal("SELECT DISTINCT cost_usd FROM calls") == [(0,)]
 
 
+@pytest.mark.slow
 def test_transient_faults_and_a_kill_lose_and_repeat_nothing(server, provider):
     chance, answers, release = random.Random(0), itertools.count(1), threading.Event()
 

@@ -60,6 +60,7 @@ def test_only_the_network_learns_a_curved_score():
     assert error["middle"] == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_learning_curve_example(capsys):
     main = runpy.run_path(EXAMPLES / "loss_by_training_size.py")["main"]
     main(["linear", "ova", "--subjects", "800", "--repeats", "2", "--shares", "0.1", "0.99"])
@@ -71,6 +72,7 @@ def test_the_learning_curve_example(capsys):
     assert many < few < 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", re.findall(r"^harness (.*)", (ROOT / "docs/ordinal.md").read_text(), re.MULTILINE))
 def test_the_documented_commands_run(command):
     Path("examples").symlink_to(ROOT / "examples")

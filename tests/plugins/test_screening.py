@@ -50,6 +50,7 @@ def predictions(name, kind, options, values, labels, first_letter):
     return np.array([getattr(answer, "scores", answer)[1] for answer in model.predict_many(tested)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "options"), [("cox", {}), ("forest", {})])
 def test_five_informative_columns_among_1200_are_found_under_any_name(name, options):
     values, labels = cohort(1000, 1200)  # enough for each of the five to stand out

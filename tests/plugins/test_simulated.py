@@ -19,6 +19,7 @@ def test_is_seeded_and_of_any_size():
     assert events(subjects=1, cancer="lung")["subject_id"].n_unique() == 1
 
 
+@pytest.mark.slow
 def test_the_true_risk_is_the_log_hazard_and_no_model_beats_it():
     results = harness.run(task="ttnt_breast", data={"subjects": 3000}, model=["cox", "text_probe"])
     labels = pl.read_csv(results.out / "answers/labels.csv")

@@ -68,6 +68,7 @@ def test_harrell_equals_scikit_survival(rows):
     assert value(scorer(HarrellC, rows)) == same(oracle(concordance_index_censored, event, days, -prediction))
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(st.tuples(subject, st.booleans(), st.integers(0, 3)), min_size=2, max_size=20), horizons)
 def test_penalised_resample_equals_a_brute_force_count(drawn, horizon):

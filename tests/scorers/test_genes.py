@@ -28,6 +28,7 @@ def run(tmp_path_factory):
     return results, out / "run", wrong
 
 
+@pytest.mark.slow
 def test_each_folds_threshold_is_reported(run):
     thresholds = run[0].table("thresholds")
     assert thresholds.filter(model="naive_bayes")["threshold"].to_list() == [0.4] * 6

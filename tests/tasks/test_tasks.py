@@ -5,6 +5,7 @@ import pytest
 import harness
 
 
+@pytest.mark.slow
 def test_the_four_tasks_and_their_default_cohorts():
     results = harness.run(task=["os_breast", "os_lung", "ttnt_breast", "ttnt_lung"], model="random")
     assert results.cohorts["data", "eligible", "simulated"].rows() == [

@@ -78,6 +78,7 @@ def test_a_changed_source_or_task_file_is_refused():
         harness.run(**settings)
 
 
+@pytest.mark.slow
 def test_a_prompt_and_an_endpoint_are_fixed(server, monkeypatch):
     Path("prompt.txt").write_text("$record Be brief.")
     model = server.model("openai", prompt_file="prompt.txt")
@@ -110,6 +111,7 @@ def test_a_prompt_and_an_endpoint_are_fixed(server, monkeypatch):
     assert not any(word in everything_in("public") for word in (b"gpt", b"openai", b"127.0.0.1"))
 
 
+@pytest.mark.slow
 def test_a_redirect_to_another_endpoint_is_not_followed(server, provider):
     class Redirect(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -141,6 +143,7 @@ def test_an_edited_plugin_is_refused_before_it_is_imported():
     assert not Path("imported").exists()
 
 
+@pytest.mark.slow
 def test_an_amendment_needs_a_reason_and_a_change_and_is_reported():
     settings = frozen_study()
     first, more = harness.verify(out="run")["digest"], settings | {"model": ["random", "cox"]}
@@ -232,6 +235,7 @@ def test_a_study_with_results_or_folds_cannot_be_frozen():
         harness.freeze(**study(model="random", blind={"waive_isolation": "randm"}, out="typo"))
 
 
+@pytest.mark.slow
 def test_an_export_has_no_label_id_or_path_and_predict_reads_no_answers(tmp_path):
     site = pl.when(pl.col("subject_id") < "p3").then(pl.lit("Northgate")).otherwise(pl.lit("Southgate"))
     patients().with_columns(site=site, subject_id="mrn-" + pl.col("subject_id")).write_csv("registry.csv")
@@ -320,6 +324,7 @@ def test_a_kit_is_made_from_the_data_as_they_are_now():
     assert pl.read_csv(kit / "os_breast/all/labels.csv").height == 3
 
 
+@pytest.mark.slow
 def test_a_subject_who_went_out_in_a_kit_can_never_be_tested():
     settings = study(data=sided(patients(), ["p1", "p2"]), model="random", blind=OPEN)
     moved = settings | {"data": sided(patients(), ["p1"])}

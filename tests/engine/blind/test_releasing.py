@@ -96,6 +96,7 @@ def test_a_rare_class_is_pooled():
     assert released("public")["cohorts"][0]["classes"] == {"A": 40, POOLED: 21}
 
 
+@pytest.mark.slow
 def test_scores_that_span_tasks_are_verified_and_released():
     tasks, models = ["os_breast", "ttnt_breast"], [{"use": "random", "name": "Zenith"}, "cox"]
     data, subgroups = {"use": "simulated", "subjects": 150, "cancer": "breast"}, {"by": "AGE", "cuts": [35, 55, 70]}

@@ -43,6 +43,7 @@ def test_a_run_on_one_machine_says_so(finished, run):
     assert unenforced == ["Separation", "Isolation", "Not protected"]
 
 
+@pytest.mark.slow
 def test_any_edit_to_any_file_is_caught_and_named(run):
     files = [path for path in sorted(run.rglob("[!.]*")) if path.is_file() and path.name != "journal.sqlite"]
 

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import polars as pl
+import pytest
 from blind_support import command_line, everything_in, needs_bubblewrap
 from support import ROOT
 
@@ -15,6 +16,7 @@ from harness.config.blind import Blind
 PAGE = (ROOT / "docs/blind.md").read_text()
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_custodian_and_host_reach_the_scores_of_a_plain_run(monkeypatch, tmp_path):
     shutil.copytree(ROOT / "examples/blind", "custodian")

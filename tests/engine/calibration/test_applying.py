@@ -289,6 +289,7 @@ def test_an_altered_file_is_refused(old):
             apply("scores.csv")
 
 
+@pytest.mark.slow
 def test_the_documented_commands_and_python_calls_run():
     page = (ROOT / "docs/conformal.md").read_text().partition("## Sets for new samples")[2]
     score_table("validated.csv")

@@ -17,6 +17,7 @@ def test_the_default_run_shows_progress_a_leaderboard_and_the_report():
     assert Path("runs/os_breast/report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_stages_alone_give_the_same_scores_as_run():
     settings = ["task=ttnt_lung", "data.subjects=120", "scoring.bootstrap=100"]
     assert "SIMULATED" in cli("plan", *settings).stdout

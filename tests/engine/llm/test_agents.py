@@ -59,6 +59,7 @@ def test_the_documented_agent_is_budgeted_resumed_and_priced(server):
     assert len(server.calls) == 12
 
 
+@pytest.mark.slow
 def test_the_documented_ensemble_shares_the_calls_of_a_member_that_runs_alone(server):
     members = [server.model("chat"), server.model("anthropic", name="other")]
     results = ask([members[0], {"use": "ensemble", "members": members}], plugin=documented(1), data=patients(3))

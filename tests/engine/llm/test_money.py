@@ -19,6 +19,7 @@ from harness.llm.faults import classify_error
 from harness.llm.prices import listed_rates
 
 
+@pytest.mark.slow
 def test_the_cap_holds_across_restarts_and_raising_it_resumes(server):
     server.full_output = True
     server.fault = lambda call: time.sleep(0.02)
@@ -32,6 +33,7 @@ def test_the_cap_holds_across_restarts_and_raising_it_resumes(server):
     assert journal("SELECT count(*) FROM calls WHERE cost_usd > reserved_usd") == [(0,)]
 
 
+@pytest.mark.slow
 def test_a_tight_cap_queues_calls_without_timing_them_out(server):
     warm_up(server, "openai")
     server.fault = lambda call: time.sleep(0.35)
@@ -70,6 +72,7 @@ def test_a_paid_run_needs_a_budget_and_a_price(server):
     assert len(server.calls) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "status", "calls"), [("y", 0, 2), ("", 2, 0)])
 def test_a_person_at_a_terminal_can_confirm(server, answer, status, calls):
     Path("study.yaml").write_text(yaml.safe_dump({"task": "os_lung", "model": server.model("chat"), "limit": 2}))
@@ -179,6 +182,7 @@ def test_concurrency_drops_on_rate_limits_and_recovers(server):
     assert (results["execution"][0]["failed"], in_flight, recovered.broken) == (0, [6], False)
 
 
+@pytest.mark.slow
 def test_says_when_another_model_replied_and_never_shows_an_unknown_cost_as_zero(server):
     server.reply_model = "gemini-3.8-flash"
     models = [server.model("google"), server.model("anthropic", name="silent")]

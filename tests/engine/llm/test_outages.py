@@ -93,6 +93,7 @@ def test_a_burst_of_400s_is_waited_out(server):
     assert Counter(statuses(ask(server.model("chat"), concurrency=1)).values()) == {"accepted": 40}
 
 
+@pytest.mark.slow
 def test_a_silent_server_holds_the_budget_of_one_wave_of_calls(server):
     warm_up(server, "chat")
     server.fault = lambda call: "silence"
@@ -160,6 +161,7 @@ def test_faults_between_answered_calls_do_not_stop_a_long_record(server, fault):
     assert len(server.calls) > 20
 
 
+@pytest.mark.slow
 def test_each_call_of_a_long_record_gets_the_whole_timeout_and_keeps_its_time_when_reused(server):
     warm_up(server, "openai")
     server.fault = lambda call: time.sleep(0.7)

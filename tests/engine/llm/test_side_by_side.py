@@ -72,6 +72,7 @@ def test_providers_are_called_at_the_same_time(server):
     assert len(server.calls) == 12
 
 
+@pytest.mark.slow
 def test_a_budget_stop_leaves_a_paired_subset_to_score(server):
     with pytest.raises(harness.Stopped, match="budget"):
         ask(three_models(server), budget=0.18, concurrency=2)
@@ -97,6 +98,7 @@ def test_equal_models_and_conditions_share_their_calls(server):
     assert results.predictions.height == 24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_one_providers_outage_changes_no_score(server, seed):
     settings = {"data": patients(30), "concurrency": 1 + 4 * seed, "repetitions": 1 + seed % 2}
@@ -128,6 +130,7 @@ def test_tasks_and_repetitions_share_one_cached_record(server, provider):
     assert sum(not call.is_check for call in server.calls) == 18
 
 
+@pytest.mark.slow
 def test_a_pilot_foretells_the_bill(server):
     """Records differ in length, and one reply in five needs a repair."""
     lengths = random.Random(0)

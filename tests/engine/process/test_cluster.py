@@ -77,6 +77,7 @@ def test_images_and_folds_give_the_scores_of_one_process(scheduler):
     assert there["seen"] == here["seen"]
 
 
+@pytest.mark.slow
 def test_killing_a_worker_loses_nothing(scheduler):
     patients(60).write_parquet("events.parquet")
     words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(HELD)}", "model=mine", "split.folds=2"]
@@ -120,6 +121,7 @@ def test_local_workers_have_no_profiler():
     assert results.predictions["value"].to_list() == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_fit_that_hangs_on_a_worker_is_told_to_the_coordinator(scheduler):
     patients().write_parquet("events.parquet")
     stuck = plugin("def fit(self, cases, labels):\n    time.sleep(600)\ndef predict(self, case):\n    return 1")
@@ -129,6 +131,7 @@ def test_a_fit_that_hangs_on_a_worker_is_told_to_the_coordinator(scheduler):
     assert "after the fit_timeout of 4 seconds" in said
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_a_worker_that_cannot_isolate_is_refused_and_fails_no_case(scheduler):
     frozen_study(blind={})
@@ -139,6 +142,7 @@ def test_a_worker_that_cannot_isolate_is_refused_and_fails_no_case(scheduler):
     assert not Path("run/journal.sqlite").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_every_worker_says_that_it_waits(scheduler):
     patients().write_parquet("events.parquet")
     dying = plugin("def predict(self, case):\n    os._exit(1)")
@@ -151,6 +155,7 @@ def test_a_run_that_loses_every_worker_says_that_it_waits(scheduler):
             run.kill()
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_local_workers_without_a_traceback():
     patients(60).write_parquet("events.parquet")
     words = ["task=os_breast", "data=events.parquet", f"plugin={plugin(HELD)}", "model=mine", "concurrency=1"]
@@ -163,6 +168,7 @@ def test_ctrl_c_ends_local_workers_without_a_traceback():
     assert (run.returncode, "Traceback" in said) == (130, False)
 
 
+@pytest.mark.slow
 def test_local_workers_serve_a_script_without_a_main_guard_and_api_calls_stay_here(server):
     models = ["cox", server.model("openai")]
     settings = {"task": "os_lung", "model": models, "limit": 20, "budget": 9, "executor": "dask", "workers": 2}
@@ -172,6 +178,7 @@ def test_local_workers_serve_a_script_without_a_main_guard_and_api_calls_stay_he
     assert journal("SELECT count(*) FROM calls", "runs/os_lung") == [(len(server.calls),)] == [(20,)]
 
 
+@pytest.mark.slow
 def test_a_model_that_kills_its_workers_stops_the_run():
     with pytest.raises(harness.Stopped, match="keeps killing its worker"):
         scored(
@@ -191,6 +198,7 @@ def predict(self, case):
 GIVES_UP_AT_ONCE = {"distributed.deploy.lost-worker-timeout": "0s"}
 
 
+@pytest.mark.slow
 def test_a_local_worker_comes_back_however_slowly_it_starts():
     with pytest.importorskip("dask").config.set(GIVES_UP_AT_ONCE):
         results = scored(**study(plugin=plugin(DIES_ONCE), model="mine", executor="dask", workers=1))
@@ -210,6 +218,7 @@ def test_local_workers_that_never_come_back_stop_the_run(monkeypatch):
     assert scored(**settings).execution["predictions", "failed"].rows() == [(40, 0)]
 
 
+@pytest.mark.slow
 def test_a_worker_that_will_not_exit_is_killed():
     body = """
     def predict(self, case):
@@ -222,6 +231,7 @@ def test_a_worker_that_will_not_exit_is_killed():
     wait_until(lambda: not Path("/proc", Path("pid").read_text(), "cwd").exists())
 
 
+@pytest.mark.slow
 def test_a_wrong_address_is_refused():
     with pytest.raises(harness.InputError, match="executor: it must be local, dask, or a scheduler's address"):
         harness.run(**study(executor="slurm"))

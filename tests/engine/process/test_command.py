@@ -125,6 +125,7 @@ def test_a_program_that_never_starts_is_tried_once():
     assert "start step within 0.5 seconds; is the output flushed?" in results["failures"][0]["first_error"]
 
 
+@pytest.mark.slow
 def test_an_interrupt_ends_even_a_program_that_ignores_it():
     body = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(os.getpid(), file=open('pid', 'w'))"
     out = harness.prepare(**study(model=system(f"{body}; time.sleep(600)")))
@@ -170,6 +171,7 @@ def test_arguments_reach_the_program_as_they_are():
     assert start.items() >= {"protocol": 1, "task": "os_breast", "seed": 5, "options": {"k": [1, "2020-01-02"]}}.items()
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_system_is_never_answered_from_the_journal():
     Path("weights").mkdir()
     model = system("import helper", files=["weights"])
@@ -209,6 +211,7 @@ def test_a_call_that_is_junk_fails_its_case_and_not_the_run(call):
     assert scored(class_study(model=system(body), limit=1)).predictions["status"].to_list() == ["invalid"]
 
 
+@pytest.mark.slow
 def test_a_fit_that_hangs_is_ended_by_the_study_s_limit():
     body = "if message['step'] == 'fit': print(os.getpid(), file=open('pid', 'w'), flush=True); time.sleep(600)"
     results = scored(study(model=system(body, fit=True), fit_timeout=6, split={"development": 0.5}, limit=1))

@@ -60,6 +60,7 @@ def learnt():
     return [json.loads(document) for (document,) in journal("SELECT document FROM learnt ORDER BY job")]
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_an_isolated_plugin_reaches_nothing_that_a_waived_one_does(surroundings):
     body = """
@@ -126,6 +127,7 @@ def test_r_runs_isolated_from_the_host_s_own_copy(monkeypatch):
     assert harness.score(out="../run").execution["predictions", "failed"].row(0) == (619, 0)
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_a_cluster_s_workers_isolate_a_plugin_and_never_import_it(surroundings):
     pytest.importorskip("distributed")
@@ -171,6 +173,7 @@ async def predict_many(self, cases):
 """
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_every_seam_of_a_plugin_works_through_the_sandbox(monkeypatch):
     pl.DataFrame({"subject_id": [f"s{n}" for n in range(60)], "x": [n % 10 / 10 for n in range(60)]}).write_csv("x.csv")
@@ -198,6 +201,7 @@ def test_every_seam_of_a_plugin_works_through_the_sandbox(monkeypatch):
     assert [path.read_text() for path in Path("run-host/cache").rglob("kept")] == ["0.25"]
 
 
+@pytest.mark.slow
 def test_a_worker_s_faults_cost_one_attempt_each():
     body = """
     def fit(self, cases, labels): self.days = 5
@@ -216,6 +220,7 @@ def test_a_worker_s_faults_cost_one_attempt_each():
     assert "Confidential" not in json.dumps(journal("SELECT error FROM attempts"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "error", "message"),
     [("check", "InputError", "model mine: too few genes"), ("fit", "Stopped", "too few genes")],

@@ -45,6 +45,7 @@ def snapshot():
     return {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @needs_mounts
 def test_a_disk_that_fills_up_loses_no_prediction(words):
     Path("disk").mkdir()
@@ -59,6 +60,7 @@ def test_a_disk_that_fills_up_loses_no_prediction(words):
     assert len(lines("calls")) <= len(set(lines("calls"))) + 1 == 61
 
 
+@pytest.mark.slow
 @needs_mounts
 def test_a_read_only_folder_is_named_and_left_whole(words):
     cli("run", *words, "out=run")
@@ -76,6 +78,7 @@ def damage(position):
         file.write(b"\xff" * 4096)
 
 
+@pytest.mark.slow
 def test_a_damaged_journal_is_found_first_and_repair_saves_the_rest(words):
     words = [*words, "repetitions=5"]
     cli("run", *words, "out=run")
@@ -128,6 +131,7 @@ def test_other_damaged_or_newer_files_are_named():
         harness.score(out="run")
 
 
+@pytest.mark.slow
 def test_an_import_that_hangs_is_ended_at_its_line(monkeypatch, logged):
     harness.plan(**study(model="random"))  # so that the installed plugins are loaded already
     monkeypatch.setattr(loading, "SECONDS_TO_WARN", 0.3)
@@ -140,6 +144,7 @@ def test_an_import_that_hangs_is_ended_at_its_line(monkeypatch, logged):
         harness.freeze(**study(plugin="stuck.py", blind={"waive_isolation": True}))
 
 
+@pytest.mark.slow
 def test_a_fit_that_hangs_costs_only_its_own_model(logged):
     stuck = plugin("def fit(self, cases, labels):\n    time.sleep(600)\ndef predict(self, case):\n    return 1")
     out = harness.prepare(**study(plugin=stuck, model=["mine", "random"], timeout=2, fit_timeout=5))
@@ -149,6 +154,7 @@ def test_a_fit_that_hangs_costs_only_its_own_model(logged):
     assert "mine is still loading or fitting after 2 s. Its fit_timeout is 5 s." in logged
 
 
+@pytest.mark.slow
 def test_an_async_fit_that_blocks_is_warned_of_once(logged):
     slow = plugin("async def fit(self, cases, labels):\n    time.sleep(3)\ndef predict(self, case):\n    return 1")
     harness.predict(out=harness.prepare(**study(plugin=slow, model="mine", split={"folds": 2}, timeout=1)))

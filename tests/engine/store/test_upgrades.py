@@ -41,6 +41,7 @@ def assert_holds(results, released, names):
             assert any({key: new.get(key) for key in record} == pytest.approx(record) for new in results[name]), record
 
 
+@pytest.mark.slow
 def test_its_results_give_a_report():
     assert "rule" in cli("report", "out=run").stdout
     assert "Confidential remark" in cli("show", "out=run", "model=llm").stdout

@@ -203,6 +203,7 @@ def test_the_real_slides_tiles_are_its_own_squares_and_hold_tissue():
     assert not [word for word in (b"CMU", b"Aperio", b"12/29") for image in images if word in image.read()[:600]]
 
 
+@pytest.mark.slow
 def test_simulated_images_carry_the_true_risk_and_change_nothing_else():
     from harness_plugins.sources.simulated import Simulated
 

@@ -44,6 +44,7 @@ def test_a_program_may_be_named_from_the_home_folder(monkeypatch):
     assert accuracy(results, "allsorts") == 1
 
 
+@pytest.mark.slow
 def test_a_tool_that_is_installed_after_a_failed_run_is_still_hashed(monkeypatch):
     data = cohort(counts(), SYMBOLS)
     with pytest.raises(harness.InputError, match="ALLSorts did not start"):

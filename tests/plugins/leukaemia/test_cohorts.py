@@ -20,6 +20,7 @@ def plan(data):
     return harness.plan(task="all_subtype", data=data, split={"development": 0})["cohorts"][0]
 
 
+@pytest.mark.slow
 def test_the_default_run_scores_the_labelled_and_predicts_the_rest():
     results = harness.run(task="all_subtype", scoring={"bootstrap": 0})
     labels = pl.read_csv("runs/all_subtype/answers/labels.csv")["label"]
@@ -73,6 +74,7 @@ def test_without_labels_every_sample_is_predicted_and_none_scored():
     assert results.scores.filter(metric="accuracy")["value"].count() == 0
 
 
+@pytest.mark.slow
 def test_the_documented_commands_run():
     page = PAGE.read_text()
     write("scores.csv", re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])

@@ -26,6 +26,7 @@ def test_the_documented_commands_are_valid(series, command):
     assert "36 eligible" in cli("plan", *words).stdout
 
 
+@pytest.mark.slow
 def test_the_sweep_runs(series):
     results = harness.run(
         ROOT / "examples/hodgkin/sweep.yaml", data=series, split={"folds": 2}, scoring={"bootstrap": 0}
@@ -33,6 +34,7 @@ def test_the_sweep_runs(series):
     assert results.execution["failed"].to_list() == [0] * 13
 
 
+@pytest.mark.slow
 def test_the_documented_steps_run(series, capsys):
     (model,) = yaml.safe_load(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])["model"]
     model["tune"]["trials"] = 1

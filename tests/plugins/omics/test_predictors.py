@@ -133,6 +133,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, model):
         harness.run(task="response_hodgkin", data=saved(soft(*hodgkin_like())), model=model)
 
 
+@pytest.mark.slow
 def test_the_default_run_imports_nothing_of_the_extra():
     code = f"""
 import sys
@@ -144,6 +145,7 @@ assert results.execution["failed"].to_list() == [0] * 4
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.mark.slow
 @needs_hodgkin
 def test_ridge_on_gse132348():
     data = HODGKIN / "GSE132348_family.soft"

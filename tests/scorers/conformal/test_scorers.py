@@ -198,6 +198,7 @@ def test_a_split_with_no_development_part_says_why_it_has_no_sets():
     assert figures(results) == {}
 
 
+@pytest.mark.slow
 def test_the_papers_validation_is_reproduced():
     settings = "split.by=dataset split.development=SJC-DS-1009 scoring.alpha=0.075,0.1,0.15 out=run"
     cli("run", "task=all_subtype", f"data={allium_table()}", "model=scores", *settings.split())

@@ -52,6 +52,7 @@ def test_repetitions_are_not_retries():
     assert score_of(results, "mine")["value"] == score_of(median, "mine")["value"] > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "hang",
     [
@@ -110,6 +111,7 @@ def test_one_bad_case_does_not_fail_its_batch(fault):
     assert failed == {"p3", "p4"}
 
 
+@pytest.mark.slow
 def test_a_model_that_always_fails_is_reported_loudly_without_keys_or_patient_text(monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", "hunter2-hunter2")
     patients().write_csv("events.csv")

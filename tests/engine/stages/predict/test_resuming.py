@@ -65,6 +65,7 @@ def test_the_same_command_finishes_repeating_only_what_was_in_flight(held, words
     assert pl.read_csv("run/predictions.csv")["value"].sort().to_list() == list(range(61, 101))
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused(held, words):
     assert "in use by another harness process" in cli(*words, status=2).stderr
     Path("hold").unlink()
@@ -72,6 +73,7 @@ def test_a_second_process_is_refused(held, words):
     assert held.wait(120) == 0
 
 
+@pytest.mark.slow
 def test_a_stop_leaves_cases_pending_and_not_failed(words):
     Path("stop").touch()
     assert "the quota is used up" in cli(*words, status=3).stderr
@@ -86,6 +88,7 @@ def calls_after(body=LOGS, **settings):
     return len(lines("calls")) - before
 
 
+@pytest.mark.slow
 def test_only_what_is_new_is_predicted():
     assert calls_after(limit=10) == 10
     assert calls_after() == 30
@@ -97,6 +100,7 @@ def test_only_what_is_new_is_predicted():
     assert calls_after(data=pl.concat([patients(), table([row("p1", -3, "LAB", 1)])])) == 1
 
 
+@pytest.mark.slow
 def test_a_change_never_gets_a_stale_answer():
     Path("weights").write_text("1")
     with_file = {"use": "mine", "weights": "weights"}

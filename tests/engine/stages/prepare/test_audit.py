@@ -52,6 +52,7 @@ def test_the_audit_reads_no_test_subject():
     assert (audit["copies"], audit["suspects"]) == ({}, {})
 
 
+@pytest.mark.slow
 def test_the_user_removes_or_allows_the_field():
     cohort(lambda died, days: ("X", days)).write_csv("events.csv")
     study = ["task=os_breast", "data=events.csv", "out=run"]
@@ -82,6 +83,7 @@ def test_the_expected_interval_is_near_the_bootstraps(breast):
     assert margin == pytest.approx((score["high"] - score["low"]) / 2, rel=0.25)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.integers(0, 10**6), st.integers(8, 80), st.sampled_from([0, 0.1, 0.3, 1]), st.booleans(), st.booleans())
 def test_the_rules_agree_with_reference_libraries(seed, size, noise, of_time, as_text):

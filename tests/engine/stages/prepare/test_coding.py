@@ -69,6 +69,7 @@ def test_another_coding_stops_and_can_be_translated(in_b, finding, mend):
     assert evidence(hospitals(in_b), **mend).equals(evidence(hospitals()))
 
 
+@pytest.mark.slow
 def test_an_allowed_coding_is_an_alarm_in_the_results_and_in_a_release():
     hospitals({"GRADE": ROMAN.get}).write_parquet("events.parquet")
     words = ["task=os_breast", "data=events.parquet", "split.by=hospital", "split.development=A", "model=cox"]

@@ -105,6 +105,7 @@ def test_a_study_that_counts_from_sequencing_keeps_those_treated_before():
     assert labels["p20"] == (300 + 609, 1)
 
 
+@pytest.mark.slow
 def test_the_built_in_models_recover_a_known_risk_from_a_mapped_table():
     random = np.random.default_rng(0)
     marker, frailty = random.normal(size=(2, 9000))

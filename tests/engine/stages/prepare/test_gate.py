@@ -89,6 +89,7 @@ def future(draw, start):
     return row(draw(subjects), day, code, *draw(values), available)
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(
     st.data(), st.sampled_from([0, 0.5]), st.lists(past(), max_size=10), st.sampled_from(["os_breast", "ttnt_breast"])

@@ -54,6 +54,7 @@ days = st.integers(0, 90)
 histories = st.tuples(st.lists(st.tuples(days, st.sampled_from("abc")), min_size=1), st.lists(days, max_size=2))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(histories, min_size=5, max_size=20), st.sampled_from(["progression", "new_agent"]))
 def test_derived_lines_agree_with_a_plain_loop(histories, rule):

@@ -43,6 +43,7 @@ def test_source_order_does_not_reach_a_predictor():
     assert score_of(results, "mine")["value"] == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_salt(breast):
     again = harness.run(task="os_breast")
     ids = [set(pl.read_csv(results.out / "answers/subjects.csv")["case_id"]) for results in (breast, again)]

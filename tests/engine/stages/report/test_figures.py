@@ -21,6 +21,7 @@ def report(*plugins):
     return harness.score(LABELS, LABELS.drop("event"), plugin=list(plugins), bootstrap=50, out="out")
 
 
+@pytest.mark.slow
 def test_a_figure_is_shown_as_text_and_saved(visit):
     table = '[{"<b id=b>": "=1+1", "Rows": str(len(records["execution"]) + len(records["absent"]))}]'
     mine = figures("mine", f'[harness.Figure("../up", "<b id=b>", "<b id=b>", {CHART}, {table}, "<b id=b>Look")]')

@@ -8,6 +8,7 @@ from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.pareto import pareto
 
 
+@pytest.mark.slow
 def test_the_first_screen_leads_with_cost_only_if_it_matters(breast, visit):
     page = visit(breast)
     page.set_viewport_size({"width": 1280, "height": 900})

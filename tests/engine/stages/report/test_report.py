@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
+import pytest
 from support import score_of
 
 import harness
@@ -139,6 +140,7 @@ def test_a_model_keeps_its_colour_whatever_its_rank():
     assert strokes(a=(90, 0, 1.0), b=(10, 0, 1.0)) == [second, first] != [first, second]
 
 
+@pytest.mark.slow
 def test_simulated_results_are_marked_everywhere(visit):
     results = harness.run(task=["ttnt_lung", "os_lung"], model=["cox", "random"])
     page = visit(results)

@@ -60,6 +60,7 @@ def contest(noises, repetitions=1, **settings):
     return harness.score(labels, pl.concat(rows), **{"bootstrap": 200} | settings)
 
 
+@pytest.mark.slow
 def test_a_class_report_speaks_of_classes_groups_and_variants(visit, capsys):
     data = samples(90, *(sample(f"m{n}", 1, "A", "B") for n in range(3)), *(sample(f"u{n}", 1) for n in range(4)))
     settings = class_study(data=data, scoring={"bootstrap": 50, "metrics": "hits", "alpha": [0.1, 0.2]})
@@ -207,6 +208,7 @@ def test_the_main_study_differs_from_the_keyless_one_only_in_its_models_and_imag
     assert main.baseline == main.model[3].label
 
 
+@pytest.mark.slow
 def test_the_keyless_main_study_answers_on_the_first_screen(visit):
     smaller = {"evidence": ["ehr", "all"], "model": ["random", {"use": "text_probe", "name": "probe"}, "cox"]}
     results = harness.run(ROOT / "examples/main_study_keyless.yaml", scoring={"bootstrap": 100}, **smaller)

@@ -64,6 +64,7 @@ def test_repetitions_combine_by_their_median_and_frames_are_read():
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_a_runs_own_files_give_its_scores_again(breast):
     files = f"labels={breast.out}/answers/labels.csv", f"predictions={breast.out}/predictions.csv"
     cli("score", *files, "out=again")
@@ -89,6 +90,7 @@ def test_a_named_condition_is_scored_on_its_own_subjects():
     assert again["scores"] == run["scores"]
 
 
+@pytest.mark.slow
 def test_classes_are_counted_and_the_positive_one_is_named():
     score("subject_id,score:yes,score:no\na,.9,.1\nb,.2,.8\nc,.4,.6\n", CLASSES)
     shown = cli("score", "labels=labels.csv", "predictions=predictions.csv").stdout

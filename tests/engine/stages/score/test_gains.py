@@ -29,6 +29,7 @@ def gains(results):
     return pairs.filter(pl.col("evidence") != pl.col("baseline_evidence"))
 
 
+@pytest.mark.slow
 def test_the_gain_is_paired_on_the_same_patients_and_counts_in_the_family(results):
     assert set(gains(results)["evidence", "baseline_evidence", "baseline", "eligible"].rows()) == {
         ("ehr+pathology", "ehr", "mine", 30),
@@ -58,6 +59,7 @@ def test_the_gain_is_paired_on_the_same_patients_and_counts_in_the_family(result
     assert gains(results).filter(evidence="ehr+radiology")["difference", "low", "high"].row() == (0, 0, 0)
 
 
+@pytest.mark.slow
 def test_the_terminal_and_the_report_show_it_and_the_two_files_give_it_again(results):
     sentence = "On the same 30 patients, adding pathology to ehr clearly helped mine."
     printed = cli("score", "out=run").stdout

@@ -35,6 +35,7 @@ def main(tmp_path_factory):
     return results, results.predictions.join(pl.read_csv(out / "answers/labels.csv"), on=["task", "subject_id"])
 
 
+@pytest.mark.slow
 def test_a_headline_is_the_mean_of_both_tasks_on_the_same_resampled_patients(main):
     results, rows = main
     tasks = [rows.filter(task=task, model="cox") for task in TASKS[:2]]
