@@ -71,6 +71,7 @@ def test_the_example_study_runs():
     )
 
 
+@pytest.mark.slow
 def test_the_documented_plugin_and_check_run(capsys):
     Path("age_rule.py").write_text(block("plugins.md", "python"))
     results = harness.run(task="os_breast", plugin="age_rule.py", model=["cox", "age_rule"])
@@ -88,6 +89,7 @@ def test_the_settings_page_is_up_to_date():
     assert runpy.run_path(ROOT / "docs/settings.py")["page"]() == (ROOT / "docs/settings.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_documented_classifier_runs():
     Path("nearest_mean.py").write_text(block("plugins.md", "python", 1))
     results = harness.run(task="all_subtype", plugin="nearest_mean.py", model="nearest_mean")
@@ -100,6 +102,7 @@ def test_links_lead_to_files():
     assert [link for link in links if not link.exists()] == []
 
 
+@pytest.mark.slow
 def test_the_documented_adapter_runs(server, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", KEY)
     Path("acme.py").write_text(block("language-models.md", "python"))
@@ -113,6 +116,7 @@ def test_the_documented_adapter_runs(server, monkeypatch):
     assert sum("temperature" in call.body for call in server.calls) == 3
 
 
+@pytest.mark.slow
 def test_the_documented_class_task_runs():
     Path("response.yaml").write_text(block("tasks.md", "yaml"))
     rows = [(-5, "DIAGNOSIS//lymphoma"), (0, "SAMPLE")]

@@ -22,6 +22,7 @@ def models(results):
     return results.execution["model"].to_list()
 
 
+@pytest.mark.slow
 def test_earlier_models_need_no_file_plugin_key_or_data(server, monkeypatch):
     Path("prompts").mkdir()
     Path("prompts/system.txt").write_text("Be brief.")
@@ -76,6 +77,7 @@ def test_a_refused_addition_changes_nothing(server):
     assert everything_in("run") == before
 
 
+@pytest.mark.slow
 def test_the_command_adds_to_a_study_files_models_with_a_file_by_subject():
     patients().write_csv("events.csv")
     Path("study.yaml").write_text(

@@ -32,6 +32,7 @@ def first(first_run):
     return first_run
 
 
+@pytest.mark.slow
 def test_it_gives_what_one_run_of_all_the_models_gives_and_keeps_the_costs(server, first):
     Path("prompts").mkdir()
     Path("prompts/system.txt").write_text("Be brief.")

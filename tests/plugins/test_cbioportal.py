@@ -93,6 +93,7 @@ def test_a_damaged_or_oversized_archive_is_refused():
             prepared(name)
 
 
+@pytest.mark.slow
 def test_tcga_breast():
     data = shared("cbioportal_brca_tcga_gdc")
     survival, next_line = flow(data), flow(data, "ttnt_breast")

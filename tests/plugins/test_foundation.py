@@ -155,6 +155,7 @@ def test_a_hub_model_is_pinned_to_its_commit():
     assert json.loads(Path("run/protocol.json").read_text())["models"][1]["version"] == {"text": commit}
 
 
+@pytest.mark.slow
 def test_a_folder_counts_by_its_contents_and_is_relative_to_the_study(models):
     shutil.copytree(models / "bert", "project/encoder")
     patients().write_parquet("project/events.parquet")

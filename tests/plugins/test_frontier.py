@@ -71,6 +71,7 @@ def test_each_kind_of_failure_is_its_own_outcome(server, provider):
     assert "NOTE" not in str(results["failures"])  # the server quotes it; elsewhere it is named as a variable
 
 
+@pytest.mark.slow
 def test_a_reply_that_drips_times_out_at_an_unknown_cost(server, provider):
     warm_up(server, provider)
     server.fault = lambda call: "drip"

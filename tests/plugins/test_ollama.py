@@ -77,7 +77,7 @@ def test_a_record_over_the_window_is_read_in_parts_and_no_fault_is_the_servers(s
         "price": {"input": 0, "output": 0},
         "max_output_tokens": 60,
         "stream": stream,
-        "temperature": 0,  # these endpoints pass over the one in the Modelfile
+        "extra_body": {"temperature": 0},  # these endpoints pass over the one in the Modelfile
         "repairs": 0,
         "system": "Reply in JSON.",
         "prompt": "$record Give the days.",

@@ -19,6 +19,7 @@ def tiny():
     return {"use": f"hf/./{save_chat(Path('tiny'))}", "name": "tiny", "logprobs": True}
 
 
+@pytest.mark.slow
 def test_it_needs_no_budget_and_its_calls_are_journalled_and_reused(tiny):
     settings = {"split": {"development": 0.5}, "limit": 5, "budget": None, "deidentified": False, "repetitions": 3}
     risks = ask(tiny | {"examples": 2}, **settings).predictions["risk"]

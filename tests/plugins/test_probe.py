@@ -33,6 +33,7 @@ def probe(body=SLOW):
     return path
 
 
+@pytest.mark.slow
 def test_tasks_share_embeddings_but_each_pays_for_them():
     results = harness.run(
         **study(task=["os_breast", "ttnt_breast"], plugin=probe(), model="mine", repetitions=3, **HALF)
@@ -44,6 +45,7 @@ def test_tasks_share_embeddings_but_each_pays_for_them():
         assert spent["fit_seconds"] >= 0.005 * (40 - spent["predictions"])
 
 
+@pytest.mark.slow
 def test_folds_share_embeddings_and_an_edit_renews_them():
     settings = study(plugin=probe(), model="mine", **HALF | {"split": {"folds": 3}})
     assert score_of(harness.run(**settings), "mine")["value"] > 0.55
@@ -61,6 +63,7 @@ def test_what_is_no_embedding_fails(answer):
     assert set(results.predictions["status"]) == {"fit_error"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["{kind: class, label: TYPE}", "{kind: ordinal, label: TYPE, classes: [A, B]}"])
 def test_the_head_follows_the_outcome_kind(outcome):
     settings = class_study(outcome, data=samples(150), model=["mine", "text_probe", "random"])
@@ -116,6 +119,7 @@ def test_scaling_is_learnt_from_development_alone():
     assert scaler.transform([[4, 7, 7], [np.nan, 0, 0], [1e9, 0, 0]]).tolist() == [[2, 0, 0], [0, 0, 0], [8, 0, 0]]
 
 
+@pytest.mark.slow
 def test_the_documented_plugin_runs():
     Path("mine.py").write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs/probes.md").read_text(), re.DOTALL)[1])
     assert score_of(harness.run(task="os_breast", plugin="mine.py", model="hashed_words"), "hashed_words")["low"] > 0.5
@@ -126,6 +130,7 @@ def vendor(count=90):
     return pl.DataFrame({"subject_id": [f"p{n}" for n in range(count)], "e0": np.arange(count) / 8, "e1": noise})
 
 
+@pytest.mark.slow
 def test_a_vendors_file_is_scored_without_a_cost_and_its_gaps_fail():
     patients(90).write_parquet("events.parquet")
     vendor()[10:].reverse().write_csv("vendor.csv")

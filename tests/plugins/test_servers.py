@@ -65,6 +65,7 @@ def test_a_long_call_is_streamed_and_billed_alike_and_an_early_close_is_no_answe
     assert results["spend"]["unknown_cost_calls"] == 1
 
 
+@pytest.mark.slow
 def test_gemini_on_vertex_streams_and_a_proxy_gets_its_api_version(server, monkeypatch):
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", KEY)
     server.fault = lambda call: "error_in_200" if len(server.calls) == 1 else None

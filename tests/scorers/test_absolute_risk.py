@@ -278,6 +278,7 @@ def test_a_reference_of_the_same_subjects_gives_the_same_scores(design):
     assert own["auc_curve"][-1]["auc"] == pytest.approx(score_of(own, "model", metric="time_auc")["value"])
 
 
+@pytest.mark.slow
 def test_the_example_gives_the_published_figures_from_the_embedded_cohorts():
     example = runpy.run_path(ROOT / "examples/stratos.py")["STUDY"]
     study = example | {"model": example["model"][:3], "scoring": {"bootstrap": 0}}

@@ -208,6 +208,7 @@ def predict(self, case):
 """
 
 
+@pytest.mark.slow
 def test_a_cross_validated_run_with_failures_and_its_figures():
     study = class_study(split={"folds": 3, "repeats": 2}, subgroups="SITE", retries=0, scoring={"bootstrap": 50})
     study["plugin"].append(plugin(FRAIL, "frail"))

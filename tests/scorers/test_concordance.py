@@ -50,6 +50,7 @@ def same(expected):
     return pytest.approx(expected, abs=1e-12, rel=0, nan_ok=True)
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(cohorts, st.none() | cohorts, horizons)
 def test_uno_equals_scikit_survival_and_is_null_where_that_raises(rows, others, horizon):

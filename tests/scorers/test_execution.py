@@ -34,6 +34,7 @@ def test_attempts_in_flight_together_share_the_machine():
     assert 0.1 <= machine < seconds - 7 * 0.099  # the tenth of a second that all eight shared counts once
 
 
+@pytest.mark.slow
 def test_a_models_own_rate_reprices_without_predicting_again():
     first = harness.run(**study(plugin=plugin(SLEEPS), model="mine"))
     second = harness.run(**study(plugin=plugin(SLEEPS), model={"use": "mine", "hourly_rate_usd": 3}))

@@ -116,6 +116,7 @@ def seer_export(followed_months):
     return {"use": str(MAPPINGS / "seer_ovary.yaml"), "folder": "."}
 
 
+@pytest.mark.slow
 def test_an_invented_seer_export():
     results = harness.run(task=TASK, data=seer_export(130), scoring={"bootstrap": 100})
     assert results["cohorts"][0]["eligible"] == 400

@@ -67,6 +67,7 @@ def forge(change):
     (record := CustodianRecord(RUN)).note_outputs(record.scoring())
 
 
+@pytest.mark.slow
 def test_it_verifies_reports_and_releases(released):
     before = Path("run/results.json").read_bytes()
     said = command_line("verify", "out=run", f"digest={','.join(released)}")

@@ -126,6 +126,7 @@ def test_no_small_count_is_shown_or_follows_from_the_total(counts, smallest):
     assert sum(counts[name] >= smallest for name in hidden) <= 1
 
 
+@pytest.mark.slow
 def test_a_hidden_name_is_in_no_released_file():
     path = plugin("def predict(self, case): return 100 - case.value('N')", "zenith_net")
     named = [{"use": "zenith_net", "name": "Zenith"}, {"use": "random", "name": "Quokka"}, "cox"]

@@ -35,6 +35,7 @@ def faults(**options):
     return raised.value.faults
 
 
+@pytest.mark.slow
 def test_a_run_on_one_machine_says_so(finished, run):
     assert harness.verify(out=run)["scored"]
     assert "Every stage ran on one machine" in (run / "report.html").read_text()

@@ -166,6 +166,7 @@ def test_calibrate_says_what_to_choose():
             calibrate(**choice)
 
 
+@pytest.mark.slow
 def test_a_fitted_model_is_fitted_again_on_the_same_samples():
     results = typed()
     calibrate(model="nearest")
@@ -216,6 +217,7 @@ def test_a_command_is_run_and_its_failure_gets_every_class():
         apply(data)
 
 
+@pytest.mark.slow
 def test_development_embeddings_and_images_are_fitted_on_again():
     def files(name, ids):
         for n in ids:
@@ -254,6 +256,7 @@ def test_new_samples_are_never_looked_up_in_the_studys_own_output_file():
         apply("labels.csv", model={"use": "allsorts", "output": "fewer.csv"})
 
 
+@pytest.mark.slow
 def test_a_matrix_with_other_genes_or_on_another_scale_is_refused():
     random, genes = np.random.default_rng(0), [f"ENSG{n:011}" for n in range(300)]
     values = random.normal(6, 1, (300, 80)) + np.outer(random.normal(0, 0.2, 300), np.arange(80) % 2)

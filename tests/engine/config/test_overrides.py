@@ -48,6 +48,7 @@ def test_keys_change_a_tables_default_task():
     assert pl.read_csv("run/answers/subjects.csv").height == (cohort()["age"] >= 50).sum()
 
 
+@pytest.mark.slow
 def test_a_study_file_reads_its_tasks_and_tables_from_its_own_folder():
     Path("study").mkdir()
     cohort().write_csv("study/ours.csv")
@@ -107,6 +108,7 @@ def test_a_wrong_selection_is_refused(selection, message):
         harness.plan(data=data(), model={"use": "cox", **selection})
 
 
+@pytest.mark.slow
 def test_a_language_model_is_sent_only_its_own_variables(server):
     ask([server.model("chat", exclude="NOTE")], deidentified=False, limit=2)
     assert len(server.calls) == 2

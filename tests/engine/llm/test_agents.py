@@ -40,6 +40,7 @@ def right_answers(count):
     return [2000 - 10 * n for n in reversed(range(count))]
 
 
+@pytest.mark.slow
 def test_the_documented_agent_is_budgeted_resumed_and_priced(server):
     settings = {"plugin": documented(0), "data": patients(4)}
     agent = {"use": "agent", "llm": server.model("openai", max_output_tokens=100)}

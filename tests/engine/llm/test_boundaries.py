@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from support import ask, study
 
 import harness
@@ -14,6 +15,7 @@ def answer_with_classes(call, reply):
     reply["choices"][0]["message"]["content"] = '{"probabilities": {"Q1": 0.4, "Q2": 0.3, "Q3": 0.2, "Q4": 0.1}}'
 
 
+@pytest.mark.slow
 def test_boundaries_are_stated_but_calls_without_them_are_not_bought_again(server, caplog):
     server.edit = answer_with_classes
     model = server.model("chat")

@@ -90,6 +90,7 @@ def test_the_prompt_can_be_replaced_and_the_record_stays_data(server):
         ask(server.model("chat", prompt="Guess."))
 
 
+@pytest.mark.slow
 def test_show_prints_what_a_case_sent_and_received(server):
     server.fault = lambda call: "prose" if len(call.turns) == 1 else None
     ask(server.model("chat"), data=patients(3))

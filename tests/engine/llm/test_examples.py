@@ -98,6 +98,7 @@ def test_a_long_record_has_its_examples_only_in_the_call_that_answers(server):
     assert (len(reviews) > 1, any(reviews), synthesis) == (True, False, True)
 
 
+@pytest.mark.slow
 def test_examples_that_cannot_be_given_stop_the_run_before_any_call(server):
     with pytest.raises(harness.InputError, match="examples is 4, but the split has 0 labelled"):
         ask(server.model("chat", examples=4))

@@ -86,6 +86,7 @@ def reply_with(considered, rest='"}'):
     return edit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["chat", "openai", "google"])
 def test_each_providers_token_probabilities_give_the_risk_also_from_the_journal(server, name):
     server.edit = reply_with(lambda call: {"No": 0.5, "Yes": (1 + call.n) / 100})

@@ -107,6 +107,7 @@ def test_plan_sends_nothing_and_its_range_holds_the_cost(server, limit):
     assert more["spend"]["api_cost_usd"] == pytest.approx(server.billed)
 
 
+@pytest.mark.slow
 def test_plan_needs_no_key():
     shown = cli("plan", "task=os_lung", "model=openai/gpt-5.6-sol,cox", env={"PATH": os.environ["PATH"]}).stdout
     assert all(text in shown for text in ("Calls", "2,560,000", " to $", "Nothing was sent"))

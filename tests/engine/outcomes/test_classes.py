@@ -22,6 +22,7 @@ def hits(results, model, **more):
     return results.scores.filter(**where).row(named=True)
 
 
+@pytest.mark.slow
 def test_a_class_task_runs_and_its_files_score_the_same():
     results = harness.run(**class_study())
     joined = pl.read_csv("run/predictions.csv").join(pl.read_csv("run/answers/labels.csv"), on="subject_id")
@@ -113,6 +114,7 @@ def test_calibration_can_be_turned_off():
     assert set(results.scores["metric"]) == {"hits"}
 
 
+@pytest.mark.slow
 def test_folds_are_stratified_and_a_permutation_scores_chance():
     results = scored(split={"folds": 5, "repeats": 2}, permutations=19)
     rows = results.predictions.filter(model="nearest", permutation=0)

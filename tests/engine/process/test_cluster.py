@@ -100,6 +100,7 @@ def test_killing_a_worker_loses_nothing(scheduler):
     assert pl.read_csv("run/predictions.csv").equals(pl.read_csv("alone/predictions.csv"))
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_workers_is_named_as_theirs_and_their_profiler_is_warned_of(scheduler, caplog, monkeypatch):
     with distributed.Client(scheduler) as client:
         client.run(lambda: __import__("dask").config.set({"distributed.worker.profile.enabled": True}) and None)
@@ -111,6 +112,7 @@ def test_a_fault_of_the_workers_is_named_as_theirs_and_their_profiler_is_warned_
     assert ("PROFILE__ENABLED=False" in caplog.text) == (sys.version_info < (3, 12))
 
 
+@pytest.mark.slow
 def test_local_workers_have_no_profiler():
     body = """
     def predict(self, case):
@@ -206,6 +208,7 @@ def test_a_local_worker_comes_back_however_slowly_it_starts():
     assert results.execution["predictions", "failed"].rows() == [(40, 0)]
 
 
+@pytest.mark.slow
 def test_local_workers_that_never_come_back_stop_the_run(monkeypatch):
     monkeypatch.setattr(
         "harness.process.cluster._LOCAL", import_module("harness.process.cluster")._LOCAL | GIVES_UP_AT_ONCE

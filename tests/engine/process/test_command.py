@@ -68,6 +68,7 @@ def test_the_documented_study_runs_from_another_folder():
     assert harness.score(out=out).execution.filter(model="age_rule")["failed"].to_list() == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "kind"),
     [

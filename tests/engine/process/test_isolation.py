@@ -233,6 +233,7 @@ def test_a_worker_can_stop_the_run(method, error, message):
     assert harness.verify(out="run")["seal"] is None
 
 
+@pytest.mark.slow
 def test_a_file_that_must_be_imported_has_to_be_trusted_and_a_wrong_option_is_named():
     with pytest.raises(InputError, match=r"registers a scorer.*blind\.trusted=mine\.py"):
         frozen_study(plugin=plugin("def score(self, counts): pass", base="Scorer"))

@@ -94,6 +94,7 @@ def test_a_damaged_journal_is_found_first_and_repair_saves_the_rest(words):
     assert next(Path("run").glob("damaged-*/journal.sqlite")).read_bytes() == before[Path("run/journal.sqlite")]
 
 
+@pytest.mark.slow
 def test_paid_calls_outlive_the_loss_of_their_jobs(server):
     first = ask(server.model("openai"))
     damage(4096 * (journal("SELECT rootpage FROM sqlite_master WHERE name = 'jobs'")[0][0] - 1))

@@ -57,6 +57,7 @@ def test_it_is_scored_whole(released):
     assert_holds(harness.score(out="run"), released, ["scores", "comparisons", "execution", "failures"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["class_run", "ordinal_run"])
 def test_class_and_ordinal_folders_are_reported_and_scored_whole(out):
     released = json.loads(Path(out, "results.json").read_text())
@@ -77,6 +78,7 @@ def test_running_it_again_asks_and_pays_for_nothing(released, monkeypatch):
     assert_holds(results, released, ["scores", "comparisons"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["refused_0.1.0", "refused_0.2.0"])
 def test_a_folder_with_refused_cases_reruns_with_no_call_and_the_same_scores_and_cost(out, monkeypatch):
     """No key is set, and no server listens at the saved address."""
@@ -103,6 +105,7 @@ def test_a_probe_predicts_again_to_add_its_curves_and_keeps_its_days():
     assert after["risk"].is_between(0, 1).all(ignore_nulls=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["refused_0.1.0", "refused_0.2.0"])
 def test_its_calls_are_found_under_a_higher_limit_and_a_final_slash(out, monkeypatch):
     """The budget lets nothing be sent."""

@@ -34,6 +34,7 @@ def page(browser):
     assert not noise
 
 
+@pytest.mark.slow
 def test_it_needs_its_token_and_its_own_host_name(lab, address):
     parts = urlsplit(address)
 

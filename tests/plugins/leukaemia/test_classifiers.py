@@ -22,6 +22,7 @@ def assert_shares(results, model, values):
     assert results.execution["median_seconds"].item() > 0
 
 
+@pytest.mark.slow
 def test_allium_runs_and_runs_again_only_when_it_changes():
     data, model = cohort(np.log2(counts()), [f"{gene}.7" for gene in ENSEMBL]), stand_in.allium()
     assert_shares(run(data, model), "allium", counts())
@@ -55,6 +56,7 @@ def test_a_tool_that_is_installed_after_a_failed_run_is_still_hashed(monkeypatch
     assert accuracy(run(data, model), "allsorts") == 0
 
 
+@pytest.mark.slow
 def test_allsorts_gets_zeros_for_missing_genes_only_on_request(monkeypatch):
     data, model = cohort(counts(), [*SYMBOLS[:2], "other", *SYMBOLS[3:]]), stand_in.allsorts(monkeypatch)
     with pytest.raises(harness.InputError, match="lacks 1 of the 20 genes that ALLSorts uses, such as G2"):

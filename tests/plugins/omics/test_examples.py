@@ -19,6 +19,7 @@ def series():
     return saved(soft(*hodgkin_like(36, 10, shift=3)), "GSE132348_family.soft.gz")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_documented_commands_are_valid(series, command):
     words = [str(ROOT / word) if word.startswith("examples/") else word for word in shlex.split(command)[2:]]

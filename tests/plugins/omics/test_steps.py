@@ -98,6 +98,7 @@ def test_rfe_equals_scikit_learns(classes):
     assert (SvmRfe(8).fit(X, y).support_ == RFE(SVC(kernel="linear"), n_features_to_select=8).fit(X, y).support_).all()
 
 
+@pytest.mark.slow
 def test_rfe_halves_a_wide_matrix():
     X, y = planted(60, 5000, shift=3)
     assert SvmRfe(2).fit(X, y).get_support(indices=True).tolist() == [0, 1]

@@ -180,6 +180,7 @@ def test_the_transfer_check_keeps_its_level():
     assert [check["p_value"] for check in checks[:20]] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_every_chart_draws_and_none_names_a_sample():
     score_table()
     made = figures(scored(model=[{"use": "scores", "name": name} for name in "abcde"]))
@@ -219,6 +220,7 @@ def test_the_papers_validation_is_reproduced():
     assert "does not transfer" in Path("run/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_example_prints_the_documented_table(capsys):
     runpy.run_path(ROOT / "examples/conformal/reproduce.py")["main"](str(allium_table()))
     printed = capsys.readouterr().out

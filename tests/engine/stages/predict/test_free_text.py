@@ -130,6 +130,7 @@ def test_a_blind_study_is_refused_at_the_freeze_and_its_host_needs_no_setting(se
     assert ["MRN [id]" in call.text for call in server.calls] == [True] * 6
 
 
+@pytest.mark.slow
 def test_calls_on_unmasked_text_are_neither_bought_again_nor_added_to_unasked(server):
     model = server.model("openai")
     ask(model, data=with_letters(), mask=False)

@@ -52,6 +52,7 @@ def held(words):
             process.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_the_same_command_finishes_repeating_only_what_was_in_flight(held, words, how, status):
     held.send_signal(how)

@@ -77,6 +77,7 @@ def test_plan_counts_the_rows_that_the_gate_holds_back():
     }
 
 
+@pytest.mark.slow
 def test_the_expected_interval_is_near_the_bootstraps(breast):
     score = breast.scores.filter(model="cox", metric="uno_c", view="penalised").row(named=True)
     margin = harness.plan(task="os_breast")["cohorts"][0]["audit"]["margin"]

@@ -84,6 +84,7 @@ def test_a_study_on_development_patients_is_not_frozen():
         frozen_study(evaluate="development")
 
 
+@pytest.mark.slow
 def test_configurations_are_counted_by_what_they_are_and_whom_they_met():
     rules = {"plugin": plugin("class Options(harness.Options):\n    k: int\ndef predict(self, case):\n    return 1")}
 

@@ -49,6 +49,7 @@ def test_only_gated_files_are_opened_and_each_condition_gets_its_own():
     assert not [text for text in texts if "Smith" in text or "export" in text or "2020-" in text]
 
 
+@pytest.mark.slow
 def test_a_rerun_renders_nothing_and_a_changed_file_is_predicted_again():
     data = with_files(("p0", -1, "radiology", picture("a.png")), ("p1", -1, "radiology", picture("b.png")))
     settings = study(data=data, plugin=plugin(COUNTS_IMAGES), model="mine")
@@ -154,6 +155,7 @@ def test_a_plugin_adds_a_format():
         harness.prepare(**settings, data=with_files(("p0", -1, "radiology", "volume.npy")))
 
 
+@pytest.mark.slow
 def test_pictures_need_no_extra_and_the_rest_say_how_to_get_it():
     Path("scan.dcm").touch()
     with_files(("p0", -1, "radiology", picture("a.jpg"))).write_csv("picture.csv")

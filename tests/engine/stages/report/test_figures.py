@@ -79,6 +79,7 @@ def rewritten(change):
     return cli("report", "out=out")
 
 
+@pytest.mark.slow
 def test_a_released_report_keeps_counts_back_and_lists_its_assurances(visit):
     def release(document):
         counts = ("subjects", "eligible", "events", "development", "test", "test_events", "unused")

@@ -152,6 +152,7 @@ def test_simulated_results_are_marked_everywhere(visit):
     assert results.predictions.filter(task="ttnt_lung")["subject_id"].str.starts_with("simulated").all()
 
 
+@pytest.mark.slow
 def test_a_handful_of_patients_makes_no_winner(visit):
     labels = pl.DataFrame({"subject_id": [1, 2, 3], "days": [1, 2, 3], "event": 1})
     rows = pl.DataFrame({"subject_id": [1, 2, 3] * 2, "days": [1, 2, 3, 3, 2, 1], "model": list("aaabbb")})

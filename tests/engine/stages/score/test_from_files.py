@@ -84,6 +84,7 @@ def test_text_stays_text_in_a_spreadsheet():
     assert (set(written["subject_id"]), set(written["model"])) == ({"'=1+1", "-5"}, {"'@cmd"})
 
 
+@pytest.mark.slow
 def test_a_named_condition_is_scored_on_its_own_subjects():
     run = harness.run(task="ttnt_lung", data={"subjects": 60}, evidence=["all", "ehr+radiology"], model="random")
     again = harness.score(run.out / "answers/labels.csv", run.out / "predictions.csv", horizon_days=365)

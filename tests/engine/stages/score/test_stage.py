@@ -143,6 +143,7 @@ def test_an_outside_scorer_gets_intervals_and_a_broken_one_stops_no_other():
     assert score_of(results, "random")["value"] is not None
 
 
+@pytest.mark.slow
 def test_subjects_whose_ids_look_like_formulas_are_scored_like_any_other():
     renamed = {f"p{n}": f"{sign}p{n}" for n, sign in enumerate(["-", "=", "+", "@", "'-", "'"])}
     events = patients().with_columns(pl.col("subject_id").replace(renamed))

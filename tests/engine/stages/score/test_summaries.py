@@ -78,6 +78,7 @@ def with_a_copy(name, others):
     return {summary["task"]: summary["tasks"] for summary in results["summaries"]}
 
 
+@pytest.mark.slow
 def test_an_edited_copy_of_a_task_does_not_count_its_patients_twice():
     assert with_a_copy("two_years", TASKS[:1]) == {}
     assert with_a_copy("two_years", TASKS[:3]) == {"headline_breast": TASKS[:2], "os_all": ["os_breast", "os_lung"]}
