@@ -51,3 +51,13 @@ def show(what, ours, peer_name, peer, *, at_least=None, at_most=None):
     else:
         ratio, met = f"{ours / peer:.2f}x as long (limit {at_most}x)", ours / peer <= at_most
     print(f"{what}: {ours:.4g} s; {peer_name}: {peer:.4g} s; {ratio}{'' if met else '  MISSED'}", flush=True)
+
+
+def show_preparation(what, rounds):
+    """Each round has our `Usage` and then that of polars."""
+    wall, cpu, memory, peer_wall, peer_cpu, peer_memory = map(statistics.median, zip(*rounds, strict=True))
+    show(what, wall, "polars", peer_wall, at_most=4)
+    show("  in CPU time", cpu, "polars", peer_cpu, at_most=4)
+    memory, peer_memory = (megabytes * 2**20 / 1e9 for megabytes in (memory, peer_memory))
+    verdict = "" if memory < 4 else "  MISSED"
+    print(f"  peak memory: {memory:.2f} GB (limit 4); polars: {peer_memory:.2f} GB{verdict}", flush=True)

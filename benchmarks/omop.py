@@ -1,6 +1,5 @@
 """`harness prepare` on an OMOP export of 10 million rows, against polars reading and sorting the same tables."""
 
-import statistics
 import sys
 import tempfile
 from datetime import date
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measure import show, usage
+from measure import show_preparation, usage
 
 PERSONS, CONCEPTS_EACH, ROUNDS = 100_000, 500, 1
 BREAST_CANCER, PACLITAXEL, ANTINEOPLASTIC, MG_PER_DL = 4112853, 1378382, 21601387, 8840
@@ -141,12 +140,7 @@ def main():
             rounds = [
                 (*usage(sys.executable, *prepare), *usage(sys.executable, "-c", PEER, path)) for _ in range(ROUNDS)
             ]
-            wall, cpu, memory, peer_wall, peer_cpu, peer_memory = map(statistics.median, zip(*rounds, strict=True))
-            show(f"Preparing from OMOP in {name}", wall, "polars", peer_wall, at_most=4)
-            show("  in CPU time", cpu, "polars", peer_cpu, at_most=4)
-            memory, peer_memory = (megabytes * 2**20 / 1e9 for megabytes in (memory, peer_memory))
-            verdict = "" if memory < 4 else "  MISSED"
-            print(f"  peak memory: {memory:.2f} GB (limit 4); polars: {peer_memory:.2f} GB{verdict}", flush=True)
+            show_preparation(f"Preparing from OMOP in {name}", rounds)
 
 
 if __name__ == "__main__":

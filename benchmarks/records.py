@@ -1,13 +1,12 @@
 """`harness prepare` on 10 million events, against polars reading and sorting the same file."""
 
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measure import show, usage
+from measure import show_preparation, usage
 
 SUBJECTS, ROWS_EACH, CODES, ROUNDS = 100_000, 100, 2000, 5
 PEER = "import sys, polars as pl; pl.{}.sort('subject_id', 'time')"
@@ -57,12 +56,7 @@ def main():
                 (*usage(sys.executable, *prepare), *usage(sys.executable, "-c", PEER.format(reader), path))
                 for _ in range(ROUNDS)
             ]
-            wall, cpu, memory, peer_wall, peer_cpu, peer_memory = map(statistics.median, zip(*rounds, strict=True))
-            show(f"Preparing from {name}", wall, "polars", peer_wall, at_most=4)
-            show("  in CPU time", cpu, "polars", peer_cpu, at_most=4)
-            memory, peer_memory = (megabytes * 2**20 / 1e9 for megabytes in (memory, peer_memory))
-            verdict = "" if memory < 4 else "  MISSED"
-            print(f"  peak memory: {memory:.2f} GB (limit 4); polars: {peer_memory:.2f} GB{verdict}", flush=True)
+            show_preparation(f"Preparing from {name}", rounds)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import polars as pl
 
 from harness.errors import InputError
 from harness.store.folder import FORMAT
-from harness.store.ledger import SCHEMA as LEDGER_SCHEMA, Ledger, query_frame
+from harness.store.ledger import SCHEMA as LEDGER_SCHEMA, Ledger, has_table, query_frame
 from harness.store.upgrades import upgrade_manifest
 
 SCHEMA = f"""
@@ -151,17 +151,13 @@ class Journal:
         """The days, in UTC, on which these jobs' model calls were sent; or without calls, their attempts were made."""
         among = "job IN (SELECT value FROM json_each(?))"
         queries = [f"SELECT DISTINCT date(sent_at, 'unixepoch') FROM charges JOIN calls ON id = call WHERE {among}"]
-        if self._has_table("job_days"):
+        if has_table(self._db, "job_days"):
             queries.append(f"SELECT DISTINCT day FROM job_days WHERE {among}")
         for query in queries:
             days = [day for (day,) in self._db.execute(query, [json.dumps(list(jobs))])]
             if days:
                 return sorted(days)
         return []
-
-    def _has_table(self, name: str) -> bool:
-        """Some tables are made only when they are first needed, so that opening a sealed journal does not change it."""
-        return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
 
     def replace_last_attempt(self, job: int, attempt: Attempt) -> None:
         last = "SELECT max(rowid) FROM attempts WHERE job = ? AND case_id = ? AND digest = ? AND repetition = ?"
@@ -181,7 +177,7 @@ class Journal:
         return float(self._db.execute("SELECT fit_seconds FROM jobs WHERE id = ?", [job]).fetchone()[0] or 0)
 
     def learnt(self, job: int) -> dict[str, Any]:
-        if not self._has_table("learnt"):
+        if not has_table(self._db, "learnt"):
             return {}
         row = self._db.execute("SELECT document FROM learnt WHERE job = ?", [job]).fetchone()
         return dict(json.loads(row[0])) if row else {}
@@ -221,7 +217,7 @@ class Journal:
             self._db.execute("INSERT INTO begun VALUES (?)", [json.dumps(document)])
 
     def begun(self) -> Any:
-        row = self._db.execute("SELECT document FROM begun").fetchone() if self._has_table("begun") else None
+        row = self._db.execute("SELECT document FROM begun").fetchone() if has_table(self._db, "begun") else None
         return json.loads(row[0]) if row else None
 
     def manifest(self) -> Any:

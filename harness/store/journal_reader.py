@@ -13,6 +13,7 @@ from harness.errors import InputError
 from harness.store.evidence import TaskEvidence
 from harness.store.folder import EVIDENCE, JOURNAL, RunFolder
 from harness.store.journal import SCHEMA, format_of
+from harness.store.ledger import has_table
 from harness.store.upgrades import upgrade_manifest
 
 T = TypeVar("T")
@@ -62,10 +63,6 @@ def _read(path: Path, options: str, read: Callable[[sqlite3.Connection], T]) -> 
     with closing(sqlite3.connect(":memory:")) as empty:
         empty.executescript(SCHEMA)
         return read(empty)
-
-
-def has_table(db: sqlite3.Connection, name: str) -> bool:
-    return db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone() is not None
 
 
 class StudyWork(NamedTuple):

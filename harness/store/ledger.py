@@ -57,6 +57,11 @@ STUDY_RATES = "study"
 USAGE_COLUMNS = tuple(name for name, (_, dtype) in _PER_REPETITION.items() if dtype != pl.String)[1:]
 
 
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    """Some tables are made only when they are first needed, so that opening a sealed journal does not change it."""
+    return db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone() is not None
+
+
 def query_frame(cursor: sqlite3.Cursor, schema: pl.Schema) -> pl.DataFrame:
     """A query's rows, fetched a few at a time: as Python objects they take ten times the memory."""
     parts = [pl.DataFrame(schema=schema)]
@@ -181,7 +186,7 @@ class Ledger:
         self.update([call], **values)
 
     def probabilities_of(self, call: int) -> dict[str, float] | None:
-        if not self._has_table("call_probabilities"):
+        if not has_table(self._db, "call_probabilities"):
             return None
         row = self._db.execute("SELECT choices FROM call_probabilities WHERE call = ?", [call]).fetchone()
         return dict(json.loads(row[0])) if row else None
@@ -262,12 +267,9 @@ class Ledger:
             call.update(request=json.loads(call.pop("body")), coverage=json.loads(call["coverage"]))
         return calls
 
-    def _has_table(self, name: str) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
-
     def calls_with_details(self) -> str:
         """SQL for the calls with their `reasoning` and `billing`."""
-        if self._has_table("call_details"):
+        if has_table(self._db, "call_details"):
             return "(SELECT calls.*, reasoning, billing FROM calls LEFT JOIN call_details ON call = id) AS calls"
         return "(SELECT *, NULL AS reasoning, NULL AS billing FROM calls) AS calls"
 

@@ -122,8 +122,7 @@ class Dispatcher:
         return total, tally
 
     def _failed_before(self, workload: Workload) -> int:
-        unanswered = workload.state(self.journal)["status"].ne_missing("accepted").sum()
-        return int(unanswered) - sum(map(len, workload.pending(self.journal).values()))
+        return int(workload.finished(self.journal)["status"].ne_missing("accepted").sum())
 
     def _jobs(self, workload: Workload) -> Iterator[tuple[int, Job]]:
         study = workload.study

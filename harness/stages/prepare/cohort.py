@@ -125,10 +125,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
         "eligible": subjects.height,
         "events": label_type.count_events(subjects),
         **labelled.flow,
-        "development": main.filter(pl.col("role") != "test")["position"].n_unique(),
-        "test": tested.height,
-        "test_events": label_type.count_events(tested.filter(_group="all")),
-        "unused": subjects.height - main["position"].n_unique(),
+        **split_counts(subjects, tested, main, label_type),
         "notes": [*data.dataset.notes, *line_notes, *code_notes, *labelled.notes, *recoding_notes],
     }
     if spec.calibration:
@@ -181,3 +178,15 @@ def evidence_under(rows: pl.DataFrame, condition: str, everyone: pl.Series) -> t
         rows = rows.filter(pl.col("modality").n_unique().over("position") == len(modalities))
         everyone = rows["position"].unique(maintain_order=True)
     return rows.select("position", *SCHEMA, "modality", "path"), everyone
+
+
+def split_counts(
+    subjects: pl.DataFrame, tested: pl.DataFrame, main: pl.DataFrame, label_type: LabelType
+) -> dict[str, int | None]:
+    """For the cohort's flow. `main` has the rows of the splits that the leaderboard uses."""
+    return {
+        "development": main.filter(pl.col("role") != "test")["position"].n_unique(),
+        "test": tested.height,
+        "test_events": label_type.count_events(tested.filter(_group="all")),
+        "unused": subjects.height - main["position"].n_unique(),
+    }

@@ -18,7 +18,7 @@ from harness.plugin.case import SCHEMA, Image
 from harness.plugin.renderer import reading_image
 from harness.plugin.source import Dataset
 from harness.process.case_files import IMAGE_COLUMNS
-from harness.stages.prepare.cohort import Cohort
+from harness.stages.prepare.cohort import Cohort, split_counts
 from harness.stages.prepare.data import Data
 from harness.stages.prepare.development import development_design, development_flow
 from harness.stages.prepare.holdout import seeded_uniform
@@ -77,10 +77,7 @@ def cohort_from_kit(kit: Kit, task: Task, study: Study) -> Cohort:
         "eligible": subjects.height,
         "events": label_type.count_events(subjects),
         **development_flow(subjects, label_type, design),
-        "development": main.filter(pl.col("role") != "test")["position"].n_unique(),
-        "test": tested.height,
-        "test_events": label_type.count_events(tested.filter(_group="all")),
-        "unused": subjects.height - main["position"].n_unique(),
+        **split_counts(subjects, tested, main, label_type),
         "notes": ["These are the patients of a development kit. A model that was trained on it has seen their labels."],
     }
     if about.cuts_days:
