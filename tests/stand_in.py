@@ -243,6 +243,8 @@ def _cached_prefixes(call, blocks):
             text += piece
             if caches_by_itself or is_marked:
                 prefixes[hash((call.provider, text, *images))] = len(text) // 4 + 1000 * len(images)
+    if "cache_control" in call.body:  # a mark on the request stands for one on its last block
+        prefixes[hash((call.provider, text, *images))] = len(text) // 4 + 1000 * len(images)
     return prefixes
 
 
