@@ -1,4 +1,4 @@
-"""Writes settings.md from the pydantic models: `python docs/settings.py`."""
+"""Writes reference/settings.md from the pydantic models: `python docs/settings.py`."""
 
 import ast
 import inspect
@@ -16,7 +16,7 @@ from harness.config.study import Study
 from harness.config.task import Task
 from harness.plugin.registry import Registry
 
-PAGE = Path(__file__).with_suffix(".md")
+PAGE = Path(__file__).parent / "reference/settings.md"
 INTRODUCTION = """# Settings
 
 Every key of a [study](studies.md), of a [task file](tasks.md) and of the built-in plugins. `python docs/settings.py`

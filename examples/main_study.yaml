@@ -1,7 +1,7 @@
 # Three frontier models and Cox against a probe, on two cancers, two endpoints and three evidence conditions.
 #   harness plan examples/main_study.yaml
 #   harness run examples/main_study.yaml data=events.parquet budget=USD
-# It needs three API keys, and the foundation and imaging extras. See docs/main-study.md.
+# It needs three API keys, and the foundation and imaging extras. See docs/how-to/main-study.md.
 task: [os_breast, ttnt_breast, os_lung, ttnt_lung]
 data: {use: simulated, subjects: 306, images: true}   # invented patients, until you give your own
 split: {development: 0.33}

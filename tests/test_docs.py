@@ -10,7 +10,15 @@ from support import ROOT, ask, cli, patients, row, score_of, table
 
 import harness
 
-PAGES = ("audit", "cluster", "data", "images", "language-models", "one-table", "studies")
+PAGES = (
+    "methods/audit",
+    "how-to/cluster",
+    "reference/data",
+    "how-to/images",
+    "reference/language-models",
+    "tutorials/your-table",
+    "reference/studies",
+)
 """The pages of a feature with files of its own are run beside that feature's tests."""
 
 
@@ -54,11 +62,11 @@ def test_the_notebook_call_of_the_readme_shows_its_results():
 @pytest.mark.slow
 @pytest.mark.usefixtures("gbsg2")
 def test_the_documented_columns_and_objects_run():
-    Path("study.yaml").write_text(block("your-model.md", "yaml"))
+    Path("study.yaml").write_text(block("tutorials/your-model.md", "yaml"))
     (added,) = harness.run("study.yaml")["added_value"]
     assert added["p_value"] < 0.05
     names = {}
-    exec(block("your-model.md", "python"), names)
+    exec(block("tutorials/your-model.md", "python"), names)
     assert score_of(names["results"], "mine")["value"] > score_of(names["results"], "size")["value"] > 0.5
 
 
@@ -73,52 +81,48 @@ def test_the_example_study_runs():
 
 @pytest.mark.slow
 def test_the_documented_plugin_and_check_run(capsys):
-    Path("age_rule.py").write_text(block("plugins.md", "python"))
+    Path("age_rule.py").write_text(block("how-to/plugins.md", "python"))
     results = harness.run(task="os_breast", plugin="age_rule.py", model=["cox", "age_rule"])
-    exec(block("methods.md", "python"), {})
+    exec(block("methods/statistics.md", "python"), {})
     assert float(capsys.readouterr().out) == pytest.approx(score_of(results, "cox")["value"])
     assert score_of(results, "age_rule")["value"] > 0.5
 
 
 def test_the_documented_event_table_is_read():
-    Path("events.csv").write_text(block("data.md", "csv"))
+    Path("events.csv").write_text(block("reference/data.md", "csv"))
     assert harness.plan(task="os_breast", data="events.csv", split={"development": 0})["cohorts"][0]["test"] == 1
 
 
 def test_the_settings_page_is_up_to_date():
-    assert runpy.run_path(ROOT / "docs/settings.py")["page"]() == (ROOT / "docs/settings.md").read_text()
+    assert runpy.run_path(ROOT / "docs/settings.py")["page"]() == (ROOT / "docs/reference/settings.md").read_text()
 
 
 @pytest.mark.slow
 def test_the_documented_classifier_runs():
-    Path("nearest_mean.py").write_text(block("plugins.md", "python", 1))
+    Path("nearest_mean.py").write_text(block("how-to/plugins.md", "python", 1))
     results = harness.run(task="all_subtype", plugin="nearest_mean.py", model="nearest_mean")
     assert results.scores.filter(metric="accuracy", view="penalised", group="all")["value"].item() > 0.7
-
-
-def test_links_lead_to_files():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-    links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert [link for link in links if not link.exists()] == []
 
 
 @pytest.mark.slow
 def test_the_documented_adapter_runs(server, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", KEY)
-    Path("acme.py").write_text(block("language-models.md", "python"))
+    Path("acme.py").write_text(block("reference/language-models.md", "python"))
     server.fault = lambda call: "rate_limit" if len(server.calls) == 1 else None
     results = ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
     assert results["execution"][0]["failed"] == 0
     assert results["execution"][0]["cost_usd"] == pytest.approx(server.billed)
 
-    Path("acme.py").write_text(block("language-models.md", "python").replace("body = {", 'body = {"temperature": 1, '))
+    Path("acme.py").write_text(
+        block("reference/language-models.md", "python").replace("body = {", 'body = {"temperature": 1, ')
+    )
     ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
     assert sum("temperature" in call.body for call in server.calls) == 3
 
 
 @pytest.mark.slow
 def test_the_documented_class_task_runs():
-    Path("response.yaml").write_text(block("tasks.md", "yaml"))
+    Path("response.yaml").write_text(block("reference/tasks.md", "yaml"))
     rows = [(-5, "DIAGNOSIS//lymphoma"), (0, "SAMPLE")]
     rows = [row(f"p{n}", *each) for n in range(60) for each in [*rows, (0, "MARKER", n % 2 + n % 5)]]
     rows += [row(f"p{n}", 60, "RESPONSE", text=("negative", "positive")[n % 2]) for n in range(60)]

@@ -1,4 +1,4 @@
-"""docs/tutorial-prompts.md, as it is written, with the stand-in in Ollama's place."""
+"""docs/how-to/compare-prompts.md, as it is written, with the stand-in in Ollama's place."""
 
 import json
 import re
@@ -30,7 +30,7 @@ def cases_in_viewer(words):
 
 @pytest.mark.slow
 def test_the_tutorial_runs(server):
-    page = (ROOT / "docs/tutorial-prompts.md").read_text().replace("http://127.0.0.1:11434", server.url)
+    page = (ROOT / "docs/how-to/compare-prompts.md").read_text().replace("http://127.0.0.1:11434", server.url)
     for name, text in re.findall(r"as `(\w+\.yaml)`:\n\n```yaml\n(.*?)```", page, re.DOTALL):
         Path(name).write_text(text)
     lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()

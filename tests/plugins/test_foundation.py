@@ -148,7 +148,7 @@ def test_minilm_equals_its_published_recipe():
 @pytest.mark.slow
 def test_a_hub_model_is_pinned_to_its_commit():
     commit = on_the_hub(MINILM).revision
-    documented = re.search(r"harness run (.*)", (ROOT / "docs/probes.md").read_text())[1]
+    documented = re.search(r"harness run (.*)", (ROOT / "docs/how-to/probes.md").read_text())[1]
     cli("run", *documented.split(), "limit=8", "split.development=0.05", "out=run")
     assert journal("SELECT DISTINCT status FROM attempts") == [("accepted",)]
     assert len(commit) == 40

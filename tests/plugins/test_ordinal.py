@@ -73,7 +73,9 @@ def test_the_learning_curve_example(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", re.findall(r"^harness (.*)", (ROOT / "docs/ordinal.md").read_text(), re.MULTILINE))
+@pytest.mark.parametrize(
+    "command", re.findall(r"^harness (.*)", (ROOT / "docs/how-to/ordinal.md").read_text(), re.MULTILINE)
+)
 def test_the_documented_commands_run(command):
     Path("examples").symlink_to(ROOT / "examples")
     assert "FAILED" not in cli(*shlex.split(command), "out=run").stdout

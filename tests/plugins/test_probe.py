@@ -121,7 +121,9 @@ def test_scaling_is_learnt_from_development_alone():
 
 @pytest.mark.slow
 def test_the_documented_plugin_runs():
-    Path("mine.py").write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs/probes.md").read_text(), re.DOTALL)[1])
+    Path("mine.py").write_text(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/how-to/probes.md").read_text(), re.DOTALL)[1]
+    )
     assert score_of(harness.run(task="os_breast", plugin="mine.py", model="hashed_words"), "hashed_words")["low"] > 0.5
 
 

@@ -13,7 +13,7 @@ from support import ROOT
 import harness
 from harness.config.blind import Blind
 
-PAGE = (ROOT / "docs/blind.md").read_text()
+PAGE = (ROOT / "docs/tutorials/blind-study.md").read_text()
 
 
 @pytest.mark.slow

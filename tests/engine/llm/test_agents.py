@@ -29,7 +29,7 @@ for line in sys.stdin:
 
 
 def documented(position):
-    text = re.findall(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.DOTALL)[position]
+    text = re.findall(r"```python\n(.*?)```", (ROOT / "docs/how-to/agents.md").read_text(), re.DOTALL)[position]
     assert len(text.splitlines()) < 25
     path = Path(f"documented{position}.py")
     path.write_text(text)

@@ -62,7 +62,7 @@ def test_the_examples_answer_as_the_same_rule_does_in_a_plugin(run):
 
 def test_the_documented_study_runs_from_another_folder():
     shutil.copytree(EXAMPLES, "submitted")
-    page = (ROOT / "docs/commands.md").read_text()
+    page = (ROOT / "docs/how-to/outside-systems.md").read_text()
     Path("submitted/study.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     out = harness.predict(out=harness.prepare("submitted/study.yaml", out="run"))
     assert harness.score(out=out).execution.filter(model="age_rule")["failed"].to_list() == [0]

@@ -13,7 +13,7 @@ from support import ROOT
 import harness
 from harness.inputs.yaml_files import parse_overrides
 
-PAGE = ROOT / "docs/leukaemia.md"
+PAGE = ROOT / "docs/how-to/leukaemia.md"
 
 
 def plan(data):

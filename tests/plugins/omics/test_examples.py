@@ -9,8 +9,8 @@ from support import ROOT, cli
 
 import harness
 
-PAGE = (ROOT / "docs/response.md").read_text()
-PAPERS = (ROOT / "docs/papers.md").read_text()
+PAGE = (ROOT / "docs/how-to/response.md").read_text()
+PAPERS = (ROOT / "docs/methods/papers.md").read_text()
 COMMANDS = sorted({line.strip() for line in re.findall(r"harness run [^`#\n]*", PAGE + PAPERS)})
 
 
