@@ -299,7 +299,7 @@ def _reply(call, model, tokens, read, write, output):
         usage = {"input_tokens": tokens - read - write, "output_tokens": output}
         usage |= {"cache_read_input_tokens": read or None, "cache_creation_input_tokens": write}
         usage["output_tokens_details"] = {"thinking_tokens": REASONING}
-        content = [{"type": "thinking", "thinking": "Hmm."}, {"type": "text", "text": text}]
+        content = [{"type": "thinking", "thinking": "Hmm.", "signature": "s"}, {"type": "text", "text": text}]
         reply = {"stop_reason": "refusal" if refused else stop, "content": content}
     elif call.provider == "google":
         usage = {"promptTokenCount": tokens, "cachedContentTokenCount": read or None}
@@ -335,7 +335,7 @@ def _events(call, reply):
         events = [{"type": "message_start", "message": so_far}]
         for index, block in enumerate(reply["content"]):
             kind = block["type"]
-            events.append({"type": "content_block_start", "index": index, "content_block": {"type": kind, kind: ""}})
+            events.append({"type": "content_block_start", "index": index, "content_block": block | {kind: ""}})
             deltas = ({"type": f"{kind}_delta", kind: text} for text in halves(block[kind]))
             events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         usage = {"output_tokens": reply["usage"]["output_tokens"], "input_tokens": None}
