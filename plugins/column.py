@@ -12,7 +12,7 @@ from .answers import AS_ANSWER, AnswerName
 
 
 class Column(harness.Predictor):
-    """A column or code of the evidence as the answer: column/NAME."""
+    """A column or code of the evidence as the answer. Name it as column/NAME."""
 
     answers_version = 1
     kinds = ("time_to_event", "class", "ordinal")
