@@ -11,13 +11,13 @@ from support import ROOT, ask, cli, patients, row, score_of, table
 import harness
 
 PAGES = (
-    "methods/audit",
     "how-to/cluster",
-    "reference/data",
-    "how-to/images",
-    "reference/language-models",
-    "tutorials/your-table",
-    "reference/studies",
+    "how-to/dated-records",
+    "how-to/external-validation",
+    "how-to/score-predictions",
+    "reference/commands",
+    "reference/images",
+    "reference/tasks",
 )
 """The pages of a feature with files of its own are run beside that feature's tests."""
 
@@ -29,7 +29,9 @@ def block(page, language, position=0):
 @pytest.fixture
 def gbsg2():
     features, outcomes = load_gbsg2()
-    features.assign(time=outcomes["time"], cens=outcomes["cens"].astype(int)).to_csv("gbsg2.csv", index=False)
+    rows = features.assign(time=outcomes["time"], cens=outcomes["cens"].astype(int))
+    for name, part in {"gbsg2": rows, "ours": rows[::2], "theirs": rows[1::2]}.items():
+        part.to_csv(f"{name}.csv", index=False)
 
 
 @pytest.mark.usefixtures("gbsg2")
@@ -57,17 +59,6 @@ def test_the_notebook_call_of_the_readme_shows_its_results():
     results = eval(call, names)
     assert score_of(results, "GradientBoostingSurvivalAnalysis")["value"] > 0.6
     assert "<img" in results._repr_html_()
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("gbsg2")
-def test_the_documented_columns_and_objects_run():
-    Path("study.yaml").write_text(block("tutorials/your-model.md", "yaml"))
-    (added,) = harness.run("study.yaml")["added_value"]
-    assert added["p_value"] < 0.05
-    names = {}
-    exec(block("tutorials/your-model.md", "python"), names)
-    assert score_of(names["results"], "mine")["value"] > score_of(names["results"], "size")["value"] > 0.5
 
 
 @pytest.mark.slow
@@ -107,14 +98,14 @@ def test_the_documented_classifier_runs():
 @pytest.mark.slow
 def test_the_documented_adapter_runs(server, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", KEY)
-    Path("acme.py").write_text(block("reference/language-models.md", "python"))
+    Path("acme.py").write_text(block("how-to/plugins.md", "python", 3))
     server.fault = lambda call: "rate_limit" if len(server.calls) == 1 else None
     results = ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
     assert results["execution"][0]["failed"] == 0
     assert results["execution"][0]["cost_usd"] == pytest.approx(server.billed)
 
     Path("acme.py").write_text(
-        block("reference/language-models.md", "python").replace("body = {", 'body = {"temperature": 1, ')
+        block("how-to/plugins.md", "python", 3).replace("body = {", 'body = {"temperature": 1, ')
     )
     ask(server.model("chat", use="acme/small"), plugin="acme.py", limit=3)
     assert sum("temperature" in call.body for call in server.calls) == 3

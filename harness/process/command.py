@@ -1,4 +1,4 @@
-"""The base class of predictors that run as another program. docs/how-to/outside-systems.md gives the protocol."""
+"""The base class of predictors that run as another program. docs/reference/command-protocol.md has the protocol."""
 
 import asyncio
 import os

@@ -74,7 +74,12 @@ def test_the_learning_curve_example(capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "command", re.findall(r"^harness (.*)", (ROOT / "docs/how-to/ordinal.md").read_text(), re.MULTILINE)
+    "command",
+    re.findall(
+        r"^harness (run task=(?:survival_quartile|examples/ordinal).*)",
+        (ROOT / "docs/how-to/classes.md").read_text(),
+        re.MULTILINE,
+    ),
 )
 def test_the_documented_commands_run(command):
     Path("examples").symlink_to(ROOT / "examples")

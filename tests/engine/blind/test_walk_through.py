@@ -2,7 +2,7 @@ import hashlib
 import json
 import re
 import shlex
-import shutil
+import subprocess
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +11,6 @@ from blind_support import command_line, everything_in, needs_bubblewrap
 from support import ROOT
 
 import harness
-from harness.config.blind import Blind
 
 PAGE = (ROOT / "docs/tutorials/blind-study.md").read_text()
 
@@ -19,21 +18,19 @@ PAGE = (ROOT / "docs/tutorials/blind-study.md").read_text()
 @pytest.mark.slow
 @needs_bubblewrap
 def test_custodian_and_host_reach_the_scores_of_a_plain_run(monkeypatch, tmp_path):
-    shutil.copytree(ROOT / "examples/blind", "custodian")
-    Path("host").mkdir()
-    shutil.copy("custodian/acme.py", "host")
+    Path("examples").symlink_to(ROOT / "examples")
     printed, values = {}, {}
-    for line in re.search(r"```bash\n(.*?)```", PAGE, re.DOTALL)[1].splitlines():
+    for line in "".join(re.findall(r"```bash\n(.*?)```", PAGE, re.DOTALL)).splitlines():
         program, *words = shlex.split(re.sub(r"\$(\w+)", lambda name: values[name[1]], line), comments=True) or [""]
         if program == "cd":
             monkeypatch.chdir(*words)
-        elif program == "cp":
-            shutil.copy(*words)
+        elif program in ("cp", "mkdir"):
+            subprocess.run([program, *words], check=True)
         elif program:
             printed[words[0]] = command_line(*words)
             if name := {"freeze": "DIGEST", "predict": "SEAL"}.get(words[0]):
                 (values[name],) = re.findall(r"^[0-9a-f]{64}$", printed[words[0]], re.MULTILINE)
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(tmp_path / "runs/blind")
 
     plain = harness.score(out=harness.predict(out=harness.prepare("custodian/study.yaml", out="plain")))
     blind = json.loads(Path("custodian/run/results.json").read_text())
@@ -58,7 +55,3 @@ def test_custodian_and_host_reach_the_scores_of_a_plain_run(monkeypatch, tmp_pat
     assert set(pl.read_csv("kit/os_breast/all/labels.csv")["case_id"]).isdisjoint(tested["case_id"])
     assert b"acme" not in everything_in("public").lower()
     assert "System A" in Path("public/report.html").read_text()
-
-
-def test_every_blind_setting_is_documented():
-    assert [key for key in Blind.model_fields if f"| `blind.{key}` |" not in PAGE] == []

@@ -294,7 +294,7 @@ def test_an_altered_file_is_refused(old):
 
 @pytest.mark.slow
 def test_the_documented_commands_and_python_calls_run():
-    page = (ROOT / "docs/how-to/conformal.md").read_text().partition("## Sets for new samples")[2]
+    page = (ROOT / "docs/how-to/prediction-sets.md").read_text().partition("## Sets for new samples")[2]
     score_table("validated.csv")
     score_table("new.csv", 30, seed=1).drop("known_class").write_csv("new.csv")
     commands, python = (re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1] for language in ("sh", "python"))

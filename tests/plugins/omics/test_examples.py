@@ -9,9 +9,15 @@ from support import ROOT, cli
 
 import harness
 
-PAGE = (ROOT / "docs/how-to/response.md").read_text()
+PAGE = (ROOT / "docs/reference/classifiers.md").read_text()
+HOW_TO = (ROOT / "docs/how-to/classes.md").read_text()
 PAPERS = (ROOT / "docs/methods/papers.md").read_text()
-COMMANDS = sorted({line.strip() for line in re.findall(r"harness run [^`#\n]*", PAGE + PAPERS)})
+COMMANDS = sorted(
+    {
+        line.strip()
+        for line in re.findall(r"harness run (?:task=response_hodgkin|examples/hodgkin)[^`#\n]*", HOW_TO + PAPERS)
+    }
+)
 
 
 @pytest.fixture

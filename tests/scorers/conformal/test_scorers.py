@@ -224,7 +224,7 @@ def test_the_papers_validation_is_reproduced():
 def test_the_example_prints_the_documented_table(capsys):
     runpy.run_path(ROOT / "examples/conformal/reproduce.py")["main"](str(allium_table()))
     printed = capsys.readouterr().out
-    assert printed.partition("\n\n")[0] in (ROOT / "docs/how-to/conformal.md").read_text()
+    assert printed.partition("\n\n")[0] in (ROOT / "docs/methods/papers.md").read_text()
     assert "| 0.15 | 0.439309 | 6.61% | 1.105 | 42.31% | 34 / 78 / 14 | 31.1% |" in printed
     assert printed.count("does not transfer") == 3
 

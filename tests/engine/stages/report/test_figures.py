@@ -113,9 +113,7 @@ def test_results_of_the_first_release_still_make_a_report():
 
 
 def test_the_documented_scorer_runs():
-    Path("spread.py").write_text(
-        (ROOT / "docs/reference/report.md").read_text().split("```python\n")[1].split("```")[0]
-    )
+    Path("spread.py").write_text((ROOT / "docs/how-to/plugins.md").read_text().split("```python\n")[3].split("```")[0])
     harness.score(LABELS, LABELS.select("subject_id", days=5), plugin="spread.py", bootstrap=0, out="out")
     assert "A model gave everyone the same answer." in Path("out/report.html").read_text()
     assert len(list(Path("out").glob("*/*-spread.*"))) == 4

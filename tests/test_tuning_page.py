@@ -1,4 +1,4 @@
-"""docs/how-to/compare-prompts.md, as it is written, with the stand-in in Ollama's place."""
+"""docs/how-to/tuning.md, as it is written, with the stand-in in Ollama's place."""
 
 import json
 import re
@@ -29,8 +29,8 @@ def cases_in_viewer(words):
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs(server):
-    page = (ROOT / "docs/how-to/compare-prompts.md").read_text().replace("http://127.0.0.1:11434", server.url)
+def test_the_steps_run(server):
+    page = (ROOT / "docs/how-to/tuning.md").read_text().replace("http://127.0.0.1:11434", server.url)
     for name, text in re.findall(r"as `(\w+\.yaml)`:\n\n```yaml\n(.*?)```", page, re.DOTALL):
         Path(name).write_text(text)
     lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
@@ -40,9 +40,9 @@ def test_the_tutorial_runs(server):
         """What it printed, its report, its cohort, and the requests that it made."""
         server.calls.clear()
         printed = command_line(*words)
-        cohort = json.loads(Path("runs/tutorial/results.json").read_text())["cohorts"][0]
+        cohort = json.loads(Path("runs/prompts/results.json").read_text())["cohorts"][0]
         calls = [call for call in server.calls if not call.is_check]
-        return printed, Path("runs/tutorial/report.html").read_text(), cohort, calls
+        return printed, Path("runs/prompts/report.html").read_text(), cohort, calls
 
     planned = command_line(*plan)
     assert "Nothing was sent" in planned
@@ -69,4 +69,4 @@ def test_the_tutorial_runs(server):
     printed, report, tested, calls = run(add)
     assert [call.body["model"] for call in calls] == ["qwen2.5"] * tested["test"]
     assert all(name in printed for name in ("cox", "llama", "qwen", "3 configurations"))
-    assert len(list(Path("runs/tutorial/history").iterdir())) == 2
+    assert len(list(Path("runs/prompts/history").iterdir())) == 2
