@@ -15,6 +15,7 @@ Counts = NDArray[np.int32]
 class AtHorizon(harness.Scorer):
     answer_types: ClassVar[tuple[str, ...]] = ("risk",)
     views = ("accepted", "penalised", "fallback")
+    takes_sampling_weights = True
 
     def __init__(self, sample: harness.Sample) -> None:
         super().__init__(sample)

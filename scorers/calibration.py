@@ -19,6 +19,7 @@ import harness
 from .at_horizon import AtHorizon, Counts, Floats
 from .calibration_curve import CalibrationCurve, GroupCurve, calibration_curve
 from .over_time_figures import Records
+from .quantiles import quantiles_of
 from .regression import CoxFit, cloglog, pseudo_value_slope
 from .risk_figures import calibration_figure
 
@@ -134,10 +135,7 @@ class Ici(Fitted):
         return np.where(change > -np.abs(gaps).mean(), np.maximum(self._value + change - shifts[:, 0], 0), 0)
 
     def details(self) -> dict[str, float]:
-        if np.ptp(self._shares) == 0:
-            median, high = np.quantile(self._errors, [0.5, 0.9])
-        else:
-            median, high = np.quantile(self._errors, [0.5, 0.9], weights=self._shares, method="inverted_cdf")
+        median, high = quantiles_of(self._errors, [0.5, 0.9], self._shares)
         return super().details() | {"e50": median, "e90": high}
 
     def tables(self) -> dict[str, Records]:
@@ -148,7 +146,8 @@ class Ici(Fitted):
         with suppress(harness.Inestimable):
             if weighting.cases(self.horizon).sum() >= FEWEST_EVENTS and weighting.reached(self.horizon).any():
                 curve = calibration_curve(risks, weighting, self.horizon)
-                return {"calibration_curve": _points(curve, risks), "risk_spread": _spread(risks)}
+                sampling = weighting.sampling
+                return {"calibration_curve": _points(curve, risks, sampling), "risk_spread": _spread(risks, sampling)}
         return {}
 
     @classmethod
@@ -196,11 +195,12 @@ def _change_in_mean_gap(gaps: Floats, noise: Floats) -> Floats:
     return np.asarray(np.where(adds_to_gaps, -np.where(explains_all, observed, np.minimum(widened, observed)), widened))
 
 
-def _points(curve: CalibrationCurve, risks: Floats) -> Records:
+def _points(curve: CalibrationCurve, risks: Floats, sampling: Floats) -> Records:
     if isinstance(curve, GroupCurve):
         predicted = curve.predicted[curve.sizes >= FEWEST_IN_GROUP]
     else:
-        predicted = np.linspace(np.quantile(risks, 0.01), np.quantile(risks, 0.99), CURVE_POINTS)
+        lowest, highest = quantiles_of(risks, [0.01, 0.99], sampling)
+        predicted = np.linspace(lowest, highest, CURVE_POINTS)
     observed, gradients = curve.at(predicted)
     margins = 1.96 * np.sqrt(((gradients @ (curve.influence.T @ curve.influence)) * gradients).sum(axis=1).clip(0))
     about = {"smooth": not isinstance(curve, GroupCurve), "patients": len(risks)}
@@ -210,11 +210,11 @@ def _points(curve: CalibrationCurve, risks: Floats) -> Records:
     ]
 
 
-def _spread(risks: Floats) -> Records:
-    highest = min(1, np.ceil(20 * np.quantile(risks, 0.99) + 1e-9) / 20)
-    counts, edges = np.histogram(np.minimum(risks, highest), SPREAD_BINS, (0, highest))
+def _spread(risks: Floats, sampling: Floats) -> Records:
+    highest = min(1, np.ceil(20 * float(quantiles_of(risks, 0.99, sampling)) + 1e-9) / 20)
+    counts, edges = np.histogram(np.minimum(risks, highest), SPREAD_BINS, (0, highest), weights=sampling)
     return [
-        {"from": low, "to": high, "share": count / len(risks)}
+        {"from": low, "to": high, "share": count / sampling.sum()}
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
         if count
     ]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import harness
 
 from .at_horizon import Floats
+from .quantiles import quantiles_of
 from .regression import CoxFit, cloglog, natural_spline, risk_of, slope_of_risk
 
 KNOTS = np.array([0.1, 0.5, 0.9])
@@ -34,7 +35,7 @@ def calibration_curve(risks: Floats, weighting: harness.Weighting, horizon: floa
     x = cloglog(risks)
     has_more_knots = weighting.competing.any() and weighting.cases(horizon).sum() >= EVENTS_FOR_MORE_KNOTS
     for quantiles in [KNOTS_WITH_COMPETING, KNOTS] if has_more_knots else [KNOTS]:
-        knots = np.quantile(x, quantiles)
+        knots = quantiles_of(x, quantiles, weighting.sampling)
         has_answers_between = np.diff(np.searchsorted(np.sort(x), knots, side="right")).all()
         if (np.diff(knots) > 1e-9).all() and has_answers_between:
             return SplineCurve(x, knots, weighting, horizon)
@@ -60,14 +61,16 @@ class GroupCurve:
     """With more than `MOST_GROUPS` distinct answers, neighbouring ones share a group."""
 
     def __init__(self, risks: Floats, weighting: harness.Weighting, horizon: float) -> None:
-        answers, counts = np.unique(risks, return_counts=True)
+        sampling = weighting.sampling
+        answers, which = np.unique(risks, return_inverse=True)
+        counts = np.bincount(which, sampling)
         if len(answers) > MOST_GROUPS:
-            tenth = (10 * (np.cumsum(counts) - counts / 2) // len(risks)).astype(int)
+            tenth = (10 * (np.cumsum(counts) - counts / 2) // counts.sum()).astype(int)
             answers = answers[np.unique(tenth, return_index=True)[1]]
         self._lowest = answers
         groups = self._groups_of(risks)
         self.sizes = np.bincount(groups)
-        self.predicted = np.bincount(groups, risks) / self.sizes
+        self.predicted = np.bincount(groups, risks * sampling) / np.bincount(groups, sampling)
         self._observed = np.zeros(len(answers))
         self.influence = np.zeros((len(risks), len(answers)))
         for group in range(len(answers)):

@@ -31,6 +31,7 @@ class CensoringCheck(harness.Scorer):
 
     answer_types = ORDERING
     views = ()
+    takes_sampling_weights = True
 
     @classmethod
     def across(cls, samples: Mapping[str, harness.Sample]) -> dict[str, Records]:

@@ -54,6 +54,7 @@ class Concordance(harness.Scorer):
     chance = 0.5
     perfect = 1.0
     bounds = (0, 1)
+    takes_sampling_weights = True
     is_weighted: ClassVar[bool] = False
 
     @property

@@ -6,6 +6,9 @@ import polars as pl
 
 import harness
 
+from .quantiles import quantiles_of
+
+_WEIGHT = "sampling_weight"
 _CALL_TOTALS = (
     *("calls", "unknown_cost_calls", "unknown_cost_limit_usd", "uncached_cost_usd"),
     *("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens"),
@@ -17,6 +20,7 @@ class Execution(harness.Scorer):
 
     kinds = ("time_to_event", "class", "ordinal")
     views = ()
+    takes_sampling_weights = True
     needs_answers = False
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:
@@ -53,16 +57,18 @@ class Execution(harness.Scorer):
             calls["uncached_cost_usd"] = None
         if machine_seconds is not None and api_cost is not None and not nothing_known:
             cost = api_cost + machine_seconds * rate
+        median_seconds, p95_seconds = _median_and_p95(seconds, timed)
+        median_model_seconds, p95_model_seconds = _median_and_p95(model_seconds, timed)
         record = {
             "predictions": len(answered),
             "failed": int((~answered).sum()),
             "attempts": _total(rows["attempts"]),
             "cost_usd": cost,
-            "cost_per_prediction_usd": None if cost is None else cost / len(answered),
-            "median_seconds": seconds.median(),
-            "p95_seconds": seconds.quantile(0.95, "linear"),
-            "median_model_seconds": model_seconds.median(),
-            "p95_model_seconds": model_seconds.quantile(0.95, "linear"),
+            "cost_per_prediction_usd": None if cost is None else _per_prediction(cost, len(answered), rows, rate),
+            "median_seconds": median_seconds,
+            "p95_seconds": p95_seconds,
+            "median_model_seconds": median_model_seconds,
+            "p95_model_seconds": p95_model_seconds,
             "machine_seconds": machine_seconds,
             "predictions_per_second": len(answered) / machine_seconds if machine_seconds else None,
             "hourly_rate_usd": sample.hourly_rate_usd,
@@ -70,6 +76,23 @@ class Execution(harness.Scorer):
             "fit_cost_usd": None if sample.fit_seconds is None else sample.fit_seconds * rate,
         }
         return record | calls
+
+
+def _per_prediction(cost: float, predictions: int, rows: pl.DataFrame, rate: float) -> float:
+    """Among all the patients. A sample has too many with an event, whose records may be longer."""
+    if _WEIGHT not in rows.columns:
+        return cost / predictions
+    weighted = rows.with_columns(pl.col(_WEIGHT).fill_null(1))
+    costs = (weighted["api_cost_usd"] + weighted["machine_seconds"] * rate) * weighted[_WEIGHT]
+    return float(costs.sum()) / float(weighted.unique(["repeat", "subject_id"])[_WEIGHT].sum())
+
+
+def _median_and_p95(seconds: pl.Series, rows: pl.DataFrame) -> tuple[Any, Any]:
+    if _WEIGHT not in rows.columns or not seconds.count():
+        return seconds.median(), seconds.quantile(0.95, "linear")
+    weights = rows[_WEIGHT].fill_null(1).filter(seconds.is_not_null()).to_numpy()
+    median, p95 = quantiles_of(seconds.drop_nulls(), [0.5, 0.95], weights).tolist()
+    return median, p95
 
 
 def _calls(rows: pl.DataFrame, *, paid: bool) -> dict[str, Any]:

@@ -139,13 +139,16 @@ class RiskThirds(harness.Scorer):
 
     answer_types = ORDERING
     views = ()
+    takes_sampling_weights = True
 
     def tables(self) -> dict[str, Records]:
         ranks = ranks_of(self.sample)
         # Equal predictions stay together, in the third of their middle rank.
-        answered = len(ranks.subjects)
+        ahead = np.append(0, np.cumsum(self.sample.weighting.sampling[ranks.subjects]))
+        answered = ahead[-1]
+        middle = answered - (ahead[ranks.later] + ahead[ranks.later_or_tied]) / 2
         thirds = np.full(self.sample.labels.height, -1)
-        thirds[ranks.subjects] = 3 * (2 * answered - ranks.later - ranks.later_or_tied) // (2 * max(answered, 1))
+        thirds[ranks.subjects] = 3 * middle // max(answered, 1)
         grid = _grid(self.sample, SURVIVAL_DAYS)
         records: list[dict[str, Any]] = []
         for number, name in enumerate(THIRDS):

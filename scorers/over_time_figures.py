@@ -89,6 +89,8 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
     method = "Aalen-Johansen" if has_competing else "Kaplan-Meier"
     if has_competing:
         note = " A patient with a competing event stays among the event-free." + note
+    if any("asked" in cohort for cohort in records.get("cohorts", [])):
+        note = " The curves and the numbers of patients are estimated from a weighted sample." + note
     caption = (
         f"{method} curves of the patients to whom each model gave the worst, middle and best outlook, read on "
         "evenly spaced days. The further apart, the better the model sorts them. Failed cases are left out, and equal "

@@ -80,6 +80,12 @@ class CoxFit:
         """The complementary log-log of the risk by the horizon, at `centre`."""
         return float(np.log(self._sums.hazard.sum()))
 
+    @property
+    def design_effects(self) -> Floats:
+        """For each coefficient: its sandwich variance, over the variance that the likelihood implies."""
+        implied = np.diag(np.linalg.pinv(self._sums.information, hermitian=True))
+        return np.asarray((self.influence[:, 1:] ** 2).sum(axis=0) / np.maximum(implied, 1e-300))
+
     @cached_property
     def influence(self) -> Floats:
         """By subject: on the intercept, and then on each coefficient. It treats ties as Breslow does."""

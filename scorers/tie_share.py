@@ -34,6 +34,7 @@ class TieShare(harness.Scorer):
     kinds = ("time_to_event", "class")
     answer_types = (*ORDERING, "class_scores")
     views = ()
+    takes_sampling_weights = True
 
     def tables(self) -> dict[str, list[Record]]:
         try:

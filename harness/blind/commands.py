@@ -8,7 +8,14 @@ from typing import Any
 
 from harness.blind.added_models import amend_with_models
 from harness.blind.export import check_new_folder, write_export, write_kit
-from harness.blind.freeze import amend_study, check_unchanged, freeze_study, has_predictions, recover_interrupted_freeze
+from harness.blind.freeze import (
+    amend_study,
+    check_unchanged,
+    freeze_study,
+    has_predictions,
+    recover_interrupted_freeze,
+    refuse_sample,
+)
 from harness.blind.frozen import FrozenStudy
 from harness.blind.record import CustodianRecord
 from harness.blind.release import ReleaseNames, write_release
@@ -70,11 +77,12 @@ def kit(given: Settings, to: str | Path | None, progress: Progress) -> tuple[Pat
             FrozenStudy(folder).open(given, predicting=False)
         elif names_a_task(given) and not has_predictions(folder):
             study = validate(Study, {**given, "evaluate": "test"}, "")
+            refuse_sample(study)
             registry = trusted_registry(study)
             cohorts = build_cohorts(study, resolve_tasks(study, registry), registry, progress)
             write_cohorts(cohorts, study, registry, folder, progress)
         else:
-            reopen(given, trusted_registry)
+            refuse_sample(reopen(given, trusted_registry).study)
         return target, write_kit(folder, record, target)
 
 

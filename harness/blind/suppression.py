@@ -76,6 +76,9 @@ def _cohort(cohort: Fields, smallest: int) -> Fields:
     for part, whole in (("events", "eligible"), ("test_events", "test")):
         if cohort[part] is not None and _any_small(smallest, cohort[part], cohort[whole] - cohort[part]):
             cohort |= {part: None, "event_types": {}}
+    asked = cohort.get("asked")
+    if asked and _any_small(smallest, asked, cohort["test"] - asked):
+        cohort["asked"] = None
     competing = cohort.get("competing_events")
     if competing:
         censored = cohort["eligible"] - competing - (cohort["events"] or 0)

@@ -110,6 +110,11 @@ class Audit(Options):
     """Codes whose test values may rightly be new to development. They raise an alarm, and do not stop the run."""
 
 
+class SampleSpec(Options):
+    controls: int | None = Field(default=None, ge=1, le=1000)
+    """Ask only about the test patients with an event by the horizon, and this many random others for each."""
+
+
 class Scoring(Options):
     horizon_days: Positive | None = None
     """Only events before this day count. Default: the task's, else the last day with 10% at risk."""
@@ -195,14 +200,15 @@ class Study(Options):
     """Stop if a paid model fails this many cases before it has answered one. With 0 it goes on."""
     limit: int | None = Field(default=None, ge=1)
     """Only this many test patients, to try things out."""
+    sample: SampleSpec = Field(default_factory=SampleSpec)
     seed: int = Field(default=0, ge=0, lt=2**32)
-    """Sets the split, the order of cases, the models' seeds and the resamples."""
+    """Sets the split, the sample, the order of cases, the models' seeds and the resamples."""
     scoring: Scoring = Field(default_factory=Scoring)
     blind: Blind = Field(default_factory=Blind)
     out: Path | None = None
     """The run folder. Default: `runs/<task names>`, joined by `+`."""
 
-    @field_validator("data", "images", "split", "audit", "scoring", "blind", mode="before")
+    @field_validator("data", "images", "split", "audit", "sample", "scoring", "blind", mode="before")
     @classmethod
     def _empty_is_default(cls, value: Any) -> Any:
         return {} if value is None else value
@@ -245,6 +251,7 @@ COHORT_KEYS = (
     "permutations",
     "memorisation",
     "limit",
+    "sample",
     "seed",
 )
 """The settings that `prepare` fixes. A later stage cannot change them."""

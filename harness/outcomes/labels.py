@@ -20,6 +20,7 @@ from harness.outcomes.delayed_entry import KEPT_NOTE, THIN_START, has_thin_start
 from harness.outcomes.kaplan_meier import default_horizon
 from harness.outcomes.label_type import LabelType, Wording
 from harness.outcomes.risks import Risks, RiskScores
+from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT, sample_counts
 from harness.outcomes.survival_answers import HORIZON, SurvivalAnswers
 
 Kind = Literal["time_to_event", "class", "ordinal"]
@@ -33,7 +34,7 @@ UNKNOWN_CLASS = "unknown"
 class TimeToEvent(LabelType):
     name = "time_to_event"
     columns = ("days", "event")
-    optional_columns = ("competing", "entry")
+    optional_columns = ("competing", "entry", SAMPLING_WEIGHT)
     answer_types = (Days, RiskScores, Risks, Curves)
     answer_format = SurvivalAnswers
     strata_column = "event"
@@ -80,6 +81,8 @@ class TimeToEvent(LabelType):
             cause = "is not before days, so the subject was never at risk; both count from the landmark"
             table.refuse((entry > 0) & (entry >= days), "entry", cause)
             columns.append(entry)
+        if table.column(SAMPLING_WEIGHT).count():
+            columns.append(_sampling_weights(table))
         return columns
 
     def count_events(self, labels: pl.DataFrame) -> int:
@@ -93,12 +96,22 @@ class TimeToEvent(LabelType):
     def further_counts(self, labels: pl.DataFrame) -> dict[str, int]:
         names = {"competing": "competing_events", "entry": "late_entrants"}
         counts = {names[column]: int(np.count_nonzero(labels[column])) for column in names if column in labels.columns}
-        return {name: count for name, count in counts.items() if count}
+        return {name: count for name, count in counts.items() if count} | sample_counts(labels)
 
     def remarks(self, labels: pl.DataFrame) -> tuple[list[str], dict[str, str]]:
         if "late_entrants" not in self.further_counts(labels):
             return [], {}
         return [KEPT_NOTE], {"thin_risk_sets": THIN_START} if has_thin_start(labels) else {}
+
+
+def _sampling_weights(table: Table) -> pl.Series:
+    weights = cells.numbers(table, SAMPLING_WEIGHT).fill_null(1)
+    cause = "must be 0 for a patient who was not asked about, or else 1 over their chance of being drawn"
+    table.refuse((weights != 0) & (weights < 1), SAMPLING_WEIGHT, cause)
+    if not (weights == 0).any():
+        cause = "is above 1, but no patient has 0; list those who were not drawn too, for the censoring weights"
+        table.refuse(weights > 1, SAMPLING_WEIGHT, cause)
+    return weights
 
 
 def _refuse_other_name(table: Table, column: str, is_named_like: Callable[[str], bool]) -> None:

@@ -176,7 +176,11 @@ class Weighting:
             hazards = _ratio(sets.sum_of_events(chosen * self.event), sets.sum_at_risk(chosen))
         free = (1 - np.cumsum(np.append(0, survival[:-1] * hazards)))[np.searchsorted(sets.days, days, side="right")]
         rows = np.flatnonzero(subjects)
-        return np.where(free > 1e-12, free, 0), count_at_risk(self.days[rows], self.entry[rows], days)
+        at_risk = np.zeros(len(days))
+        for weight in np.unique(self.sampling[rows]):
+            alike = rows[self.sampling[rows] == weight]
+            at_risk += weight * count_at_risk(self.days[alike], self.entry[alike], days)
+        return np.where(free > 1e-12, free, 0), at_risk.round().astype(np.intp)
 
     def censoring_weights(self, days: Floats) -> Floats:
         """1 / G(day) as in scikit-survival: G is the reference's reverse Kaplan-Meier curve, after that day."""

@@ -5,7 +5,7 @@ Each method imports its own stages, so that `predict` loads no code that can rea
 
 import logging
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.config.study import Study
 from harness.config.study_file import Settings
@@ -23,6 +23,9 @@ from harness.store.kept_models import KeptModels
 from harness.store.records.fields import Record
 from harness.store.results import Results
 from harness.store.rollback import changing
+
+if TYPE_CHECKING:
+    from harness.stages.prepare.cohort import Cohort
 
 log = logging.getLogger("harness")
 
@@ -51,12 +54,12 @@ class Pipeline:
     def run(self) -> Results:
         from harness.pipeline.checks import check_later_stages
         from harness.stages.predict.stage import predict_all
-        from harness.stages.prepare.stage import build_cohorts, write_cohorts
+        from harness.stages.prepare.stage import write_cohorts
         from harness.stages.report.stage import write_report
 
         study, tasks, registry = self._new_study()
         check_later_stages(study, tasks, registry)
-        cohorts = build_cohorts(study, tasks, registry, self.progress)
+        cohorts = self._build_cohorts(study, tasks, registry)
         with changing(run_folder(study, tasks), prepares=True) as folder:
             write_cohorts(cohorts, study, registry, folder, self.progress)
             del cohorts  # frees the event table
@@ -68,21 +71,20 @@ class Pipeline:
     def plan(self) -> dict[str, Any]:
         from harness.pipeline.checks import check_later_stages
         from harness.pipeline.plan import plan_work
-        from harness.stages.prepare.stage import build_cohorts
 
         study, tasks, registry = self._new_study()
         check_later_stages(study, tasks, registry)
-        cohorts = build_cohorts(study, tasks, registry, self.progress, planning=True)
+        cohorts = self._build_cohorts(study, tasks, registry, planning=True)
         folder = run_folder(study, tasks)
         with explain_folder_errors(folder):
             work = plan_work(cohorts, study, registry, folder, self.progress)
         return {"cohorts": [cohort.flow for cohort in cohorts], **work}
 
     def prepare(self) -> Prepared:
-        from harness.stages.prepare.stage import build_cohorts, write_cohorts
+        from harness.stages.prepare.stage import write_cohorts
 
         study, tasks, registry = self._new_study()
-        cohorts = build_cohorts(study, tasks, registry, self.progress)
+        cohorts = self._build_cohorts(study, tasks, registry)
         with changing(run_folder(study, tasks), prepares=True) as folder:
             write_cohorts(cohorts, study, registry, folder, self.progress)
         return Prepared(folder.path, [cohort.flow for cohort in cohorts])
@@ -142,6 +144,15 @@ class Pipeline:
         for task in predictions:
             task.cohort["configurations"] = counts[task.name]
         return score_all(predictions, study, registry, folder, self.progress)
+
+    def _build_cohorts(
+        self, study: Study, tasks: list[Task], registry: Registry, *, planning: bool = False
+    ) -> list["Cohort"]:
+        from harness.stages.prepare.sampling import with_sample
+        from harness.stages.prepare.stage import build_cohorts
+
+        cohorts = build_cohorts(study, tasks, registry, self.progress, planning=planning)
+        return with_sample(cohorts, study, run_folder(study, tasks))
 
     def _new_study(self) -> tuple[Study, list[Task], Registry]:
         study = validate(Study, self.given, "")

@@ -26,8 +26,8 @@ class Sample:
     """One model's predictions for one task and evidence condition, in one view. Folds are pooled."""
 
     labels: pl.DataFrame
-    """A row per subject: `subject_id`, then `days`, `event` and perhaps `competing` and `entry`; or `label` (null if
-    unknown) and perhaps `weight`."""
+    """A row per subject: `subject_id`, then `days`, `event` and perhaps `competing`, `entry` and `sampling_weight`;
+    or `label` (null if unknown) and perhaps `weight`."""
     predictions: NDArray[np.float64]
     """Each subject's combined repetitions, in the answer type that the scorer asks for: by default days, or a row of
     scores by class. A failure is NaN in the penalised view; in the accepted view the subject is left out, and in the
@@ -38,7 +38,8 @@ class Sample:
     """Infinite for classes."""
     repetitions: pl.DataFrame
     """A row per repetition: `subject_id`, `repeat`, `status`, `attempts`, `seconds`, `machine_seconds` and
-    `api_cost_usd`; from a run folder, also its calls and tokens. What was not measured is null."""
+    `api_cost_usd`; from a run folder, also its calls and tokens; of a sample, its `sampling_weight`. What was not
+    measured is null."""
     fit_seconds: float | None
     hourly_rate_usd: float
 
@@ -169,6 +170,8 @@ class Scorer:
     """Whether it orders the leaderboard of predictions that come without a task."""
     needs_labels: ClassVar[bool] = True
     """If not, it also scores the subjects whose class is unknown."""
+    takes_sampling_weights: ClassVar[bool] = False
+    """Whether it weights by `Sample.weighting`. If not, it is left out under `sample.controls`."""
     bounds: tuple[float, float] = (-math.inf, math.inf)
     """The lowest and the highest score that are possible. Its intervals stay within them."""
 

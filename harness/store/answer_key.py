@@ -15,6 +15,7 @@ from harness.store.permissions import make_private
 from harness.store.upgrades import task_tables_of_0_1
 
 _TASKS = "tasks"
+_SAMPLE_KEY = "sample_key"
 
 
 class AnswerKey:
@@ -43,6 +44,15 @@ class AnswerKey:
         """Give the same case ids as another folder, if that has any yet."""
         if other.has_salt and not self.has_salt:
             link_or_copy(other._path / "salt", self._path / "salt")
+
+    def sample_key(self) -> str | None:
+        """What ordered the draw of `sample.controls`. It is kept, so that every later sample begins alike."""
+        path = self._path / _SAMPLE_KEY
+        return path.read_text(encoding="utf-8") if path.exists() else None
+
+    def write_sample_key(self, key: str) -> None:
+        with writing_atomically(self._path / _SAMPLE_KEY) as draft:
+            draft.write_text(key, encoding="utf-8")
 
     def write(self, labels: pl.DataFrame, subjects: pl.DataFrame, about: dict[str, Any]) -> None:
         write_csv(labels.cast({pl.Boolean: pl.Int8}), self._path / "labels.csv")

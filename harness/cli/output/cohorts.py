@@ -11,6 +11,8 @@ from harness.stages.report.cohort_flow import class_steps
 def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
     out.print(f"\n{cohort['task']} on {words.data_name(cohort)}", style="bold")
     out.print(words.cohort_line(cohort))
+    if "asked" in cohort:
+        out.print(words.sample_line(cohort), style="bold", soft_wrap=not out.is_terminal)
     if "configurations" in cohort:
         out.print(words.configurations_line(cohort))
     if planning:

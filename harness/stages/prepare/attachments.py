@@ -1,5 +1,8 @@
 """Tables that predictors bring by source id, such as precomputed embeddings, put under the case ids."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import polars as pl
 
 from harness.config.plugin_specs import ModelSpec
@@ -28,6 +31,14 @@ def attachments(cohort: Cohort, study: Study, registry: Registry) -> dict[str, p
     return found
 
 
+def without_unasked(rows: pl.DataFrame, flow: Mapping[str, Any], evidence: TaskEvidence) -> pl.DataFrame:
+    """Under `sample.controls`, a row of a patient who is in no split would show that they had no event."""
+    if "asked" not in flow:
+        return rows
+    known = [evidence.tested(), *(split.development.select("case_id") for split in evidence.splits())]
+    return rows.join(pl.concat(known), on="case_id", how="semi", maintain_order="left")
+
+
 def attach_later(specs: list[ModelSpec], task: Task, registry: Registry, folder: RunFolder) -> None:
     """Write these models' tables into a prepared folder, by the ids that it has saved."""
     answers = AnswerKey(folder)
@@ -41,7 +52,7 @@ def attach_later(specs: list[ModelSpec], task: Task, registry: Registry, folder:
         subjects = answers.subjects().filter(task=task.name).drop("task")
         rows = _rows_of(subjects, table, spec, flow["data"]).drop("subject_id")
         evidence.attached(attachment_name(spec)).unlink(missing_ok=True)  # a backup may share the file
-        evidence.write_attached(attachment_name(spec), rows)
+        evidence.write_attached(attachment_name(spec), without_unasked(rows, flow, evidence))
         flow["notes"] = list(dict.fromkeys([*flow["notes"], _NOTE.format(spec.label)]))
         answers.write_about(about)
 

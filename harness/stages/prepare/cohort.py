@@ -1,7 +1,7 @@
 """Applies one task to one event table."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -28,6 +28,15 @@ from harness.stages.prepare.therapy_lines import with_lines
 from harness.store.evidence import IS_MAIN_SPLIT
 
 
+class Drawn(NamedTuple):
+    """The sample of `sample.controls`."""
+
+    weights: pl.Series
+    """By position: for how many test patients each stands, or 0."""
+    key: str
+    """The secret that orders the draw."""
+
+
 @dataclass(frozen=True)
 class Cohort:
     task: Task
@@ -52,6 +61,8 @@ class Cohort:
     """False if a column decides the sides, which may then differ in more than chance."""
     kit_images: dict[str, dict[int, list[Image]]] | None = None
     """Only for a kit: its rendered images, by condition and position."""
+    drawn: Drawn | None = None
+    """`None` if every test subject is asked about."""
 
     @property
     def is_from_kit(self) -> bool:

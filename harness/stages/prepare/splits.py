@@ -102,7 +102,7 @@ class _Design:
             members = np.flatnonzero(roles == _DEVELOPMENT)
             members = members[np.argsort(self.seeded_uniform(f"calibration {repeat}")[members])]
             roles[members[: int(np.ceil(self.spec.calibration * len(members)))]] = _CALIBRATION
-        if self.study.limit:
+        if self.study.limit and not self.study.sample.controls:  # a sample is drawn first, and then limited
             candidates = np.flatnonzero(tested) if self.developing is not None else np.arange(len(roles))
             over_limit = candidates[self.study.limit :]
             roles[over_limit[roles[over_limit] == _TEST]] = _UNUSED

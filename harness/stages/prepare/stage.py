@@ -18,7 +18,7 @@ from harness.hashing import fingerprint
 from harness.plugin.case import SCHEMA, case_digests, digest_with_images
 from harness.plugin.registry import Registry
 from harness.progress import Progress
-from harness.stages.prepare.attachments import attachments
+from harness.stages.prepare.attachments import attachments, without_unasked
 from harness.stages.prepare.audit import audit_for_plan, refuse_outcome_copies
 from harness.stages.prepare.boundaries import write_boundaries
 from harness.stages.prepare.characteristics import characteristics, code_counts
@@ -29,6 +29,7 @@ from harness.stages.prepare.images import CohortImages, ImageStore
 from harness.stages.prepare.layout import layout_of
 from harness.stages.prepare.masking import masked
 from harness.stages.prepare.nudging import add_nudged_copies
+from harness.stages.prepare.sampling import only_asked
 from harness.stages.prepare.time_units import check_time_units
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS, TaskEvidence
@@ -62,7 +63,7 @@ def write_cohorts(
     # Attachments and images come first, so that an unreadable file leaves the folder's last run as it was.
     attached = [attachments(cohort, study, registry) for cohort in cohorts]
     image_store = ImageStore(study, registry, folder, home)
-    rendered = image_store.render(cohorts, progress)
+    rendered = image_store.render(list(map(only_asked, cohorts)), progress)
 
     # The protocol is removed first and written last, so that a folder that has one is complete.
     folder.discard_results()
@@ -88,7 +89,7 @@ def write_cohorts(
             described = pool.submit(characteristics, shown, study.blind.smallest_group)
             case_ids = answers.case_ids(cohort.subjects["subject_id"])
             subjects_with_ids = cohort.subjects.with_columns(case_ids, task=pl.lit(name))
-            hashes[name] = _write_evidence(shown, subjects_with_ids, images, store)
+            hashes[name] = _write_evidence(only_asked(shown), subjects_with_ids, images, store)
         cohort.flow["characteristics"] = described.result()
         write_boundaries(cohort, store, home)
         if cohort.data.table:
@@ -98,13 +99,16 @@ def write_cohorts(
             keyed = subjects_with_ids.select("subject_id", "case_id").join(
                 table, on="subject_id", maintain_order="left_right"
             )
-            store.write_attached(key, keyed.drop("subject_id"))
+            store.write_attached(key, without_unasked(keyed.drop("subject_id"), cohort.flow, store))
         if "suspects" in cohort.flow:
             store.write_suspects(list(cohort.flow["suspects"]))
         if study.memorisation:
             hashes[name] = fingerprint([hashes[name], add_nudged_copies(cohort, store, study.seed)])
         tested = cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique().sort()
         labels.append(subjects_with_ids[tested].select("task", "subject_id", *columns))
+        if cohort.drawn:
+            labels[-1] = labels[-1].with_columns(cohort.drawn.weights[tested])
+            answers.write_sample_key(cohort.drawn.key)
         answers.write_task_tables(name, cohort.facts, _calibration_and_permutation_labels(cohort))
         subjects_with_ids = subjects_with_ids.select("task", "subject_id", "case_id")
         facts = cohort.data.dataset.subjects

@@ -30,6 +30,10 @@ def flow_table(board: ShownLeaderboard) -> Table:
         steps += [("Left out by the limit", cohort["unused"])]
     steps += [("Test" if is_test_run else f"Development, scored ({cohort['split']})", cohort["test"])]
     steps += [(f"\u2003{board.label_type.wording.with_event_heading}", cohort["test_events"])]
+    if "asked" in cohort:
+        steps += [("Asked about, as a weighted sample", cohort["asked"])]
+    if "drawn_at_random" in cohort:
+        steps += [("\u2003Drawn at random, to stand for those not asked about", cohort["drawn_at_random"])]
     if board.evidence != "all":
         steps += [(f"\u2003With the evidence {board.evidence}", board.rows[0].score["eligible"])]
     return [{"Step": name, "Patients": words.patients(number)} for name, number in steps]

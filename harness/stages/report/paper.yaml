@@ -1,11 +1,11 @@
 # $name stands for the sentences of that method of StudyFacts or TaskFacts.
 methods:
   Design: $objective $blinding
-  Patients: $data $eligibility $day_zero $flow $split $scored_apart $left_out
+  Patients: $data $eligibility $day_zero $flow $split $scored_apart $left_out $sample
   Outcome: $outcome $censoring $horizon $follow_up
   Predictors: $predictors $selections $conditions $preprocessing $missing_data
   Models: $models $fitting $question $language_models $repetitions $dates $failures $configurations
-  Statistical analysis: $metrics $intervals $comparisons $permutations $checks $subgroups $cost $software
+  Statistical analysis: $metrics $sample_weights $intervals $comparisons $permutations $checks $subgroups $cost $software
   Sample size: $sample_size
 
 # The numbers are the published ones, and the wording is this project's.
@@ -33,13 +33,13 @@ checklists:
       "9a": ["How the candidate predictors were picked", "$predictors", "any selection before the data were read"]
       "9b": ["What each predictor is, and when it was measured", "$models_section", "their definitions and units"]
       "9c": ["Who judged the predictors, if they take judgement"]
-      "10": ["Why the study has this size", "$sample_size", "why the development set is large enough"]
+      "10": ["Why the study has this size", "$sample_size $sample", "why the development set is large enough"]
       "11": ["What was done about missing data, and what was left out", "$missing_data $flow $failures"]
-      "12a": ["How the data were divided", "$split $scored_apart $left_out"]
+      "12a": ["How the data were divided", "$split $scored_apart $left_out $sample"]
       "12b": ["How predictors were coded and scaled", "$models_section", "each model's own transformations"]
       "12c": ["The kinds of model, and their fitting, tuning and internal validation", "$models $fitting"]
       "12d": ["How differences between centres or other clusters were dealt with"]
-      "12e": ["How performance was measured and compared", "$metrics $intervals $comparisons $permutations"]
+      "12e": ["How performance was measured and compared", "$metrics $sample_weights $intervals $comparisons $permutations"]
       "12f": ["Any recalibration or other update after testing"]
       "12g": ["How the predictions were produced", "$models_section $language_models $repetitions"]
       "13": ["Any correction for rare classes", "$models_section", "whether a model resamples or reweights, and why"]
@@ -54,10 +54,10 @@ checklists:
       "18e": ["How to get the data"]
       "18f": ["How to get the code", "$software", "where your study file and plugins are"]
       "19": ["Whether patients or the public took part in the research"]
-      "20a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $left_out $follow_up"]
+      "20a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $left_out $sample $follow_up"]
       "20b": ["The patients' characteristics and missing values", "$patients_table", "the key dates"]
       "20c": ["The test patients beside the development patients", "$both_sides_table"]
-      "21": ["The patients and outcomes behind each analysis", "$split $scored_apart $left_out $patients_table"]
+      "21": ["The patients and outcomes behind each analysis", "$split $scored_apart $left_out $sample $patients_table"]
       "22": ["Enough of each model for others to use it"]
       "23a": ["The scores with their intervals, also in subgroups", "See each leaderboard, and its other scores. $subgroups"]
       "23b": ["How the scores vary between clusters"]
@@ -89,7 +89,7 @@ checklists:
       "6e": ["How any classes, probabilities and thresholds are derived"]
       "7a": ["Measures of the quality of generated text, if text is the output"]
       "7b": ["Why the measures matter in practice"]
-      "7c": ["The outcome, the measures, and how and when predictions were made", "$outcome $horizon $language_models $metrics"]
+      "7c": ["The outcome, the measures, and how and when predictions were made", "$outcome $horizon $language_models $metrics $sample_weights"]
       "7d": ["Who judged the outcome, and how well they agreed"]
       "7e": ["What the model was compared with, and how", "$models $comparisons"]
       "8a": ["The rules for any annotation"]
@@ -108,10 +108,10 @@ checklists:
       "14e": ["How to get the data"]
       "14f": ["How to get the code", "$software", "where your study file and plugins are"]
       "15": ["Whether patients or the public took part in the research"]
-      "16a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $left_out $follow_up"]
+      "16a": ["How many patients passed each step, and their follow-up", "$flow $split $scored_apart $left_out $sample $follow_up"]
       "16b": ["The patients' characteristics", "$patients_table", "the key dates"]
       "16c": ["The test patients beside the development patients", "$both_sides_table"]
-      "16d": ["The patients and outcomes behind each analysis", "$split $scored_apart $left_out $patients_table"]
+      "16d": ["The patients and outcomes behind each analysis", "$split $scored_apart $left_out $sample $patients_table"]
       "17": ["The scores", "See each leaderboard, and its other scores. $subgroups"]
       "18": ["The results of any update"]
       "19a": ["What the results mean", "$verdicts", "fairness, and what earlier studies found"]

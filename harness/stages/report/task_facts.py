@@ -137,6 +137,25 @@ class TaskFacts:
         unused = self.board.cohort["unused"]
         return f"A limit on the size of the run left out another {unused:,}." if unused else ""
 
+    def sample(self) -> str:
+        cohort = self.board.cohort
+        if "asked" not in cohort:
+            return ""
+        drawn = "those to whom the labels gave a sampling weight"
+        if "controls" in cohort:
+            others = words.plural(cohort["controls"], "other")
+            drawn = f"all who had an event by the horizon in any task, and at least {others} drawn at random for each"
+        count = "" if cohort["asked"] is None else f" of {cohort['asked']:,} patients"
+        return f"Predictions were made for a weighted sample{count}: {drawn}."
+
+    def sample_weights(self) -> str:
+        if "asked" not in self.board.cohort:
+            return ""
+        return (
+            "Each sampled patient was weighted by the inverse of their chance of being drawn, in every score and "
+            "resample. The censoring weights and the overall risk came from the patients who were not drawn too."
+        )
+
     def scored_apart(self) -> str:
         ranked = self.board.rows[0].score["eligible"]
         if not self.board.cohort.get("groups") or self.board.evidence != "all":

@@ -76,6 +76,18 @@ def cohort_line(cohort: Mapping[str, Any]) -> str:
     return f"{eligible} eligible{outcome}: {sides}.{leaves}"
 
 
+def sample_line(cohort: Mapping[str, Any]) -> str:
+    """Empty if every test patient is asked about."""
+    if "asked" not in cohort:
+        return ""
+    asked = "a sample" if cohort["asked"] is None else f"{cohort['asked']:,}"
+    everyone = f"{patients(cohort['test'])} {tested(cohort)} patients"
+    line = f"Weighted sample: the models are asked about {asked} of the {everyone}"
+    if "controls" in cohort:
+        line += f", those with an event by the horizon and {plural(cohort['controls'], 'random other')} for each"
+    return f"{line}. The scores are weighted to stand for them all."
+
+
 def tested(cohort: Mapping[str, Any]) -> str:
     """Which patients are scored: `test` or `development`."""
     return str(cohort.get("evaluate", "test"))

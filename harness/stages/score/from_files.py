@@ -17,6 +17,7 @@ from harness.outcomes.answer_format import AnswerFormat
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.label_type import LabelType
 from harness.outcomes.labels import MULTI_LABEL, answer_columns, label_type_of_files
+from harness.outcomes.sampled_weighting import asked, is_sampled, with_sampling_weights
 from harness.plugin.registry import Registry
 from harness.stages.score.answer_rows import MEASURES, TAGS, RowsByEntry, answer_rows
 from harness.stages.score.horizon import asked_horizon, supported_horizon
@@ -126,8 +127,10 @@ def _entries(
         rows = answers.of_one_model(given.with_columns(answers.at_horizon(given["value"], basis.asked_days, horizon)))
         warn_of_lost_risks(model, given["value"], rows["value"], horizon)
         is_aligned = rows["subject_id"].equals(labels["subject_id"]) and rows["repeat"].n_unique() == 1
+        is_aligned = is_aligned and not is_sampled(labels)
         if not is_aligned:
-            rows = _complete(rows, _eligible(by_entry, evidence, labels))
+            rows = _complete(rows, _eligible(by_entry, evidence, asked(labels)))
+        rows = with_sampling_weights(rows, labels)
         rows = rows.with_columns(fallback.new_from_index(0, rows.height), share=1.0, permutation=0, role=pl.lit("test"))
         entries.append(Entry(model, evidence, rows, None, hourly_rate_usd, is_aligned=is_aligned))
     return entries

@@ -17,10 +17,11 @@ from harness.inputs.tables import Layout, read_table
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.days import Days
 from harness.outcomes.labels import label_type_of
+from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT, asked, with_sampling_weights
 from harness.plugin.case import Cases
 from harness.stages.score.horizon import Horizon, asked_horizon, supported_horizon
 from harness.stages.score.model_settings import largest_coefficients, settings_record
-from harness.stages.score.partial import MIN_PATIENTS, marked_as_partial, unfinished_cases
+from harness.stages.score.partial import MIN_PATIENTS, from_first_unfinished, marked_as_partial, unfinished_cases
 from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, NUDGED, TaskEvidence, nudged_ids
@@ -86,9 +87,13 @@ class _TaskReader:
         labels = {spec.label for spec in self.study.model or self.task.models}
         lines = [line for line in begun["entries"] if line["task"] == self.task.name and line["model"] in labels]
         self.unfinished = unfinished_cases(lines, begun["retries"], self.evidence, self.journal)
+        if (self.unfinished["role"] != "test").any():
+            raise _pending(self.folder)
+        if self.answers.sample_key():
+            self.unfinished = from_first_unfinished(self.unfinished, self.ids)
         tested = self.evidence.tested()
         scored = self._finished(tested).height
-        if scored < MIN_PATIENTS or (self.unfinished["role"] != "test").any():
+        if scored < MIN_PATIENTS:
             raise _pending(self.folder)
         return marked_as_partial(cohort, scored, tested.height)
 
@@ -110,6 +115,7 @@ class _TaskReader:
         reference = self._reference(labels)
         horizon = supported_horizon(self._horizon(labels, entries), conventions_of(scoring), labels, reference)
         entries = [self._at_horizon(entry, horizon) for entry in entries]
+        entries = [replace(entry, rows=with_sampling_weights(entry.rows, labels)) for entry in entries]
         details: TaskDetails = {
             "title": task.title,
             "question": task.question,
@@ -211,9 +217,9 @@ class _TaskReader:
         labels = pl.DataFrame([unescape_formulas(filled_text(table, "subject_id")), *self.label_type.read(table)])
         tested = self.ids.join(self.evidence.tested(), on="case_id", how="semi")
         labels = labels.sort("subject_id")
-        if not labels["subject_id"].equals(tested["subject_id"].sort()):
+        if not asked(labels)["subject_id"].equals(tested["subject_id"].sort()):
             raise InputError(f"{path} no longer lists the test subjects of {self.task.name}; run 'harness prepare'")
-        return labels.join(self._finished(tested), on="subject_id", how="semi", maintain_order="left")
+        return labels.join(self._finished(self.ids), on="subject_id", how="semi", maintain_order="left")
 
     def _entry(self, spec: ModelSpec, condition: str, line: dict[str, Any] | None) -> Entry:
         if line is None or line["spec"] != spec_fingerprint(spec):
@@ -274,9 +280,9 @@ class _TaskReader:
         """The chosen one; else the one by which a model gave its risks; else what the test labels support."""
         chosen = self.study.scoring.horizon_days or self.task.horizon_days
         bound = [entry.repetitions for entry in entries if self.label_type.answers.binds_horizon(entry.rows["value"])]
-        asked = {days for rows in bound for days in rows["asked_days"].unique()}
-        if not chosen and len(asked) == 1:
-            chosen = asked.pop()
+        given = {days for rows in bound for days in rows["asked_days"].unique()}
+        if not chosen and len(given) == 1:
+            chosen = given.pop()
         return asked_horizon(self.label_type, labels, chosen)
 
     def _at_horizon(self, entry: Entry, scored_to: Horizon) -> Entry:
@@ -320,5 +326,6 @@ class _TaskReader:
         if choice not in ("development", "all"):
             return of_task(read_labels(choice, self.label_type, "reference"), self.task.name)
         development = pl.concat(self.splits[at].development for at in self.main).join(self.ids, on="case_id")
-        parts = [development.select(labels.columns).cast(labels.schema), *([labels] if choice == "all" else [])]
+        tested = labels.drop(SAMPLING_WEIGHT, strict=False)
+        parts = [development.select(tested.columns).cast(tested.schema), *([tested] if choice == "all" else [])]
         return pl.concat(parts).unique("subject_id").sort("subject_id")

@@ -6,6 +6,7 @@ from typing import Any
 from harness.config.study import Scoring
 from harness.errors import Inestimable, InputError
 from harness.outcomes.labels import label_type_of
+from harness.outcomes.sampled_weighting import is_sampled
 from harness.outcomes.survival_answers import ABSOLUTE
 from harness.plugin.registry import Registry
 from harness.plugin.scorer import RANKING_VIEW, VIEWS, Sample, Scorer
@@ -34,6 +35,8 @@ class Metric:
     def prepared(self, sample: Sample) -> Sample:
         """The sample with `predictions` in the scorer's answer type."""
         name = self.answer_type_for(sample)
+        if is_sampled(sample.labels) and not self.scorer.takes_sampling_weights:
+            raise Inestimable("the patients are a weighted sample, and this scorer does not take their weights")
         if name is None:
             if not (sample.repetitions["status"] == "accepted").any():
                 raise Inestimable("every case failed")
@@ -96,9 +99,19 @@ def choose_metrics(kind: str, ranking: str, scoring: Scoring, registry: Registry
     ]
 
 
+def check_sampled_scoring(ranking: Metric, scoring: Scoring) -> None:
+    """Refuse what cannot score a weighted sample of the patients."""
+    if not ranking.scorer.takes_sampling_weights:
+        raise InputError(f"sample.controls: {ranking.name} does not take sampling weights, so it cannot rank a sample")
+    if scoring.conventions == 1:
+        raise InputError("sample.controls: scoring.conventions=1 has no weights for a sample")
+
+
 def metrics_of(task: TaskPredictions, registry: Registry) -> list[Metric]:
     """Those that were asked for, and of the others those for which some model gives an answer type."""
     metrics = choose_metrics(task.label_type.name, task.ranking, task.scoring, registry)
+    if is_sampled(task.labels):
+        check_sampled_scoring(metrics[0], task.scoring)
     asked = {metrics[0].name, *(name.lower() for name in task.scoring.metrics)}
     given = {task.label_type.answers.default.name}
     given |= {name for entry in task.entries for name in entry.rows["value"].struct.fields}

@@ -27,6 +27,16 @@ def unfinished_cases(
     return pl.concat(unfinished).unique()
 
 
+def from_first_unfinished(unfinished: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
+    """Every case from the first unfinished one on, in the order of their ids, which is random and is that of the calls.
+
+    In a folder that has had a sample, the later ones that are finished may be so because they had an event.
+    """
+    if unfinished.is_empty():
+        return unfinished
+    return cases.filter(pl.col("case_id") >= pl.lit(unfinished["case_id"].min())).select("case_id")
+
+
 def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int) -> dict[str, Any]:
     alarm = (
         f"PARTIAL: the run has not ended. The scores are on the {scored:,} of {tested:,} patients that every model "

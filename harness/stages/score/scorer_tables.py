@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from harness.outcomes.sampled_weighting import is_sampled
 from harness.plugin.scorer import Cost, Sample, Scorer, Tables
 from harness.stages.score.estimates import as_json_values, describe_fault
 from harness.stages.score.metrics import Metric
@@ -27,12 +28,13 @@ def tables_of(scores: TaskScores) -> Iterator[tuple[str, Record]]:
     """Each record of each scorer's tables, with the name of its list."""
     task = scores.task
     samples = {entry: scores.sample(entry) for entry in task.entries}
+    metrics = _for_these_patients(scores)
     for entry, sample in samples.items():
-        for metric in scores.metrics:
+        for metric in metrics:
             if metric.overrides("tables", "set_rules") and metric.answer_type_for(sample):
                 for name, record in _guarded(metric, sample, partial(_own_tables, metric, sample)) or ():
                     yield name, {**task.tags(entry), **record}
-    for metric in {metric.name: metric for metric in scores.metrics}.values():
+    for metric in {metric.name: metric for metric in metrics}.values():
         if metric.scorer.across.__func__ is Scorer.across.__func__:  # type: ignore[attr-defined]
             continue
         for evidence in dict.fromkeys(entry.evidence for entry in task.entries):
@@ -47,6 +49,17 @@ def tables_of(scores: TaskScores) -> Iterator[tuple[str, Record]]:
                     yield name, {"task": task.name, "evidence": evidence, **record}
 
 
+def _for_these_patients(scores: TaskScores) -> list[Metric]:
+    """On a weighted sample, without the scorers that would ignore the weights."""
+    if not is_sampled(scores.task.labels):
+        return scores.metrics
+    for metric in scores.metrics:
+        has_tables = metric.overrides("tables") or not metric.views
+        if has_tables and not metric.scorer.takes_sampling_weights:
+            log.warning("%s gives no tables, as it does not take the weights of a sample.", metric.name)
+    return [metric for metric in scores.metrics if metric.scorer.takes_sampling_weights]
+
+
 def cost_of(samples: Sequence[Sample], metrics: Sequence[Metric]) -> Cost:
     """Of these samples' predictions together, from the first scorer that measures cost."""
     sample = samples[0]
@@ -55,7 +68,7 @@ def cost_of(samples: Sequence[Sample], metrics: Sequence[Metric]) -> Cost:
             each.repetitions.with_columns(subject_id=f"{number} " + pl.col("subject_id"))
             for number, each in enumerate(samples)
         ]
-        sample = replace(sample, repetitions=pl.concat(distinct_subjects))
+        sample = replace(sample, repetitions=pl.concat(distinct_subjects, how="diagonal"))
     for metric in metrics:
         if metric.overrides("cost"):
             cost = _guarded(metric, sample, partial(_own_cost, metric, sample))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT
 from harness.stages.score.estimates import MeanEstimate
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.stages.score.task_scores import EstimateTable, TaskScores
@@ -93,7 +94,7 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
 
     def stack_labels(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """Only some of the tasks may have an optional column."""
-        return stack(frames).fill_null(strategy="zero")
+        return stack(frames).with_columns(pl.col(f"^{SAMPLING_WEIGHT}$").fill_null(1)).fill_null(strategy="zero")
 
     labels = stack_labels([task.labels for task in group])
     endpoint = first.details["endpoint"]

@@ -15,6 +15,7 @@ from harness.inputs import cells
 from harness.inputs.by_subject import read_by_subject
 from harness.inputs.tables import Table
 from harness.outcomes.label_type import LabelType
+from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT, SampledWeighting, asked, is_sampled
 from harness.outcomes.survival_answers import ABSOLUTE
 from harness.outcomes.weighting import Weighting
 from harness.plugin.case import Cases
@@ -62,7 +63,8 @@ class TaskPredictions:
     scoring: Scoring
     seed: int
     labels: pl.DataFrame
-    """The test subjects, sorted by id so that no file's order reaches the resamples."""
+    """The test subjects, sorted by id so that no file's order reaches the resamples. Under `sample.controls`, those
+    with a `sampling_weight` of 0 have no predictions."""
     reference: pl.DataFrame
     horizon_days: float
     """Infinite if the labels are not censored."""
@@ -96,7 +98,15 @@ class TaskPredictions:
     def weighting_of(self, labels: pl.DataFrame) -> Weighting:
         """The weights of some test subjects. They are fitted on those subjects, unless a reference was chosen."""
         from_reference = self.scoring.reference != "test"
-        return self.conventions.weighting(labels, self.reference, from_reference=from_reference)
+        if not is_sampled(labels):
+            return self.conventions.weighting(labels, self.reference, from_reference=from_reference)
+        for subjects in self.groups.values():
+            everyone = self.labels.filter(pl.col("subject_id").is_in(subjects.implode()))
+            if asked(everyone)["subject_id"].equals(labels["subject_id"]):
+                return SampledWeighting(everyone, self.reference, from_reference=from_reference)
+        # Such as the cases that a model answered: the patients whom they stand for are known only by their weights.
+        sampling = labels[SAMPLING_WEIGHT].to_numpy()
+        return Weighting(labels, self.reference, from_reference=from_reference, sampling=sampling)
 
     @cached_property
     def weightings(self) -> dict[tuple[int, bytes], Weighting]:
@@ -165,4 +175,6 @@ def labels_of(table: Table, label_type: LabelType) -> pl.DataFrame:
 
 def of_task(frame: pl.DataFrame, task: str) -> pl.DataFrame:
     """The rows of one task. A table that names no task serves them all."""
-    return frame.filter((pl.col("task") == task).fill_null(True)).drop("task")
+    rows = frame.filter((pl.col("task") == task).fill_null(True)).drop("task")
+    is_everyone = is_sampled(rows) and (rows[SAMPLING_WEIGHT] == 1).all()
+    return rows.drop(SAMPLING_WEIGHT) if is_everyone else rows

@@ -81,6 +81,12 @@ class CohortFlow(TypedDict):
     """`development` if the test patients were left out. `test` then counts the development patients who were scored."""
     configurations: NotRequired[Released[int]]
     """How many the folder has scored on any of the scored patients, the present ones included."""
+    asked: NotRequired[Released[int | None]]
+    """If the scores are weighted from a sample: how many of the test patients the models were asked about."""
+    drawn_at_random: NotRequired[int]
+    """How many of those stand for more patients than themselves."""
+    controls: NotRequired[Released[int]]
+    """The run's `sample.controls`."""
     competing_events: NotRequired[Released[int | None]]
     cohort_names: NotRequired[list[str]]
     """In an external validation: the names of the development cohort and of the test cohort."""
