@@ -49,9 +49,8 @@ def _test(model: harness.Sample, baseline: harness.Sample) -> dict[str, Any]:
             raise harness.Inestimable(f"there are fewer than {FEWEST_EVENTS} events among those whom both answered")
         known = _terms(baseline, both, weighting.sampling)
         alone = CoxFit(known, weighting, model.horizon_days)
-        together = CoxFit(
-            np.column_stack([known, _terms(model, both, weighting.sampling)[:, 0]]), weighting, model.horizon_days
-        )
+        added = _terms(model, both, weighting.sampling)[:, 0]
+        together = CoxFit(np.column_stack([known, added]), weighting, model.horizon_days)
     except harness.Inestimable as error:
         return record | {"reason": str(error)}
     chi_squared = max(0.0, 2 * (together.log_likelihood - alone.log_likelihood))

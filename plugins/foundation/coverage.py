@@ -16,6 +16,7 @@ class Coverage(harness.Scorer):
 
     kinds = Probe.kinds
     views = ()
+    takes_sampling_weights = True  # it counts what was read, and estimates nothing
 
     def tables(self) -> dict[str, list[Record]]:
         fits = [fit for fit in self.sample.fits if "probe_coverage" in fit]
