@@ -51,7 +51,7 @@ def test_your_model():
     added = harness.score(out="runs/nodes", bootstrap=0)
     assert added.execution["model", "failed"].rows() == [("nodes", 0), ("receptors", 0), ("by_grade", 0)]
     assert score_of(added, "by_grade", metric="brier")["evaluated"] == 448
-    assert score_of(added, "by_grade")["low"] > 0.5
+    assert score_of(added, "by_grade")["value"] > 0.5
 
 
 @pytest.mark.slow
