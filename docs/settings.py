@@ -19,9 +19,15 @@ from harness.plugin.registry import Registry
 PAGE = Path(__file__).parent / "reference/settings.md"
 INTRODUCTION = """# Settings
 
-Every key of a [study](studies.md), of a [task file](tasks.md) and of the built-in plugins. `python docs/settings.py`
+Every key of a [study](../how-to/studies.md), of a [task file](tasks.md) and of the built-in plugins. `python docs/settings.py`
 writes this page from the models that validate them. A list of one item may be written as that item.
 """
+FIRST = (
+    *("cox", "forest", "column/*", "text_probe", "probe/*", "embeddings"),
+    *("openai/*", "anthropic/*", "google/*", "chat/*", "hf/*", "command"),
+    *("table", "event_table", "mapping", "omop", "meds", "cbioportal", "geo"),
+)
+"""The plugins that come first, since an option that several share is described under the first of them."""
 BOUNDS = {
     "gt": "above {:,}",
     "ge": "at least {:,}",
@@ -49,10 +55,11 @@ def within(annotation):
         yield from within(part)
 
 
-def rows(model, prefix="", skip=()):
+def rows(model, prefix=""):
     meanings = docstrings(model)
+    described = {}
     for name, field in model.model_fields.items():
-        if name in ("relative_to", "frame", "python_object", *skip):
+        if name in ("relative_to", "frame", "python_object"):
             continue
         parts = [*within(field.annotation), *field.metadata]
         inner = next((part for part in parts if isinstance(part, type) and issubclass(part, BaseModel)), None)
@@ -69,6 +76,11 @@ def rows(model, prefix="", skip=()):
             if getattr(part, key, None) is not None
         ]
         meaning = meanings.get(name, "").replace("|", "\\|")
+        if inner in described:
+            meaning = f"{meaning} It has the keys of `{described[inner]}`."
+            inner = None
+        elif inner:
+            described[inner] = f"{prefix}{name}"
         if meaning or not inner:
             yield f"| `{prefix}{name}` | {default} | {', '.join(dict.fromkeys(allowed))} | {meaning} |"
         if inner and not (
@@ -91,19 +103,24 @@ def table(heading, lines, note=""):
     )
 
 
+def place(item):
+    is_first = item.name in FIRST and getattr(item.value, "kinds", None) != ("class",)
+    return FIRST.index(item.name) if is_first else len(FIRST)
+
+
 def plugins(what):
     """A table for each plugin, without the options that an earlier one has just as they are."""
     shown = {}
-    for item in Registry().serving(what):
-        if item.origin != "onco-harness":
-            continue
+    built_in = [item for item in Registry().serving(what) if item.origin == "onco-harness"]
+    for item in sorted(built_in, key=place):
         kinds = f" ({', '.join(item.value.kinds)})" if what == "predictor" else ""
         lines, own, others = list(rows(item.value.Options)), [], {}
         for line in lines:
-            if line in shown:
-                others.setdefault(shown[line], []).append(line.split()[1])
-            else:
+            key = line.split()[1]
+            if line not in shown:
                 own.append(line)
+            elif "." not in key:
+                others.setdefault(shown[line], []).append(key)
         shown |= dict.fromkeys(own, item.name)
         note = " ".join(f"As for `{name}`: {', '.join(keys)}." for name, keys in others.items())
         heading = f"### `{item.name}`{kinds}"

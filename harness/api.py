@@ -72,7 +72,7 @@ def plan(file: File = None, /, **study: Any) -> dict[str, Any]:
 
 
 def prepare(file: File = None, /, **study: Any) -> Path:
-    """Write the evidence and the answers, and return the run folder."""
+    """Write the evidence and the test labels, and return the run folder."""
     return pipeline_for(gather(file, study), Progress()).prepare().folder
 
 
@@ -130,7 +130,7 @@ def apply(file: str | Path, /, **settings: Any) -> pl.DataFrame:
 
 
 def kit(file: File = None, /, *, to: File = None, **study: Any) -> Path:
-    """Write the development split and its labels for a builder, and return that folder."""
+    """Write the development patients and their labels for a builder, and return that folder."""
     from harness.blind import commands
 
     folder, _ = commands.kit(gather(file, study), to, Progress())

@@ -4,9 +4,10 @@ import shlex
 from pathlib import Path
 
 import pytest
+from blind_support import command_line
 from sksurv.datasets import load_gbsg2
 from stand_in import KEY
-from support import ROOT, ask, cli, patients, row, score_of, table
+from support import ROOT, ask, patients, row, score_of, table
 
 import harness
 
@@ -48,7 +49,7 @@ def test_the_commands_of_a_page_run(page, server, monkeypatch):
     commands = [words[1:] for words in commands if words[0] == "harness"]
     assert commands
     for words in commands:
-        assert cli(*words).stdout
+        assert command_line(*words)
 
 
 @pytest.mark.usefixtures("gbsg2")

@@ -4,7 +4,14 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Change a frozen study on the record: reason=WHY."""
+    """Change a frozen study, on the record.
+
+    It needs reason=WHY, and prints a new digest to publish.
+
+    \b
+    Example:
+      harness amend study.yaml reason="The model was retired"
+    """
     from harness.blind import commands, terms
     from harness.cli.output.blind import show_frozen
     from harness.cli.output.console import out

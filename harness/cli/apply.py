@@ -9,10 +9,17 @@ from harness.cli.arguments import parse_settings, take_keys
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="What 'harness calibrate' wrote.")],
-    words: Annotated[list[str], typer.Argument(metavar="data=NEW to=SETS.csv [key=value]...")],
+    file: Annotated[Path, typer.Argument(metavar="CALIBRATION.json", hidden=True)],
+    words: Annotated[list[str], typer.Argument(metavar="data=NEW to=SETS.csv [key=value ...]", hidden=True)],
 ) -> None:
-    """Give each new sample its prediction set, under a saved calibration."""
+    """Give new samples their sets, under a saved calibration.
+
+    CALIBRATION.json is what calibrate wrote. If the calibrated run's folder has moved, name it with run=FOLDER.
+
+    \b
+    Example:
+      harness apply calibration.json data=new.csv to=sets.csv
+    """
     from harness.calibration.apply import EXCLUDED, apply_calibration
     from harness.cli.output.console import out, show_table
     from harness.cli.output.spending import TerminalProgress

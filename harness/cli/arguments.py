@@ -8,13 +8,7 @@ import typer
 if TYPE_CHECKING:
     from harness.pipeline.ordinary import Pipeline
 
-Words = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[STUDY.yaml] [key=value]...",
-        help="A study file, and settings such as task=os_breast,os_lung data=events.csv model=cox out=runs/x.",
-    ),
-]
+Words = Annotated[list[str] | None, typer.Argument(metavar="[STUDY.yaml] [key=value ...]", hidden=True)]
 
 
 def parse_settings(words: list[str] | None) -> dict[str, Any]:

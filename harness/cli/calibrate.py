@@ -8,8 +8,18 @@ import typer
 from harness.cli.arguments import parse_settings, take_keys
 
 
-def command(words: Annotated[list[str], typer.Argument(metavar="out=RUN to=FILE [key=value]...")]) -> None:
-    """Save the thresholds of a model's prediction sets: [model=NAME] [alpha=0.1]."""
+def command(
+    words: Annotated[list[str], typer.Argument(metavar="out=FOLDER to=FILE [key=value ...]", hidden=True)],
+) -> None:
+    """Save the thresholds of a model's prediction sets.
+
+    If the run has several, choose with task=, model=, evidence= and alpha=. rule=per_class gives each class its own
+    threshold, and subjects=all calibrates on every patient whom the model was not fitted on.
+
+    \b
+    Example:
+      harness calibrate out=runs/lab to=calibration.json
+    """
     from harness.calibration.calibrate import save_calibration
     from harness.cli.output.console import out, show_table
 

@@ -4,17 +4,18 @@ from typing import Annotated
 
 import typer
 
-Words = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="FOLDER FOLDER... [key=value]...",
-        help="Scored run folders, and settings such as out=runs/both baseline=cox scoring.bootstrap=2000.",
-    ),
-]
+Words = Annotated[list[str] | None, typer.Argument(metavar="FOLDER FOLDER... [key=value ...]", hidden=True)]
 
 
 def command(words: Words = None) -> None:
-    """Join runs on the same patients into one paired leaderboard."""
+    """Join runs on the same patients into one leaderboard.
+
+    Each folder must be scored. It also takes task=, baseline=, seed=, plugin= and the scoring settings.
+
+    \b
+    Example:
+      harness compare runs/first runs/second out=runs/both
+    """
     from pathlib import Path
 
     from harness.cli.output.results import show_scoring

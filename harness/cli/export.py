@@ -4,7 +4,12 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Write what predict needs of a frozen study, and no more: [to=FOLDER]."""
+    """Write the evidence for the host, without test labels.
+
+    \b
+    Example:
+      harness export study.yaml to=../host/run
+    """
     from harness.blind import commands
     from harness.cli.output.console import out, show_next
 

@@ -4,7 +4,14 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Write the development split and its labels for a builder: [to=FOLDER]."""
+    """Write the development patients and labels for a builder.
+
+    The builder runs it with data=FOLDER.
+
+    \b
+    Example:
+      harness kit study.yaml to=../kit
+    """
     from harness.blind import commands
     from harness.cli.output.console import out
     from harness.cli.output.spending import TerminalProgress

@@ -4,7 +4,13 @@ from harness.cli.arguments import Words, parse_settings
 
 
 def command(words: Words = None) -> None:
-    """List the tasks, predictors, scorers and sources."""
+    """List the tasks, predictors, scorers and sources.
+
+    \b
+    Examples:
+      harness list
+      harness list plugin=my_model.py
+    """
     from harness.cli.output.registry import show_registry
     from harness.config.study import Study
     from harness.inputs.settings import validate

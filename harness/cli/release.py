@@ -4,7 +4,15 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Write a report of aggregates only: [alias.NAME=ALIAS] [withdraw=NAME]."""
+    """Write a report of aggregates only, for sharing.
+
+    alias.MODEL=NAME renames a model, withdraw=MODEL leaves one out, and hide=WORD blanks a word. The next release keeps
+    these choices, unless disclose= undoes one.
+
+    \b
+    Example:
+      harness release out=run to=public alias.acme="System A"
+    """
     from harness.blind import commands
     from harness.cli.output.console import out
     from harness.cli.output.spending import TerminalProgress

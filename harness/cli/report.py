@@ -4,7 +4,12 @@ from harness.cli.arguments import Words, pipeline_of
 
 
 def command(words: Words = None) -> None:
-    """Write report.html and the charts of a scored folder."""
+    """Write the report, charts and tables of a scored folder.
+
+    \b
+    Example:
+      harness report out=runs/mine
+    """
     from harness.cli.output.results import show_results
 
     reported = pipeline_of(words).report()

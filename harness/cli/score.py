@@ -4,7 +4,16 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Score a run folder, or labels=FILE predictions=FILE."""
+    """Score a run folder, or predictions made elsewhere.
+
+    For a run that has stopped, it takes the patients that every model has finished with. In a blind study, seal=SEAL
+    accepts only the journal that the host reported.
+
+    \b
+    Examples:
+      harness score out=runs/mine scoring.horizon_days=1096
+      harness score labels=labels.csv predictions=mine.csv
+    """
     from harness.api import pipeline_for
     from harness.cli.output.results import show_scoring
     from harness.cli.output.spending import TerminalProgress

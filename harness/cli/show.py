@@ -4,7 +4,14 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Print what one case sent and received: subject=ID [model=NAME]."""
+    """Print one case's record, calls and answers.
+
+    Name the patient with subject=ID, or the case with case=ID. task=, evidence= and model= narrow it.
+
+    \b
+    Example:
+      harness show out=runs/os_breast subject=12 model=cox
+    """
     from harness.api import pipeline_for
     from harness.cli.output.case import show_case
     from harness.cli.output.spending import TerminalProgress

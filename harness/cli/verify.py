@@ -4,7 +4,14 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Check a frozen folder from its digest to its scores: [digest=DIGEST]."""
+    """Check a frozen study, from its digest to its scores.
+
+    digest= takes the published digests, seals and receipts. Without it, the folder is checked only against itself.
+
+    \b
+    Example:
+      harness verify out=run digest=DIGEST,SEAL
+    """
     from harness.blind import commands
     from harness.cli.output.console import out
     from harness.cli.output.spending import TerminalProgress

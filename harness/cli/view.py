@@ -6,7 +6,14 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 
 
 def command(words: Words = None) -> None:
-    """Read a run's cases, transcripts and failures in a browser: out=FOLDER [port=N]."""
+    """Read a run's cases, calls and failures in a browser.
+
+    It prints an address on this machine, at a free port or at port=N, and runs until Ctrl-C.
+
+    \b
+    Example:
+      harness view out=runs/os_breast
+    """
     from harness.cli.output.console import err, out
     from harness.inputs.settings import validate
     from harness.pipeline.locate import locate, trusted_registry

@@ -117,12 +117,15 @@ class Reading(reader.Reading):
     """Given at the top of the mapping, these hold for every table that does not give its own."""
 
     subject: str = "subject_id"
+    """The column of ids."""
     subject_prefix: str = ""
     """Goes before each id. `*` stands for what it matched in the file's name, and `{column}` for the row's cell."""
     same_subjects: bool = False
     """Whether an id that is listed as a patient more than once is the same patient."""
     extra_header_rows: int = Field(default=0, ge=0, le=50)
+    """Rows to skip below the column names."""
     missing: reader.Many[str] = []
+    """Words or numbers that stand for an empty cell, in every column."""
 
 
 class MappedTable(Reading, Filtered):
