@@ -19,8 +19,9 @@ from harness.plugin.registry import Registry
 PAGE = Path(__file__).parent / "reference/settings.md"
 INTRODUCTION = """# Settings
 
-Every key of a [study](../how-to/studies.md), of a [task file](tasks.md) and of the built-in plugins. `python docs/settings.py`
-writes this page from the models that validate them. A list of one item may be written as that item.
+Every key of a [study](../how-to/studies.md), of a [task file](tasks.md) and of the built-in plugins.
+`python docs/settings.py` writes this page from the models that validate them.
+A list of one item may be written as that item.
 """
 FIRST = (
     *("cox", "forest", "column/*", "text_probe", "probe/*", "embeddings"),
