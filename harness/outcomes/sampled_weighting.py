@@ -79,11 +79,12 @@ class SampledWeighting(Weighting):
         of_everyone = np.zeros(len(everyone.days))
         if np.isfinite(day):  # a concordance's weights have no last day, and are not scaled
             weights = self.weights(day)
+            on_risk = everyone.influence_on_mean(everyone.cases(day).astype(np.float64), day)
             for side, sign in ((self.cases(day), 1), (~self.cases(day), -1)):
                 if weights @ side:
-                    by_total = sensitivity @ side / (weights @ side)
+                    by_total = float(sensitivity @ side / (weights @ side))
                     of_scaling -= by_total * weights * side
-                    of_everyone += sign * by_total * everyone.influence_on_mean(everyone.cases(day) * 1.0, day)
+                    of_everyone += sign * by_total * on_risk
         placed = np.zeros(len(everyone.days))
         placed[self._rows] = sensitivity + of_scaling
         of_everyone += everyone.influence_through_weights(placed, day)
