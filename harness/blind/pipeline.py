@@ -5,6 +5,7 @@ from typing import Any
 from harness.blind.frozen import FrozenStudy, isolation_of
 from harness.config.study import Study
 from harness.config.study_file import Settings
+from harness.inputs.settings import validate
 from harness.pipeline.locate import Reopened, reopen, trusted_registry
 from harness.pipeline.ordinary import Pipeline, Predicted, Prepared, Reported
 from harness.pipeline.tasks import names_a_task
@@ -21,8 +22,10 @@ class BlindPipeline(Pipeline):
         self.folder = folder
 
     def plan(self) -> dict[str, Any]:
+        from harness.blind.freeze import refuse_sample
         from harness.pipeline.adding import AddingPipeline
 
+        refuse_sample(validate(Study, {"sample": self.given.get("sample")}, ""))
         if self.given.get("add_model"):
             return AddingPipeline(self.given, self.progress, self.folder, self.load_registry).plan()
         return super().plan()

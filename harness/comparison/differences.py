@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT, is_sampled
 from harness.stages.report import words
 from harness.stages.score.task_predictions import TaskPredictions
 
@@ -30,6 +31,8 @@ def _differences(one: TaskPredictions, other: TaskPredictions) -> Iterator[str]:
         if value != facts_of_other[name]:
             yield f"{name} is {value} in the first and {facts_of_other[name]} in the second"
     yield from _other_subjects("scored patients", one.labels, other.labels, _likely_settings(one, other))
+    if _sample_of(one) != _sample_of(other):
+        yield "the models were asked about different samples; run both with the same tasks, seed and sample.controls"
     yield from _other_labels("labels", one.labels, other.labels)
     if set(one.apart) != set(other.apart):
         yield "other patients are scored apart; check split.calibration and split.calibrate_on"
@@ -57,6 +60,10 @@ def _facts(task: TaskPredictions) -> dict[str, str]:
         "evaluate": words.tested(task.cohort),
         "the split": task.cohort["split"] if is_cross_validated else "a holdout",
     }
+
+
+def _sample_of(task: TaskPredictions) -> list[float] | None:
+    return task.labels[SAMPLING_WEIGHT].to_list() if is_sampled(task.labels) else None
 
 
 def _likely_settings(one: TaskPredictions, other: TaskPredictions) -> str:

@@ -97,7 +97,7 @@ class SampledWeighting(Weighting):
         of_everyone = self._everyone.drawn_weights(spread, day)
         risk = self._everyone.cases(day) @ of_everyone
         # A subject who was drawn has a count above 0 among everyone, and any other weighs nothing.
-        own_counts = 1 if spread is None else np.maximum(spread.T[self._rows], 1)
+        own_counts = 1 if spread is None else np.maximum(spread.T[self._rows], 1e-9)
         weights = of_everyone[self._rows] / own_counts * self.drawn(counts)
         is_case = self.cases(day)
         _scale(weights, is_case, risk)

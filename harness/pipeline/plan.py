@@ -5,6 +5,7 @@ from typing import Any
 
 from harness.config.study import Study
 from harness.pipeline.planned_power import planned_power
+from harness.pipeline.sample_offer import cohorts_to_offer, sample_offer
 from harness.plugin.registry import Registry
 from harness.progress import Progress
 from harness.stages.predict.forecast import forecast
@@ -12,6 +13,7 @@ from harness.stages.predict.free_text import free_text_refusals
 from harness.stages.predict.workload import list_workloads
 from harness.stages.prepare.cohort import Cohort
 from harness.stages.prepare.stage import write_cohorts
+from harness.store.answer_key import AnswerKey
 from harness.store.folder import JOURNAL, RunFolder
 from harness.store.journal import Journal
 
@@ -24,8 +26,12 @@ def plan_work(
         write_cohorts(cohorts, study, registry, scratch, progress, home=folder)
         workloads = list_workloads(study, [cohort.task for cohort in cohorts], registry, scratch)
         with closing(Journal((folder if (folder / JOURNAL).exists() else scratch) / JOURNAL)) as journal:
+            work = list(forecast(workloads, journal))
+            is_paid = any(line.get("paid") for line in work)
+            sampled = cohorts_to_offer(cohorts, study, registry, folder) if is_paid else []
             return {
-                "work": list(forecast(workloads, journal)),
+                "work": work,
+                "sample_offer": sample_offer(cohorts, sampled, workloads, work, journal, AnswerKey(scratch)),
                 "detectable": list(planned_power(cohorts, study)),
                 "stops": free_text_refusals(workloads, journal, scratch),
                 "spend": journal.ledger.spend() | {"budget": study.budget},

@@ -23,8 +23,9 @@ def planned_power(cohorts: list[Cohort], study: Study) -> Iterator[dict[str, Any
         horizon = label_type.horizon_days(
             cohort.subjects[tested], study.scoring.horizon_days or cohort.task.horizon_days
         )
+        subjects = cohort.subjects.with_columns(cohort.drawn.weights) if cohort.drawn else cohort.subjects
         for condition, members in cohort.members.items():
-            labels = cohort.subjects[tested.filter(tested.is_in(members.implode()))].filter(_group="all")
+            labels = subjects[tested.filter(tested.is_in(members.implode()))].filter(_group="all")
             for correlation in CORRELATIONS:
                 power = expected_power(label_type, labels, horizon, comparisons, correlation)
                 if power:

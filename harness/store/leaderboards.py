@@ -143,6 +143,11 @@ class Leaderboard:
         return self.rows[0].score.get("guessing", self.metric["chance"])
 
     @property
+    def is_sampled(self) -> bool:
+        """Whether its scores, or those of a task that it covers, are weighted from a sample of the patients."""
+        return "asked" in self.cohort or any(part.is_sampled for part in self.parts)
+
+    @property
     def events(self) -> int:
         """The count that limits how precise the first model's score can be."""
         return int(self.rows[0].score.get("events", self.cohort.get("test_events")) or 0)

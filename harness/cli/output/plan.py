@@ -17,6 +17,7 @@ def show_plan(
     detectable: list[dict[str, Any]],
     spend: dict[str, Any],
     stops: list[str],
+    sample_offer: dict[str, Any] | None = None,
 ) -> None:
     counts = ("patients", "predictions", "repetitions", "pending")
     for cohort in cohorts:
@@ -34,8 +35,27 @@ def show_plan(
         cap = "No budget is set" if spend["budget"] is None else f"The budget is {words.usd(spend['budget'])}"
         spent = words.usd(committed(spend))
         out.print(f"{cap}, and this run folder has used {spent}. Nothing was sent.")
+    if sample_offer:
+        _show_offer(sample_offer)
     for reason in stops:
         out.print(f"Predict will stop. {reason}.", style="bold red")
+
+
+def _show_offer(offer: dict[str, Any]) -> None:
+    def cost(bill: dict[str, float]) -> str:
+        if "expected_usd" in bill:
+            return f"about {words.usd(bill['expected_usd'])}"
+        return f"{words.usd(bill['low_usd'])} to {words.usd(bill['high_usd'])}"
+
+    controls = offer["controls"]
+    width = f", with intervals about {offer['times_as_wide']:.2f} times as wide" if offer["times_as_wide"] else ""
+    out.print(
+        f"With sample.controls={controls}, the calls still to make cost {cost(offer['sample'])} in place of "
+        f"{cost(offer['everyone'])}{width}. It asks about each patient with an event and {controls} random others, "
+        "and weights the scores.",
+        style="bold",
+        soft_wrap=not out.is_terminal,
+    )
 
 
 def _show_power(records: list[dict[str, Any]]) -> None:

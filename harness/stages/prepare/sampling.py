@@ -6,6 +6,7 @@ Where tasks test different patients, each patient is drawn at the highest rate t
 """
 
 import hashlib
+import math
 from dataclasses import replace
 
 import polars as pl
@@ -117,4 +118,7 @@ def _with_weights(cohort: Cohort, by_subject: pl.DataFrame, key: str, study: Stu
         note = f"With sample.controls={study.sample.controls}, every test patient is asked about."
         return replace(cohort, splits=splits, flow=flow | {"notes": [*flow["notes"], note]})
     flow |= {"controls": study.sample.controls, **sample_counts(weights[tested].to_frame())}
+    if flow.get("audit", {}).get("margin"):  # the others' ranks now vary too, by a share of the events' variance
+        widening = math.sqrt(1 + (1 - 1 / weights[tested].to_numpy().max()) / (study.sample.controls or 1))
+        flow["audit"] = flow["audit"] | {"margin": flow["audit"]["margin"] * widening}
     return replace(cohort, splits=splits, flow=flow, drawn=Drawn(weights, key))

@@ -17,7 +17,7 @@ def findings(board: ShownLeaderboard) -> list[str]:
     first = board.verdict["first"]
     whose = "simulated" if board.cohort["simulated"] else words.tested(board.cohort)
     patients = words.plural(score["eligible"], f"{whose} patient")
-    if "asked" in board.cohort:
+    if board.is_sampled:
         patients = f"a weighted sample of {patients}"
     if len(board.rows) == 1:
         who = f"{best.model} scored"

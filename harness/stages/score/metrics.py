@@ -38,7 +38,8 @@ class Metric:
         if is_sampled(sample.labels) and not self.scorer.takes_sampling_weights:
             raise Inestimable("the patients are a weighted sample, and this scorer does not take their weights")
         if name is None:
-            if not (sample.repetitions["status"] == "accepted").any():
+            statuses = sample.repetitions["status"]  # none, on a split whose answers another split has
+            if len(statuses) and not (statuses == "accepted").any():
                 raise Inestimable("every case failed")
             raise Inestimable(f"the model gives no {self.answer_types[0].replace('_', ' ')}")
         if name == sample.answer_type:

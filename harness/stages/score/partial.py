@@ -28,13 +28,12 @@ def unfinished_cases(
 
 
 def from_first_unfinished(unfinished: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
-    """Every case from the first unfinished one on, in the order of their ids, which is random and is that of the calls.
+    """Every case from the first unfinished one on, since a later one may be finished only because it had an event.
 
-    In a folder that has had a sample, the later ones that are finished may be so because they had an event.
+    Calls go in the seeded order of `cases`, or in that of their ids. Both are random, and the longer start is kept.
     """
-    if unfinished.is_empty():
-        return unfinished
-    return cases.filter(pl.col("case_id") >= pl.lit(unfinished["case_id"].min())).select("case_id")
+    is_left_out = pl.col("case_id").is_in(unfinished["case_id"].implode()).cum_max()
+    return min((rows.filter(is_left_out).select("case_id") for rows in (cases, cases.sort("case_id"))), key=len)
 
 
 def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from scipy.special import ndtri, stdtrit
 
 from harness.outcomes.kaplan_meier import kaplan_meier
 from harness.outcomes.label_type import LabelType
+from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT, is_sampled
 from harness.stages.score.intervals import TAIL
 from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard
 from harness.store.records.decisions import Detectable, Power
@@ -87,7 +88,8 @@ def expected_power(
         events, first, second = _pairs_of_classes(label_type, labels)
     if events < FEWEST_EVENTS or not first.sum():
         return None
-    variance = float(((first - second) ** 2).sum() / first.sum() ** 2 / 12)
+    sampling = labels[SAMPLING_WEIGHT].to_numpy() if is_sampled(labels) else 1
+    variance = float(((sampling * (first - second)) ** 2).sum() / first.sum() ** 2 / 12)
     return power_of(math.sqrt(2 * (1 - correlation) * variance), events, comparisons)
 
 
