@@ -51,7 +51,7 @@ class CovariateWeighting(harness.Weighting):
 
     def drawn_weights(self, counts: Counts | None, day: float) -> Floats:
         if not (self.days >= day).any():
-            raise harness.Inestimable("no subject is followed to the horizon")
+            raise harness.Inestimable("no patient is followed to the horizon")
         passed = np.minimum(self._passed, np.searchsorted(self._censoring_days, day))
         is_known = self.ended(day) | self.reached(day)
         weights = (self._inverse[passed, self._group] * is_known)[:, None] * self.drawn(counts)

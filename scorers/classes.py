@@ -44,7 +44,7 @@ def _trials_of_mean(by_class: NDArray[np.number]) -> float:
 
 
 class Accuracy(Counting):
-    """The share of subjects whose call is exactly their true labels."""
+    """The share of patients whose call is exactly their true labels."""
 
     kinds = ("class", "ordinal")
     label = "Accuracy"
@@ -84,7 +84,7 @@ class Auc(ClassScorer):
 
     def score(self, counts: NDArray[np.int32]) -> Values:
         if not self._rankings:
-            raise harness.Inestimable("every subject has the same class")
+            raise harness.Inestimable("every patient has the same class")
         areas = np.array([ranking.run(counts) for ranking in self._rankings])
         return _mean_over_classes(areas, ~np.isnan(areas))
 
@@ -153,11 +153,11 @@ class Rate(Counting):
 
 
 class Precision(Rate):
-    """Of the subjects called positive, the share who are."""
+    """Of the patients called positive, the share who are."""
 
     label = "Precision"
     meaning = "Precision is the share of the patients called positive who are positive." + _MACRO
-    undefined = "no subject was called positive"
+    undefined = "no patient was called positive"
 
     def ratio(self, tp: Values, fp: Values, fn: Values, tn: Values) -> tuple[Values, Values]:
         return tp, tp + fp
@@ -168,22 +168,22 @@ class Precision(Rate):
 
 
 class Recall(Rate):
-    """Of the positive subjects, the share who are called so."""
+    """Of the positive patients, the share who are called so."""
 
     label = "Recall"
     meaning = "Recall, or sensitivity, is the share of the positive patients who were called positive." + _MACRO
-    undefined = "no subject is positive"
+    undefined = "no patient is positive"
 
     def ratio(self, tp: Values, fp: Values, fn: Values, tn: Values) -> tuple[Values, Values]:
         return tp, tp + fn
 
 
 class Specificity(Rate):
-    """Of the negative subjects, the share who are not called positive."""
+    """Of the negative patients, the share who are not called positive."""
 
     label = "Specificity"
     meaning = "Specificity is the share of the negative patients who were not called positive." + _MACRO
-    undefined = "no subject is negative"
+    undefined = "no patient is negative"
 
     def ratio(self, tp: Values, fp: Values, fn: Values, tn: Values) -> tuple[Values, Values]:
         return tn, tn + fp
@@ -194,7 +194,7 @@ class F1(Rate):
 
     label = "F1"
     meaning = "F1 is high only when both precision and recall are: it is their harmonic mean." + _MACRO
-    undefined = "no subject is positive, or was called so"
+    undefined = "no patient is positive, or was called so"
 
     def ratio(self, tp: Values, fp: Values, fn: Values, tn: Values) -> tuple[Values, Values]:
         return 2 * tp, 2 * tp + fp + fn

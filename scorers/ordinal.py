@@ -66,7 +66,7 @@ class QuadraticKappa(Distance):
 
     def score(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         if self.sample.truth.any(axis=0).sum() < 2:
-            raise harness.Inestimable("every subject has the same class")
+            raise harness.Inestimable("every patient has the same class")
         table = self.tally.run(counts)
         costs = self.distances**2
         calls = table[:, :-1]

@@ -91,7 +91,7 @@ def _of_classes(sample: harness.Sample) -> Record:
         others = np.bincount(level, weights * ~is_member)
         shares.append(members @ others / (members.sum() * others.sum()))
     if not shares:
-        raise harness.Inestimable("every answered subject has the same class")
+        raise harness.Inestimable("every answered patient has the same class")
     with np.errstate(divide="ignore", invalid="ignore"):
         value = float(Auc(sample).score(answered.astype(np.int32)[None])[0])
     return _record("auc", int(answered.sum()), float(np.mean(shares)), value)

@@ -45,8 +45,8 @@ def development_cases(folder: RunFolder, handed_out: Collection[str]) -> list[st
             first, second = (_named(folder, [twins[side][0]])[0] for side in ("case_id", "case_id_right"))
             raise InputError(
                 f"an identical image is on both sides of the split ({twins['digest'].n_unique():,} in all), as with "
-                f"the development subject {first!r} and the test subject {second!r}; "
-                "remove the copies, or put both subjects on one side"
+                f"the development patient {first!r} and the test patient {second!r}; "
+                "remove the copies, or put both patients on one side"
             )
     return sorted(development)
 
@@ -57,4 +57,4 @@ def _named(folder: RunFolder, cases: Collection[str]) -> list[str]:
 
 def _subjects(folder: RunFolder, cases: Collection[str]) -> str:
     first = _named(folder, cases)[0]
-    return f"the subject {first!r} is" if len(cases) == 1 else f"{len(cases):,} subjects, such as {first!r}, are"
+    return f"the patient {first!r} is" if len(cases) == 1 else f"{len(cases):,} patients, such as {first!r}, are"

@@ -21,4 +21,4 @@ def command(words: Words = None) -> None:
     folder, counts = commands.kit(parse_settings(words), own.get("to"), TerminalProgress())
     for task, count in counts.items():
         out.print(f"{task}: {plural(count, 'development patient')}, with labels")
-    out.print(f"The kit is in {folder}. No subject or image of it is in the test set.")
+    out.print(f"The kit is in {folder}. No patient or image of it is in the test set.")

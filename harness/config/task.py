@@ -42,11 +42,11 @@ class Rule(Options):
 
 class Population(Options):
     diagnosis: Many[Code] = Field(min_length=1)
-    """The diagnosis that a subject needs by the landmark."""
+    """The diagnosis that a patient needs by the landmark."""
     entry: Many[Code] = ["COHORT_ENTRY"]
-    """When a subject joined the cohort. One whose landmark came earlier could not have died in between."""
+    """When a patient joined the cohort. One whose landmark came earlier could not have died in between."""
     late_entry: Literal["auto", "keep", "exclude"] = "auto"
-    """Whether such subjects are kept, and at risk from their entry. `auto` keeps them if 10 are at risk early on."""
+    """Whether such patients are kept, and at risk from their entry. `auto` keeps them if 10 are at risk early on."""
     require: Many[Rule] = []
     """Rules that must all hold."""
     exclude: Many[Rule] = []
@@ -74,7 +74,7 @@ class OutcomeSettings(Options):
     classes: Many[ClassName] = Field(default=[], max_length=MAX_CLASSES)
     """Their names: lowest first if ordinal, and of two the positive one last. Default: those in the data."""
     unknown: Literal["exclude", "keep"] = "exclude"
-    """With `keep`, a subject who has no label is predicted, but not scored."""
+    """With `keep`, a patient who has no label is predicted, but not scored."""
     quantiles: int | None = Field(default=None, ge=2, le=20)
     """For ordinal classes without a `label`: cut survival into this many, equally likely in development."""
     death: Many[Code] = Field(default=["MEDS_DEATH"], min_length=1)
@@ -84,7 +84,7 @@ class OutcomeSettings(Options):
     next_line: int | None = None
     """The line whose start also ends the interval. With null, only death does."""
     alive: Many[Code] = ["LAST_CONTACT"]
-    """Rows that prove a subject alive, as any row of the landmark's code does."""
+    """Rows that prove a patient alive, as any row of the landmark's code does."""
     review: Many[Code] = ["LAST_TREATMENT_REVIEW"]
     """Rows that confirm that no next line has started."""
     progression: Many[Code] = ["PROGRESSION"]
@@ -114,7 +114,7 @@ class EvidenceSettings(Options):
     undated: Many[Code] = []
     """Codes that are evidence even without a time, because they never change."""
     birth: Many[Code] = ["MEDS_BIRTH"]
-    """Gives `AGE`, in years at the landmark, to subjects who have no such row."""
+    """Gives `AGE`, in years at the landmark, to patients who have no such row."""
 
 
 class Task(Options):

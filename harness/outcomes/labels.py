@@ -78,7 +78,7 @@ class TimeToEvent(LabelType):
             columns.append(competing)
         if table.column("entry").count():
             entry = cells.numbers(table, "entry").fill_null(0).clip(0)
-            cause = "is not before days, so the subject was never at risk; both count from the landmark"
+            cause = "is not before days, so the patient was never at risk; both count from the landmark"
             table.refuse((entry > 0) & (entry >= days), "entry", cause)
             columns.append(entry)
         if table.column(SAMPLING_WEIGHT).count():

@@ -92,7 +92,7 @@ class SampledWeighting(Weighting):
 
     def _scaled_weights(self, counts: Counts | None, day: float) -> Floats:
         if not self.reached(day).any():
-            raise Inestimable("no sampled subject is followed to the horizon")
+            raise Inestimable("no sampled patient is followed to the horizon")
         spread = self._counts_of_everyone(counts)
         of_everyone = self._everyone.drawn_weights(spread, day)
         risk = self._everyone.cases(day) @ of_everyone

@@ -236,7 +236,7 @@ class Weighting:
         """In each resample, the weight of a subject who reaches this day. NaN if the resample has none at risk."""
         is_at_risk = self._is_at_risk(day)
         if not is_at_risk.any():
-            raise Inestimable("no subject is followed to the horizon")
+            raise Inestimable("no patient is followed to the horizon")
         if self._fixed:
             weight = self._fixed._weights_of_days(np.array([day]))
             if not weight.all():
@@ -263,7 +263,7 @@ class HeldWeighting(Weighting):
         if not self.is_plain:
             raise Inestimable("scoring.conventions=1 has no weights for delayed entry or competing events")
         if not self.reached(day).any():
-            raise Inestimable("no subject is followed beyond the horizon")
+            raise Inestimable("no patient is followed beyond the horizon")
         weights = np.zeros(len(self.days))
         weights[self.ended(day)] = self.censoring_weights(self.days[self.ended(day)])
         times, curve = self._censoring_curve()

@@ -101,7 +101,7 @@ class RidgeOrdinal(_Ridge):
     def fit(self, features: Any, truth: Bools, weights: Floats | None = None) -> None:
         """`truth` is rows × classes, from the lowest."""
         if np.any(truth.sum(axis=1) != 1):
-            raise harness.Failure("fit_error", "each development subject needs exactly one of the ordered classes")
+            raise harness.Failure("fit_error", "each development patient needs exactly one of the ordered classes")
         self._seen = _seen(truth, weights)
         truth = truth[:, self._seen]  # a row that this leaves without a class has no weight
         coefficients, unpenalised, centre = self._fit(features, lambda rows: ProportionalOdds(truth[rows]), weights)

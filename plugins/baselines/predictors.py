@@ -57,11 +57,11 @@ class Forest(SurvivalModel):
         trees: int = Field(default=100, ge=1, le=10_000)
         """How many trees are grown."""
         min_leaf: int = Field(default=10, ge=1)
-        """The fewest subjects in a leaf."""
+        """The fewest patients in a leaf."""
         time_bins: int = Field(default=24, ge=2, le=1000)
         """How many steps the survival curves have."""
         max_samples: int = Field(default=2000, ge=10)
-        """The most subjects that one tree draws."""
+        """The most patients that one tree draws."""
 
     def __init__(self) -> None:
         from .forest import BinnedForest

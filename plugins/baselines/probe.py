@@ -60,7 +60,7 @@ class LinearProbe(SurvivalModel):
         if self.task.kind == "time_to_event":
             return super()._outcomes(labels)
         if labels.is_empty():
-            raise harness.Failure("fit_error", "the development split has no subject to learn from")
+            raise harness.Failure("fit_error", "the development split has no patient to learn from")
         return self.task.indicators(labels), labels["weight"].to_numpy() if "weight" in labels.columns else None
 
     def _head(self, features: Any, outcomes: tuple[Any, ...]) -> Any:

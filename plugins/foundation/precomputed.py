@@ -50,12 +50,12 @@ class Precomputed(Probe):
         known = [row for row, case in enumerate(cases) if case.id in self._rows]
         self._left_out = len(cases) - len(known)
         if not known:
-            raise harness.Failure("fit_error", "the file has no development subject, and the head must learn from some")
+            raise harness.Failure("fit_error", "the file has no development patient, and the head must learn from some")
         super().fit(harness.Cases(cases[row] for row in known), labels[known])
 
     def embed(self, cases: harness.Cases) -> NDArray[np.float32]:
         if any(case.id not in self._rows for case in cases):
-            raise harness.Failure("no_embedding", "the file has no row for this subject", final=True)
+            raise harness.Failure("no_embedding", "the file has no row for this patient", final=True)
         return self._matrix[[self._rows[case.id] for case in cases]]
 
     def learnt(self) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def read_embeddings(file: Path) -> pl.DataFrame:
     """`subject_id`, then a column for each dimension."""
     table = tables.read_table(file, ["subject_id"], what="embeddings")
     ids = tables.identifiers(table, "subject_id")
-    table.refuse(~ids.is_first_distinct(), "subject_id", "repeats an earlier row; give one row per subject")
+    table.refuse(~ids.is_first_distinct(), "subject_id", "repeats an earlier row; give one row per patient")
     # A row number that pandas or R wrote is no feature, and the source's order can give the outcome away.
     names = [name for name in table.frame.columns if name != "subject_id" and not _is_row_number(table, name)]
     if not 0 < len(names) <= MAX_WIDTH:

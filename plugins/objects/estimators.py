@@ -115,7 +115,7 @@ def _is_seed(parameter: str) -> bool:
 def _classes(labels: pl.DataFrame, classes: tuple[str, ...]) -> Any:
     """Classes that are whole numbers stay numbers, as a `class_weight` may name them."""
     if labels["label"].str.contains(",", literal=True).any():
-        raise harness.Failure("fit_error", "an estimator takes one class for each subject, but some have several")
+        raise harness.Failure("fit_error", "an estimator takes one class for each patient, but some have several")
     are_numbers = all(re.fullmatch(r"0|-?[1-9]\d{0,15}", name) for name in classes)
     return (labels["label"].cast(pl.Int64) if are_numbers else labels["label"]).to_numpy()
 

@@ -26,9 +26,9 @@ class Mlp(harness.Predictor):
         hidden: tables.Many[Annotated[int, Field(ge=1, le=1024)]] = Field(default=[32, 32], max_length=8)
         """The width of each hidden layer."""
         epochs: int = Field(default=50, ge=1, le=10_000)
-        """Passes over the development subjects."""
+        """Passes over the development patients."""
         batch: int = Field(default=32, ge=1, le=1_000_000)
-        """Subjects in one step."""
+        """Patients in one step."""
         learning_rate: float = Field(default=0.001, gt=0, le=1)
         """Adam's step size."""
 

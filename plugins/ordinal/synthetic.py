@@ -32,7 +32,7 @@ class SyntheticOrdinal(harness.Source):
         noise: float = Field(default=0.1, ge=0, le=1)
         """The share of the score's variance that no feature explains."""
         seed: int = Field(default=0, ge=0)
-        """Another seed gives other subjects."""
+        """Another seed gives other patients."""
 
         @model_validator(mode="after")
         def _fits(self) -> Self:

@@ -45,7 +45,7 @@ class Meds(harness.Source):
         if not events["code"].unique().str.contains("(?i)^LAST_CONTACT(//|$)").any():
             last = events.group_by("subject_id").agg(pl.col("time").max(), code=pl.lit("LAST_CONTACT"))
             events = pl.concat([events, last.with_columns(modality=pl.lit("ehr"))], how="diagonal")
-            notes.append("These data have no LAST_CONTACT rows, so each subject's last dated row stands in for one.")
+            notes.append("These data have no LAST_CONTACT rows, so each patient's last dated row stands in for one.")
 
         root = _data_folder(self.path).absolute().parent
         codes, splits = (root / "metadata" / f"{name}.parquet" for name in ("codes", "subject_splits"))
@@ -117,7 +117,7 @@ def _refuse_shared_ids(shards: list[Path], parts: list[pl.DataFrame]) -> None:
         subject, _, (first, second, *_) = shared.sort("subject_id", "code").row(0)
         others = shared["subject_id"].n_unique() - 1
         raise harness.InputError(
-            f"{shards[first]} and {shards[second]} both hold subject {subject}"
+            f"{shards[first]} and {shards[second]} both hold patient {subject}"
             + (f", and {others:,} more ids are in several files" if others else "")
             + ". If they are different patients, read the files through a mapping with subject_prefix. "
             "If they are the same, give data.same_subjects=true"

@@ -34,7 +34,7 @@ class Fold:
 def folds_of(sample: harness.Sample) -> list[Fold]:
     held = sample.calibration
     if held is None or not (labelled := held.truth.any(axis=1)).any():
-        raise harness.Inestimable("there are no calibration subjects; give the split a development part")
+        raise harness.Inestimable("there are no calibration patients; give the split a development part")
     rows = {number: labelled & (held.folds == number) for number in np.unique(sample.folds).tolist()}
     return [Fold(n or None, sample.folds == n, held.predictions[own], held.truth[own]) for n, own in rows.items()]
 

@@ -113,6 +113,6 @@ def test_one_id_in_two_shards_is_refused_unless_they_hold_other_codes_or_the_use
     shard(3).filter(code="ICD//I10").with_columns(code=pl.lit("DRUG")).write_parquet("meds/data/held_out/1.parquet")
     assert "DRUG" in prepared(folder)[1]["3"].text()
     shard(3).write_parquet("meds/data/held_out/1.parquet")
-    with pytest.raises(harness.InputError, match=r"0\.parquet and .*1\.parquet both hold subject 3"):
+    with pytest.raises(harness.InputError, match=r"0\.parquet and .*1\.parquet both hold patient 3"):
         prepared(folder)
     assert prepared({"use": folder, "same_subjects": True})[0]["3"] == (300, 1)

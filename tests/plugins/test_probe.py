@@ -180,7 +180,7 @@ def test_every_layout_gives_the_same_vectors():
         ("subject_id,e0,target\np1,1,0", "'target' is named like an outcome"),
         ("subject_id,e0,OS_MONTHS\np1,1,2", "'OS_MONTHS' is named like an outcome"),
         ("subject_id\np1", "columns of numbers beside subject_id"),
-        ("subject_id,e0\nstranger,1", "names none of the subjects"),
+        ("subject_id,e0\nstranger,1", "names none of the patients"),
     ],
 )
 def test_a_bad_file_is_refused(text, message):

@@ -245,7 +245,7 @@ def test_an_unmoved_horizon_that_nobody_reaches_has_no_score():
     labels, log_hazard = cohort(0)
     scores = scored(labels, {"model": curves(log_hazard)[:, -1]}, horizon_days=500, conventions=2).scores
     assert set(scores.filter(~pl.col("metric").str.ends_with("_c"))["reason"]) == {
-        "no subject is followed to the horizon"
+        "no patient is followed to the horizon"
     }
 
 

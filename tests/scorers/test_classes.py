@@ -115,9 +115,9 @@ def test_failures_worked_by_hand():
     ("metric", "truth", "reason"),
     [
         ("precision", [0, 1], "called positive"),
-        ("recall", [0, 0], "no subject is positive"),
-        ("specificity", [1, 1], "no subject is negative"),
-        ("f1", [0, 0], "no subject is positive"),
+        ("recall", [0, 0], "no patient is positive"),
+        ("specificity", [1, 1], "no patient is negative"),
+        ("f1", [0, 0], "no patient is positive"),
         ("auc", [1, 1], "same class"),
         ("quadratic_kappa", [1, 1], "same class"),
     ],

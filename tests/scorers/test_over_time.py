@@ -71,7 +71,7 @@ def test_a_failure_keeps_its_pairs_and_earns_nothing():
 
 def test_an_unmoved_horizon_past_all_follow_up_has_a_curve_but_no_score():
     results = scored(*cohort(0), horizon=400, conventions=2)
-    assert auc_of(results)["reason"] == "no subject is followed to the horizon"
+    assert auc_of(results)["reason"] == "no patient is followed to the horizon"
     assert results["auc_curve"][-1]["day"] == 40
 
 

@@ -72,5 +72,5 @@ def _table_of(spec: ModelSpec, task: Task, registry: Registry) -> pl.DataFrame |
 def _rows_of(subjects: pl.DataFrame, table: pl.DataFrame, spec: ModelSpec, data_name: str) -> pl.DataFrame:
     rows = subjects.join(table.cast({"subject_id": pl.String}), on="subject_id", maintain_order="left_right")
     if rows.is_empty():
-        raise InputError(f"model {spec.label}: its file names none of the subjects of {data_name}")
+        raise InputError(f"model {spec.label}: its file names none of the patients of {data_name}")
     return rows

@@ -39,7 +39,7 @@ def add_classes(subjects: pl.DataFrame, data: Data, task: Task, codes: Codes) ->
     ):
         if wrong.any():
             subject, label = found.filter(wrong).sort("subject_id").row(0)
-            raise InputError(f"{where}: subject {subject!r} has {cause}: {label[:80]!r}")
+            raise InputError(f"{where}: patient {subject!r} has {cause}: {label[:80]!r}")
 
     labelled = subjects.join(found.with_columns(label=standard), on="subject_id", how="left", maintain_order="left")
     unknown = pl.col("label").is_null()
@@ -83,7 +83,7 @@ def cut_survival(
         )
     cuts = times[places]
     if len(set(cuts)) < len(cuts):
-        raise InputError(f"{task.name}: two cut points fall on one day; use more subjects or fewer quantiles")
+        raise InputError(f"{task.name}: two cut points fall on one day; use more patients or fewer quantiles")
 
     classes = [f"Q{number}" for number in range(1, count + 1)]
     position = np.where(event, np.searchsorted(cuts, days), count - 1)
@@ -93,7 +93,7 @@ def cut_survival(
         times, _, followed = kaplan_meier(days[side], event[side])
         if (followed[times < cuts[-1]] == 0).any():
             raise InputError(
-                f"{task.name}: the test subjects' follow-up ends on day {times[-1]:,.0f}, before the last cut point "
+                f"{task.name}: the test patients' follow-up ends on day {times[-1]:,.0f}, before the last cut point "
                 f"on day {cuts[-1]:,.0f}, so none can be in the last class; use another split or fewer quantiles"
             )
         weight[side] = 1 / np.append(1, followed)[np.searchsorted(times, np.minimum(days[side], cuts[-1]))]

@@ -123,7 +123,7 @@ def _compare_sides(latest: pl.DataFrame) -> pl.DataFrame:
 def _finding(shift: dict[str, float | None]) -> str:
     """In words that quote no value."""
     if shift["unseen"] is None:
-        return "most development subjects have it, and almost no test subject"
+        return "most development patients have it, and almost no test patient"
     kinds = ["numbers" if shift[name] else "text" for name in ("numeric", "numeric_in_test")]
     how = f"it holds {kinds[0]} in development and {kinds[1]} in the test set, and " if kinds[0] != kinds[1] else ""
     if shift["unseen"] == 1:

@@ -80,7 +80,7 @@ class Data:
         twice = values["subject_id"].is_duplicated()
         if twice.any():
             subject = values["subject_id"].filter(twice).sort()[0]
-            raise InputError(f"{self.name}, column {column}: subject {subject!r} has more than one value")
+            raise InputError(f"{self.name}, column {column}: patient {subject!r} has more than one value")
         return subject_ids.to_frame().join(values, on="subject_id", how="left", maintain_order="left")[column]
 
     @cached_property

@@ -54,7 +54,7 @@ def _as_given(subject_ids: pl.Series, names: pl.Series, data: Data) -> tuple[NDA
     if names.has_nulls():
         subject = subject_ids.filter(names.is_null())[0]
         fix = "give it one, or name the development splits, as in split.by=split split.development=train"
-        raise InputError(f"{data.name}, column split: subject {subject!r} is in no split; {fix}")
+        raise InputError(f"{data.name}, column split: patient {subject!r} is in no split; {fix}")
     developing = names.is_in(_DEVELOPMENT)
     others = names.filter(~names.is_in([*_DEVELOPMENT, *_TEST])).unique().sort()
     design = "holdout that came with the data"
@@ -73,5 +73,5 @@ def _by_column(subject_ids: pl.Series, spec: SplitSpec, data: Data) -> pl.Series
     wanted = comparable(pl.Series(spec.development))
     for written, value in zip(spec.development, wanted, strict=True):
         if value not in comparable(data.facts[values.name][values.name]):
-            raise InputError(f"split.development: no subject of {data.name} has {spec.by} {written!r}")
+            raise InputError(f"split.development: no patient of {data.name} has {spec.by} {written!r}")
     return comparable(values).is_in(wanted.implode()).fill_null(False)

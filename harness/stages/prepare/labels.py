@@ -83,7 +83,7 @@ def label_subjects(
         lost = int((~known).sum())
         if lost:
             excluded[CENSORED] = lost
-            notes.append("Subjects are weighted to stand for those censored before the last class.")
+            notes.append("Patients are weighted to stand for those censored before the last class.")
     label_type = label_type_of(task.outcome.kind, classes)
     class_counts = label_type.class_counts(subjects)
     if data.table and task.outcome.label and len(classes) == 2 and not task.outcome.classes:
@@ -109,12 +109,12 @@ def _with_competing_if_any(subjects: pl.DataFrame, task: Task) -> pl.DataFrame:
 def _eligible(everyone: pl.DataFrame, excluded: dict[str, int], task: Task, data: Data) -> pl.DataFrame:
     if IMPOSSIBLE in excluded:
         subject = everyone.filter(excluded=IMPOSSIBLE)["subject_id"][0]
-        raise InputError(f"{data.name}: subject {subject!r} has {IMPOSSIBLE}; remove dates such as 9999-12-31")
+        raise InputError(f"{data.name}: patient {subject!r} has {IMPOSSIBLE}; remove dates such as 9999-12-31")
     subjects = everyone.filter(pl.col("excluded").is_null()).drop("excluded")
     if subjects.is_empty():
         reasons = "; ".join(f"{reason} ({count:,})" for reason, count in excluded.items())
         needs = f", which needs {' or '.join(task.population.diagnosis)} and then {task.landmark.code}"
-        refusal = f"{data.name} has no eligible subject for {task.name}{'' if data.table else needs}: {reasons}"
+        refusal = f"{data.name} has no eligible patient for {task.name}{'' if data.table else needs}: {reasons}"
         is_needed = wildcard([*task.population.diagnosis, task.landmark.code]).fullmatch
         causes = [cause for code, cause in data.dataset.missing.items() if is_needed(code)]
         raise InputError(". ".join([refusal, *causes]))
@@ -126,7 +126,7 @@ def _outcome_notes(task: Task, event_types: dict[str, int], eligible: int, exclu
     lines = event_types.get("next line", 0)
     notes = []
     if task.outcome.next_line and not lines:
-        notes.append("No subject has a next line of therapy, so this task measures only time to death.")
+        notes.append("No patient has a next line of therapy, so this task measures only time to death.")
     elif task.outcome.next_line and deaths > MOSTLY_DEATHS * (deaths + lines):
         notes.append(
             f"{deaths / (deaths + lines):.0%} of the events are deaths ({deaths:,} of {deaths + lines:,}), "
@@ -134,7 +134,7 @@ def _outcome_notes(task: Task, event_types: dict[str, int], eligible: int, exclu
         )
     if deaths + lines == eligible and NO_FOLLOW_UP in excluded:
         notes.append(
-            "Every subject without an event was excluded for lack of follow-up, which biases the results. "
+            "Every patient without an event was excluded for lack of follow-up, which biases the results. "
             f"Add {' or '.join(task.outcome.alive)} rows."
         )
     return notes

@@ -46,5 +46,5 @@ def add_entry(subjects: pl.DataFrame, entry: pl.Series, task: Task) -> Entered:
         "at risk early on. To keep them all the same, give task.population.late_entry=keep."
     )
     if not without["excluded"].has_nulls():
-        raise InputError(f"{task.name} has no eligible subject. {note}")
+        raise InputError(f"{task.name} has no eligible patient. {note}")
     return Entered(without, [note], [])

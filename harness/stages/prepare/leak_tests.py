@@ -59,7 +59,7 @@ def class_copies(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str]:
 
 
 def copies(
-    fields: pl.DataFrame, labels: pl.DataFrame, sides: str = "events from censored subjects", outcomes: int = 1
+    fields: pl.DataFrame, labels: pl.DataFrame, sides: str = "events from censored patients", outcomes: int = 1
 ) -> dict[str, str]:
     """By code, why it looks like a copy of the outcome. The study tests this many `outcomes` in turn."""
     counts = {"events": _EVENT.sum().cast(pl.Int64), "censored": (~_EVENT).sum().cast(pl.Int64)}

@@ -37,7 +37,7 @@ def other_endpoints(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, str
         numbered = rows.drop_nulls("number")
         same = _same_time(numbered["number"].to_numpy(), numbered["days"].to_numpy())
         if same is not None:
-            found[code] = f"it equals the follow-up time in {same.mean():.0%} of subjects, as another endpoint's would"
+            found[code] = f"it equals the follow-up time in {same.mean():.0%} of patients, as another endpoint's would"
             same_times[code] = numbered.select("position", same=pl.Series(same))
     for time, same_time in sorted(same_times.items()):
         for code, rows in by_code.items():
@@ -61,7 +61,7 @@ def competing_statuses(fields: pl.DataFrame, labels: pl.DataFrame) -> dict[str, 
     )
     spared = groups.filter(pl.col("events") == 0, pl.col("expected") >= MIN_EXPECTED_EVENTS).sort("expected")
     return {
-        code: f"none of the {subjects:,} subjects with one of its values has the event, where {expected:.0f} would be "
+        code: f"none of the {subjects:,} patients with one of its values has the event, where {expected:.0f} would be "
         "expected, as if it marked a competing event"
         for code, subjects, expected in spared["code", "subjects", "expected"].iter_rows()
     }

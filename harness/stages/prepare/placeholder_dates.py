@@ -44,7 +44,7 @@ def without_placeholders(data: Data, codes: Codes) -> tuple[pl.DataFrame, list[s
     if late.height:
         first = late.row(0, named=True)
         raise InputError(
-            f"{data.name}: subject {first['subject_id']!r} has {first['code']} on {first['day']}, which seems to stand "
+            f"{data.name}: patient {first['subject_id']!r} has {first['code']} on {first['day']}, which seems to stand "
             f"for no date; remove such rows, or give their real dates ({late.height:,} rows are like this)"
         )
     if found.is_empty():

@@ -24,7 +24,7 @@ def recoded(rows: pl.DataFrame, untouched: pl.Series, audit: Audit, codes: Codes
         number = pl.col("numeric_value")
         rows = rows.with_columns(pl.when(rows_of(code, "rescale")).then(number * factor).otherwise(number))
     changed = ", ".join(dict.fromkeys([*audit.recode, *audit.rescale]))
-    whose = "the test subjects'" if len(untouched) else "all"
+    whose = "the test patients'" if len(untouched) else "all"
     return rows, [f"The study recodes or rescales {whose} values of {changed}."] if changed else []
 
 

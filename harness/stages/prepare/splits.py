@@ -36,8 +36,8 @@ def make_splits(
     )
     if count > MAX_SPLITS or count * subjects.height > MAX_ROWS:
         raise InputError(
-            f"the design has {count:,} splits of {subjects.height:,} subjects, but the limit is {MAX_SPLITS:,} splits "
-            f"and {MAX_ROWS:,} subjects in all; use fewer permutations, repeats or shares"
+            f"the design has {count:,} splits of {subjects.height:,} patients, but the limit is {MAX_SPLITS:,} splits "
+            f"and {MAX_ROWS:,} patients in all; use fewer permutations, repeats or shares"
         )
     tags, roles, label_sources = zip(*_Design(subjects, label_type, developing, spec, study).splits(), strict=True)
     role = np.stack(roles)

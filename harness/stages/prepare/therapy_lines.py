@@ -18,7 +18,7 @@ _RULES = {
     "progression": (
         f"a line starts with the first drug given after a progression (or up to {LEAD_DAYS} days before it), "
         f"over {WINDOW_DAYS} days into the previous line. If that line was itself given for the progression, "
-        "the drug must be a new one. A subject with no dated progression has no next line."
+        "the drug must be a new one. A patient with no dated progression has no next line."
     ),
     "new_agent": (
         f"a line starts with any drug that was not given in the first {WINDOW_DAYS} days of the previous line. "

@@ -49,7 +49,7 @@ def answer_rows(table: Table, label_type: LabelType, labels: pl.DataFrame) -> di
         identity = ["_row", *(name for name in _COUNTS if name in table)]
         if (part["_row"].diff() == 0).any() and part.select(identity).is_duplicated().any():
             again = rows.select(~pl.struct(*tags, *identity).is_first_distinct()).to_series()
-            cause = "is a duplicate subject; tell repeated answers apart by a model or repetition column"
+            cause = "is a duplicate patient; tell repeated answers apart by a model or repetition column"
             table.refuse(again, "subject_id", cause, quote=True)
         task, model, evidence = (defaults | dict(zip(tags, key, strict=True))).values()
         by_task.setdefault(task, {})[model, evidence] = _with_absent_columns(part, labels)

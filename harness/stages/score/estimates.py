@@ -145,7 +145,7 @@ class ScorerEstimate(Estimate):
             for scorer, rows in zip(self._scorers, self.view.rows, strict=True):
                 own = np.asarray(scorer.influence(), dtype=np.float64)
                 if len(own) != scorer.sample.labels.height or not np.isfinite(own).all():
-                    raise ValueError("influence must return a finite value for each subject")
+                    raise ValueError("influence must return a finite value for each patient")
                 self.is_normal = own.ndim == 1
                 parts.append(_among(np.atleast_2d(own.T), rows, self._subjects))
             self._widths = [len(part) for part in parts]

@@ -169,7 +169,7 @@ def labels_of(table: Table, label_type: LabelType) -> pl.DataFrame:
     labels = pl.DataFrame([task, unescape_formulas(cells.identifiers(table, "subject_id")), *label_type.read(table)])
     identity = pl.struct("task", "subject_id") if "task" in table else pl.col("subject_id")
     again = labels.select(~identity.is_first_distinct()).to_series()
-    table.refuse(again, "subject_id", "is a duplicate subject", quote=True)
+    table.refuse(again, "subject_id", "is a duplicate patient", quote=True)
     return labels
 
 

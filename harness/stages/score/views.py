@@ -67,7 +67,7 @@ class CombinedAnswers:
             cases = cases.filter(pl.col("subject_id").is_in(subjects.implode()))
         eligible = cases["subject_id"]
         if cases.is_empty():
-            return dict.fromkeys(VIEWS, View([], [], eligible, eligible, "no test subject is in this group"))
+            return dict.fromkeys(VIEWS, View([], [], eligible, eligible, "no test patient is in this group"))
         penalised = self._view(cases, eligible)
         if not cases["value"].has_nulls():
             return dict.fromkeys(VIEWS, penalised)

@@ -303,7 +303,7 @@ def test_a_kit_has_the_development_split_and_nothing_of_the_test_set():
 @pytest.mark.parametrize("step", [harness.kit, harness.freeze])
 def test_a_subject_or_an_image_on_both_sides_is_refused(step):
     twins = with_files(*((id, -5, "radiology", picture(f"{id}.png")) for id in ("p1", "p30")))
-    with pytest.raises(InputError, match=r"identical image.*development subject 'p1' and the test subject 'p30'"):
+    with pytest.raises(InputError, match=r"identical image.*development patient 'p1' and the test patient 'p30'"):
         step(**study(data=sided(twins, ["p1", "p2"]), model="random"))
 
     for name, development in (("a", ["p1", "p2"]), ("b", ["p1"])):

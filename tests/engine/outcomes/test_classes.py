@@ -156,7 +156,7 @@ def test_subgroups_are_scored_apart():
 
 
 def test_bad_labels_are_refused():
-    with pytest.raises(harness.InputError, match="subject 'z' has a label that is none of A, B: 'C'"):
+    with pytest.raises(harness.InputError, match="patient 'z' has a label that is none of A, B: 'C'"):
         scored(outcome="{kind: class, label: TYPE, classes: [A, B]}", data=samples(9, sample("z", 1, "C")))
     copied = pl.concat([samples(), samples().filter(code="TYPE").with_columns(code=pl.lit("KIND"))])
     with pytest.raises(harness.InputError, match="KIND: its value separates A from the rest"):

@@ -195,7 +195,7 @@ def test_every_chart_draws_and_none_names_a_sample():
 def test_a_split_with_no_development_part_says_why_it_has_no_sets():
     score_table()
     results = scored(split={"development": 0})
-    assert "no calibration subjects" in results.scores.filter(metric="set_size")["reason"][0]
+    assert "no calibration patients" in results.scores.filter(metric="set_size")["reason"][0]
     assert figures(results) == {}
 
 

@@ -86,7 +86,7 @@ def test_an_allowed_coding_is_an_alarm_in_the_results_and_in_a_release():
         ({"GRADE": lambda grade: grade - 1}, r"GRADE: \d\d% of its test values are outside its usual range"),
         ({"SITE": lambda site: site.replace("left", "sinister")}, r"SITE: \d\d% of its test values do not occur"),
         ({"CREATININE": lambda value: value * 1.8}, r"CREATININE: \d\d% of its test values are outside"),
-        ({"GRADE": lambda grade: None}, "GRADE: most development subjects have it, and almost no test subject"),
+        ({"GRADE": lambda grade: None}, "GRADE: most development patients have it, and almost no test patient"),
     ],
 )
 def test_a_lesser_shift_is_an_alarm(in_b, finding):

@@ -138,5 +138,5 @@ def test_a_misspelt_code_is_refused_and_an_absent_one_noted():
 
 
 def test_a_placeholder_date_of_death_is_refused():
-    with pytest.raises(harness.InputError, match="subject 'a' has follow-up of over 150 years"):
+    with pytest.raises(harness.InputError, match="patient 'a' has follow-up of over 150 years"):
         outcome("os_breast", [*treated("a"), row("a", 90, CONTACT), row("a", 2_900_000, DEATH)])

@@ -83,7 +83,7 @@ def test_with_few_at_risk_early_they_are_excluded_unless_the_task_keeps_them():
     plan = harness.plan(task=task({"late_entry": "keep"}), data=table(entrants(9)), **EVERYONE)
     assert [alarm["kind"] for alarm in plan["cohorts"][0]["alarms"]] == ["thin_risk_sets"]
     assert "late" not in labels_of(entrants(10), task({"late_entry": "exclude"}))
-    with pytest.raises(harness.InputError, match=r"no eligible subject.*late_entry=keep"):
+    with pytest.raises(harness.InputError, match=r"no eligible patient.*late_entry=keep"):
         labels_of(entrants(0))
 
 
