@@ -50,7 +50,7 @@ def model_labels(by_task: list[list[Part]]) -> dict[Named, str]:
     uses = Counter(model.label for model in set(originals.values()))
     labels = {model: label if uses[label] == 1 else f"{label} ({run})" for model, (run, label) in originals.items()}
     if len(set(labels.values())) < uses.total():
-        raise InputError("two models would get the same label from their folders' names; rename one of the folders")
+        raise InputError("two models would get the same name from their folders; rename one of the folders")
     return labels
 
 

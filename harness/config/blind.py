@@ -15,7 +15,7 @@ class Blind(Options):
     runs: int = Field(default=1, ge=1, le=1000)
     """How many different sealed journals may be scored."""
     waive_isolation: bool | Many[str] = False
-    """`true`, or the labels of the models that run without isolation. The report says so."""
+    """`true`, or the names of the models that run without isolation. The report says so."""
     trusted: Many[str] = []
     """The names of the plugin files that the harness itself may import. The others load only in a sandbox."""
     readable: Many[Path] = []

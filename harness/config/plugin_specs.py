@@ -67,7 +67,7 @@ class ModelSpec(PluginSpec):
     use: str
     """The predictor, as `harness list` names it. From Python, also a predictor class, a function or an estimator."""
     name: Annotated[str, AfterValidator(_check_label)] | None = None
-    """The label in the results. Default: the value of `use`."""
+    """The model's name in the results. Default: the value of `use`."""
     hourly_rate_usd: NonNegative | None = None
     """What this model's machine costs, if it differs from `scoring.hourly_rate_usd`."""
     include: Many[str] = []

@@ -165,7 +165,7 @@ class Task(Options):
         if next_line is not None and (line is None or next_line <= line):
             raise ValueError("outcome.next_line must be above landmark.line")
         if len({model.label for model in self.models}) < len(self.models):
-            raise ValueError("two models have the same label; give one its own name")
+            raise ValueError("two models have the same name; give one its own name")
         return self
 
     @staticmethod

@@ -63,7 +63,7 @@ def open_addition(given: Settings, folder: RunFolder, load_registry: LoadRegistr
     for spec in (*asked.model, *asked.add_model):
         if spec.label in finished.labels and _settings_of(spec) != _settings_of(earlier[spec.label]):
             raise InputError(
-                f"add_model: {folder.path} already has another model labelled {spec.label!r}; give the new one its "
+                f"add_model: {folder.path} already has another model named {spec.label!r}; give the new one its "
                 "own name, as in add_model='{use: MODEL, name: NAME}'"
             )
     added = [*(spec for spec in asked.model if spec.label not in finished.labels), *asked.add_model]

@@ -41,7 +41,7 @@ def chosen_models(options: BaseModel, folder: Path, where: str) -> list[ModelSpe
             choice = validate(ModelChoice, value, f"{where}: {name}")
             spec = ModelSpec(use=choice.use, name=choice.name, relative_to=folder, **choice.options)
             if specs.setdefault(spec.label, spec) != spec:
-                raise InputError(f"{where}: two of its models are labelled {spec.label!r}; give one its own name")
+                raise InputError(f"{where}: two of its models are named {spec.label!r}; give one its own name")
     return list(specs.values())
 
 

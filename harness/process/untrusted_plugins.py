@@ -117,7 +117,7 @@ def stand_ins(file: Path, sandbox: Sandbox | None) -> list[Registered]:
     for item in validate(_Listing, _inquire(file, sandbox, [], "list"), f"plugin: {file}").registered:
         if item.what != "predictor":
             raise InputError(
-                f"plugin: {file} registers a {item.what}, which would run beside the answers or the keys. "
+                f"plugin: {file} registers a {item.what}, which would run beside the test labels or the keys. "
                 f"If you trust its code, list it: blind.trusted={file.name}"
             )
         fields: dict[str, Any] = {

@@ -66,7 +66,7 @@ def test_a_refused_addition_changes_nothing(server):
     ask("random", budget=None, **SETTINGS)
     before = everything_in("run")
     for settings, message in [
-        ({"add_model": {"use": "cox", "name": "random"}}, "already has another model labelled 'random'"),
+        ({"add_model": {"use": "cox", "name": "random"}}, "already has another model named 'random'"),
         ({"add_model": "nonesuch"}, "unknown predictor"),
         ({"add_model": "cox", "seed": 5}, "prepared with another seed; add_model keeps the patients"),
         ({"add_model": server.model("openai")}, "give a cap"),
