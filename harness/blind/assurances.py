@@ -83,7 +83,7 @@ def _models(frozen: FrozenStudy, scoring: Link, naming: Naming | None) -> Iterat
         shared = words.plural(len(readable), "further path") if naming else ", ".join(readable)
         statement = (
             f"{', '.join(sorted(isolated))} ran under bubblewrap, with no network, no keys, read-only evidence, and no "
-            "view of the answers, the source data or other processes. Times include the exchange with the sandbox."
+            "view of the test labels, the source data or other processes. Times include the exchange with the sandbox."
         )
         yield "Isolation", statement + (f" The protocol also let them read {shared}." if readable else ""), True
     if waived:
