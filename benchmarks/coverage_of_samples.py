@@ -3,7 +3,7 @@
 A simulated study has 3,000 test patients and two tasks, with a third of the patients censored before the horizon. Each
 task has the stated share of events by the horizon, and about half of them are in patients who have the other task's
 too. Two models answer three times each, with noise. The sample is the engine's own. The truth comes from two million
-uncensored patients, and uses none of the scorers.
+uncensored patients, and uses none of the scorers. The bias is against the same study's score on everyone.
 
 STUDIES sets how many are simulated, and DESIGNS which: for example "0.05 0.05+competing 0.05+entry 0.05+influence".
 """
@@ -142,13 +142,13 @@ def simulate(design):
         labels, answers = study(scale, design, seed)
         shares.append((labels["sampling_weight"] > 0).mean())
         sampled = scored(labels, answers, seed=seed)
-        if seed % WITH_EVERYONE == 0:
-            everyone = scored(labels.drop("sampling_weight"), answers, seed=seed)
+        has_widths = seed % WITH_EVERYONE == 0
+        everyone = scored(labels.drop("sampling_weight"), answers, seed=seed, bootstrap=1000 * has_widths)
         for key, (value, low, high) in sampled.items():
             name = "paired" if key[1] == "paired" else "single", key[2]
             covered[name].append(low <= true[key[1:]] <= high)
-            gaps[name].append(value - true[key[1:]])
-            if seed % WITH_EVERYONE == 0:
+            gaps[name].append(value - everyone[key][0])
+            if has_widths:
                 widths[name].append((high - low, everyone[key][2] - everyone[key][1]))
     estimates.FEWEST_SUBJECTS, estimates.FEWEST_EVENTS = limits
     print(f"Events {design}: {np.mean(shares):.0%} of the calls, {STUDIES} studies of {len(TASKS)} tasks")
@@ -156,7 +156,8 @@ def simulate(design):
         cells = []
         for name in (("paired", metric), ("single", metric)):
             width = np.divide(*np.mean(widths[name], axis=0))
-            bias = f"{np.mean(gaps[name]):+.4f} ({np.mean(gaps[name]) / np.std(gaps[name]):+.2f} SD)"
+            error = np.reshape(gaps[name], (STUDIES, -1)).mean(axis=1).std() / np.sqrt(STUDIES)
+            bias = f"{np.mean(gaps[name]):+.4f} (SE {error:.4f})"
             cells.append(f"{name[0]}: {width:.2f} as wide, covers {np.mean(covered[name]):.1%}, bias {bias}")
         print(f"  {metric:12}", "   ".join(cells), flush=True)
 

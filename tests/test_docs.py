@@ -15,6 +15,7 @@ PAGES = (
     "how-to/cluster",
     "how-to/dated-records",
     "how-to/external-validation",
+    "how-to/sample",
     "how-to/score-predictions",
     "reference/commands",
     "reference/images",

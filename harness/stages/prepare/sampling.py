@@ -8,6 +8,7 @@ Where tasks test different patients, each patient is drawn at the highest rate t
 import hashlib
 import math
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -40,7 +41,7 @@ def with_sample(cohorts: list[Cohort], study: Study, home: RunFolder) -> list[Co
 def why_no_sample(cohort: Cohort, study: Study) -> str | None:
     name = cohort.task.name
     if cohort.is_from_kit:
-        return "a kit has no test labels to draw by"
+        return "a kit is part of a blind study, which asks about every patient"
     if not cohort.label_type.is_censored:
         return f"the outcome of {name} is a class, and a sample is drawn by the time to an event"
     if study.permutations:
@@ -114,11 +115,18 @@ def _with_weights(cohort: Cohort, by_subject: pl.DataFrame, key: str, study: Stu
         splits = splits.filter(~_IS_TESTED | (pl.col("position") <= last))
     main = splits.filter(IS_MAIN_SPLIT)
     flow = {**cohort.flow, **split_counts(cohort.subjects, cohort.subjects[tested], main, cohort.label_type)}
+    if flow.get("audit", {}).get("margin"):
+        flow["audit"] = _audit_of_sample(flow["audit"], weights[tested], study)
     if (weights[tested] > 0).all():
         note = f"With sample.controls={study.sample.controls}, every test patient is asked about."
         return replace(cohort, splits=splits, flow=flow | {"notes": [*flow["notes"], note]})
     flow |= {"controls": study.sample.controls, **sample_counts(weights[tested].to_frame())}
-    if flow.get("audit", {}).get("margin"):  # the others' ranks now vary too, by a share of the events' variance
-        widening = math.sqrt(1 + (1 - 1 / weights[tested].to_numpy().max()) / (study.sample.controls or 1))
-        flow["audit"] = flow["audit"] | {"margin": flow["audit"]["margin"] * widening}
     return replace(cohort, splits=splits, flow=flow, drawn=Drawn(weights, key))
+
+
+def _audit_of_sample(audit: dict[str, Any], weights: pl.Series, study: Study) -> dict[str, Any]:
+    """The margin that `plan` expects of a concordance grows, since the ranks of the others now vary too."""
+    if study.limit:  # the audit has counted the events of all the test patients
+        return {name: value for name, value in audit.items() if name not in ("scored_events", "margin")}
+    not_drawn = 1 - 1 / weights.to_numpy().max()
+    return audit | {"margin": audit["margin"] * math.sqrt(1 + not_drawn / (study.sample.controls or 1))}
