@@ -17,10 +17,17 @@ from .api import (
 )
 from .config.images import ImageSettings as ImageSettings
 from .config.study import Scoring as Scoring
-from .errors import Failure as Failure, Inestimable as Inestimable, InputError as InputError, Stopped as Stopped
+from .errors import (
+    BatchesOut as BatchesOut,
+    Failure as Failure,
+    Inestimable as Inestimable,
+    InputError as InputError,
+    Stopped as Stopped,
+)
 from .extras import require_extra as require_extra
 from .inputs.events import read_events as read_events
 from .inputs.settings import Options as Options
+from .llm.batch_api import BatchApi as BatchApi, BatchStatus as BatchStatus
 from .llm.messages import (
     ApiError as ApiError,
     FinishReason as FinishReason,

@@ -20,6 +20,14 @@ class SafeStop(Stopped):
     """A `Stopped` whose message the engine wrote. It holds no key or patient text, so it is shown as it is."""
 
 
+class BudgetReached(SafeStop):
+    """The next call does not fit under the cap."""
+
+
+class BatchesOut(SafeStop):
+    """With `wait=false`: batches are at the provider, and the same command collects them later (exit 4)."""
+
+
 class Inestimable(Exception):
     """Raised by a scorer that has no value to give. The message becomes the score's `reason`."""
 

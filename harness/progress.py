@@ -15,6 +15,8 @@ class Tally:
     failed: int = 0
     spend: Callable[[], tuple[float, float]] | None = None
     """If the step makes paid calls: gives what the run folder has spent by now, and its cap, in USD."""
+    has_pace: bool = True
+    """Whether what is done so far tells how long the rest will take."""
 
 
 class Progress:
@@ -24,6 +26,9 @@ class Progress:
     def step(self, title: str, total: int | None = None, tally: Tally | None = None) -> Iterator[Callable[[int], None]]:
         """One piece of work. Call what it yields with each amount done."""
         yield lambda amount: None
+
+    def note(self, message: str) -> None:
+        """A line on how the work goes."""
 
     def confirm(self, estimates: Sequence[Mapping[str, Any]], most_usd: float) -> bool:
         """Whether a person agrees to this spend."""

@@ -55,8 +55,9 @@ class Execution(harness.Scorer):
         nothing_known = seconds.is_empty() or (calls.get("unknown_cost_calls") and not api_cost)
         if nothing_known and calls:
             calls["uncached_cost_usd"] = None
-        if machine_seconds is not None and api_cost is not None and not nothing_known:
-            cost = api_cost + machine_seconds * rate
+        charged_seconds = 0.0 if calls and not rate else machine_seconds  # a paid model's time may be unknown
+        if charged_seconds is not None and api_cost is not None and not nothing_known:
+            cost = api_cost + charged_seconds * rate
         median_seconds, p95_seconds = _median_and_p95(seconds, timed)
         median_model_seconds, p95_model_seconds = _median_and_p95(model_seconds, timed)
         record = {

@@ -3,8 +3,10 @@ import os
 import shutil
 
 import pytest
+from batch_support import QUICK
 from hypothesis import HealthCheck, settings
 from stand_in import KEY, StandIn
+from stand_in_batches import BatchStandIn
 from threadpoolctl import threadpool_limits
 
 import harness
@@ -51,6 +53,15 @@ def server(monkeypatch):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "CHAT_API_KEY"):
         monkeypatch.setenv(name, KEY)
     with StandIn() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def batches(server, monkeypatch):
+    """A stand-in with batch APIs, and hardly any pauses."""
+    for name, value in QUICK.items():
+        monkeypatch.setattr(name, value)
+    with BatchStandIn() as stand_in:
         yield stand_in
 
 

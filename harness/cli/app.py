@@ -6,7 +6,7 @@ from importlib import import_module
 
 import typer
 
-from harness.errors import InputError, Stopped
+from harness.errors import BatchesOut, InputError, Stopped
 from harness.garbage import collecting_rarely
 
 COMMANDS = (
@@ -54,6 +54,9 @@ def run_app() -> None:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
+    except BatchesOut as error:
+        typer.echo(f"Not waiting: {error}.\nRun the same command later to collect the replies and go on.", err=True)
+        sys.exit(4)
     except Stopped as error:
         typer.echo(f"Stopped: {error}\nFinished predictions are kept; the same command resumes.", err=True)
         sys.exit(3)

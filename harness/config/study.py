@@ -196,6 +196,8 @@ class Study(Options):
     """How many processes `executor=dask` starts. Default: one per core. Not saved."""
     budget: NonNegative | None = None
     """The cap on API spend in USD, for the whole run folder."""
+    wait: bool = Field(default=True, exclude=True)
+    """Whether to wait for the batches of models with `batch`. If not, the same command collects them. Not saved."""
     stop_after_failures: int = Field(default=10, ge=0)
     """Stop if a paid model fails this many cases before it has answered one. With 0 it goes on."""
     limit: int | None = Field(default=None, ge=1)

@@ -1,7 +1,8 @@
 """Fits one job's requests to what its server has shown that it accepts. The user is told of each change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from harness.llm import rejections
 from harness.llm.adapter import Adapter
@@ -41,6 +42,16 @@ class Adaptations:
             stream=stream and "stream" not in self._refused_fields,
             refused_fields=self._refused_fields,
         )
+
+    def saved(self) -> dict[str, Any]:
+        """As JSON values, for `restore`."""
+        limits = {"max_output_tokens": self.max_output_tokens, "drops_schema": self._drops_schema}
+        return limits | {"refused_fields": sorted(self._refused_fields)}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self.max_output_tokens = min(self.max_output_tokens, saved["max_output_tokens"])
+        self._drops_schema = saved["drops_schema"]
+        self._refused_fields = frozenset(saved["refused_fields"])
 
     def note_call(self, seconds: float) -> None:
         self._calls_are_slow = self._calls_are_slow or seconds > SLOW_CALL_SECONDS

@@ -14,11 +14,12 @@ from harness.api_keys import keep_secret
 from harness.errors import InputError, SafeStop
 from harness.hashing import fingerprint
 from harness.llm import prompts
+from harness.llm.batch_api import BatchApi
 from harness.llm.messages import ApiError, Limits, Reply, Request
 from harness.llm.prices import Price, Rates, context_window, given_rates, listed_rates
 from harness.llm.question import DAYS, Ask
 from harness.outcomes.labels import ALL_KINDS
-from harness.plugin.api_use import STANDARD_BILLING, Billing, Example, Usage
+from harness.plugin.api_use import BATCH_BILLING, STANDARD_BILLING, Billing, Example, Usage
 from harness.plugin.case import Image
 from harness.plugin.predictor import JobContext, Predictor
 
@@ -80,6 +81,8 @@ class Adapter(Predictor):
         """Default: `prompt`, after a line saying that the record is the model's own notes."""
         stream: bool | None = Field(default=None, exclude=True)
         """Whether to stream replies. Default: once a call may be long."""
+        batch: bool = Field(default=False, exclude=True)
+        """Use the provider's batch API: about half the price, a wait of up to a day, and no zero retention."""
         outage_faults: int = Field(default=15, ge=0, exclude=True)
         """After this many server faults in a row, the run waits for the server. With 0 they fail their cases."""
 
@@ -169,6 +172,16 @@ class Adapter(Predictor):
         return STANDARD_BILLING
 
     @property
+    def is_batched(self) -> bool:
+        """A subclass may have an option `batch` of its own, which means something else."""
+        return self.options.batch is True
+
+    @property
+    def usual_billing(self) -> Billing:
+        """The terms of most of its calls."""
+        return BATCH_BILLING if self.is_batched else self.billing_asked
+
+    @property
     def prompts_without_question(self) -> list[str]:
         """The options whose template asks for the answer, and has no `$question`."""
         templates = {"prompt": self.options.prompt, "synthesis_prompt": self.options.synthesis_prompt}
@@ -183,6 +196,10 @@ class Adapter(Predictor):
                 f"{self.use}: with logprobs, {self.prompts_without_question[0]} must hold $question, which tells the "
                 "model what its Yes, No or letter is taken to mean; to reword the question, give task.question"
             )
+        if self.is_batched and not self.has_batch_api:
+            cloud = getattr(self.options, "cloud", None)
+            where = f" with cloud: {cloud}" if cloud else ""
+            raise InputError(f"{self.use}{where} has no batch API that the harness can use; remove batch")
         tier = self.billing_asked.service_tier
         if tier not in (None, *CHEAPER_TIERS) and self.lacks_price_in(self.billing_asked):
             raise InputError(
@@ -219,6 +236,15 @@ class Adapter(Predictor):
         raise NotImplementedError
 
     def read_reply(self, body: Any) -> Reply:
+        raise NotImplementedError
+
+    @property
+    def has_batch_api(self) -> bool:
+        """Whether it takes `batch`. It then defines `batch_api`, `build_body` and `read_reply`."""
+        return False
+
+    def batch_api(self) -> BatchApi:
+        """Called after `connect`."""
         raise NotImplementedError
 
     async def server_window(self) -> int | None:

@@ -1,30 +1,33 @@
-"""One model call: reused if it has been paid for; else reserved, journalled, sent and priced."""
+"""One model call: reused if it has been paid for; else reserved, journalled, sent and priced, or left for a batch."""
 
 import asyncio
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
+from functools import partial
 from typing import Any
 
-from harness.api_keys import without_secrets
 from harness.errors import Failure, SafeFailure, SafeStop, ServerFault, Stopped
 from harness.llm.adaptations import Adaptations
 from harness.llm.adapter import Adapter
+from harness.llm.batch_queue import read_result
+from harness.llm.batched_calls import BatchedCalls
 from harness.llm.call_keys import CallKeys, digest_of
 from harness.llm.choices import choice_probabilities
 from harness.llm.chunking import Size, measure
 from harness.llm.cut_prompts import CutPrompts
-from harness.llm.faults import SERVER_FAULT_KINDS, classify_error, network_fault
+from harness.llm.faults import SERVER_FAULT_KINDS, as_api_error, classify_error, network_fault
 from harness.llm.messages import ApiError, Reply, Step
+from harness.llm.reply_columns import billed_columns, is_free_error
 from harness.llm.throttle import Throttle
 from harness.machine_clock import MachineClock
-from harness.plugin.api_use import STANDARD_BILLING, Billing
+from harness.plugin.api_use import BATCH_TIER, STANDARD_BILLING, Billing
 from harness.plugin.attempt_context import CURRENT_ATTEMPT
 from harness.plugin.case import Case, Image
 from harness.plugin.error_messages import describe_error
+from harness.store.batches import Item
 from harness.store.budget import Account
 from harness.store.ledger import Charge, Reuse, StoredReply
 
@@ -54,6 +57,7 @@ class ModelCalls:
         self._tell = tell
         self._keys = CallKeys(model, account.ledger)
         self.adaptations = Adaptations(model, tell)
+        self._batched = BatchedCalls(model, account.job, self.adaptations, tell)
         self.cut_prompts = CutPrompts(may_cut=model.is_third_party_server, is_listed=model.listed_window is not None)
         known = account.ledger.terms_billed(model.asked)
         self._terms: set[tuple[str | None, Billing]] = {(None, STANDARD_BILLING), (model.alias, STANDARD_BILLING)}
@@ -77,7 +81,33 @@ class ModelCalls:
             body = adapted.request.to_json()
             keys = self._keys.of(adapted, charge)
             with suppress(_Adapted), attempt.off_deadline():
-                return self._find(adapted, keys, body, charge) or await self._buy(case, adapted, keys[0], body, charge)
+                items = self._batched.items(keys[0])
+                untaken = self._batched.untaken(items, adapted.request)
+                if untaken:
+                    await self._take(case, adapted, untaken)
+                    continue
+                found = self._find(adapted, keys, body, charge)
+                if found:
+                    return found
+                self._batched.defer_if_out(items)
+                return await self._buy(case, adapted, keys[0], body, charge, items)
+
+    async def _take(self, case: Case, step: Step, item: Item) -> None:
+        """Judge a batch's result like any reply. An answer is then in the ledger, where `_find` has it."""
+
+        async def receive() -> Reply:
+            return read_result(self._model, item.result or "")
+
+        step = replace(step, request=self._batched.as_sent(item, step.request))
+        columns: dict[str, Any] = {}
+        fault = None
+        try:
+            await self._receive(case, step, measure(step.request.parts, self._model.image_tokens), columns, receive)
+        except (Failure, Stopped) as raised:
+            fault = raised
+        except _Adapted:
+            pass
+        self._batched.take(item, columns, fault)
 
     def _find(self, step: Step, keys: list[str], body: str, charge: Charge) -> StoredReply | None:
         if step.purpose in _CHECKS:  # they ask how the server is now
@@ -89,7 +119,8 @@ class ModelCalls:
             return ledger.repeated_reply(digest_of(body), self._model.asked, charge)
         return found
 
-    async def _buy(self, case: Case, step: Step, key: str, body: str, charge: Charge) -> StoredReply:
+    async def _buy(self, case: Case, step: Step, key: str, body: str, charge: Charge, items: list[Item]) -> StoredReply:
+        """`items` are the times that it has been in a batch."""
         attempt = CURRENT_ATTEMPT.get()
         account = self._account
         if not all(part.file.is_file() for part in step.request.parts if isinstance(part, Image)):
@@ -97,6 +128,11 @@ class ModelCalls:
         if self._cache_misses >= MAX_CACHE_MISSES:
             step = replace(step, request=step.request.uncached())
         size = measure(step.request.parts, self._model.image_tokens)
+        about = {"key": key, "asked": self._model.asked, "request": digest_of(body), "purpose": step.purpose}
+        about["coverage"] = json.dumps(step.coverage)
+        if step.purpose not in _CHECKS and self._batched.goes_in_batch(key, items):
+            reserved = self._reservation(size, step.request.max_output_tokens, BATCH_TIER)
+            self._batched.defer(step.request, charge, body, {**about, "reserved_usd": reserved})
 
         silences_before = self._silences
 
@@ -112,14 +148,15 @@ class ModelCalls:
             reserved = self._reservation(size, step.request.max_output_tokens)
             with attempt.waiting():
                 await account.budget.reserve(reserved, check)
-            about = {"key": key, "asked": self._model.asked, "request": digest_of(body), "purpose": step.purpose}
-            coverage = json.dumps(step.coverage)
-            call = account.ledger.open(charge, body, **about, coverage=coverage, reserved_usd=reserved)
+            call = account.ledger.open(charge, body, **about, reserved_usd=reserved)
             started = time.perf_counter()
             replies_at_start = self._replies
             clock_at_start = self._clock.tick(1)
             try:
-                reply = await self._send(case, step, size, columns)
+                reply = await self._receive(case, step, size, columns, partial(self._send, step))
+            except Stopped as stop:
+                account.stopped = stop
+                raise
             finally:
                 columns["seconds"] = time.perf_counter() - started
                 columns["machine_seconds"] = self._clock.tick(-1) - clock_at_start
@@ -146,20 +183,26 @@ class ModelCalls:
         tokens = columns.get("input_tokens"), columns.get("output_tokens")
         return StoredReply(call, columns["outcome"], columns["reply"], columns["reusable"], *tokens)
 
-    def _reservation(self, size: Size, output_tokens: int) -> float:
-        """What to reserve for a call: the most under any model and tier that a reply has shown."""
-        known_rates = filter(None, (self._model.rates(model, None, billing) for model, billing in self._terms))
+    def _reservation(self, size: Size, output_tokens: int, tier: str | None = None) -> float:
+        """What to reserve for a call: the most under any model that a reply has shown, in this or any tier shown."""
+        terms = {(model, billing._replace(service_tier=tier or billing.service_tier)) for model, billing in self._terms}
+        known_rates = filter(None, (self._model.rates(model, None, billing) for model, billing in terms))
         tokens = most_input_tokens(size), output_tokens + self._output_beyond_limit
         return max((rates.highest_cost(*tokens) for rates in known_rates), default=0.0)
 
-    async def _send(self, case: Case, step: Step, size: Size, columns: dict[str, Any]) -> Reply:
-        """Send the request, and fill `columns` with the ledger's columns. Only an answer is returned."""
+    async def _send(self, step: Step) -> Reply:
+        async with asyncio.timeout(None if self._model.in_process else CURRENT_ATTEMPT.get().timeout):
+            return await self._model.send(step.request)
+
+    async def _receive(
+        self, case: Case, step: Step, size: Size, columns: dict[str, Any], receive: Callable[[], Awaitable[Reply]]
+    ) -> Reply:
+        """Get the reply, and fill `columns` with the ledger's columns. Only an answer is returned."""
         error: Exception
         try:
-            async with asyncio.timeout(None if self._model.in_process else CURRENT_ATTEMPT.get().timeout):
-                reply = await self._model.send(step.request)
+            reply = await receive()
         except Exception as raised:
-            error = self._as_api_error(raised) or raised
+            error = as_api_error(raised, self._model.explain) or raised
             is_free = isinstance(error, ApiError)
         else:
             columns |= self._billed(step, reply)
@@ -173,7 +216,7 @@ class ModelCalls:
                 if needs_tokens:
                     columns["probabilities"] = choice_probabilities(reply.tokens, step.request.choices)
                 return reply
-            is_free = reply.error is not None and not (reply.usage or reply.text or reply.reasoning or reply.has_begun)
+            is_free = is_free_error(reply)
         shown = [case, *(example.case for example in self._model.split_examples)]
         fault = self._classify(error, [] if step.purpose == "server_check" else shown)
         columns |= {"outcome": fault.kind if isinstance(fault, Failure) else "stopped", "error": str(fault)}
@@ -182,18 +225,8 @@ class ModelCalls:
         if isinstance(error, ApiError) and self.adaptations.learn(error, step.request):
             raise _Adapted
         if isinstance(fault, Stopped):
-            fault = self._account.stopped = SafeStop(f"{self._model.use}: {fault}")
+            fault = SafeStop(f"{self._model.use}: {fault}")
         raise fault from None
-
-    def _as_api_error(self, error: Exception) -> ApiError | None:
-        if isinstance(error, ApiError):
-            return error
-        if isinstance(error, Failure | Stopped):
-            return None
-        explained = self._model.explain(error)
-        if explained is None and network_fault(error) == "unsent":
-            return ApiError(str(error.__cause__ or error), cause="unreachable")
-        return explained
 
     def _classify(self, error: Exception, shown: list[Case]) -> Failure | Stopped:
         """What the error means, in words that are safe to show."""
@@ -213,26 +246,18 @@ class ModelCalls:
         return ServerFault("api_error", f"the reply was cut off or unreadable ({type(error).__name__})", transient=True)
 
     def _billed(self, step: Step, reply: Reply) -> dict[str, Any]:
-        """The ledger's columns for what the reply holds and costs."""
-        model = None
-        if isinstance(reply.model, str) and reply.model.isprintable():  # a local server may name its weights' path
-            model = (PurePosixPath(reply.model).name if reply.model.startswith("/") else reply.model)[:200]
-        self._note_terms(model, reply.billing._replace(charged_usd=None))
-        columns: dict[str, Any] = {"reply": _storable(reply.text), "model": model}
-        columns |= {"reasoning": _storable(reply.reasoning), "billing": reply.billing}
-        if reply.usage:
-            columns |= reply.usage._asdict()
-            columns |= self._model.bill(model, time.time(), reply.usage, reply.billing) or {}
-            if step.purpose not in _CHECKS:  # some servers bill reasoning on top of the limit
-                beyond = reply.usage.output_tokens - step.request.max_output_tokens
-                self._output_beyond_limit = max(self._output_beyond_limit, beyond)
+        columns = billed_columns(reply, self._model.bill, time.time())
+        self._note_terms(columns["model"], reply.billing._replace(charged_usd=None))
+        if reply.usage and step.purpose not in _CHECKS:  # some servers bill reasoning on top of the limit
+            beyond = reply.usage.output_tokens - step.request.max_output_tokens
+            self._output_beyond_limit = max(self._output_beyond_limit, beyond)
         return columns
 
     def _note_terms(self, model: str | None, billing: Billing) -> None:
         if (model, billing) in self._terms:
             return
         self._terms.add((model, billing))
-        if self._model.lacks_price_in(billing, model):
+        if billing.service_tier != BATCH_TIER and self._model.lacks_price_in(billing, model):
             self._tell("its service tier has no listed price, so the standard one is booked; give a price")
 
     def _judged(self, step: Step, size: Size, reply: Reply) -> dict[str, Any]:
@@ -247,7 +272,3 @@ class ModelCalls:
             "outcome": "overflow" if verdict == "cut" else reply.outcome,
             "reusable": Reuse.AFTER_WINDOW_CHECK if verdict == "unsure" else Reuse.YES,
         }
-
-
-def _storable(text: str) -> str:
-    return without_secrets(text.encode(errors="replace").decode(), known_only=True)

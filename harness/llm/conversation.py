@@ -1,11 +1,13 @@
 """From a case to an answer: one call if the record fits, else reviews of its parts and a synthesis."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from harness.errors import Failure, SafeFailure, SafeStop
 from harness.llm.adapter import Adapter
+from harness.llm.batch_queue import Deferred
 from harness.llm.chunking import BYTES_PER_TOKEN, Size, divide, measure
 from harness.llm.faults import Overflow
 from harness.llm.messages import Limits, Message, Part, Request, Step
@@ -97,7 +99,7 @@ class Conversation:
         for _ in range(MAX_LEVELS):
             if steps[0].purpose != "review":
                 break
-            notes = [f"Part {n}: {await self._ask(session, step)}" for n, step in enumerate(steps, 1)]
+            notes = await self._review(session, steps)
             before = len(steps)
             steps = self._steps("synthesis", "\n".join(notes), (), limits)
             if len(steps) >= before:
@@ -105,6 +107,16 @@ class Conversation:
         if steps[0].purpose == "review":
             raise SafeFailure("too_large", "the model's findings are too long for it to combine", final=True)
         return await self._ask(session, steps[0])
+
+    async def _review(self, session: Session, steps: list[Step]) -> list[str]:
+        """A part that waits for a batch does not hold up the others, so that all go in the same one."""
+        notes = []
+        for part, step in enumerate(steps, 1):
+            with suppress(Deferred):
+                notes.append(f"Part {part}: {await self._ask(session, step)}")
+        if len(notes) < len(steps):
+            raise Deferred
+        return notes
 
     def _with_record_cached(self, request: Request) -> Request:
         """That is of no use if the prompt puts the question before the record."""

@@ -21,8 +21,9 @@ def estimate_cost(model: Adapter, pending: Iterable[PendingCase]) -> dict[str, f
     The low end takes short replies and every cache hit; the high end is the sum of the reservations.
     """
     totals: dict[str, float] = dict.fromkeys(["calls", "input_tokens", "max_output_tokens", "low_usd", "high_usd"], 0)
-    rates = model.rates(billing=model.billing_asked)
+    rates = model.rates(billing=model.usual_billing)
     standard = model.rates()  # a provider may fall back to it
+    trial_usd = 0.0
     output = model.options.max_output_tokens
     for case, repetitions, examples in pending:
         conversation = Conversation(model, case, examples)
@@ -41,6 +42,11 @@ def estimate_cost(model: Adapter, pending: Iterable[PendingCase]) -> dict[str, f
                     totals["low_usd"] += rates.cost(Usage(low, 0, 0, SHORTEST_REPLY_TOKENS))
                     if repetitions > 1:
                         totals["low_usd"] += (repetitions - 1) * rates.cost(Usage(low, low, 0, SHORTEST_REPLY_TOKENS))
-                    highest = (each.highest_cost(most_input_tokens(size), output) for each in (rates, standard))
-                    totals["high_usd"] += repetitions * max(highest)
+                    usual, at_standard = (
+                        one.highest_cost(most_input_tokens(size), output) for one in (rates, standard)
+                    )
+                    totals["high_usd"] += repetitions * (usual if model.is_batched else max(usual, at_standard))
+                    trial_usd = max(trial_usd, at_standard - usual)
+    if model.is_batched:  # its first case is an ordinary call
+        totals["high_usd"] += trial_usd
     return totals

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from harness.errors import Failure, SafeFailure, SafeStop, ServerFault
+from harness.errors import Failure, SafeFailure, SafeStop, ServerFault, Stopped
 from harness.llm import rejections
 from harness.llm.messages import ApiError, Cause
 
@@ -44,6 +44,18 @@ class Overflow(ServerFault):
         super().__init__("api_error", f"the request is too large for the model: {message}", final=True)
         self.tokens = tokens
         self.images = images
+
+
+def as_api_error(error: Exception, explain: Callable[[Exception], ApiError | None]) -> ApiError | None:
+    """The error as a request that was not billed, if it is one. `explain` is the adapter's."""
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, Failure | Stopped):
+        return None
+    explained = explain(error)
+    if explained is None and network_fault(error) == "unsent":
+        return ApiError(str(error.__cause__ or error), cause="unreachable")
+    return explained
 
 
 def classify_error(error: ApiError, message: str) -> Failure | SafeStop:

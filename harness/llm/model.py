@@ -16,7 +16,7 @@ from harness.llm.prices import given_rates
 from harness.llm.prompts import AFTER_EXAMPLES, EXAMPLES, compose
 from harness.llm.question import RISK, TaskQuestion, answers_asked
 from harness.llm.session import Session
-from harness.plugin.api_use import ApiUse, PendingCase, Tariff, Usage
+from harness.plugin.api_use import BATCH_BILLING, ApiUse, PendingCase, Tariff, Usage
 from harness.plugin.case import Case
 from harness.plugin.deadlines import run_to_end
 from harness.plugin.error_messages import describe_error
@@ -103,6 +103,10 @@ class _LanguageModelUse(ApiUse):
         return self._model.paid
 
     @property
+    def is_batched(self) -> bool:
+        return self._model.is_batched
+
+    @property
     def model_asked(self) -> str:
         return self._model.model
 
@@ -145,11 +149,27 @@ class _LanguageModelUse(ApiUse):
     def estimate(self, pending: Callable[[], Iterable[PendingCase]]) -> dict[str, Any]:
         cases = list(pending())
         repetitions = sum(case.repetitions for case in cases)
-        return {"pending": repetitions, "paid": self.paid, **estimate_cost(self._model, cases)}
+        estimate: dict[str, Any] = {"pending": repetitions, "paid": self.paid, **estimate_cost(self._model, cases)}
+        if self.is_batched:
+            estimate |= {"batch": True, "batch_price": self._batch_price}
+        return estimate
+
+    @property
+    def _batch_price(self) -> str:
+        if self._model.options.price:
+            return "study"
+        return "unlisted" if self._model.lacks_price_in(BATCH_BILLING) else "listed"
 
     def cost_of_output(self, tokens: int) -> float | None:
-        rates = self._model.rates()
+        rates = self._model.rates(billing=BATCH_BILLING) if self.is_batched else self._model.rates()
         return rates.cost(Usage(0, output_tokens=tokens)) if rates else None
+
+    def batch_share(self, usage: Usage) -> float:
+        in_batch = self._model.rates(billing=BATCH_BILLING)
+        standard = self._model.rates()
+        if not (in_batch and standard and standard.cost(usage)):
+            return 1.0
+        return in_batch.cost(usage) / standard.cost(usage)
 
     def check_access(self) -> None:
         self._model.open_job()

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from harness.inputs.settings import NonNegative, Options
-from harness.plugin.api_use import Usage
+from harness.plugin.api_use import BATCH_TIER, Usage
 from harness.store.ledger import STUDY_RATES
 
 
@@ -103,7 +103,7 @@ def _listing(
 
     where: dict[str, Any] = {"provider_id": provider} if provider else {"provider_api_url": url}
     if tier:
-        where["price_context"] = {"service_tier": tier}
+        where["price_context"] = {"processing" if tier == BATCH_TIER else "service_tier": tier}
     when = datetime.fromtimestamp(quarter_hour * 900, UTC)
     try:
         found = genai_prices.calc_price(genai_prices.Usage(), model, genai_request_timestamp=when, **where)

@@ -10,6 +10,7 @@ from functools import partial
 from harness.errors import Failure, SafeStop, ServerFault, Stopped
 from harness.llm import prompts
 from harness.llm.adapter import Adapter
+from harness.llm.batch_queue import Deferred
 from harness.llm.calls import ModelCalls
 from harness.llm.chunking import measure
 from harness.llm.cut_prompts import CHECK_OUTPUT_TOKENS, SAME_COUNT, Verdict, lengthened
@@ -44,7 +45,7 @@ class Session:
         except sqlite3.Error as error:
             attempt.interrupt(case.id, Interruption(JournalFault(error)))
             raise JournalFault(error) from None
-        except Stopped as stop:
+        except (Stopped, Deferred) as stop:
             attempt.interrupt(case.id, Interruption(stop))
             raise
         except Failure as failure:

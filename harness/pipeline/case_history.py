@@ -94,7 +94,10 @@ def _pick(what: str, name: str | None, names: list[str]) -> str:
 
 
 def _history(journal: Journal, jobs: list[int], case: Case) -> dict[str, list[dict[str, Any]]]:
-    return {
-        "attempts": [a._asdict() for job in jobs for a in journal.attempts(job, case.id, case.digest)],
-        "calls": [call for job in jobs for call in journal.ledger.calls_of(job, case.id, case.digest)],
-    }
+    attempts = [a._asdict() for job in jobs for a in journal.attempts(job, case.id, case.digest)]
+    calls = [call for job in jobs for call in journal.ledger.calls_of(job, case.id, case.digest)]
+    batched = {call["repetition"] for call in calls if journal.batches.holds(call["id"])}
+    for attempt in attempts:
+        if attempt["repetition"] in batched:
+            attempt.update(seconds=None, machine_seconds=None)
+    return {"attempts": attempts, "calls": calls}

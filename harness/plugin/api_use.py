@@ -37,6 +37,8 @@ class Billing(NamedTuple):
 
 
 STANDARD_BILLING = Billing()
+BATCH_TIER = "batch"
+BATCH_BILLING = Billing(BATCH_TIER)
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,11 @@ class ApiUse:
         return False
 
     @property
+    def is_batched(self) -> bool:
+        """Whether its calls go through its provider's batch API."""
+        return False
+
+    @property
     def model_asked(self) -> str | None:
         return None
 
@@ -143,6 +150,10 @@ class ApiUse:
     def cost_of_output(self, tokens: int) -> float | None:
         """In USD, if all its calls have one price."""
         return None
+
+    def batch_share(self, usage: Usage) -> float:
+        """What these tokens cost in a batch, as a share of their cost in ordinary calls."""
+        return 1.0
 
     def check_access(self) -> None:
         """Raise `Stopped` if a key is missing or the client cannot be made. Nothing is sent."""

@@ -34,6 +34,8 @@ class AttemptContext:
     """Whether the case was set aside after a server's fault."""
     shares_record: bool = False
     """Whether another task sends this record to the same model just before or after."""
+    is_trial: bool = False
+    """Whether a model with `batch` makes ordinary calls, because it has yet to show that it can answer."""
 
     deadline: asyncio.Timeout | None = None
     timeout: float | None = None

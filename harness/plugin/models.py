@@ -144,6 +144,10 @@ def resolve_model(spec: ModelSpec, kind: str, registry: Registry) -> Model:
     for one in called:
         if not one.api.is_language_model:
             raise InputError(f"{where}: {one.spec.label} is no language model")
+        if one.api.is_batched:  # each round would run the predictor again, and it might then ask something else
+            raise InputError(
+                f"{where}: a model that a predictor calls cannot use batch; remove it from {one.spec.label}"
+            )
     return replace(model, called=tuple(called)) if called else model
 
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from harness.errors import SafeStop, Stopped
+from harness.errors import BudgetReached, Stopped
 from harness.store.ledger import Ledger
 
 
@@ -37,9 +37,20 @@ class Budget:
         self._settled.set()
 
     def add(self, usd: float) -> None:
-        """Spend that a predictor reports itself."""
+        """Spend that a predictor reports itself, or that a batch's reply shows."""
         self.spent += usd
         self.committed += usd
+
+    @property
+    def room(self) -> float:
+        return self.cap - self.committed
+
+    def hold(self, usd: float) -> None:
+        """For a batch, which must fit the `room`. It outlasts this process, as calls of unknown cost in the ledger."""
+        self.committed += usd
+
+    def release(self, usd: float) -> None:
+        self.committed -= usd
 
     @asynccontextmanager
     async def holding(self, usd: float, check: Callable[[], None]) -> AsyncIterator[None]:
@@ -58,13 +69,13 @@ class Budget:
         check()
         while usd and self.committed + usd > self.cap:
             if not unsettled():
-                self._stop(usd)
+                self.stop(usd)
             self._settled.clear()
             await self._settled.wait()
             check()
 
-    def _stop(self, usd: float) -> NoReturn:
-        raise SafeStop(
+    def stop(self, usd: float) -> NoReturn:
+        raise BudgetReached(
             f"the budget of ${self.cap:,.2f} is reached: ${self.committed:,.2f} is spent or held for calls of unknown "
             f"cost, and the next call could cost up to ${usd:,.2f}. Raise budget= to go on."
         )

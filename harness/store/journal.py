@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from harness.errors import InputError
+from harness.store.batches import BatchStore
 from harness.store.folder import FORMAT
 from harness.store.ledger import SCHEMA as LEDGER_SCHEMA, Ledger, has_table, query_frame
 from harness.store.upgrades import upgrade_manifest
@@ -94,6 +95,7 @@ class Journal:
             self._db.close()
             raise
         self.ledger = Ledger(self._db)
+        self.batches = BatchStore(self._db)
         self._days_noted: set[tuple[int, str]] = set()
 
     def close(self) -> None:

@@ -34,6 +34,10 @@ _PROBABILITIES = "CREATE TABLE IF NOT EXISTS call_probabilities (call INTEGER PR
 """For calls that are read from token probabilities: those of each choice, as JSON. It is made in the same way."""
 KEY_PREFIX = "2:"
 """Marks the keys of calls made since release 0.3."""
+UNANSWERED = "unanswered"
+"""The `outcome` of a call whose batch ended without it."""
+FROM_BATCH = f"seconds IS NULL AND outcome != '{UNANSWERED}' AND purpose != 'own_spend'"
+"""A call that has ended has its time, unless it was in a batch."""
 _LIMIT_ASKED = "(SELECT json_extract(body, '$.max_output_tokens') FROM requests WHERE requests.digest = request)"
 _CHARGED_TO = "job = ? AND case_id = ? AND digest = ? AND repetition = ?"
 
@@ -47,6 +51,7 @@ _PER_REPETITION = {
     "unknown_cost_calls": ("sum(cost_usd IS NULL)", pl.Int64),
     "unknown_cost_limit_usd": ("total(iif(cost_usd IS NULL, reserved_usd, 0))", pl.Float64),
     "review_calls": ("sum(purpose = 'review')", pl.Int64),
+    "batched_calls": (f"count(*) FILTER (WHERE {FROM_BATCH})", pl.Int64),
     "call_seconds": ("total(seconds)", pl.Float64),
     "call_machine_seconds": ("total(machine_seconds)", pl.Float64),
     "models_replied": ("group_concat(DISTINCT model)", pl.String),
@@ -154,12 +159,16 @@ class Ledger:
 
     def open(self, charge: Charge, body: str, **call: object) -> int:
         """Write down a call that is about to be sent, by its columns."""
-        call["sent_at"] = time.time()
         with self._db:
-            self._db.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", [call["request"], body])
-            query = f"INSERT INTO calls ({', '.join(call)}) VALUES ({', '.join('?' * len(call))})"
-            id = self._db.execute(query, list(call.values())).lastrowid or 0
-            self._db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", [*charge, id])
+            return self.insert(charge, body, **call)
+
+    def insert(self, charge: Charge, body: str, **call: object) -> int:
+        """`open`, as part of the caller's transaction."""
+        call["sent_at"] = time.time()
+        self._db.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", [call["request"], body])
+        query = f"INSERT INTO calls ({', '.join(call)}) VALUES ({', '.join('?' * len(call))})"
+        id = self._db.execute(query, list(call.values())).lastrowid or 0
+        self._db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", [*charge, id])
         return id
 
     def update(self, calls: Sequence[int], **values: object) -> None:

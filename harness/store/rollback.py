@@ -16,14 +16,15 @@ class _JournalState(NamedTuple):
     manifest: Any = None
     attempts: int = 0
     calls: int = 0
+    batches: int = 0
 
 
 @contextmanager
 def changing(folder: RunFolder, *, prepares: bool = False) -> Iterator[RunFolder]:
     """Lock the folder for a command that replaces its files, which include the evidence and answers if it `prepares`.
 
-    They are put back if the command is refused, or ends in any other way before it has made an attempt. The journal
-    keeps what was added to it, since that may have been paid for.
+    They are put back if the command is refused, or ends in any other way before it has made an attempt or a batch.
+    The journal keeps what was added to it, since that may have been paid for.
     """
     with lock_folder(folder), folder.scratch() as backup:
         before = _journal_state(folder)
@@ -36,7 +37,8 @@ def changing(folder: RunFolder, *, prepares: bool = False) -> Iterator[RunFolder
         except BaseException as error:
             after = _journal_state(folder)
             is_refused = isinstance(error, InputError)
-            if saved and (is_refused or after.attempts == before.attempts):
+            has_worked = (after.attempts, after.batches) != (before.attempts, before.batches)
+            if saved and (is_refused or not has_worked):
                 _restore(folder, backup, saved, prepares)
                 for added in set(folder.history()) - set(history):
                     _remove(folder, [path.relative_to(folder.path) for path in added.path.rglob("*") if path.is_file()])
@@ -54,7 +56,8 @@ def _journal_state(folder: RunFolder) -> _JournalState:
     if not (folder / JOURNAL).exists():
         return _JournalState()
     with closing(Journal(folder / JOURNAL)) as journal:
-        return _JournalState(journal.manifest(), journal.attempt_count(), journal.ledger.spend()["calls"])
+        calls = journal.ledger.spend()["calls"]
+        return _JournalState(journal.manifest(), journal.attempt_count(), calls, len(journal.batches.all()))
 
 
 def _files(folder: RunFolder, prepares: bool) -> set[Path]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from harness.store.folder import RunFolder
 from harness.store.journal_reader import REPETITION, StudyWork, cases_of, study_work
-from harness.store.ledger import Ledger, query_frame
+from harness.store.ledger import FROM_BATCH, Ledger, has_table, query_frame
 
 ACCEPTED = "accepted"
 PENDING = "pending"
@@ -31,7 +31,7 @@ class JournalRows(NamedTuple):
     attempts: pl.DataFrame
     charges: pl.DataFrame
     calls: pl.DataFrame
-    """Without their texts."""
+    """Without their texts. One `is_batched` if it is in a batch, or has come from one."""
     texts: pl.DataFrame
     """Of each `call` that has ended: its reasoning, reply and error, as one `text` in lower case, to search."""
 
@@ -43,6 +43,9 @@ def read_rows(db: sqlite3.Connection, protocol: Mapping[str, Any], known_texts: 
         return query_frame(db.execute(f"SELECT {', '.join(schema)} FROM {name} {order}"), schema).rechunk()
 
     calls = table("calls", _CALLS).rename({"id": "call"})
+    query = f"SELECT id FROM calls JOIN batch_items ON call = id WHERE outcome IS NULL OR {FROM_BATCH}"
+    batched = pl.Series([id for (id,) in db.execute(query)] if has_table(db, "batch_items") else [], dtype=pl.Int64)
+    calls = calls.with_columns(is_batched=pl.col("call").is_in(batched.implode()))
     ended = calls.drop_nulls("outcome").select("call", "sent_at")
     unread = ended.join(known_texts, on=ended.columns, how="anti")["call"]
     new = read_texts(db, unread.to_list()).with_columns(pl.col("text").str.to_lowercase())
@@ -95,7 +98,9 @@ def repetitions_of(folder: RunFolder, rows: JournalRows) -> Repetitions:
         *(pl.max_horizontal(name, f"call_{name}") for name in _TIMES),  # a reused call took its time in an earlier run
         status=pl.when(is_over).then("status").otherwise(pl.lit(PENDING)),
     )
-    return Repetitions(wanted, attempts, calls)
+    is_timed = ~pl.col("entry").is_in(calls.filter("is_batched")["entry"].unique().implode())
+    times = pl.when(is_timed).then(pl.col(list(_TIMES)))
+    return Repetitions(wanted.with_columns(times), attempts.with_columns(times), calls)
 
 
 def _wanted(folder: RunFolder, work: StudyWork) -> pl.DataFrame:

@@ -91,6 +91,6 @@ def _with_costs(wanted: pl.DataFrame, work: StudyWork, protocol: Mapping[str, An
         rates.append(None if not entry["measured"] else 0 if entry.get("paid") else rate / 3600)
     rate = pl.lit(pl.Series(rates, dtype=pl.Float64).gather(wanted["entry"]))
     return wanted.with_columns(
-        cost_usd=pl.col("api_cost_usd") + pl.col("machine_seconds") * rate,
+        cost_usd=pl.col("api_cost_usd") + pl.when(rate == 0).then(0).otherwise(pl.col("machine_seconds") * rate),
         seconds=pl.when(rate.is_not_null()).then("seconds"),
     )

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 import harness
 
+from .anthropic_batches import AnthropicBatches
 from .request_options import BodyOptions, with_extras
 from .server_window import ask_for_window
 from .shared import (
@@ -167,6 +168,13 @@ class Anthropic(harness.LanguageModel):
             async with await raw.parse() as events:
                 return await join_messages(event.to_dict() async for event in events)
         return await whole_body(raw.http_response, join_messages)
+
+    @property
+    def has_batch_api(self) -> bool:
+        return not self.options.cloud
+
+    def batch_api(self) -> harness.BatchApi:
+        return AnthropicBatches(self.client, self._read_error)
 
     def read_reply(self, body: Any) -> harness.Reply:
         stop = str(nested_field(body, "stop_reason"))

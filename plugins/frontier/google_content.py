@@ -9,6 +9,7 @@ from pydantic import Field
 
 import harness
 
+from .google_batches import GoogleBatches
 from .request_options import TOP_LOGPROBS, SeededOptions, billing_in, read_tokens, sampling_fields, with_extras
 from .shared import cache_points, credentials_fault, encoded, from_environment, http_client, nested_field
 from .streams import Events, join_gemini, whole_body
@@ -108,14 +109,26 @@ class Google(harness.LanguageModel):
         """With a key it is a plain request, since the SDK's conversions would take longer than all the rest."""
         if self.options.cloud:
             return await self._post_to_vertex(body, stream=stream)
-        name = self.model if self.model.startswith(("models/", "tunedModels/")) else f"models/{self.model}"
         method = "streamGenerateContent?alt=sse" if stream else "generateContent"
-        url = f"{self.address or self.default_endpoint}/{self.options.api_version or 'v1'}/{quote(name)}:{method}"
+        url = self._url(f"{self._model_path}:{method}")
         response = await self._http.send(self._http.build_request("POST", url, json=body), stream=True)
         if response.is_success:
             return await whole_body(response, join_gemini)
         await response.aread()
         raise self._rejection(response)
+
+    @property
+    def _model_path(self) -> str:
+        return quote(self.model if self.model.startswith(("models/", "tunedModels/")) else f"models/{self.model}")
+
+    def _url(self, path: str) -> str:
+        return f"{self.address or self.default_endpoint}/{self.options.api_version or 'v1'}/{path}"
+
+    async def _request(self, method: str, path: str, **content: Any) -> Any:
+        response = await self._http.request(method, self._url(path), **content)
+        if not response.is_success:
+            raise self._rejection(response)
+        return response.json() if response.content else {}
 
     def _rejection(self, response: Any) -> harness.ApiError:
         try:
@@ -153,6 +166,13 @@ class Google(harness.LanguageModel):
             if not has_begun:
                 raise
             yield {"error": {"code": error.code, "message": error.message}}
+
+    @property
+    def has_batch_api(self) -> bool:
+        return not self.options.cloud
+
+    def batch_api(self) -> harness.BatchApi:
+        return GoogleBatches(self._request, self._model_path, _read_error)
 
     def read_reply(self, body: Any) -> harness.Reply:
         candidate = nested_field(body, "candidates", 0)

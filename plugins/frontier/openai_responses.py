@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import harness
 
+from .openai_batches import OpenAIBatches
 from .openai_client import POLICY, OpenAIClient, read_billing, read_error, read_usage
 from .request_options import TOP_LOGPROBS, SamplingOptions, read_tokens, sampling_fields, with_extras
 from .shared import (
@@ -115,6 +116,13 @@ class OpenAI(OpenAIClient):
 
     async def post(self, body: dict[str, Any], *, stream: bool) -> Any:
         return await whole_body(await self.post_to("/responses", body, stream=stream), join_responses)
+
+    @property
+    def has_batch_api(self) -> bool:
+        return not self.options.cloud
+
+    def batch_api(self) -> harness.BatchApi:
+        return OpenAIBatches(self.client)
 
     def read_reply(self, body: Any) -> harness.Reply:
         items = nested_field(body, "output") or []

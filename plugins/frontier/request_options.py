@@ -46,6 +46,12 @@ class BodyOptions(harness.LanguageModel.Options):
             raise ValueError("extra_body: speed changes the rates, so give them as price")
         return self
 
+    @model_validator(mode="after")
+    def _batch_has_its_own_terms(self) -> Self:
+        if self.batch and (self.service_tier or "speed" in self.extra_body):
+            raise ValueError("a batch has no service_tier or speed; remove that, or batch")
+        return self
+
 
 class SamplingOptions(BodyOptions):
     temperature: float | None = Field(default=None, ge=0, le=2)

@@ -1,9 +1,12 @@
 """What the SDKs have in common."""
 
 import base64
+import json
 import logging
 import os
 import socket
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 from urllib.request import getproxies
 
@@ -79,6 +82,24 @@ def nested_field(value: Any, *keys: str | int) -> Any:
         except (LookupError, TypeError):
             return None
     return value
+
+
+async def json_lines(response: Any) -> AsyncIterator[dict[str, Any]]:
+    """The readable objects of a JSONL download. Only a line feed ends one, since its text may hold other breaks."""
+    rest = b""
+    async for chunk in response.aiter_bytes():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in filter(None, map(_json_object, lines)):
+            yield line
+    for line in filter(None, [_json_object(rest)]):
+        yield line
+
+
+def _json_object(line: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        found = json.loads(line)
+        return found if isinstance(found, dict) else None
+    return None
 
 
 def credentials_fault(error: Exception) -> harness.ApiError | None:

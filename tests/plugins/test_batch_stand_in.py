@@ -4,18 +4,17 @@ import json
 
 import pytest
 from stand_in import KEY, MODELS
-from stand_in_batches import GEMINI, BatchStandIn
+from stand_in_batches import GEMINI
 
 PROMPTS = {"a": "N: 1", "b": "N: 2", "c": "N: 3", "d": "N: 4"}
 
 
 @pytest.fixture
-def batches(server):
+def batches(batches):
     """Half of each batch is run, and the second item is refused."""
-    with BatchStandIn() as stand_in:
-        stand_in.ending = lambda batch: "cancelled"
-        stand_in.fault = lambda call: "bad_request" if call.n == 2 else None
-        yield stand_in
+    batches.ending = lambda batch: "cancelled"
+    batches.fault = lambda call: "bad_request" if call.n == 2 else None
+    return batches
 
 
 def test_openai_sdk_reads_the_stand_in(batches):

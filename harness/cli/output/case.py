@@ -35,7 +35,8 @@ def show_case(shown: CaseHistory) -> None:
             _show_reply(call)
         for attempt in history["attempts"]:
             ending = f"{attempt['status']}: {attempt['value'] or attempt['error']}"
-            out.print(f"Repetition {attempt['repetition']}, after {words.seconds(attempt['seconds'])}, {ending}")
+            took = "in batches" if attempt["seconds"] is None else f"after {words.seconds(attempt['seconds'])}"
+            out.print(f"Repetition {attempt['repetition']}, {took}, {ending}")
         if not history["attempts"]:
             out.print("No attempt has ended.")
 

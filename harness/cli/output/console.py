@@ -56,6 +56,9 @@ class ProgressBars(Progress):
         ending = f"{count}done in {time.perf_counter() - step.started:.1f} s"
         err.print(f"{title}: {', '.join([ending, *step.failures_and_spend()])}", style="dim")
 
+    def note(self, message: str) -> None:
+        err.print(message)
+
 
 class _Step:
     """As text: how much is done, the failures, the spend and the time left."""
@@ -69,7 +72,7 @@ class _Step:
     def __str__(self) -> str:
         parts = [f"{self.done:,}/{self.total:,}", *self.failures_and_spend()]
         done_now = self.done - self.tally.done_before
-        if done_now:
+        if done_now and self.tally.has_pace:
             seconds_each = (time.perf_counter() - self.started) / done_now
             parts.append(f"{timedelta(seconds=round(seconds_each * max(self.total - self.done, 0)))} left")
         return ", ".join(parts)

@@ -11,6 +11,15 @@ _BOUNDS = (
     "The low end takes short replies; the high end, every reply at max_output_tokens. Retries are extra. "
     "After a pilot with limit=30, the cost and the time are estimated from its calls."
 )
+_BATCH_PRICES = {
+    "listed": "batch prices",
+    "unlisted": "the standard price, since no batch price is listed for it",
+    "study": "the study's own price, with no further discount",
+}
+_BATCHES = (
+    "Each round of batches may take 24 hours. Batches are outside zero data retention: the provider stores the "
+    "records until the harness has collected and deleted them."
+)
 
 
 class TerminalProgress(ProgressBars):
@@ -32,13 +41,15 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
         counts = [words.count(_total(lines, name)) for name in ("calls", "input_tokens", "max_output_tokens")]
         if "expected_usd" in lines[0]:
             cost = f"about {words.usd(_total(lines, 'expected_usd'))}"
-            time = f"about {_duration(_total(lines, 'expected_seconds'))}"
+            is_timed = all(line["expected_seconds"] is not None for line in lines)
+            time = f"about {_duration(_total(lines, 'expected_seconds'))}" if is_timed else "unknown"
             patients = words.count(max(line["measured_patients"] for line in lines))
             notes.append(f"The figures for {model} come from its calls on {patients} patients, retries included.")
         else:
             cost = f"{words.usd(_total(lines, 'low_usd'))} to {words.usd(_total(lines, 'high_usd'))}"
             time = "unknown"
             notes.append(_BOUNDS)
+        notes += _batch_notes(model, lines)
         rows.append([model, *counts, cost if lines[0]["paid"] else "machine time", time])
     out.print("Model calls still to make", style="bold")
     show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost", "Time"], rows)
@@ -47,6 +58,19 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
     unmeasured = [line for line in estimates if "expected_usd" not in line]
     for model in dict.fromkeys(line["model"] for line in unmeasured if line.get("may_call_more")):
         out.print(f"{model} is counted as one answer from each of its models for each case. It may ask for more.")
+
+
+def _batch_notes(model: str, lines: Sequence[Mapping[str, Any]]) -> list[str]:
+    notes = []
+    if lines[0].get("batch"):
+        prices = _BATCH_PRICES[lines[0]["batch_price"]]
+        notes += [f"{model} goes in batches, and is counted at {prices}.", _BATCHES]
+    in_batches = sum(line.get("in_batches", 0) for line in lines)
+    if in_batches:
+        notes.append(
+            f"{model} has {words.plural(in_batches, 'answer')} in batches already, which are not counted here."
+        )
+    return notes
 
 
 def _total(lines: Sequence[Mapping[str, Any]], name: str) -> Any:

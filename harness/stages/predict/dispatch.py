@@ -14,7 +14,7 @@ from harness.hashing import fingerprint
 from harness.plugin.models import Model
 from harness.process.isolation import Isolation
 from harness.progress import Progress, Tally
-from harness.stages.predict.job import Executor, Job, Recorder, is_last
+from harness.stages.predict.job import Executor, Job, Pending, Recorder, is_last
 from harness.stages.predict.turns import Schedule
 from harness.stages.predict.workload import Workload
 from harness.store.budget import Account, Budget
@@ -41,6 +41,8 @@ class Dispatcher:
     progress: Progress
     folder: RunFolder
     isolation: Isolation | None
+    paid_before: str | None = None
+    """A case id. Paid models leave it, and all that sort after it, for later."""
     _warned: set[str] = field(default_factory=set)
     _throttles: dict[str, Any] = field(default_factory=dict)
 
@@ -114,6 +116,9 @@ class Dispatcher:
     def _tally(self, workloads: list[Workload], jobs: list[Job]) -> tuple[int, Tally]:
         """How many predictions there are in all, and how they stand."""
         total = sum(workload.repetitions * workload.cases.height for workload in workloads)
+        for workload in workloads if self.paid_before else ():
+            total -= sum(map(len, workload.pending(self.journal).values()))
+            total += sum(map(len, self._pending(workload).values()))
         tally = Tally(total - sum(len(job.pending) for job in jobs))
         if jobs and tally.done_before:
             tally.failed = sum(map(self._failed_before, workloads))
@@ -124,11 +129,18 @@ class Dispatcher:
     def _failed_before(self, workload: Workload) -> int:
         return int(workload.finished(self.journal)["status"].ne_missing("accepted").sum())
 
+    def _pending(self, workload: Workload) -> dict[int, list[Pending]]:
+        pending = workload.pending(self.journal)
+        if self.paid_before is None or not workload.model.api.paid:
+            return pending
+        due = {split: [item for item in items if item.case_id < self.paid_before] for split, items in pending.items()}
+        return {split: items for split, items in due.items() if items}
+
     def _jobs(self, workload: Workload) -> Iterator[tuple[int, Job]]:
         study = workload.study
         model = workload.model
         numbers = workload.job_numbers(self.journal)
-        pending = workload.pending(self.journal)
+        pending = self._pending(workload)
         predicted = dict(workload.cases.group_by("split").agg("case_id").iter_rows()) if pending else {}
         cache = self._cache_folder(model)
         for split, items in pending.items():
@@ -168,7 +180,7 @@ class Dispatcher:
         def record(attempts: Sequence[Attempt]) -> None:
             journal.record(number, attempts)
             if any(attempt.status == "timeout" and attempt.attempt for attempt in attempts):
-                self._warn(f"{job.model.label} gave no answer within the timeout. Each such attempt fails.")
+                self.warn(f"{job.model.label} gave no answer within the timeout. Each such attempt fails.")
             ended = [attempt for attempt in attempts if is_last(attempt, job.retries)]
             tally.failed += sum(attempt.status != "accepted" for attempt in ended)
             advance(len(ended))
@@ -178,11 +190,11 @@ class Dispatcher:
             tally.failed += 1
             advance(1)
 
-        account = Account(number, journal.ledger, self.budget, job.concurrency, self._warn, throttles=self._throttles)
+        account = Account(number, journal.ledger, self.budget, job.concurrency, self.warn, throttles=self._throttles)
         fit = partial(journal.record_fit, number)
-        return Recorder(record, blame, fit, self._warn, account)
+        return Recorder(record, blame, fit, self.warn, account)
 
-    def _warn(self, message: str) -> None:
+    def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             log.warning("%s", message)

@@ -7,20 +7,26 @@ from typing import Any
 
 import polars as pl
 
-from harness.plugin.api_use import ApiUse, PendingCase
+from harness.plugin.api_use import ApiUse, PendingCase, Usage
 from harness.stages.predict.job import Pending, load_examples
 from harness.stages.predict.workload import Workload
 from harness.store.journal import Journal
+from harness.store.ledger import Charge
 
 
 def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, Any]]:
     """A record for each workload: its size, what is pending, and what its API calls may cost."""
     counted: set[tuple[str, str, str]] = set()
     measured = [_measured(workload, journal) for workload in workloads]
+    waiting = journal.batches.waiting()
     for workload, own in zip(workloads, measured, strict=True):
         pending = workload.pending(journal)
         originals = workload.cases.join(workload.evidence.copies(), on="case_id", how="anti")
-        estimate = _api(workload).estimate(partial(_uncounted_cases, workload, pending, counted))
+        unsent = _unsent(workload, pending, waiting, journal) if waiting else pending
+        estimate = _api(workload).estimate(partial(_uncounted_cases, workload, unsent, counted))
+        in_batches = sum(map(len, pending.values())) - sum(map(len, unsent.values()))
+        if in_batches:
+            estimate |= {"pending": estimate["pending"] + in_batches, "in_batches": in_batches}
         label = workload.model.spec.label
         of_model = (each for other, each in zip(workloads, measured, strict=True) if other.model.spec.label == label)
         basis = own or next(filter(None, of_model), None)
@@ -33,6 +39,18 @@ def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, 
             **estimate,
             **(_expected(estimate, basis, workload.study.concurrency) if basis else {}),
         }
+
+
+def _unsent(
+    workload: Workload, pending: dict[int, list[Pending]], waiting: set[Charge], journal: Journal
+) -> dict[int, list[Pending]]:
+    """Without the repetitions whose calls are in batches, and so are reserved or paid for already."""
+    jobs = workload.job_numbers(journal)
+    digests = dict(workload.cases["case_id", "digest"].iter_rows())
+    return {
+        split: [one for one in items if (jobs[split], one.case_id, digests[one.case_id], one.repetition) not in waiting]
+        for split, items in pending.items()
+    }
 
 
 def _api(workload: Workload) -> ApiUse:
@@ -54,27 +72,40 @@ def _measured(workload: Workload, journal: Journal) -> dict[str, float] | None:
         for (split,), rows in finished.partition_by("split", as_dict=True).items()
     }
     planned = api.estimate(partial(_uncounted_cases, workload, by_split, set()))
-    usd = float(finished["api_cost_usd"].sum())
+    usd = _cost_on_todays_terms(finished, api)
     output_usd = api.cost_of_output(int(finished["output_tokens"].sum()))
+    timed = finished.filter(batched_calls=0)["call_seconds" if api.paid else "call_machine_seconds"]
+    has_time = not api.is_batched and not timed.is_empty()
     return {
         "patients": finished["case_id"].n_unique(),
         "calls": planned["calls"] or planned["pending"],
         "input_tokens": planned["input_tokens"],
         "usd": usd,
         "input_usd": 0.0 if output_usd is None else max(0.0, usd - output_usd),
-        "seconds": float(finished["call_seconds" if api.paid else "call_machine_seconds"].sum()),
+        **({"seconds": float(timed.sum()) * finished.height / timed.len()} if has_time else {}),
     }
 
 
-def _expected(estimate: Mapping[str, Any], measured: Mapping[str, float], concurrency: int) -> dict[str, float]:
+def _cost_on_todays_terms(finished: pl.DataFrame, api: ApiUse) -> float:
+    """A pilot may have run with `batch` and the rest without, or the other way round."""
+    is_alike = (pl.col("batched_calls") > 0) == api.is_batched
+    usd = float(finished.filter(is_alike)["api_cost_usd"].sum())
+    for cost, *tokens in finished.filter(~is_alike).select("api_cost_usd", *Usage._fields).fill_null(0).iter_rows():
+        share = api.batch_share(Usage(*tokens))
+        usd += cost * share if api.is_batched else cost / share
+    return usd
+
+
+def _expected(estimate: Mapping[str, Any], measured: Mapping[str, float], concurrency: int) -> dict[str, Any]:
     """The input's cost grows with the size of the records; the rest, and the time, with the number of calls."""
-    times_the_calls = (estimate["calls"] or estimate["pending"]) / measured["calls"]
+    unsent = estimate["pending"] - estimate.get("in_batches", 0)
+    times_the_calls = (estimate["calls"] or unsent) / measured["calls"]
     times_the_input = estimate["input_tokens"] / max(1, measured["input_tokens"])
     other_usd = measured["usd"] - measured["input_usd"]
     at_once = concurrency if estimate["paid"] else 1  # a local server's time is shared out among its calls already
     return {
         "expected_usd": measured["input_usd"] * times_the_input + other_usd * times_the_calls,
-        "expected_seconds": measured["seconds"] * times_the_calls / at_once,
+        "expected_seconds": measured["seconds"] * times_the_calls / at_once if "seconds" in measured else None,
         "measured_patients": measured["patients"],
     }
 

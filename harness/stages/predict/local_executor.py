@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.config.code_selection import CodeSelection
 from harness.errors import Failure, ServerFault, Stopped
+from harness.llm.batch_queue import Deferred
 from harness.llm.broker import JobBroker
 from harness.machine_clock import MachineClock
 from harness.outcomes.labels import label_type_of
@@ -74,7 +75,13 @@ class _RunningJob:
         self.max_usd_per_case = model.max_usd_per_case
         self.server_faults = ServerFaults(job, record, paid=model.api.paid)
         self.first_cases = FirstCases(job, cases, record.account, paid=model.api.paid)
+        self.is_batched = model.api.is_batched
         self.accepted = 0
+
+    @property
+    def is_on_trial(self) -> bool:
+        """Until it has answered, a model gets single cases in ordinary calls. A batch would be too dear a test."""
+        return self.is_batched and self.first_cases.limit > 0
 
     async def predict_pending(self) -> None:
         pending = self.job.pending
@@ -171,7 +178,7 @@ class _RunningJob:
             self.first_cases.check()
 
     def _may_start(self, in_flight: int) -> bool:
-        is_held = self.record.account.stopped or self.server_faults.should_pause
+        is_held = self.record.account.stopped or self.server_faults.should_pause or (self.is_on_trial and in_flight)
         return not is_held and self.first_cases.allow_another(in_flight)
 
     async def _case(self, items: list[Pending], queue: Queue) -> None:
@@ -197,7 +204,7 @@ class _RunningJob:
                 self.turns.end([case_id])
 
     async def _repetition(self, item: Pending, *, repeated: bool) -> Pending | None:
-        """Try until there is an answer, no retry is left, or a server's fault sets the case aside.
+        """Try until there is an answer, no retry is left, or a server's fault or a batch sets the case aside.
 
         Returns what is left of it, if its retries must wait for the outcome of the first cases.
         """
@@ -207,9 +214,13 @@ class _RunningJob:
         shares_record = self.turns is not None and self.turns.shares_record(item.case_id)
         while True:
             context = AttemptContext(item.repetition, repeated, tries.used, faults.is_retesting, shares_record)
+            context.is_trial = self.is_on_trial
             answers_before = faults.answers
             value, failure, seconds, machine_seconds = await self._timed_attempt(self.cases[item.case_id], context)
             interruption = context.interruptions.get(item.case_id)
+            if interruption and isinstance(interruption.error, Deferred):
+                faults.forget(item)
+                return None
             is_server_fault = interruption is not None and isinstance(interruption.error, ServerFault)
             counts = not (is_server_fault or (failure and failure.patience))
             status, error = ("accepted", None) if failure is None else (failure.kind, str(failure))

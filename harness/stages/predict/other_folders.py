@@ -10,6 +10,7 @@ from harness.errors import InputError
 from harness.stages.predict.workload import Workload
 from harness.store.folder import JOURNAL, PROTOCOL, RunFolder
 from harness.store.journal import Journal
+from harness.store.ledger import has_table
 
 _LIMIT = "max_output_tokens"
 
@@ -39,10 +40,13 @@ def _paid_digests(journal: Path, workload: Workload) -> set[str]:
     jobs = [job for variant in variants for job in variant.split_jobs]
     keys = [key for job in jobs for key in (job.key, *job.earlier_keys)]
     query = "SELECT DISTINCT digest FROM charges JOIN jobs ON job = jobs.id JOIN calls ON call = calls.id"
-    query += f" WHERE jobs.key IN ({', '.join('?' * len(keys))}) AND cost_usd > 0"
+    query += f" WHERE jobs.key IN ({', '.join('?' * len(keys))}) AND "
     address = f"{journal.absolute().as_uri()}?mode=rw"  # a read-only connection would leave its WAL files behind
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
-        return {digest for (digest,) in db.execute(query, keys)}
+        is_paid = "cost_usd > 0"
+        if has_table(db, "batch_items"):
+            is_paid = f"({is_paid} OR outcome IS NULL AND calls.id IN (SELECT call FROM batch_items))"
+        return {digest for (digest,) in db.execute(query + is_paid, keys)}
     return set()
 
 

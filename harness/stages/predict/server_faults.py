@@ -72,6 +72,10 @@ class ServerFaults:
         if self._suspects.pop((item.case_id, item.repetition), None):
             self._is_flaky = True
 
+    def forget(self, item: Pending) -> None:
+        """It waits for a batch, and so is not tested again here."""
+        self._suspects.pop((item.case_id, item.repetition), None)
+
     def note_fault(self, item: Pending, attempt: Attempt, context: AttemptContext, answers_before: int) -> None:
         interruption = context.interruptions[item.case_id]
         key = item.case_id, item.repetition

@@ -13,10 +13,10 @@ from harness.plugin.deadlines import run_to_end
 from harness.plugin.registry import Registry
 from harness.process.isolation import Isolation
 from harness.progress import Progress
+from harness.stages.predict.batch_rounds import run_in_rounds
 from harness.stages.predict.dispatch import Dispatcher
 from harness.stages.predict.forecast import forecast
 from harness.stages.predict.free_text import refuse_free_text
-from harness.stages.predict.local_executor import LocalExecutor
 from harness.stages.predict.model_description import describe
 from harness.stages.predict.other_folders import refuse_to_pay_again
 from harness.stages.predict.without_suspects import without_suspects
@@ -98,7 +98,7 @@ def predict_workloads(
             plugins = isolation.registry if isolation else partial(Registry, registry.files)
             with connect(study, folder.path, plugins) as cluster:
                 run_to_end(dispatcher.run_together(remote, ClusterExecutor(cluster)))
-        run_to_end(dispatcher.run_here([*here, *refits], LocalExecutor(registry)))
+        run_to_end(run_in_rounds(dispatcher, [*here, *refits], registry, wait=study.wait))
         for workload in workloads:
             _warn_if_all_failed(workload, journal)
         refit_lines = kept.refit_lines(journal) + [
@@ -117,7 +117,8 @@ def _agreed_spend(workloads: list[Workload], journal: Journal, progress: Progres
     estimates = list(forecast(paid, journal))
     low = sum(estimate["low_usd"] for estimate in estimates)
     high = sum(estimate["high_usd"] for estimate in estimates)
-    if not progress.confirm(estimates, high):
+    is_all_in_batches = not high and any(estimate.get("in_batches") for estimate in estimates)
+    if not is_all_in_batches and not progress.confirm(estimates, high):
         cost = f"${low:,.2f} to ${high:,.2f}"
         if all("expected_usd" in estimate for estimate in estimates):
             cost = f"about ${sum(estimate['expected_usd'] for estimate in estimates):,.2f}"

@@ -246,6 +246,9 @@ class _TaskReader:
             model_asked=pl.lit(line.get("asked"), pl.String),
             shared=~pl.struct(*keys, "role").is_first_distinct(),
         )
+        if rows["batched_calls"].sum():  # neither a batch's wait nor reading its reply is the model's time
+            times = "seconds", "machine_seconds", "call_seconds", "call_machine_seconds"
+            rows = rows.with_columns(pl.lit(None, pl.Float64).alias(name) for name in times)
         if "original" in rows.columns:
             rows = rows.drop("case_id").rename({"original": "case_id"})
         rows = rows.join(self.ids, on="case_id", maintain_order="left").drop("job", "case_id", "digest")
