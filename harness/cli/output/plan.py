@@ -48,7 +48,8 @@ def _show_offer(offer: dict[str, Any]) -> None:
         return f"{words.usd(bill['low_usd'])} to {words.usd(bill['high_usd'])}"
 
     controls = offer["controls"]
-    width = f", with intervals about {offer['times_as_wide']:.2f} times as wide" if offer["times_as_wide"] else ""
+    times = offer["times_as_wide"]
+    width = f", and the intervals of a concordance are about {times:.2f} times as wide" if times else ""
     out.print(
         f"With sample.controls={controls}, the calls still to make cost {cost(offer['sample'])} in place of "
         f"{cost(offer['everyone'])}{width}. It asks about each patient with an event and {controls} random others, "

@@ -143,8 +143,8 @@ class TaskFacts:
             return ""
         drawn = "those to whom the labels gave a sampling weight"
         if "controls" in cohort:
-            others = words.plural(cohort["controls"], "other")
-            drawn = f"all who had an event by the horizon in any task, and at least {others} drawn at random for each"
+            others = f"others drawn at random, {cohort['controls']:,} for each of a task's events"
+            drawn = f"all who had an event by the horizon in any task, and {others}"
         count = "" if cohort["asked"] is None else f" of {cohort['asked']:,} patients"
         return f"Predictions were made for a weighted sample{count}: {drawn}."
 
@@ -153,7 +153,7 @@ class TaskFacts:
             return ""
         return (
             "Each sampled patient was weighted by the inverse of their chance of being drawn, in every score and "
-            "resample. The censoring weights and the overall risk came from the patients who were not drawn too."
+            "resample. The censoring weights, the overall risk and the resamples also took in those not drawn."
         )
 
     def scored_apart(self) -> str:
