@@ -6,35 +6,16 @@ from importlib import import_module
 
 import typer
 
+from harness.cli.help import COMMANDS, GroupedByJob, PlainUsage
 from harness.errors import BatchesOut, InputError, Stopped
 from harness.garbage import collecting_rarely
 
-COMMANDS = (
-    "run",
-    "plan",
-    "prepare",
-    "predict",
-    "score",
-    "report",
-    "compare",
-    "show",
-    "view",
-    "calibrate",
-    "apply",
-    "kit",
-    "freeze",
-    "amend",
-    "export",
-    "verify",
-    "release",
-    "repair",
-    "list",
-    "new_plugin",
-)
-"""In the order of `--help`. Each is a module with a function `command`."""
-
 app = typer.Typer(
-    help="Compare outcome predictors on cancer patients. Start with: harness run task=os_breast",
+    cls=GroupedByJob,
+    help="Compare outcome predictors on cancer patients.\n\nStart with: harness run task=os_breast",
+    epilog="harness COMMAND --help gives examples. The manual starts at docs/README.md.",
+    options_metavar="",
+    subcommand_metavar="COMMAND [STUDY.yaml] [key=value ...]",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -42,7 +23,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _name in COMMANDS:
-    app.command(_name.replace("_", "-"))(import_module(f"harness.cli.{_name}").command)
+    _module = import_module(f"harness.cli.{_name.replace('-', '_')}")
+    app.command(_name, cls=PlainUsage)(_module.command)
 
 
 def run_app() -> None:
