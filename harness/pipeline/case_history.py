@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from harness.config.code_selection import CodeSelection
 from harness.errors import InputError, unknown_name
 from harness.inputs.settings import Options
+from harness.outcomes.labels import label_type_of
+from harness.outcomes.single_cases import CaseReader, case_reader
 from harness.plugin.case import Case
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import TaskEvidence
@@ -33,7 +37,7 @@ class CaseHistory:
     case: Case
     contact_sheet: Path | None
     models: dict[str, dict[str, list[dict[str, Any]]]]
-    """By label: its `attempts` and its `calls`, in order."""
+    """By name: its `attempts`, each with its `answer` in words, and its `calls`, in order."""
 
 
 def case_history(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
@@ -66,10 +70,14 @@ def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
     }
     if choice.model:
         jobs = {choice.model: jobs[_pick("model", choice.model, list(jobs))]}
+    kind = next(saved["outcome"]["kind"] for saved in protocol["tasks"] if saved["name"] == task)
+    reader = case_reader(label_type_of(kind, evidence.classes))
     models = {}
     for model, keys in jobs.items():
         with closing(Journal(folder / JOURNAL)) as journal:
             models[model] = _history(journal, list(dict.fromkeys(map(journal.find_job, keys))), case)
+        for attempt in models[model]["attempts"]:
+            attempt["answer"] = _in_words(attempt["value"], reader)
     sheet = None
     if case.images:
         from harness.pipeline.contact_sheet import contact_sheet
@@ -78,6 +86,14 @@ def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
         with folder.opened():
             contact_sheet(case.images, sheet)
     return CaseHistory(task, condition, case, sheet, models)
+
+
+def _in_words(value: str | None, reader: CaseReader) -> str:
+    """An answer as the viewer words it. The journal's own form packs curves and scores. Empty for a failed attempt."""
+    if value is None:
+        return ""
+    (parts,) = reader.answer_texts(reader.decode(pl.Series("value", [value])))
+    return "; ".join(parts)
 
 
 def _selection_of(model: str | None, task: str, protocol: dict[str, Any]) -> CodeSelection:

@@ -34,7 +34,7 @@ def show_case(shown: CaseHistory) -> None:
                 _show_request(call["request"], captions)
             _show_reply(call)
         for attempt in history["attempts"]:
-            ending = f"{attempt['status']}: {attempt['value'] or attempt['error']}"
+            ending = f"{attempt['status']}: {attempt['answer'] or attempt['error']}"
             took = "in batches" if attempt["seconds"] is None else f"after {words.seconds(attempt['seconds'])}"
             out.print(f"Repetition {attempt['repetition']}, {took}, {ending}")
         if not history["attempts"]:

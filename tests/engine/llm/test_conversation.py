@@ -100,7 +100,7 @@ def test_show_prints_what_a_case_sent_and_received(server):
         "Call 2: repair",
         "About 400 days.",
         '{"days": 1980}',
-        "accepted: 1980",
+        "accepted: 1,980 days",
         "tokens in",
     ):
         assert text in shown
