@@ -66,12 +66,14 @@ def days(numbers):
 def clinical_table(name, first_concept, start, random):
     """Rows in no order, four in five of them before the landmark. Each person has one diagnosis and one first drug."""
     stem, dated, size, empty = CLINICAL[name]
-    person = random.integers(0, PERSONS, size)
+    persons = len(start)
+    size = size * persons // PERSONS
+    person = random.integers(0, persons, size)
     day = start[person] + random.integers(-800, 200, size)
     concept = first_concept + (random.random(size) ** 3 * CONCEPTS_EACH).astype(int)
     if name in ("condition_occurrence", "drug_exposure"):
-        person[:PERSONS] = np.arange(PERSONS)
-        concept[:PERSONS], day[:PERSONS] = (PACLITAXEL, start) if stem == "drug" else (BREAST_CANCER, start - 30)
+        person[:persons] = np.arange(persons)
+        concept[:persons], day[:persons] = (PACLITAXEL, start) if stem == "drug" else (BREAST_CANCER, start - 30)
     table = pl.DataFrame(
         {
             f"{name}_id": np.arange(size),
@@ -101,11 +103,11 @@ def clinical_table(name, first_concept, start, random):
     return table.with_columns(pl.lit(None, pl.Int64).alias(column) for column in [*empty.split(), "visit_detail_id"])
 
 
-def invented_tables():
+def invented_tables(persons=PERSONS):
     random = np.random.default_rng(0)
-    everyone, start = np.arange(PERSONS), random.integers(16_000, 18_000, PERSONS)
-    end = days(start + random.integers(200, 2000, PERSONS))
-    born = random.integers(1930, 1990, PERSONS)
+    everyone, start = np.arange(persons), random.integers(16_000, 18_000, persons)
+    end = days(start + random.integers(200, 2000, persons))
+    born = random.integers(1930, 1990, persons)
     yield "person", pl.DataFrame({"person_id": everyone, "gender_concept_id": 8532, "year_of_birth": born})
     yield "death", pl.DataFrame({"person_id": everyone, "death_date": end}).sample(fraction=0.4, seed=0)
     period = {"observation_period_start_date": date(2010, 1, 1), "observation_period_end_date": end}
