@@ -101,7 +101,7 @@ def predictions_file(folder, patients):
     risks = table.select("subject_id", "nomogram", pl.col("age") / 100)
     risks = risks.unpivot(index="subject_id", variable_name="model", value_name="risk")
     risks.with_columns(horizon_days=1826).write_csv(folder / "risks.csv")
-    return Job("score", {}, (folder / "labels.csv", folder / "risks.csv"))
+    return Job("score", {"labels": folder / "labels.csv", "predictions": folder / "risks.csv"})
 
 
 def memorisation(folder, patients):

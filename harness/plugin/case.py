@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -157,15 +157,16 @@ def digest_with_images(digest: str, images: Sequence[Image]) -> str:
 
 def case_digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
     """Hash each case's rows. Only SHA-256 is used, so that a library upgrade cannot change a key."""
-    codes = _cell_hashes(table["code"])
-    texts = _cell_hashes(table["text_value"])
+    hashes_of_codes = _cell_hasher(table["code"])
+    hashes_of_texts = _cell_hasher(table["text_value"])
     bounds = np.r_[0, np.cumsum(lengths, dtype=np.int64)]
 
     def hash_block(cases: NDArray[np.intp]) -> list[str]:
         start = bounds[cases[0]]
         end = bounds[cases[-1] + 1]
         cell_hashes = np.empty((end - start, 4), dtype="<u8")
-        cell_hashes[:, 1], cell_hashes[:, 3] = codes[start:end], texts[start:end]
+        cell_hashes[:, 1] = hashes_of_codes(start, end)
+        cell_hashes[:, 3] = hashes_of_texts(start, end)
         for position, name in ((0, "day"), (2, "numeric_value")):
             cell_hashes[:, position] = (
                 table[name][start:end].cast(pl.Float64).fill_null(np.inf).to_numpy().view(np.uint64)
@@ -178,16 +179,14 @@ def case_digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]
         return list(chain.from_iterable(pool.map(hash_block, filter(len, blocks))))
 
 
-def _cell_hashes(column: pl.Series) -> NDArray[np.uint64]:
-    """Each cell's hash, or 0 where it is empty. A text is hashed once, however often it occurs."""
-    if isinstance(column.dtype, pl.Enum):
-        return _hash_texts(column.dtype.categories).take(column.to_physical().to_numpy())
-    cell_hashes = np.zeros(len(column), dtype="<u8")
-    filled = column.drop_nulls()
-    distinct = filled.unique()
-    hashed = filled.replace_strict(distinct, pl.Series(_hash_texts(distinct)), return_dtype=pl.UInt64)
-    cell_hashes[column.is_not_null().to_numpy()] = hashed.to_numpy()
-    return cell_hashes
+def _cell_hasher(column: pl.Series) -> Callable[[int, int], NDArray[np.uint64]]:
+    """Gives the hashes of the cells from a start to an end; 0 for an empty one. Each distinct text is hashed once."""
+    if not isinstance(column.dtype, pl.Enum):
+        column = column.cast(pl.Enum(column.drop_nulls().unique()))
+    assert isinstance(column.dtype, pl.Enum)
+    hashes = np.append(_hash_texts(column.dtype.categories), np.uint64(0))
+    places = column.to_physical()
+    return lambda start, end: hashes.take(places[start:end].cast(pl.Int64).fill_null(-1).to_numpy())
 
 
 def _hash_texts(texts: pl.Series) -> NDArray[np.uint64]:

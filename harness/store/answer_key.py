@@ -32,8 +32,12 @@ class AnswerKey:
                 file.write(secrets.token_hex(32))
                 file.flush()
                 os.fsync(file.fileno())  # without the salt, no saved call could be matched to its patient
-        salt = (self._path / "salt").read_bytes()
-        ids = [hmac.digest(salt, id.encode(), "sha256")[:10].hex() for id in subject_ids.to_list()]
+        salted = hmac.new((self._path / "salt").read_bytes(), digestmod="sha256")
+        ids = []
+        for subject_id in subject_ids.to_list():
+            signature = salted.copy()  # which is several times faster than taking in the salt again
+            signature.update(subject_id.encode())
+            ids.append(signature.hexdigest()[:20])
         return pl.Series("case_id", ids, pl.String)
 
     @property

@@ -200,10 +200,14 @@ def _read_tall(
             break
     if frame is None or frame.is_empty() or frame["0"].has_nulls() or frame[:, -1].has_nulls():
         return None
-    values = frame.select(pl.nth(kept).cast(pl.Float64)).to_numpy()
-    if not np.isfinite(values).all():
+    by_column = np.empty((len(kept), frame.height))
+    for numbers, at in zip(by_column, kept, strict=True):
+        numbers[:] = frame.to_series(at).to_numpy()
+        if not np.isfinite(numbers).all():
+            return None
+    if dtype.is_float() and _may_have_thousands(by_column, separator):
         return None
-    return None if _may_have_thousands(values, separator) else (frame["0"].str.strip_chars().to_list(), values)
+    return frame["0"].str.strip_chars().to_list(), by_column.T
 
 
 def _may_have_thousands(values: NDArray[np.float64], separator: str) -> bool:

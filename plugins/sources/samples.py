@@ -42,13 +42,16 @@ def sample_events(
         "code": pl.Enum(list(dict.fromkeys([*head["code"].unique(maintain_order=True), *codes]))),
         "modality": pl.Enum(sorted({"ehr", modality})),
     }
-    measured = ~np.isnan(values)
-    rows = np.arange(len(ids), dtype=np.uint32).repeat(measured.sum(axis=1))
-    columns = np.broadcast_to(np.arange(len(codes), dtype=np.uint32), values.shape)[measured]
+    rows = np.arange(len(ids), dtype=np.uint32).repeat(len(codes))
+    columns = np.tile(np.arange(len(codes), dtype=np.uint32), len(ids))
+    numbers = values.ravel()
+    measured = ~np.isnan(numbers)
+    if not measured.all():
+        rows, columns, numbers = rows[measured], columns[measured], numbers[measured]
     cells = pl.select(
         head["subject_id"].gather(rows),
         code=pl.Series(codes, dtype=enums["code"]).gather(columns),
-        numeric_value=pl.Series(values[measured], dtype=pl.Float64),
+        numeric_value=pl.Series(numbers, dtype=pl.Float64),
         modality=pl.lit(modality, enums["modality"]),
     )
     events = pl.concat([head.select(*cells.columns, "text_value").cast(pl.Schema(enums)), cells], how="diagonal")

@@ -1,8 +1,11 @@
 """Who the patients are: each variable's spread and missingness, the follow-up and the numbers at risk, by side."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
+from harness.plugin.case import BLOCK_ROWS
 from harness.stages.prepare.cohort import Cohort
 from harness.store.characteristics import Describer
 from harness.store.evidence import IS_MAIN_SPLIT
@@ -18,16 +21,34 @@ def characteristics(cohort: Cohort, smallest: int) -> list[Characteristic]:
     records = list(describer.outcome(cohort.subjects, cohort.label_type, cohort.task.horizon_days))
     rows = cohort.rows.select("position", "code", "numeric_value", "text_value", "modality")
     chosen = _commonest_codes(cohort, rows, smallest)
-    parts = rows.filter(pl.col("code").is_in(chosen)).drop("modality").partition_by("code", as_dict=True)
+    if not chosen:
+        return records
+    numbered = rows.select("code").with_row_index("row").filter(pl.col("code").is_in(chosen))
+    places = numbered.partition_by("code", as_dict=True, include_key=False)
+    values = rows.select("position", "numeric_value", "text_value")
     for code in chosen:
-        records += describer.variable(code, _latest(parts[code,], cohort.subjects.height))
+        records += describer.variable(code, _latest(values[places[code,]["row"]], cohort.subjects.height))
     return records
 
 
 def code_counts(cohort: Cohort, condition: str) -> pl.DataFrame:
     """Each `code` of the evidence, and the number of `patients` who have it."""
-    patients = pl.len() if cohort.data.table else pl.col("position").n_unique()
-    return cohort.evidence[condition].group_by("code").agg(patients=patients)
+    rows = cohort.evidence[condition]
+    codes = rows["code"]
+    if not isinstance(codes.dtype, pl.Enum):
+        codes = codes.cast(pl.Enum(codes.unique()))
+    assert isinstance(codes.dtype, pl.Enum)
+    names = codes.dtype.categories
+    patients = np.zeros(len(names), dtype=np.int64)
+    # The rows are in the order of their patients, so no patient is in two of these blocks.
+    positions = rows["position"].to_numpy()
+    starts = np.unique(np.searchsorted(positions, positions[::BLOCK_ROWS])).tolist()
+    for start, end in pairwise([*starts, rows.height]):
+        pairs = positions[start:end].astype(np.int64) << 32 | codes[start:end].to_physical().to_numpy()
+        pairs.sort()
+        distinct = pairs[np.diff(pairs, prepend=-1) != 0]
+        patients += np.bincount(distinct & 0xFFFF_FFFF, minlength=len(names))
+    return pl.DataFrame({"code": names, "patients": patients.astype(np.uint32)}).filter(pl.col("patients") > 0)
 
 
 def _sides(cohort: Cohort) -> dict[str, pl.Series]:

@@ -50,6 +50,13 @@ class Codes:
         """True for the rows whose code fits one of the patterns."""
         return self._among(self._found(patterns))
 
+    def enumerated(self, codes: pl.Series) -> pl.Series:
+        """The codes as an enumeration of `names`, which is matched and sorted several times faster than text."""
+        names = pl.Enum(self.names)
+        if isinstance(codes.dtype, pl.Enum):  # a cast would look up each row's text
+            return codes.dtype.categories.cast(names, strict=False).gather(codes.to_physical()).alias(codes.name)
+        return codes.to_frame().lazy().cast(names).collect().to_series()
+
     def _found(self, patterns: Sequence[str]) -> set[str]:
         return set(filter(_pattern(patterns).fullmatch, self.names))
 

@@ -177,6 +177,7 @@ def _at_landmark(
         return pl.DataFrame(), everyone, table_evidence(data.table, everyone, codes), []
     events, date_notes = without_placeholders(data, codes)
     events, line_notes = with_lines(events, task, codes, study.lines)
+    events = events.with_columns(codes.enumerated(events["code"]))
     everyone = ranked(find_landmarks(events, codes, keep_late=keep_late))
     return events, everyone, known_at_landmark(events, everyone, codes), [*date_notes, *line_notes]
 

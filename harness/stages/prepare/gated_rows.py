@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import polars as pl
 
 from harness.inputs.dates import DAYS_PER
@@ -11,6 +12,8 @@ from harness.stages.prepare.codes import AGE, Codes
 from harness.stages.prepare.gate import gate
 
 SLICE_ROWS = 2**20
+LONG_RUN = 2**12
+"""Where a block's rows follow each other in runs this long, as a matrix's do, they are not copied out."""
 _ORDER = ("rank", "time", "code", "signed", "numeric_value", "text_value", "modality", "path")
 
 
@@ -19,7 +22,7 @@ def known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes
 
     The table is read a slice at a time and sorted a block of subjects at a time, so it is never copied whole.
     """
-    landmarks = subjects.filter(pl.col("excluded").is_null()).select("subject_id", "rank", "landmark")
+    landmarks = subjects.filter(pl.col("excluded").is_null()).select("subject_id", "rank", "landmark").rechunk()
     types = pl.Schema({"code": pl.Enum(codes.names), "modality": pl.Enum(MODALITIES)})
     passes = gate(codes)
     gives_age = codes.birth | codes.matching([AGE])
@@ -29,19 +32,19 @@ def known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes
     # Most tables have no files, and a column of no type takes no memory.
     path = pl.col("path") if events["path"].count() else pl.lit(None).alias("path")
     block = pl.col("rank") // max(1, min(subjects.height, subjects.height * BLOCK_ROWS // events.height))
-    blocks: dict[tuple[int], list[pl.DataFrame]] = {}
+    blocks: dict[int, list[pl.DataFrame]] = {}
 
     def keep(rows: pl.DataFrame) -> None:
-        for key, part in rows.partition_by("block", as_dict=True).items():
-            blocks.setdefault(key, []).append(part.drop("block"))
+        for part in _by_block(rows):
+            blocks.setdefault(part["block"][0], []).append(part.drop("block"))
 
     def read(rows: pl.DataFrame) -> pl.DataFrame:
         """Keep what passes the gate, and return those of its rows that tell an age."""
         known = (
-            rows.lazy()
+            rows.hstack(_landmark_of_each(rows["subject_id"], landmarks))
+            .lazy()
             .cast(types)
-            .join(landmarks.lazy(), on="subject_id")
-            .filter(passes)
+            .filter(pl.col("rank").is_not_null() & passes)
             .with_columns(day=day, signed=signed, block=block)
             .select("block", "rank", "time", "signed", *SCHEMA, "modality", path)
             .collect()
@@ -49,13 +52,29 @@ def known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes
         keep(known)
         return known.filter(gives_age)
 
-    def in_order(key: tuple[int]) -> pl.DataFrame:
+    def in_order(key: int) -> pl.DataFrame:
         return pl.concat(blocks.pop(key), rechunk=True).sort(_ORDER).drop("time", "signed")
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         on_age = pl.concat(pool.map(read, events.select(pl.nth(range(8))).iter_slices(SLICE_ROWS)))
         keep(_ages(on_age, landmarks, codes))
         return pl.concat([on_age.clear().drop("block", "time", "signed"), *pool.map(in_order, sorted(blocks))])
+
+
+def _landmark_of_each(ids: pl.Series, landmarks: pl.DataFrame) -> pl.DataFrame:
+    """`rank` and `landmark`, or nulls for an excluded subject. A run of one subject's rows is looked up once."""
+    runs = ids.rle().struct.unnest()
+    found = runs.join(landmarks, left_on="value", right_on="subject_id", how="left", maintain_order="left")
+    run_of_row = np.repeat(np.arange(runs.height, dtype=np.uint32), runs["len"].to_numpy())
+    return found.select("rank", "landmark")[pl.Series(run_of_row)]
+
+
+def _by_block(rows: pl.DataFrame) -> list[pl.DataFrame]:
+    """Parts that each hold rows of one block."""
+    lengths = rows["block"].rle().struct.field("len")
+    if len(lengths) * LONG_RUN > rows.height:
+        return rows.partition_by("block")
+    return [rows.slice(end - length, length) for end, length in zip(lengths.cum_sum(), lengths, strict=True)]
 
 
 def _ages(known: pl.DataFrame, landmarks: pl.DataFrame, codes: Codes) -> pl.DataFrame:

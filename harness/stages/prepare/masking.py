@@ -69,7 +69,8 @@ def mask_rows(rows: pl.DataFrame, ids: pl.Series, landmarks: pl.Series) -> tuple
     rows = _without_id_columns(rows, ids, counts)
     rows = _without_labelled_values(rows, counts)
     rows = _with_dates_as_text(rows)
-    texts = rows.select("position", "text_value").with_row_index("row").drop_nulls()
+    has_text = rows["text_value"].is_not_null()
+    texts = rows.select("position", "text_value").filter(has_text).with_columns(row=has_text.arg_true())
     slices = texts["text_value"].str.len_bytes().cast(pl.Int64).cum_sum() // SLICE_BYTES
     changes = []
     for part in texts.with_columns(slice=slices).partition_by("slice"):
@@ -88,9 +89,14 @@ def _without_id_columns(rows: pl.DataFrame, ids: pl.Series, counts: Counter[str]
     def own(values: pl.Series) -> pl.Expr:
         return pl.lit(values).gather("position")
 
-    is_id = (pl.col("text_value") == own(ids)).fill_null(False)
-    is_id |= (pl.col("numeric_value") == own(ids.cast(pl.Float64, strict=False))).fill_null(False)
-    candidates = rows.filter(is_id).group_by("code").agg(copies=pl.len(), subjects=pl.col("position").n_unique())
+    as_text = pl.col("text_value") == own(ids)
+    cells = rows.select("code", "position", "text_value", "numeric_value")
+    copies = cells.drop_nulls("text_value").filter(as_text)
+    numeric_ids = ids.cast(pl.Float64, strict=False)
+    if numeric_ids.count():
+        as_number = cells.lazy().filter(pl.col("numeric_value") == own(numeric_ids)).collect()
+        copies = pl.concat([copies, as_number.filter(~as_text.fill_null(False))])
+    candidates = copies.group_by("code").agg(copies=pl.len(), subjects=pl.col("position").n_unique())
     candidates = candidates.filter(pl.col("subjects") >= MIN_ID_COPIES)
     if candidates.is_empty():
         return rows
