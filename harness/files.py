@@ -40,10 +40,17 @@ def read_parquet(path: Path) -> pl.DataFrame:
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write a CSV file in which a spreadsheet runs no text as a formula."""
-    text = pl.col(pl.String)
-    formula = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(r"^[-+]?\d+(\.\d+)?$")
+    texts = [column for column in frame if column.dtype == pl.String]
+    cells = pl.concat([pl.Series(dtype=pl.String), *texts])  # as one column, which is faster for a small table
+    is_formula = cells.str.contains(f"^{_FORMULA}")
+    if is_formula.any():
+        is_formula &= ~cells.str.contains(r"^[-+]?\d+(\.\d+)?$")
+        cells = ("'" + cells).zip_with(is_formula.fill_null(False), cells)
+        frame = frame.with_columns(
+            cells.slice(number * frame.height, frame.height).alias(column.name) for number, column in enumerate(texts)
+        )
     with writing_atomically(path) as draft:
-        frame.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)).write_csv(draft)
+        frame.write_csv(draft)
 
 
 def unescape_formulas(cells: pl.Series) -> pl.Series:

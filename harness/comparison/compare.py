@@ -14,6 +14,7 @@ from harness.errors import InputError, unknown_name
 from harness.inputs.settings import validate
 from harness.plugin.registry import Registry
 from harness.progress import Progress
+from harness.stages.report.chart_processes import start_chart_process
 from harness.stages.report.stage import write_report
 from harness.stages.score.stage import score_all
 from harness.store.folder import PROTOCOL, RunFolder
@@ -50,6 +51,7 @@ def compare_folders(folders: Sequence[str | Path], given: Settings, progress: Pr
     if out is None:
         return score_all(tasks, study, registry, None, progress)
     with changing(RunFolder(out)) as folder:
+        start_chart_process()
         results = score_all(tasks, study, registry, folder, progress)
         write_report(results, folder, registry, progress)
     return results

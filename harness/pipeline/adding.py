@@ -31,6 +31,7 @@ class AddingPipeline(Pipeline):
         self._load_registry = load_registry
 
     def run(self) -> Results:
+        from harness.stages.report.chart_processes import start_chart_process
         from harness.stages.report.stage import write_report
 
         if not (self.folder / ANSWERS).is_dir():
@@ -38,6 +39,7 @@ class AddingPipeline(Pipeline):
         with changing(self.folder, prepares=True) as folder:
             addition = self._checked_addition()
             self._predict(addition)
+            start_chart_process()
             results = self._score(addition.study, addition.tasks, addition.registry, folder)
             write_report(results, folder, addition.registry, self.progress)
         return results

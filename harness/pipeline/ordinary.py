@@ -55,6 +55,7 @@ class Pipeline:
         from harness.pipeline.checks import check_later_stages
         from harness.stages.predict.stage import predict_all
         from harness.stages.prepare.stage import write_cohorts
+        from harness.stages.report.chart_processes import start_chart_process
         from harness.stages.report.stage import write_report
 
         study, tasks, registry = self._new_study()
@@ -64,6 +65,7 @@ class Pipeline:
             write_cohorts(cohorts, study, registry, folder, self.progress)
             del cohorts  # frees the event table
             predict_all(study, tasks, registry, folder, self.progress)
+            start_chart_process()
             results = self._score(study, tasks, registry, folder)
             write_report(results, folder, registry, self.progress)
         return results

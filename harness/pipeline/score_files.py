@@ -9,6 +9,7 @@ from harness.errors import InputError
 from harness.inputs.settings import validate
 from harness.plugin.registry import Registry
 from harness.progress import Progress
+from harness.stages.report.chart_processes import start_chart_process
 from harness.stages.report.stage import write_report
 from harness.stages.score.from_files import predictions_from_files
 from harness.stages.score.own_files import earlier_scoring
@@ -38,6 +39,7 @@ def score_files(labels: Any, predictions: Any, given: Settings, progress: Progre
         inputs = [Path(source).resolve() for source in (labels, predictions) if isinstance(source, str | Path)]
         if (folder / PROTOCOL).exists() or (folder / PREDICTIONS).resolve() in inputs:
             raise InputError(f"out: the predictions in {folder.path} would be overwritten; choose another folder")
+        start_chart_process()
         results = score_all(tasks, study, registry, folder, progress, earlier=earlier)
         write_report(results, folder, registry, progress)
     return results

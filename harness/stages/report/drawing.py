@@ -1,12 +1,12 @@
 """Draws a Vega-Lite specification as SVG in the report's style, with no browser and no network."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import vl_convert
-
 from harness.inputs.yaml_files import merge
+from harness.stages.report.chart_processes import to_svg
 
 Spec = dict[str, Any]
 
@@ -32,15 +32,24 @@ _NO_LINKS = "a chart must hold its own data, and no link or image"
 
 def draw(spec: Spec, title: str, source: str, models: Sequence[str]) -> str:
     """The chart as SVG. Its subtitle is `source`, which says where the figures come from, and then the spec's own."""
+    return render(styled(spec, title, source, models))
+
+
+def styled(spec: Spec, title: str, source: str, models: Sequence[str]) -> str:
+    """The whole specification, as JSON."""
     if _has_link(spec):
         raise ValueError(_NO_LINKS)
     own = spec["title"].get("subtitle", []) if isinstance(spec.get("title"), dict) else []
     heading = {"text": title, "subtitle": [source, *([own] if isinstance(own, str) else own)]}
-    styled = _with_model_colours(spec, dict(zip(models, COLOURS, strict=False))) | {
+    whole = _with_model_colours(spec, dict(zip(models, COLOURS, strict=False))) | {
         "title": heading,
         "config": merge(_CONFIG, spec.get("config", {})),
     }
-    svg = vl_convert.vegalite_to_svg(styled, allowed_base_urls=[])
+    return json.dumps(whole, default=lambda part: dict(part) if isinstance(part, Mapping) else list(part))
+
+
+def render(styled_spec: str) -> str:
+    svg = to_svg(styled_spec)
     if re.search(r'<(a|image)\b|<[^>]* (fill|stroke)="url\((?!#)', svg):
         raise ValueError(_NO_LINKS)
     # Hundredths of a pixel are enough, and halve the size of a curve.

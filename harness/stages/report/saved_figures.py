@@ -1,14 +1,16 @@
 """Saves each figure's chart and table as files, and gives the page its copy."""
 
 import re
-from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from pathlib import Path
+
+import vl_convert
 
 from harness.files import write_csv, writing_atomically
 from harness.plugin.scorer import Figure
 from harness.stages.report import words
-from harness.stages.report.drawing import draw, with_own_ids
+from harness.stages.report.drawing import render, styled, with_own_ids
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.table_files import as_markdown, for_spreadsheet
 from harness.store.folder import CHARTS, TABLES, WRITTEN, RunFolder
@@ -45,17 +47,21 @@ class SavedFigure:
 
 
 class FigureFiles:
-    def __init__(self, folder: RunFolder, write_pdf: Callable[[Path], None]) -> None:
+    def __init__(self, folder: RunFolder, drawers: Executor) -> None:
         self._folder = folder
-        self._write_pdf = write_pdf
+        self._drawers = drawers
+        self._drawings: dict[str, Future[str]] = {}
         self._stems: set[str] = set()
         self._bytes_left = MAX_BYTES
 
+    def draw_ahead(self, board: ShownLeaderboard, figure: Figure) -> None:
+        """Start on the chart of a figure that will be added."""
+        if figure.chart:
+            self._drawing(styled(figure.chart, figure.title, _source(board), list(board.short_names)))
+
     def add(self, board: ShownLeaderboard, figure: Figure) -> SavedFigure:
-        condition = board.condition and f" (evidence: {board.condition})"
-        source = f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
         stem = self._stem(board, figure.name)
-        return self._save(figure, stem, source, list(board.short_names), simulated=board.cohort["simulated"])
+        return self._save(figure, stem, _source(board), list(board.short_names), simulated=board.cohort["simulated"])
 
     def add_for_study(self, figure: Figure, source: str) -> SavedFigure:
         """A table of the whole study. Its files take its name alone."""
@@ -67,11 +73,9 @@ class FigureFiles:
     def _save(self, figure: Figure, stem: str, source: str, models: list[str], *, simulated: bool) -> SavedFigure:
         svg = ""
         if figure.chart:
-            svg = draw(figure.chart, figure.title, source, models)
-            path = self._list_file(CHARTS, f"{stem}.svg")
-            write_file(path, svg.encode())
-            self._list_file(CHARTS, f"{stem}.pdf")
-            self._write_pdf(path)
+            svg = self._drawing(styled(figure.chart, figure.title, source, models)).result()
+            write_file(self._list_file(CHARTS, f"{stem}.svg"), svg.encode())
+            write_file(self._list_file(CHARTS, f"{stem}.pdf"), vl_convert.svg_to_pdf(svg))
         names = list(dict.fromkeys(name for row in figure.table or () for name in row))
         header = list(map(str, names))
         rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]
@@ -90,6 +94,11 @@ class FigureFiles:
             figure, stem, with_own_ids(svg, f"c{len(self._stems)}"), header, shown, len(rows) - len(shown)
         )
 
+    def _drawing(self, spec: str) -> Future[str]:
+        if spec not in self._drawings:
+            self._drawings[spec] = self._drawers.submit(render, spec)
+        return self._drawings[spec]
+
     def _list_file(self, directory: str, name: str) -> Path:
         """List a file before it is written, so that the next report removes it, and nothing of the user's."""
         (self._folder / CHARTS).mkdir(exist_ok=True)
@@ -104,6 +113,11 @@ class FigureFiles:
             stem = f"{stem}_{len(self._stems)}"
         self._stems.add(stem)
         return stem
+
+
+def _source(board: ShownLeaderboard) -> str:
+    condition = board.condition and f" (evidence: {board.condition})"
+    return f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -1,7 +1,10 @@
 """Writes `report.html`, one page that needs no network, and its charts and tables as files."""
 
 import logging
-from contextlib import nullcontext
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +26,6 @@ from harness.stages.report.models import ShownModel, coefficients_table
 from harness.stages.report.overview import Overview, Section, in_reading_order
 from harness.stages.report.paper import checklists, methods_text
 from harness.stages.report.pareto import TITLES, pareto
-from harness.stages.report.pdf_files import write_pdf, writing_pdfs_in_background
 from harness.stages.report.saved_figures import FigureFiles, write_file
 from harness.stages.report.study_facts import StudyFacts
 from harness.stages.report.subgroups import subgroups
@@ -34,8 +36,14 @@ from harness.store.records.fields import Record
 
 log = logging.getLogger("harness")
 
-MANY_BOARDS = 3
-"""With fewer leaderboards, starting a process for the PDF files saves too little."""
+BOARDS_PER_DRAWER = 4
+"""With fewer leaderboards, starting another process to draw their charts saves too little."""
+MAX_DRAWERS = 3
+"""More would draw faster than the PDF files are written."""
+
+_PAGES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
 
 
 def write_report(results: Record, folder: RunFolder, registry: Registry, progress: Progress) -> None:
@@ -43,16 +51,19 @@ def write_report(results: Record, folder: RunFolder, registry: Registry, progres
     with progress.step("Writing the report"):
         folder.discard_report()
         boards = in_reading_order(ShownLeaderboard.all_of(results))
-        with writing_pdfs_in_background() if len(boards) >= MANY_BOARDS else nullcontext(write_pdf) as to_pdf:
-            files = FigureFiles(folder, to_pdf)
-            sections = [_section(number, board, results, registry, files) for number, board in enumerate(boards, 1)]
+        with _drawers(len(boards)) as drawers:
+            files = FigureFiles(folder, drawers)
+            own = [_start_drawing(board, registry, files) for board in boards]
+            page = _PAGES.get_template("report.html.jinja")
+            sections = [
+                _section(number, board, figures, results, registry, files)
+                for number, (board, figures) in enumerate(zip(boards, own, strict=True), 1)
+            ]
         for fault in dict.fromkeys(fault for section in sections for fault in section.faults):
             log.warning("%s", fault)
-        loader = FileSystemLoader(Path(__file__).parent)
-        pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         overview = Overview(sections)
         for_paper = _for_paper(StudyFacts(results, overview, folder), files)
-        text = pages.get_template("report.html.jinja").render(
+        text = page.render(
             results=results,
             overview=overview,
             models=ShownModel.all_of(results),
@@ -61,6 +72,26 @@ def write_report(results: Record, folder: RunFolder, registry: Registry, progres
             **for_paper,
         )
         write_file(folder / REPORT, text.encode())
+
+
+@contextmanager
+def _drawers(boards: int) -> Iterator[Executor]:
+    """Threads that each wait on a process that draws charts."""
+    pool = ThreadPoolExecutor(min(1 + boards // BOARDS_PER_DRAWER, os.cpu_count() or 1, MAX_DRAWERS))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_drawing(board: ShownLeaderboard, registry: Registry, files: FigureFiles) -> list[Figure]:
+    """Returns the report's own figures. A scorer's fault is met again, and reported, when its figures are added."""
+    own = [figure for figure in _own_figures(board) if figure.chart or figure.table]
+    for figure in own:
+        files.draw_ahead(board, figure)
+    if not board.parts:
+        scorer_figures(board.task["kind"], board.records, registry, partial(files.draw_ahead, board))
+    return own
 
 
 def _for_paper(facts: StudyFacts, files: FigureFiles) -> dict[str, object]:
@@ -77,9 +108,11 @@ def _for_paper(facts: StudyFacts, files: FigureFiles) -> dict[str, object]:
     return {"methods": methods, "checklists": saved}
 
 
-def _section(number: int, board: ShownLeaderboard, results: Record, registry: Registry, files: FigureFiles) -> Section:
+def _section(
+    number: int, board: ShownLeaderboard, figures: list[Figure], results: Record, registry: Registry, files: FigureFiles
+) -> Section:
     add = partial(files.add, board)
-    own = {figure.name: add(figure) for figure in _own_figures(board) if figure.chart or figure.table}
+    own = {figure.name: add(figure) for figure in figures}
     added, faults = ([], []) if board.parts else scorer_figures(board.task["kind"], board.records, registry, add)
     # Those recorded at scoring hold even if a figure cannot be drawn now.
     scorers_alarms = [

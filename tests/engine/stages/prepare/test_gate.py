@@ -121,6 +121,7 @@ def test_the_size_of_slices_and_blocks_changes_nothing(monkeypatch, slice_rows, 
 
     whole = view()
     monkeypatch.setattr("harness.stages.prepare.gated_rows.SLICE_ROWS", slice_rows)
+    monkeypatch.setattr("harness.stages.prepare.gated_rows.LONG_RUN", block_rows)
     monkeypatch.setattr("harness.stages.prepare.gated_rows.BLOCK_ROWS", block_rows)
     monkeypatch.setattr("harness.plugin.case.BLOCK_ROWS", block_rows)
     assert view() == whole
