@@ -84,7 +84,8 @@ def _per_prediction(cost: float, predictions: int, rows: pl.DataFrame, rate: flo
     if _WEIGHT not in rows.columns:
         return cost / predictions
     weighted = rows.with_columns(pl.col(_WEIGHT).fill_null(1))
-    costs = (weighted["api_cost_usd"] + weighted["machine_seconds"] * rate) * weighted[_WEIGHT]
+    machine_costs = weighted["machine_seconds"] * rate if rate else 0  # a batched model's time is unknown, and free
+    costs = (weighted["api_cost_usd"] + machine_costs) * weighted[_WEIGHT]
     return float(costs.sum()) / float(weighted.unique(["repeat", "subject_id"])[_WEIGHT].sum())
 
 
