@@ -1,5 +1,6 @@
 """The tutorials, as they are written. The blind study's is in `engine/blind/test_walk_through.py`."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -55,12 +56,19 @@ def test_your_model():
 
 
 @pytest.mark.slow
-def test_frontier_models(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
-    bounds, _, estimate, finished = follow("frontier-models.md")
+def test_frontier_models(batches, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{batches.url}/v1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", batches.url)
+    bounds, _, estimate, cut, finished = follow("frontier-models.md")
     assert re.search(r"\$[\d.]+ to \$[\d.]+", bounds)
-    spent = float(re.search(r"has used \$(\d+\.\d+)", estimate)[1])
-    expected = sum(map(float, re.findall(r"about \$(\d+\.\d+)", estimate)))
-    assert spent + expected == pytest.approx(server.billed, rel=0.2)
-    assert f"API spend in this run folder: ${server.billed:.2f}" in finished
+    assert "With 48 test events before the horizon" in bounds
+    assert "With sample.controls=3" in estimate
+
+    pilot = float(re.search(r"has used \$(\d+\.\d+)", cut)[1])
+    expected = sum(map(float, re.findall(r"about \$(\d+\.\d+)", cut)))
+    assert pilot + expected == pytest.approx(batches.billed, rel=0.2)
+    assert f"API spend in this run folder: ${batches.billed:.2f}" in finished
+    assert "later round" not in finished
+
+    for paid in json.loads(Path("runs/frontier/results.json").read_text())["execution"][1:]:
+        assert paid["cost_per_prediction_usd"] == pytest.approx(paid["cost_usd"] / paid["predictions"], rel=0.1)

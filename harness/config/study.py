@@ -37,19 +37,19 @@ def _check_executor(name: str) -> str:
 
 class SplitSpec(Options):
     development: Many[str] = []
-    """The share of subjects for development (default 0.33), or with `by` the values that go there."""
+    """The share of patients for development (default 0.33), or with `by` the values that go there."""
     by: str | None = None
-    """A further column of the data, which decides each subject's side."""
+    """A further column of the data, which decides each patient's side."""
     folds: int | None = Field(default=None, ge=2, le=100)
     """Cross-validate in this many folds, in place of one holdout."""
     repeats: int | None = Field(default=None, ge=1, le=100)
-    """Repeat the cross-validation with other folds, and each of the `shares` with other subjects. Default: 1."""
+    """Repeat the cross-validation with other folds, and each of the `shares` with other patients. Default: 1."""
     shares: Many[Share] = Field(default=[], max_length=30)
-    """For a learning curve: also fit on these shares of the development subjects."""
+    """For a learning curve: also fit on these shares of the development patients."""
     calibration: float | None = Field(default=None, ge=0, lt=1)
     """The share of development that a fitted model leaves for calibration. Default with an alpha: 0.5. 0: no sets."""
     calibrate_on: Literal["single", "all"] | None = None
-    """With `single`, the default, subjects who have several true classes are always tested, in their own group."""
+    """With `single`, the default, patients who have several true classes are always tested, in their own group."""
 
     def merged_over(self, default: "SplitSpec") -> "SplitSpec":
         """These settings of a study, laid over a task's. If they give a design, it replaces the task's."""
@@ -173,7 +173,7 @@ class Study(Options):
     deidentified: bool = False
     """The free text of your data holds no names, and may go to a hosted or priced model."""
     subgroups: Many[Subgroup] = Field(default=[], max_length=20)
-    """Also score the test subjects by these columns or codes. Default: the task's."""
+    """Also score the test patients by these columns or codes. Default: the task's."""
     permutations: int = Field(default=0, ge=0, le=10_000)
     """Also run on this many shuffles of the labels, to show what chance scores."""
     memorisation: bool = False
@@ -221,7 +221,7 @@ class Study(Options):
             labels = [model.label for model in models]
             for label in labels:
                 if labels.count(label) > 1:
-                    raise ValueError(f"two models are labelled {label!r}; give one its own name")
+                    raise ValueError(f"two models are named {label!r}; give one its own name")
         if len(set(self.evidence)) < len(self.evidence):
             raise ValueError("an evidence condition is listed twice")
         return self

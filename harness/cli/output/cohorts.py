@@ -37,14 +37,14 @@ def show_cohort(cohort: Mapping[str, Any], *, planning: bool = False) -> None:
 def _show_audit(audit: Mapping[str, Any], tested: str) -> None:
     """`tested` names the patients who are scored: `test` or `development`."""
     out.print(
-        f"Of these subjects' {audit['rows']:,} rows, {audit['without_availability'] / audit['rows']:.0%} "
+        f"Of these patients' {audit['rows']:,} rows, {audit['without_availability'] / audit['rows']:.0%} "
         "have no availability time and are taken as known when they happened."
     )
     for reason, count in audit["held_back"].items():
         out.print(f"  {count:,} held back by the gate: {reason}")
     if "margin" in audit and audit["margin"] is None:
         out.print(
-            f"No {tested} subject has an event before the horizon, so concordance cannot be estimated.", style="yellow"
+            f"No {tested} patient has an event before the horizon, so concordance cannot be estimated.", style="yellow"
         )
     elif "margin" in audit:
         out.print(

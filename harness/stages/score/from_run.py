@@ -218,7 +218,7 @@ class _TaskReader:
         tested = self.ids.join(self.evidence.tested(), on="case_id", how="semi")
         labels = labels.sort("subject_id")
         if not asked(labels)["subject_id"].equals(tested["subject_id"].sort()):
-            raise InputError(f"{path} no longer lists the test subjects of {self.task.name}; run 'harness prepare'")
+            raise InputError(f"{path} no longer lists the test patients of {self.task.name}; run 'harness prepare'")
         return labels.join(self._finished(self.ids), on="subject_id", how="semi", maintain_order="left")
 
     def _entry(self, spec: ModelSpec, condition: str, line: dict[str, Any] | None) -> Entry:

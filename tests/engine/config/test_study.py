@@ -34,7 +34,7 @@ def test_overrides_take_dotted_keys_yaml_values_and_commas():
         ({"model": {"use": "cox", "headers": {"Authorization": "x"}}}, "keys come from the environment"),
         ({"data": {"use": "simulated", "url": "db://me:pw@host"}}, "'url' would be saved"),
         ({"data": "x" * 300 + ".csv"}, "does not exist"),
-        ({"model": ["cox", "cox"]}, "two models are labelled 'cox'"),
+        ({"model": ["cox", "cox"]}, "two models are named 'cox'"),
         ({"data": "simulate"}, "did you mean 'simulated'?"),
         ({"data": "nowhere/events.csv"}, "does not exist"),
         ({"evidence": "ehr+path"}, "did you mean 'ehr+pathology'?"),
