@@ -95,5 +95,12 @@ class ServerFault(SafeFailure):
     """The setting to change, if the server's reason points to one."""
 
 
+class Deferred(SafeFailure):
+    """The attempt needs a reply from a batch. It is not journalled, and is made again in the next round."""
+
+    def __init__(self) -> None:
+        super().__init__("deferred", "its call is in a batch")
+
+
 class SetupError(InputError):
     """This machine cannot run a predictor, as when its program is missing. The run stops, and no case is failed."""

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from harness.errors import Failure, SafeFailure, Stopped
+from harness.errors import Failure, Stopped
 from harness.llm.adapter import Adapter
 from harness.llm.messages import ApiError, Reply, Request
 from harness.llm.reply_columns import storable
@@ -24,13 +24,6 @@ FAILURES_IN_BATCHES = 2
 ORDINARY_CALLS = 10
 ORDINARY_SHARE = 0.02
 """One command sends at most so many in this way, and this share of those that batches have answered."""
-
-
-class Deferred(SafeFailure):
-    """The attempt needs a reply from a batch. It is not journalled, and is made again in the next round."""
-
-    def __init__(self) -> None:
-        super().__init__("deferred", "its call is in a batch")
 
 
 class Wanted(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from harness.errors import Failure, Stopped
+from harness.errors import Deferred, Failure, Stopped
 from harness.llm.adaptations import Adaptations
 from harness.llm.adapter import Adapter
-from harness.llm.batch_queue import CURRENT_BATCHES, Deferred, Wanted
+from harness.llm.batch_queue import CURRENT_BATCHES, Wanted
 from harness.llm.faults import Overflow, is_the_servers
 from harness.llm.messages import Request
 from harness.plugin.attempt_context import CURRENT_ATTEMPT

@@ -5,9 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from harness.errors import Failure, SafeFailure, SafeStop
+from harness.errors import Deferred, Failure, SafeFailure, SafeStop
 from harness.llm.adapter import Adapter
-from harness.llm.batch_queue import Deferred
 from harness.llm.chunking import BYTES_PER_TOKEN, Size, divide, measure
 from harness.llm.faults import Overflow
 from harness.llm.messages import Limits, Message, Part, Request, Step

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from harness.errors import Failure, SafeStop, ServerFault, Stopped
+from harness.errors import Deferred, Failure, SafeStop, ServerFault, Stopped
 from harness.llm import prompts
 from harness.llm.adapter import Adapter
-from harness.llm.batch_queue import Deferred
 from harness.llm.calls import ModelCalls
 from harness.llm.chunking import measure
 from harness.llm.cut_prompts import CHECK_OUTPUT_TOKENS, SAME_COUNT, Verdict, lengthened

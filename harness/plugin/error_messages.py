@@ -10,7 +10,7 @@ from types import FrameType
 import polars as pl
 
 from harness.api_keys import without_secrets
-from harness.errors import Failure, SafeFailure, SafeStop, Stopped
+from harness.errors import Deferred, Failure, SafeFailure, SafeStop, Stopped
 from harness.plugin.case import Case, Cases
 from harness.plugin.source_hash import is_users_code, package_of
 
@@ -94,6 +94,8 @@ def _blank(parts: list[str], rows: pl.DataFrame, private: Sequence[str]) -> list
 
 def as_failure(error: Exception, cases: Sequence[Case]) -> Failure:
     """Any exception as a failure whose message is safe to show."""
+    if isinstance(error, Deferred):
+        return error
     message = describe_error(error, [] if isinstance(error, SafeFailure) else cases)
     if isinstance(error, Failure):
         return error.reworded(message)

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.config.code_selection import CodeSelection
-from harness.errors import Failure, ServerFault, Stopped
-from harness.llm.batch_queue import Deferred
+from harness.errors import Deferred, Failure, ServerFault, Stopped
 from harness.llm.broker import JobBroker
 from harness.machine_clock import MachineClock
 from harness.outcomes.labels import label_type_of
