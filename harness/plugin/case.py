@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -157,16 +157,16 @@ def digest_with_images(digest: str, images: Sequence[Image]) -> str:
 
 def case_digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]:
     """Hash each case's rows. Only SHA-256 is used, so that a library upgrade cannot change a key."""
-    hashes_of_codes = _cell_hasher(table["code"])
-    hashes_of_texts = _cell_hasher(table["text_value"])
+    code_hashes, codes = _distinct_hashes(table["code"])
+    text_hashes, texts = _distinct_hashes(table["text_value"])
     bounds = np.r_[0, np.cumsum(lengths, dtype=np.int64)]
 
     def hash_block(cases: NDArray[np.intp]) -> list[str]:
         start = bounds[cases[0]]
         end = bounds[cases[-1] + 1]
         cell_hashes = np.empty((end - start, 4), dtype="<u8")
-        cell_hashes[:, 1] = hashes_of_codes(start, end)
-        cell_hashes[:, 3] = hashes_of_texts(start, end)
+        cell_hashes[:, 1] = code_hashes.take(codes[start:end])
+        cell_hashes[:, 3] = text_hashes.take(texts[start:end])
         for position, name in ((0, "day"), (2, "numeric_value")):
             cell_hashes[:, position] = (
                 table[name][start:end].cast(pl.Float64).fill_null(np.inf).to_numpy().view(np.uint64)
@@ -179,14 +179,14 @@ def case_digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]
         return list(chain.from_iterable(pool.map(hash_block, filter(len, blocks))))
 
 
-def _cell_hasher(column: pl.Series) -> Callable[[int, int], NDArray[np.uint64]]:
-    """Gives the hashes of the cells from a start to an end; 0 for an empty one. Each distinct text is hashed once."""
+def _distinct_hashes(column: pl.Series) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    """The hash of each distinct text, then 0 for an empty cell; and each cell's place among them."""
     if not isinstance(column.dtype, pl.Enum):
         column = column.cast(pl.Enum(column.drop_nulls().unique()))
     assert isinstance(column.dtype, pl.Enum)
-    hashes = np.append(_hash_texts(column.dtype.categories), np.uint64(0))
-    places = column.to_physical()
-    return lambda start, end: hashes.take(places[start:end].cast(pl.Int64).fill_null(-1).to_numpy())
+    texts = column.dtype.categories
+    places = column.to_physical().cast(pl.UInt32).fill_null(len(texts))
+    return np.append(_hash_texts(texts), np.uint64(0)), places.to_numpy()
 
 
 def _hash_texts(texts: pl.Series) -> NDArray[np.uint64]:

@@ -60,13 +60,28 @@ def _installed_plugins(search_path: object) -> list[tuple[EntryPoint, str]]:
     return [(point, names[point.dist] if point.dist else point.name) for point in points]
 
 
+def _with_hooks(plugin: object) -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("harness")
+    manager.add_hookspecs(hookspecs)
+    manager.register(plugin)
+    manager.check_pending()
+    return manager
+
+
+@lru_cache(maxsize=100)
+def _installed_hooks(point: EntryPoint, search_path: object) -> pluggy.PluginManager:
+    """Finding a module's hooks takes longer than calling them."""
+    return _with_hooks(point.load())
+
+
 class Registry:
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self.items: list[Registered] = []
-        for point, origin in _installed_plugins(_state_of_search_path()):
+        search_path = _state_of_search_path()
+        for point, origin in _installed_plugins(search_path):
             try:
                 with loading(point.name):
-                    self._add(point.load(), origin)
+                    self._add(_installed_hooks(point, search_path), origin)
             except (Exception, SystemExit) as error:
                 log.warning("The plugin %s was skipped: %s", point.name, _describe_import_error(error))
         self.files = tuple(dict.fromkeys(file.expanduser().resolve() for file in files))
@@ -75,18 +90,15 @@ class Registry:
                 raise InputError(f"plugin: {path} is not a file")
             try:
                 with loading(path.name):
-                    self._add(import_file(path), path.name)
+                    self._add(_with_hooks(import_file(path)), path.name)
             except (Exception, SystemExit) as error:
                 raise InputError(
                     f"plugin: {path}{_line_in_plugin(error, path)}: {_describe_import_error(error)}"
                 ) from error
 
-    def _add(self, plugin: object, origin: str) -> None:
+    def _add(self, manager: pluggy.PluginManager, origin: str) -> None:
         """Take all that a plugin registers, or nothing if one of its hooks fails."""
-        manager = pluggy.PluginManager("harness")
-        manager.add_hookspecs(hookspecs)
-        manager.register(plugin)
-        manager.check_pending()
+        (plugin,) = manager.get_plugins()
         found: list[Registered] = []
         module = getattr(plugin, "__name__", "")
         for what in _BASES:

@@ -67,7 +67,8 @@ class RidgeCox(_Ridge):
     def curves(self, features: Any) -> tuple[Floats, Floats]:
         """The times, and each row's survival from each of them on."""
         risk = np.exp(np.minimum(features @ self.coefficients - self._offset, 50))
-        return self._times, np.exp(-np.outer(risk, self._hazard))
+        survival = np.outer(-risk, self._hazard)
+        return self._times, np.exp(survival, out=survival)
 
 
 class RidgeLogistic(_Ridge):

@@ -35,8 +35,8 @@ def known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes
     blocks: dict[int, list[pl.DataFrame]] = {}
 
     def keep(rows: pl.DataFrame) -> None:
-        for part in _by_block(rows):
-            blocks.setdefault(part["block"][0], []).append(part.drop("block"))
+        for key, part in _by_block(rows):
+            blocks.setdefault(key, []).append(part)
 
     def read(rows: pl.DataFrame) -> pl.DataFrame:
         """Keep what passes the gate, and return those of its rows that tell an age."""
@@ -53,7 +53,8 @@ def known_at_landmark(events: pl.DataFrame, subjects: pl.DataFrame, codes: Codes
         return known.filter(gives_age)
 
     def in_order(key: int) -> pl.DataFrame:
-        return pl.concat(blocks.pop(key), rechunk=True).sort(_ORDER).drop("time", "signed")
+        rows = pl.concat(blocks.pop(key), rechunk=True)
+        return rows.drop("time", "signed")[_order_of(rows)]
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         on_age = pl.concat(pool.map(read, events.select(pl.nth(range(8))).iter_slices(SLICE_ROWS)))
@@ -69,12 +70,29 @@ def _landmark_of_each(ids: pl.Series, landmarks: pl.DataFrame) -> pl.DataFrame:
     return found.select("rank", "landmark")[pl.Series(run_of_row)]
 
 
-def _by_block(rows: pl.DataFrame) -> list[pl.DataFrame]:
-    """Parts that each hold rows of one block."""
-    lengths = rows["block"].rle().struct.field("len")
+def _by_block(rows: pl.DataFrame) -> list[tuple[int, pl.DataFrame]]:
+    """Parts that each hold rows of one block, after its number."""
+    lengths, keys = rows["block"].rle().struct.unnest()
     if len(lengths) * LONG_RUN > rows.height:
-        return rows.partition_by("block")
-    return [rows.slice(end - length, length) for end, length in zip(lengths.cum_sum(), lengths, strict=True)]
+        return [(key, part) for (key,), part in rows.partition_by("block", as_dict=True, include_key=False).items()]
+    rows = rows.drop("block")
+    runs = zip(keys, lengths.cum_sum() - lengths, lengths, strict=True)
+    return [(key, rows.slice(start, length)) for key, start, length in runs]
+
+
+def _order_of(rows: pl.DataFrame) -> pl.Series:
+    """The places of the rows by `_ORDER`. Its first three columns sort faster as one number, and leave few ties."""
+    columns = rows["rank"] - rows["rank"].min(), rows["time"].rank("dense").fill_null(0), rows["code"].to_physical()
+    numbers = [column.to_numpy() for column in columns]
+    keys = np.ravel_multi_index(numbers, [int(each.max()) + 1 for each in numbers])
+    order = np.argsort(keys)
+    keys = keys[order]
+    is_like_next = np.append(keys[:-1] == keys[1:], False)
+    is_tied = is_like_next | np.roll(is_like_next, 1)
+    if is_tied.any():
+        tied = order[is_tied]
+        order[is_tied] = tied[rows[tied].select(pl.arg_sort_by(_ORDER)).to_series().to_numpy()]
+    return pl.Series(order, dtype=pl.UInt32)
 
 
 def _ages(known: pl.DataFrame, landmarks: pl.DataFrame, codes: Codes) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from harness.plugin.case import case_digests
-from harness.stages.prepare import characteristics
+from harness.stages.prepare import characteristics, gated_rows
 from harness.store.answer_key import AnswerKey
 from harness.store.folder import RunFolder
 
@@ -52,3 +52,12 @@ def test_a_case_id_is_the_hmac_of_the_subject_id(tmp_path):
     ids = AnswerKey(RunFolder(tmp_path)).case_ids(pl.Series(["1", "Zoë"]))
     salt = (tmp_path / "answers/salt").read_bytes()
     assert ids.to_list() == [hmac.digest(salt, id.encode(), "sha256")[:10].hex() for id in ("1", "Zoë")]
+
+
+@pytest.mark.parametrize("count", [1, 30, 3000])
+def test_rows_are_ordered_as_by_all_their_columns(count):
+    random = np.random.default_rng(count)
+    rows = pl.DataFrame({name: random.choice([None, 7, 8, 9], count).tolist() for name in gated_rows._ORDER})
+    code = pl.col("code").fill_null(7).cast(pl.String).cast(pl.Enum(list("789")))
+    rows = rows.cast(pl.Int64).with_columns(pl.col("rank").fill_null(5), code, pl.col("time").cast(pl.Datetime))
+    assert rows[gated_rows._order_of(rows)].equals(rows.sort(gated_rows._ORDER))
