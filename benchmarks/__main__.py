@@ -4,7 +4,7 @@ import importlib
 import sys
 
 NAMES = "startup resampling risk_regression scale api batches bill records omop tiling main_study probes blind cluster"
-NAMES += " open_models one_table public_tables viewer"
+NAMES += " open_models one_table features public_tables viewer"
 NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals coverage_of_risk power"
 NAMES += " coverage_of_folds coverage_of_samples verdicts"
 NAMES += " false_alarms false_stops"

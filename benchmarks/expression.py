@@ -2,11 +2,15 @@
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
-from measure import show, usage
+from measure import median_seconds, show, usage
+
+from harness_plugins.sources.matrix import read_matrix
 
 SAMPLES, GENES = 300, 60_000
 READ = "import sys, pathlib; from harness_plugins.sources.matrix import read_matrix as r; r(pathlib.Path(sys.argv[1]))"
@@ -31,14 +35,14 @@ def main():
         for side in ("rows", "columns"):
             file = folder / f"{side}.csv"
             study = ["task=all_subtype", f"data={file}", f"data.labels={folder / 'labels.csv'}", f"out={folder / side}"]
-            took = {}
             for what, words in {
                 "read": ["-c", READ, file],
                 "pandas.read_csv": ["-c", PANDAS, file],
                 "harness prepare": ["-m", "harness", "prepare", *study],
             }.items():
                 used = usage(sys.executable, *words)
-                took[what] = used.seconds
                 figures = f"{used.seconds:.1f} s, {used.cpu:.1f} CPU s, {used.megabytes:,.0f} MB"
                 print(f"{SAMPLES} x {GENES:,}, samples in {side}, {what}: {figures}", flush=True)
-            show(f"Reading, samples in {side}", took["read"], "pandas", took["pandas.read_csv"], at_least=2)
+            ours = median_seconds(partial(read_matrix, file), rounds=3)
+            peer = median_seconds(partial(pd.read_csv, file, index_col=0), rounds=3)
+            show(f"Reading in a warm process, samples in {side}", ours, "pandas", peer, at_least=2)

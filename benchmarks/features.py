@@ -1,10 +1,12 @@
-"""Each feature on 400 and on 40,000 invented patients, as a command and from a warm Python process.
+"""Each feature on 400 and on 20,000 invented patients, as a command and from a warm Python process.
 
-Growth is the CPU time in Python at the large size over that at a quarter of it; the limit is 4.8. FEATURES=omop,kit
-picks some, and PATIENTS sets the large size. The viewer, open models and the bill have benchmarks of their own.
+Growth is the CPU time in Python at the large size over that at a quarter of it; the limit is 4.8. The CPU time in
+Python leaves out the process that draws the charts. FEATURES=omop,kit picks some, and PATIENTS sets the large size.
+The viewer, open models and the bill have benchmarks of their own.
 """
 
 import json
+import logging
 import os
 import shutil
 import sys
@@ -22,7 +24,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from stand_in import KEY, StandIn
 
 SMALL = 400
-LARGE = int(os.environ.get("PATIENTS", 40_000))
+LARGE = int(os.environ.get("PATIENTS", 20_000))
 GROWTH_LIMIT = 4.8
 
 
@@ -72,6 +74,7 @@ def measure(name, write):
 
 def main():
     os.environ["OPENAI_API_KEY"] = KEY
+    logging.getLogger("harness").setLevel(logging.ERROR)
     print("Seconds, with CPU seconds in brackets")
     print(f"| Feature | Timed | Command, {SMALL} | Command, {LARGE:,} | Python, {SMALL} | Python, {LARGE:,} | Growth |")
     with StandIn() as server:

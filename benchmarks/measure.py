@@ -34,7 +34,11 @@ def median_seconds(work, rounds=5):
 
 
 def command(*words, **options):
-    return subprocess.run(list(map(str, words)), check=True, capture_output=True, text=True, **options).stdout
+    try:
+        return subprocess.run(list(map(str, words)), check=True, capture_output=True, text=True, **options).stdout
+    except subprocess.CalledProcessError as error:
+        error.add_note(error.stderr[-2000:])
+        raise
 
 
 def usage(*words):

@@ -55,7 +55,7 @@ def main():
                 peer.append(usage(sys.executable, "-c", PEER, path))
         ours, peer = (Usage(*map(statistics.median, zip(*runs, strict=True))) for runs in (ours, peer))
         what = "100,000 x 50" + (", five of them text" if with_words else "")
-        show(what, ours.seconds, "scikit-survival", peer.seconds, at_least=1)
+        show(what, ours.seconds, "scikit-survival", peer.seconds, at_least=2)
         print(f"  CPU: {ours.cpu:.1f} s against {peer.cpu:.1f}")
         print(f"  Memory: {ours.megabytes:.0f} MB against {peer.megabytes:.0f}")
 

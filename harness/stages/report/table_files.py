@@ -9,7 +9,13 @@ import polars as pl
 Columns = dict[str, list[str | None]]
 
 _NUMBER = r"[-+]?\d+(?:,\d{3})*(?:\.\d+)?"
-_UNITS = {"": f"({_NUMBER})", ", USD": rf"\$({_NUMBER})", ", seconds": f"({_NUMBER}) m?s", ", %": f"({_NUMBER})%"}
+_UNITS = {
+    "": re.compile(f"({_NUMBER})"),
+    ", USD": re.compile(rf"\$({_NUMBER})"),
+    ", seconds": re.compile(f"({_NUMBER}) m?s"),
+    ", %": re.compile(f"({_NUMBER})%"),
+}
+_INTERVAL = re.compile(f"({_NUMBER}) to ({_NUMBER})")
 _QUANTILE = f"(?:({_NUMBER})|not reached)"
 _SUMMARY = re.compile(rf"{_QUANTILE}(?: \((?:({_NUMBER})%|{_QUANTILE} to {_QUANTILE})\))?")
 _BLANK = ("", "none", "unknown")
@@ -32,7 +38,7 @@ def for_spreadsheet(header: list[str], rows: list[list[str]], simulated: bool) -
 
 
 def _interval(name: str, cells: Sequence[str]) -> Columns | None:
-    ends = [re.fullmatch(f"({_NUMBER}) to ({_NUMBER})", cell) for cell in cells]
+    ends = list(map(_INTERVAL.fullmatch, cells))
     if not any(ends) or not all(match or cell in _BLANK for match, cell in zip(ends, cells, strict=True)):
         return None
     return {f"{name}, {end}": [match and _bare(match, at) for match in ends] for at, end in ((1, "low"), (2, "high"))}
@@ -54,7 +60,7 @@ def _summaries(name: str, cells: Sequence[str]) -> Columns | None:
 
 def _quantity(name: str, cells: Sequence[str]) -> Columns | None:
     """A cell that is only a bound, or a remark, stays as it is."""
-    found = {unit: [re.fullmatch(pattern, cell) for cell in cells] for unit, pattern in _UNITS.items()}
+    found = {unit: list(map(pattern.fullmatch, cells)) for unit, pattern in _UNITS.items()}
     units = [unit for unit, matches in found.items() if any(matches)]
     if len(units) != 1:
         return None
