@@ -95,7 +95,7 @@ class AnswerKey:
     def about(self) -> dict[str, Any]:
         """The cohorts' flow, the sources' paths, and the digest of the evidence that they belong to."""
         if not self._path.is_dir():
-            raise InputError(f"{self._path} does not exist; scoring needs the answers that prepare wrote")
+            raise InputError(f"{self._path} does not exist; scoring needs the test labels that prepare wrote")
         return self._folder.read(f"{ANSWERS}/cohorts.json")
 
     def subjects(self) -> pl.DataFrame:

@@ -93,7 +93,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     main = splits.filter(IS_MAIN_SPLIT)
     tested = subjects[main.filter(role="test")["position"].unique()]
     if tested.is_empty():
-        raise InputError(f"{task.name}: the split leaves no test subject among the {subjects.height:,} eligible")
+        raise InputError(f"{task.name}: the split leaves no test patient among the {subjects.height:,} eligible")
 
     allowed = task.evidence
     removed = [*allowed.exclude, *study.audit.remove]
@@ -125,7 +125,7 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     for condition in study.evidence:
         evidence[condition], members[condition] = evidence_under(rows, condition, positions)
         if subjects[members[condition]].join(tested, on="subject_id", how="semi").is_empty():
-            raise InputError(f"{task.name}: no test subject of {data.name} has the evidence {condition}")
+            raise InputError(f"{task.name}: no test patient of {data.name} has the evidence {condition}")
 
     label_type = labelled.label_type
     flow = {
