@@ -99,7 +99,8 @@ def _median_and_p95(seconds: pl.Series, rows: pl.DataFrame) -> tuple[Any, Any]:
 
 def _calls(rows: pl.DataFrame, *, paid: bool) -> dict[str, Any]:
     replied = rows["models_replied"].drop_nulls().str.split(",").explode().unique().sort()
-    return {name: rows[name].sum() for name in _CALL_TOTALS} | {
+    totals = [*_CALL_TOTALS, "batched_calls"] if rows["batched_calls"].sum() else _CALL_TOTALS
+    return {name: rows[name].sum() for name in totals} | {
         "split_predictions": rows.filter(pl.col("review_calls") > 0).select("repeat", "subject_id").n_unique(),
         "model_asked": rows["model_asked"][0],
         "models_replied": ", ".join(replied),

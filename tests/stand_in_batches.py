@@ -137,7 +137,7 @@ class _BatchHandler(_Handler):
     def _serve(self):
         address = urlsplit(self.path)
         self.query = dict(parse_qsl(address.query))
-        is_google = "x-goog-api-key" in self.headers
+        is_google = "x-goog-api-key" in self.headers or "key" in self.query
         self.provider = "google" if is_google else "anthropic" if "/messages/" in address.path else "openai"
         for pattern, step, method in _ROUTES:
             found = re.fullmatch(pattern, f"{self.command} {address.path}")
@@ -150,7 +150,7 @@ class _BatchHandler(_Handler):
         return False
 
     def _passes(self, step):
-        fault = self.server.before(step) if KEY in str(self.headers) else 401
+        fault = self.server.before(step) if KEY in f"{self.headers}{self.path}" else 401
         if fault == "disconnect":
             self.close_connection = True
         elif fault:

@@ -68,12 +68,14 @@ def _models(frozen: FrozenStudy, scoring: Link, naming: Naming | None) -> Iterat
     """A model counts as isolated only if every protocol under which the journal was written required it."""
     under = {sitting["protocol"] for sitting in scoring["sittings"]}
     rules = [Blind(**link["protocol"]["study"]["blind"]) for link in frozen.chain.links if link.digest in under]
-    isolated, waived, calling = (list[str]() for _ in range(3))
+    isolated, waived, calling, batched = (list[str]() for _ in range(4))
     for label, by_task in frozen.fixed["models"].items():
         name = naming(label) if naming else label
         if name is None:
             continue
         endpoint = next(iter(by_task.values())).get("endpoint")
+        if endpoint and any(terms.get("options", {}).get("batch") is True for terms in by_task.values()):
+            batched.append(name)
         if endpoint:
             calling.append(name if naming else f"{name} ({endpoint})")
         else:
@@ -96,6 +98,8 @@ def _models(frozen: FrozenStudy, scoring: Link, naming: Naming | None) -> Iterat
             f"Records were sent to the endpoints fixed in the protocol for {', '.join(sorted(calling))}. The harness "
             "checked the addresses; no firewall did, and what a provider keeps cannot be checked."
         )
+        if batched:
+            statement += f" For {', '.join(sorted(batched))} they went in batches, outside zero data retention."
         yield "API endpoints", statement, True
 
 

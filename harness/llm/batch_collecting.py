@@ -68,7 +68,7 @@ class Collector:
                 raise
             except Exception as error:
                 fault = connection.fault(error) if connection else error
-                self.errors[batch.id] = str(fault)
+                self.errors[batch.id] = str(fault).rstrip(".")
                 self._faults_in_a_row[batch.id] += 1
                 is_transient = isinstance(fault, Failure) and fault.transient
                 if not is_transient or self._faults_in_a_row[batch.id] >= FAULTS_IN_A_ROW:

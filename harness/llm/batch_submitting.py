@@ -131,7 +131,8 @@ class Submitter:
             self._note_error(connection, batch, error)
         else:
             self._store.update(batch, state=State.RUNNING, remote_id=remote_id)
-            self._say(f"{batch.use}: submitted batch {remote_id}, with {batch.requests:,} of its calls.")
+            calls_sent = f"{batch.requests:,} call{'s' * (batch.requests > 1)}"
+            self._say(f"{batch.use}: submitted {calls_sent} as batch {remote_id}.")
 
     def _note_error(self, connection: Connection, batch: Batch, error: Exception) -> None:
         """Only a refusal shows that there is no batch. After any other error it is looked for, as after a crash."""
@@ -150,7 +151,7 @@ class Submitter:
         else:
             self._queue.faults[batch.asked].append(fault)
             doubt = "may not have arrived, so it is looked for" if batch.is_out else "could not be sent"
-            self._say(f"{batch.use}: a batch {doubt}: {fault}.")
+            self._say(f"{batch.use}: a batch {doubt}: {fault}")
 
 
 def _parts(connection: Connection, wanted: Sequence[Wanted], room: float, *, at_least_one: bool) -> Iterator[_Part]:

@@ -53,6 +53,8 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
         rows.append([model, *counts, cost if lines[0]["paid"] else "machine time", time])
     out.print("Model calls still to make", style="bold")
     show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost", "Time"], rows)
+    if any(line.get("batch") for line in estimates):
+        notes.append(_BATCHES)
     for note in dict.fromkeys(notes):
         out.print(note)
     unmeasured = [line for line in estimates if "expected_usd" not in line]
@@ -64,7 +66,10 @@ def _batch_notes(model: str, lines: Sequence[Mapping[str, Any]]) -> list[str]:
     notes = []
     if lines[0].get("batch"):
         prices = _BATCH_PRICES[lines[0]["batch_price"]]
-        notes += [f"{model} goes in batches, and is counted at {prices}.", _BATCHES]
+        notes.append(f"{model} goes in batches, and is counted at {prices}.")
+        highest = _total(lines, "high_usd")
+        if highest:
+            notes[-1] += f" To go in one round, it must reserve {words.usd(highest)}; a lower budget takes more rounds."
     in_batches = sum(line.get("in_batches", 0) for line in lines)
     if in_batches:
         notes.append(

@@ -163,8 +163,9 @@ class _Rounds:
         for batch in self._submitted:
             if batch.asked in queue.stops:
                 raise queue.stops[batch.asked]
-        if not queue.awaited:  # the provider's queue is full, perhaps of this folder's other batches
-            self._await_all()
+        is_waiting = bool(queue.awaited) or self._await_all()  # this folder's other batches may fill the queue
+        if not is_waiting and not self._submitted:
+            raise SafeStop(f"{wanted[0].model.use}: the provider's queue is full of batches that cannot be collected")
         return wanted[count].item.charge.case_id if count < len(wanted) else None
 
     def _awaited(self) -> list[Batch]:

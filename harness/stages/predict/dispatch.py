@@ -90,7 +90,8 @@ class Dispatcher:
         taken: set[tuple[int, str, str, int]] = set()
         by_workload = [list(self._own_jobs(workload, taken)) for workload in workloads]
         total, tally = self._tally(workloads, [each.job for jobs in by_workload for each in jobs])
-        with self.progress.step("Paid models", total, tally) as advance:
+        title = "Batched models" if all(workload.model.api.is_batched for workload in workloads) else "Paid models"
+        with self.progress.step(title, total, tally) as advance:
             for round in zip_longest(*by_workload):
                 schedule = Schedule(workloads[0].study.concurrency)
                 recorded = []

@@ -14,6 +14,12 @@ def cost_sentences(board: ShownLeaderboard) -> list[str]:
     rates = hourly_rates(board)
     if rates:
         sentences.append(f"{rates}; hourly_rate_usd sets that.")
+    rows = [row for part in board.tasks_covered for row in part.rows]
+    batched = list(dict.fromkeys(row.model for row in rows if row.execution.get("batched_calls")))
+    if batched:
+        sentences.append(
+            f"{words.listed(batched)} answered in batches, so no time is known. Ordinary calls may cost twice as much."
+        )
     return sentences
 
 

@@ -9,6 +9,8 @@ class ApiCalls(TypedDict, total=False):
     """The fields of `Execution` that only a model with API calls has."""
 
     calls: Released[int]
+    batched_calls: Released[int]
+    """Only if there are any."""
     split_predictions: Released[int]
     model_asked: Released[str | None]
     models_replied: Released[str | None]

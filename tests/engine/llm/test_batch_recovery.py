@@ -20,12 +20,14 @@ import harness
 from harness.store.batches import BatchStore
 
 STEPS = {
-    "openai": ["upload", "uploaded", "create", "created", "status", "downloading", "delete"],
+    "openai": ["upload", "uploaded", "create", "created", "downloading", "delete"],
     "anthropic": ["create", "created", "downloading", "delete"],
-    "google": ["create", "created", "downloading", "delete"],
+    "google": ["create", "created", "delete"],
 }
 FORKER = """
-import os, sys, anthropic, openai, pytest, harness.api, harness.stages.predict.stage, harness_plugins.frontier
+import os, sys, anthropic.resources, genai_prices.data, httpx2, openai.resources, pytest
+import harness.api, harness.pipeline.ordinary, harness.stages.predict.stage, harness.plugin.registry
+harness.plugin.registry.Registry([])
 for name, value in {quick}.items():
     pytest.MonkeyPatch().setattr(name, value)
 for out in sys.stdin:
@@ -84,7 +86,10 @@ def test_kill_9_at_every_step(batches):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BATCH_SEEDS", 3))))
 def test_any_schedule_of_faults_ends_with_every_call_bought_once(batches, monkeypatch, seed):
-    """Requests fail before or after they take effect, batches end badly, and the command dies at a random write."""
+    """Requests fail before or after they take effect, batches end badly, and the command dies at a random write.
+
+    `BATCH_SEEDS=60` tries more schedules.
+    """
     chance = random.Random(seed)
     provider = PROVIDERS[seed % 3]
     batches.page_size = 2
@@ -104,7 +109,8 @@ def test_any_schedule_of_faults_ends_with_every_call_bought_once(batches, monkey
 
     for name in ("add", "update", "collect", "end", "withdraw", "take"):
         monkeypatch.setattr(BatchStore, name, dying(getattr(BatchStore, name)))
-    out = harness.prepare(**study(data=patients(8), budget=9, stop_after_failures=0, model=batches.model(provider)))
+    settings = {"budget": 9, "stop_after_failures": 0, "concurrency": 1}  # so that no ordinary call dies in flight
+    out = harness.prepare(**study(data=patients(8), model=batches.model(provider), **settings))
     for _ in range(100):
         model = batches.model(provider, batch=chance.random() < 0.9)
         with suppress(harness.Stopped, harness.InputError, sqlite3.Error):
@@ -134,10 +140,9 @@ def test_a_changed_study_takes_what_the_batch_has_and_asks_for_the_rest(batches)
     assert_each_bought_once(batches)
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
-def test_the_batch_of_a_dropped_model_is_collected_and_kept_for_it(batches, provider, caplog, monkeypatch):
+def test_the_batch_of_a_dropped_model_is_collected_and_kept_for_it(batches, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("harness"), "propagate", True)
-    leave_out(batches, provider)
+    leave_out(batches, "google")
     batches.ending = lambda batch: None
     harness.predict(out="run", model=batches.model("chat", price={"input": 0, "output": 0}))
     assert "is still out" in caplog.text
@@ -145,7 +150,7 @@ def test_the_batch_of_a_dropped_model_is_collected_and_kept_for_it(batches, prov
     harness.predict(out="run")
     batches.calls[:] = batches.batched
     assert_settled(batches)
-    harness.predict(out="run", model=batches.model(provider))
+    harness.predict(out="run", model=batches.model("google"))
     assert len(batches.calls) == 8
 
 

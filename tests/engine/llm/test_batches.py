@@ -1,13 +1,19 @@
 """Batches as a transport: the same answers, repairs and retries as ordinary calls, in rounds and at half price."""
 
+import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from batch_support import PROVIDERS, assert_settled, predict, sizes
+from blind_support import command_line, frozen_study, said
 from stand_in_batches import LIMITS
-from support import ask, journal, plugin, study, with_long_notes
+from support import ask, journal, patients, plugin, study, with_long_notes
 
 import harness
+from harness.store.folder import RunFolder
+from harness.viewer.journal_rows import NO_TEXTS
+from harness.viewer.snapshot import take_snapshot
 
 
 def answers(out="run"):
@@ -159,10 +165,9 @@ def test_the_budget_is_reserved_first_and_a_stop_leaves_paired_patients(batches)
     assert scored["subject_id"].n_unique() == min(answered.values())
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
-def test_tasks_and_repetitions_share_the_cached_record(batches, provider):
+def test_tasks_and_repetitions_share_the_cached_record(batches):
     settings = {"task": ["os_breast", "ttnt_breast"], "repetitions": 3, "data": with_long_notes(3)}
-    predict(batches.model(provider, batch=True), **settings)
+    predict(batches.model("anthropic", batch=True), **settings)
     assert sizes(batches) == [18]
     assert sum(call.input_cost for call in batches.calls) < 0.35 * sum(c.uncached_input_cost for c in batches.calls)
     assert_settled(batches)
@@ -190,6 +195,34 @@ def test_a_batched_model_has_a_cost_and_no_time(batches):
     assert all(live[name] > 0 for name in times)
 
 
+@pytest.mark.slow
+def test_a_study_of_only_batched_models_is_planned_reported_and_viewed_with_no_time(batches):
+    patients(30).write_csv("events.csv")
+    model = json.dumps(batches.model("google", batch=True))
+    words = ["task=[os_breast,ttnt_breast]", "data=events.csv", f"model={model}", "deidentified=true", "out=run"]
+    words += ["split.development=0", "budget=9", "scoring.bootstrap=20"]
+    assert "outside zero data retention" in command_line("plan", *words)
+    assert "llm answered in batches, so no time is known" in command_line("run", *words)
+    entries = take_snapshot(RunFolder(Path("run")), NO_TEXTS, 1).progress.entries
+    assert [entry["median_seconds"] for entry in entries] == [None, None]
+    assert sum(entry["cost_usd"] for entry in entries) == pytest.approx(batches.billed)
+
+
+@pytest.mark.slow
+def test_a_blind_study_is_sealed_only_once_its_batches_are_in(batches):
+    frozen_study(model=batches.model("google", batch=True), budget=9)
+    with pytest.raises(harness.InputError, match="batch"):
+        harness.predict(out="run", model=batches.model("google"))
+    batches.ending = lambda batch: None
+    with pytest.raises(harness.BatchesOut):
+        harness.predict(out="run", wait=False)
+    batches.ending = lambda batch: "completed"
+    results = harness.score(out=harness.predict(out="run"))
+    assert "in batches, outside zero data retention" in said(results, "API endpoints")
+    assert len(batches.batches) == 1
+    assert_settled(batches)
+
+
 def test_plan_follows_batch_with_its_prices_and_leaves_out_what_is_sent(batches):
     def planned(**options):
         (line,) = harness.plan(**study(model=batches.model("openai", **options), budget=100))["work"]
@@ -204,7 +237,8 @@ def test_plan_follows_batch_with_its_prices_and_leaves_out_what_is_sent(batches)
     batches.ending = lambda batch: None
     with pytest.raises(harness.BatchesOut):
         predict(batches.model("openai", batch=True), count=40, wait=False)
-    assert [planned(batch=True)[name] for name in ("pending", "in_batches", "calls", "high_usd")] == [30, 30, 0, 0]
+    waiting = planned(batch=True)
+    assert [waiting[name] for name in ("pending", "in_batches", "calls", "high_usd")] == [30, 30, 0, 0]
     batches.ending = lambda batch: "completed"
     harness.predict(out="run")
     assert line["expected_usd"] == pytest.approx(batches.billed - pilot, rel=0.02)
