@@ -67,6 +67,11 @@ def one_table(folder, patients):
     return Job("run", _study(folder, registry(patients), model=["cox", "forest", "column/nomogram"]))
 
 
+def column_with_gaps(folder, patients):
+    study = _study(folder, registry(patients), model="column/lab_1")
+    return Job("predict", {"out": harness.prepare(**study, out=folder / "run")})
+
+
 def classes(folder, patients):
     table = registry(patients).drop("os_days")
     return Job("run", _study(folder, table.rename({"status": "group"}), {"label": "group"}, model="logistic"))
@@ -179,6 +184,7 @@ def plan_after_a_pilot(folder, patients, server):
 
 LOCAL = [
     one_table,
+    column_with_gaps,
     classes,
     another_cohort,
     competing_risks_and_entry,

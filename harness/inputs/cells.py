@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from string import ascii_lowercase
 
+import numpy as np
 import polars as pl
 
 from harness.errors import InputError
@@ -135,11 +136,12 @@ def values(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
     if column in table.coded:
         return pl.repeat(None, table.frame.height, dtype=pl.Float64, eager=True), composed(text(table, column))
     parsed = numbers(table, column, lenient=True)
-    worded = ~parsed.is_finite().fill_null(True)
-    if not worded.any():
-        if parsed.is_between(1900_01_01, 2099_12_31).any():
+    stated = parsed.drop_nulls().to_numpy()  # with thousands of columns, NumPy's calls cost less than polars'
+    if np.isfinite(stated).all():
+        if ((stated >= 1900_01_01) & (stated <= 2099_12_31)).any():
             refuse_dates(table, column)
-        return parsed, pl.repeat(None, len(parsed), dtype=pl.String, eager=True)
+        return parsed, pl.Series(dtype=pl.String).clear(len(parsed))
+    worded = ~parsed.is_finite().fill_null(True)
     refuse_dates(table, column)
     cells = text(table, column)
     worded |= cells.str.to_lowercase().eq_missing("none")  # among words, "none" is an answer

@@ -34,7 +34,10 @@ _PLAUSIBLE_DIGITS = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 
 def mostly_dates(cells: pl.Series) -> bool:
     """Whether most of the cells that have a digit are dates. Words, such as "not done", do not count."""
-    counts = cells.alias("cell").filter(cells.str.contains(r"\d")).value_counts()
+    has_digit = cells.str.contains(r"\d")
+    if not has_digit.any():
+        return False
+    counts = cells.alias("cell").filter(has_digit).value_counts()
     dates = counts["cell"].str.to_lowercase().str.replace(r"^(\d{8})\.0$", "$1").str.extract(STAMP)
     is_number = dates.str.contains(r"^\d+$")
     is_date = dates.str.contains(_ANY_DATE) & (~is_number | dates.str.contains(_PLAUSIBLE_DIGITS))

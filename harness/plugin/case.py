@@ -181,12 +181,16 @@ def case_digests(table: pl.DataFrame, lengths: NDArray[np.integer]) -> list[str]
 
 def _distinct_hashes(column: pl.Series) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
     """The hash of each distinct text, then 0 for an empty cell; and each cell's place among them."""
-    if not isinstance(column.dtype, pl.Enum):
-        column = column.cast(pl.Enum(column.drop_nulls().unique()))
-    assert isinstance(column.dtype, pl.Enum)
-    texts = column.dtype.categories
-    places = column.to_physical().cast(pl.UInt32).fill_null(len(texts))
-    return np.append(_hash_texts(texts), np.uint64(0)), places.to_numpy()
+    if isinstance(column.dtype, pl.Enum):
+        texts = column.dtype.categories
+        places = column.to_physical().cast(pl.UInt32).fill_null(len(texts)).to_numpy()
+    else:
+        filled = column.drop_nulls()
+        texts = filled.unique()
+        numbered = filled.replace_strict(texts, pl.Series(np.arange(len(texts))), return_dtype=pl.UInt32)
+        places = np.full(len(column), len(texts), dtype=np.uint32)
+        places[column.is_not_null().to_numpy()] = numbered.to_numpy()
+    return np.append(_hash_texts(texts), np.uint64(0)), places
 
 
 def _hash_texts(texts: pl.Series) -> NDArray[np.uint64]:

@@ -84,7 +84,7 @@ def read_variables(
                 raise
             dated.append(name)
             continue
-        if 2 * texts.str.contains(_YEAR_AND_MONTH).sum() > numbers.count() + texts.count():
+        if texts.count() and 2 * texts.str.contains(_YEAR_AND_MONTH).sum() > numbers.count() + texts.count():
             dated.append(name)
         else:
             variables[name] = numbers, texts

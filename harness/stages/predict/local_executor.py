@@ -140,13 +140,18 @@ class _RunningJob:
                 fault = as_failure(context.interruptions[case.id].error, [case])
                 attempts.append(self._attempt(item, 0, fault.kind, None, str(fault), *times))
                 continue
+            if isinstance(answer, Failure):  # not raised: many cases may share it, and its traceback would grow
+                attempts.append(self._failed(item, answer, describe_error(answer, [case]), times))
+                continue
             try:
                 attempts.append(self._attempt(item, 1, "accepted", self._accept(answer), None, *times))
             except Failure as failure:
-                message = describe_error(failure, [case]) if failure is answer else str(failure)
-                failed = self._attempt(item, 0 if failure.patience else 1, failure.kind, None, message, *times)
-                attempts.append(failed._replace(final_under=self.job.retries) if failure.final else failed)
+                attempts.append(self._failed(item, failure, str(failure), times))
         return attempts
+
+    def _failed(self, item: Pending, failure: Failure, message: str, times: tuple[float, float]) -> Attempt:
+        failed = self._attempt(item, 0 if failure.patience else 1, failure.kind, None, message, *times)
+        return failed._replace(final_under=self.job.retries) if failure.final else failed
 
     async def _predict_many(self, cases: list[Case]) -> list[Any]:
         return await call_predict_many(self.predictor.predict_many, Cases(cases), timeout=self.job.timeout)
@@ -294,6 +299,8 @@ class _RunningJob:
                 answer = await call_plugin(self.predictor.predict, case, timeout=self.job.timeout)
             else:
                 (answer,) = await self._predict_many([case])
+            if isinstance(answer, Failure):
+                return None, as_failure(answer, [case])
             return self._accept(answer), None
         except Exception as error:
             self._raise_if_fatal(error, [case])
@@ -314,8 +321,6 @@ class _RunningJob:
         return time.perf_counter() - started
 
     def _accept(self, answer: object) -> str:
-        if isinstance(answer, Failure):  # one case of a batch
-            raise answer
         return json.dumps(self.answers.accept(answer, self.job.brief.horizon_days))
 
     def _attempt(

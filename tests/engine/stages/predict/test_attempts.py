@@ -111,6 +111,21 @@ def test_one_bad_case_does_not_fail_its_batch(fault):
     assert failed == {"p3", "p4"}
 
 
+def test_a_failure_that_many_cases_share_gathers_no_traceback():
+    """Each case's message would otherwise take longer to describe than the one before."""
+    shared = harness.Failure("missing", "no value", final=True)
+
+    class Gaps(harness.Predictor):
+        answers_version = 1
+
+        def predict_many(self, cases):
+            return [shared if case.value("N") % 2 else 9 for case in cases]
+
+    out = harness.predict(out=harness.prepare(task="os_breast", data=patients(), model=Gaps, out="run"), model=Gaps)
+    assert set(harness.score(out=out).predictions["status"]) == {"accepted", "missing"}
+    assert shared.__traceback__ is None
+
+
 @pytest.mark.slow
 def test_a_model_that_always_fails_is_reported_loudly_without_keys_or_patient_text(monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", "hunter2-hunter2")
