@@ -26,7 +26,8 @@ def risk_of(linear: Floats) -> Floats:
 
 def slope_of_risk(linear: Floats) -> Floats:
     """The derivative of `risk_of`."""
-    return np.exp(linear - np.exp(np.minimum(linear, 30)))
+    bounded = np.minimum(linear, 30)
+    return np.asarray(np.exp(bounded - np.exp(bounded)))
 
 
 def natural_spline(x: Floats, knots: Floats) -> Floats:

@@ -214,6 +214,14 @@ class Ledger:
         schema = {"job": int} | {name: dtype for name, (_, dtype) in _PER_REPETITION.items()}
         return query_frame(self._db.execute(query, [json.dumps(list(jobs))]), pl.Schema(schema))
 
+    def planned_requests(self, charge: Charge) -> list[str]:
+        """The bodies of a repetition's requests, without its repairs, retries and checks."""
+        query = (
+            "SELECT (SELECT body FROM requests WHERE requests.digest = request) FROM charges JOIN calls ON id = call "
+            f"WHERE {_CHARGED_TO} AND purpose IN ('answer', 'review', 'synthesis') AND input_tokens > 0 GROUP BY key"
+        )
+        return [body for (body,) in self._db.execute(query, charge)]
+
     def reprice(self, tariffs: Iterable[Tariff]) -> None:
         """Follow a `price` that the study has added, corrected or withdrawn. Published rates stay as they were."""
         distinct: dict[str, Tariff] = {}

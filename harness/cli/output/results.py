@@ -69,7 +69,7 @@ def _show_board(board: ShownLeaderboard) -> None:
     _show(leaderboard(board), without=["Frontier", "Why no score"])
     if board.task.get("horizon_days"):
         out.print(f"The horizon is day {words.days(board.task['horizon_days'] or 0)}.")
-    for sentence in [*cost_sentences(board), *findings(board), *power_sentences(board)]:
+    for sentence in [*cost_sentences(board), *findings(board, beside_verdict=True), *power_sentences(board)]:
         out.print(sentence, soft_wrap=not out.is_terminal)
     out.print(str(verdict_text(board)), style="bold", soft_wrap=not out.is_terminal)
     for alarm in [*caution_sentences(board), *(record["alarm"] for record in board.records["alarms"])]:

@@ -1,6 +1,7 @@
 """Cost estimates, and the question before money is spent."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,6 +37,7 @@ class TerminalProgress(ProgressBars):
 def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
     rows = []
     notes = []
+    measured_on: dict[int, list[str]] = defaultdict(list)
     for model in dict.fromkeys(line["model"] for line in estimates):
         lines = [line for line in estimates if line["model"] == model]
         counts = [words.count(_total(lines, name)) for name in ("calls", "input_tokens", "max_output_tokens")]
@@ -43,8 +45,7 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
             cost = f"about {words.usd(_total(lines, 'expected_usd'))}"
             is_timed = all(line["expected_seconds"] is not None for line in lines)
             time = f"about {_duration(_total(lines, 'expected_seconds'))}" if is_timed else "unknown"
-            patients = words.count(max(line["measured_patients"] for line in lines))
-            notes.append(f"The figures for {model} come from its calls on {patients} patients, retries included.")
+            measured_on[max(line["measured_patients"] for line in lines)].append(model)
         else:
             cost = f"{words.usd(_total(lines, 'low_usd'))} to {words.usd(_total(lines, 'high_usd'))}"
             time = "unknown"
@@ -53,6 +54,9 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
         rows.append([model, *counts, cost if lines[0]["paid"] else "machine time", time])
     out.print("Model calls still to make", style="bold")
     show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost", "Time"], rows)
+    if measured_on:
+        bases = [f"{words.plural(count, 'patient')} for {words.listed(models)}" for count, models in measured_on.items()]
+        out.print(f"The cost and the time come from the calls so far, retries included: on {'; '.join(bases)}.")
     if any(line.get("batch") for line in estimates):
         notes.append(_BATCHES)
     for note in dict.fromkeys(notes):

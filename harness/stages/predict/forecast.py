@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from harness.plugin.api_use import ApiUse, PendingCase, Usage
+from harness.stages.predict.earlier_patients import finished_earlier
 from harness.stages.predict.job import Pending, load_examples
 from harness.stages.predict.workload import Workload
 from harness.store.journal import Journal
@@ -62,14 +63,15 @@ def _measured(workload: Workload, journal: Journal) -> dict[str, float] | None:
     api = _api(workload)
     if not api.needs_coordinator:
         return None
-    keys = ["job", "case_id", "digest", "repetition"]
-    usage = journal.ledger.usage(workload.job_numbers(journal))
-    finished = workload.finished(journal).join(usage, on=keys).filter(pl.col("calls") > pl.col("unknown_cost_calls"))
+    usage = journal.ledger.usage(workload.job_numbers(journal)).filter(pl.col("calls") > pl.col("unknown_cost_calls"))
+    current = workload.finished(journal).join(usage, on=Charge._fields)
+    earlier = finished_earlier(workload, usage, journal)
+    finished = pl.concat([current.select(usage.columns), earlier.select(usage.columns)])
     if finished.is_empty():
         return None
     by_split = {
         split: [Pending(*row) for row in rows.select(Pending._fields).iter_rows()]
-        for (split,), rows in finished.partition_by("split", as_dict=True).items()
+        for (split,), rows in current.partition_by("split", as_dict=True).items()
     }
     planned = api.estimate(partial(_uncounted_cases, workload, by_split, set()))
     usd = _cost_on_todays_terms(finished, api)
@@ -78,8 +80,8 @@ def _measured(workload: Workload, journal: Journal) -> dict[str, float] | None:
     has_time = not api.is_batched and not timed.is_empty()
     return {
         "patients": finished["case_id"].n_unique(),
-        "calls": planned["calls"] or planned["pending"],
-        "input_tokens": planned["input_tokens"],
+        "calls": (planned["calls"] or planned["pending"]) + earlier["planned_calls"].sum(),
+        "input_tokens": planned["input_tokens"] + earlier["planned_tokens"].sum(),
         "usd": usd,
         "input_usd": 0.0 if output_usd is None else max(0.0, usd - output_usd),
         **({"seconds": float(timed.sum()) * finished.height / timed.len()} if has_time else {}),

@@ -162,9 +162,11 @@ class Workload:
         rows = self.evidence.predicted(self.condition, fitted=self.model.learns)
         return rows.select(splits.gather(rows["split"]), "case_id", "digest").unique(maintain_order=True)
 
-    def state(self, journal: Journal) -> pl.DataFrame:
-        jobs = pl.Series("job", self.job_numbers(journal))
-        cases = self.cases.with_columns(jobs.gather(self.cases["split"]))
+    def state(self, journal: Journal, cases: pl.DataFrame | None = None) -> pl.DataFrame:
+        """Each repetition of its own cases, or of these (`job`, `case_id`, `digest`)."""
+        if cases is None:
+            jobs = pl.Series("job", self.job_numbers(journal))
+            cases = self.cases.with_columns(jobs.gather(self.cases["split"]))
         api = self.model.api
         excused = untested_server_faults() if api.is_language_model and not api.scores_server_faults else None
         return journal.repetitions(cases, self.repetitions, excused)
@@ -182,9 +184,9 @@ class Workload:
     def _has_retries_left(self) -> pl.Expr:
         return has_retries_left(self.study.retries)
 
-    def finished(self, journal: Journal) -> pl.DataFrame:
+    def finished(self, journal: Journal, cases: pl.DataFrame | None = None) -> pl.DataFrame:
         """The rows of `state` that are not pending."""
-        return self.state(journal).filter(pl.col("status").eq_missing("accepted") | ~self._has_retries_left)
+        return self.state(journal, cases).filter(pl.col("status").eq_missing("accepted") | ~self._has_retries_left)
 
     def pending(self, journal: Journal) -> dict[int, list[Pending]]:
         """What is left to do, by position in `split_jobs`."""

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
-from harness.stages.report.verdict_text import close_rivals, why_not_above_chance
+from harness.stages.report.verdict_text import close_rivals, names_close_rivals, why_not_above_chance
 
 
-def findings(board: ShownLeaderboard) -> list[str]:
+def findings(board: ShownLeaderboard, *, beside_verdict: bool = False) -> list[str]:
+    """`beside_verdict` leaves out what the verdict's own sentence says."""
     if not board.contenders:
         if not board.rows[0].score["eligible"] and board.cohort.get("groups"):
             return [f"No {words.tested(board.cohort)} patient has a single known class, so the models are not ranked."]
@@ -29,8 +30,8 @@ def findings(board: ShownLeaderboard) -> list[str]:
         return [f"{opening}.", "There are no intervals, so nothing says how much of this is chance."]
     return [
         f"{opening} ({board.interval_name} {words.interval(score['low'], score['high'])}).",
-        *_against_chance(board, best.model),
-        *_against_others(board, best.model),
+        *_against_chance(board, best.model, beside_verdict),
+        *_against_others(board, best.model, beside_verdict),
         *_against_baseline(board),
         *(
             f"On {part.task['task']} alone, {part.contenders[0].model} ranked first."
@@ -40,14 +41,15 @@ def findings(board: ShownLeaderboard) -> list[str]:
     ]
 
 
-def _against_chance(board: ShownLeaderboard, best: str) -> Iterator[str]:
+def _against_chance(board: ShownLeaderboard, best: str, beside_verdict: bool) -> Iterator[str]:
     beats = board.beats_chance(best)
     test = board.permutation_test(best)
     if test:
         p_value = f"p = {words.significant(test['p_value'])} from {words.plural(test['permutations'], 'permutation')}"
         so = ", so it is better than guessing" if beats and test["p_value"] <= 0.05 else ""
         yield f"With shuffled labels it scores {words.score(test['null_mean'])} on average{so} ({p_value})."
-    if beats is False:
+    verdict_says_so = beside_verdict and board.verdict["no_choice"] == "not_above_chance"
+    if beats is False and not verdict_says_so:
         yield f"These data do not show that it is better than guessing{why_not_above_chance(board)}."
     elif beats is None:
         needed = board.verdict["permutations_needed"]
@@ -56,7 +58,7 @@ def _against_chance(board: ShownLeaderboard, best: str) -> Iterator[str]:
         yield "Patients with different cancers are compared too, so even a guess that suits each cancer earns credit."
 
 
-def _against_others(board: ShownLeaderboard, best: str) -> Iterator[str]:
+def _against_others(board: ShownLeaderboard, best: str, beside_verdict: bool) -> Iterator[str]:
     verdict = board.verdict
     is_alone = len(verdict["first"]) == 1
     it = "it" if is_alone else best
@@ -68,10 +70,11 @@ def _against_others(board: ShownLeaderboard, best: str) -> Iterator[str]:
         yield f"{opening} is better than {words.listed(verdict['beaten'])}{allowing}."
     in_doubt = [*board.alarmed("reversed"), *board.alarmed("failures_decide")]  # their alarms say why
     close = [] if best in in_doubt else [model for model in close_rivals(verdict) if model not in in_doubt]
-    if close:
+    verdict_says_so = beside_verdict and names_close_rivals(verdict)
+    if close and not verdict_says_so:
         yield f"These data cannot tell {it} apart from {words.listed(close, 'or')}; that does not show they are equal."
     cheapest = verdict["cheapest"]
-    if cheapest:
+    if cheapest and not verdict_says_so:
         yield f"Of these, {cheapest} costs least: {board.price_in_words(board.row(cheapest))} {board.cost_unit[1]}."
         if cheapest != best:
             subject = best

@@ -129,6 +129,11 @@ def close_rivals(verdict: Verdict) -> list[str]:
     return [model for model in verdict["tied"][1:] if model not in verdict["not_compared"]]
 
 
+def names_close_rivals(verdict: Verdict) -> bool:
+    """Whether the verdict's sentence says which models cannot be told apart."""
+    return bool(verdict["cheapest"]) if verdict["choice"] else verdict["no_choice"] in ("too_close", "same_score")
+
+
 def why_not_above_chance(board: ShownLeaderboard) -> str:
     """If the first model's plain interval misses chance: why that is not enough, as the end of a sentence."""
     if board.pools_tasks:
