@@ -14,6 +14,8 @@ THIRDS = ("High risk", "Middle risk", "Low risk")
 FEWEST = 5
 """A day with fewer events before it, or fewer subjects beyond it, has no point on the AUC curve."""
 MOST_MODELS = 6
+AXIS_STARTS = (0.95, 0.9, 0.8, 0.0)
+"""Where events are rare, the thirds' curves would lie on top of each other on an axis from zero."""
 IN_LINES = {"labelExpr": "length(datum.value) > 30 ? split(datum.value, '/') : datum.value"}
 _DAY = {
     "field": "day",
@@ -68,7 +70,11 @@ def thirds_figure(records: Mapping[str, Records]) -> harness.Figure:
             row[f"Event-free, day {day:,.0f}"] = f"{curve[day]['survival']:.0%}" if day in curve else "unknown"
             row[f"At risk, day {day:,.0f}"] = _count(curve[day]["at_risk"] if day in curve else 0, smallest)
         table.append(row)
-    y = {"field": "survival", "type": "quantitative", "title": "Event-free", "scale": {"domain": [0, 1]}}
+    lowest = min(record["survival"] for record in records["risk_thirds"] if record["model"] in models)
+    start = next(start for start in AXIS_STARTS if start <= max(lowest, 0))
+    if start:
+        note = f" The axis starts at {start:.0%}." + note
+    y = {"field": "survival", "type": "quantitative", "title": "Event-free", "scale": {"domain": [start, 1]}}
     colours = {"domain": THIRDS, "range": [ORANGE, GREY, BLUE]}
     encoding = {"x": _DAY, "y": y | {"axis": {"format": "%", "tickCount": 5}}}
     encoding["color"] = {"field": "third", "type": "nominal", "scale": colours}

@@ -7,7 +7,7 @@ from importlib import import_module
 import typer
 
 from harness.cli.help import COMMANDS, GroupedByJob, PlainUsage
-from harness.errors import BatchesOut, InputError, Stopped
+from harness.errors import BatchesOut, BudgetReached, InputError, Stopped
 from harness.garbage import collecting_rarely
 
 app = typer.Typer(
@@ -41,6 +41,8 @@ def run_app() -> None:
         sys.exit(4)
     except Stopped as error:
         typer.echo(f"Stopped: {error}\nFinished predictions are kept; the same command resumes.", err=True)
+        if isinstance(error, BudgetReached):
+            typer.echo("Outside a blind study, 'harness score out=FOLDER' scores the patients so far.", err=True)
         sys.exit(3)
     finally:
         gc.freeze()  # the process is ending, so a last search for cycles would only take time

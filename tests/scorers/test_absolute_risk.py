@@ -22,7 +22,7 @@ from harness_scorers.calibration import CalibrationSlope, Ici, ObservedOverExpec
 from harness_scorers.concordance import HarrellC, UnoC
 from harness_scorers.net_benefit import NetBenefit
 from harness_scorers.over_time import TimeAuc
-from harness_scorers.regression import CoxFit, cloglog
+from harness_scorers.regression import CoxFit, cloglog, slope_of_risk
 
 SHARED = ROOT.parent / "shared/data"
 CLOSED = [Brier, Ipa, IntegratedBrier, ObservedOverExpected, NetBenefit, TimeAuc, HarrellC]
@@ -295,3 +295,8 @@ def test_the_example_gives_the_published_figures_from_the_embedded_cohorts():
         found = [score_of(results, model, metric=metric)["value"] for model in ("basic", "with_pgr")]
         assert found == pytest.approx(figures, abs=5e-4), metric
     assert score_of(results, "cox", metric="ipa")["value"] > 0.1
+
+
+def test_a_far_prediction_has_a_flat_risk_without_overflow():
+    with np.errstate(over="raise"):
+        assert slope_of_risk(np.array([0.0, 1e14])).tolist() == [pytest.approx(np.exp(-1)), 0]

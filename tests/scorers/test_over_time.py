@@ -8,6 +8,7 @@ from support import score_of
 
 import harness
 from harness.stages.score.resampling import count_blocks
+from harness_scorers.over_time_figures import thirds_figure
 
 
 def cohort(seed, size=150):
@@ -85,6 +86,15 @@ def test_the_thirds_match_scikit_survival():
             assert free == pytest.approx([1, *survival[times <= day]][-1])
             assert at_risk == (days[rows] >= day).sum()
         assert curves.filter(third=name, day=0)["at_risk"].item() == 50
+
+
+@pytest.mark.parametrize(("events", "start"), [(2, 0.95), (8, 0.8), (30, 0)])
+def test_the_thirds_axis_makes_room_for_rare_events(events, start):
+    days = np.where(np.arange(150) < events, 10.0, 50.0)
+    results = scored(days, days == 10, np.arange(1.0, 151))
+    figure = thirds_figure(results)
+    assert figure.chart["spec"]["encoding"]["y"]["scale"]["domain"] == [start, 1]
+    assert ("The axis starts at" in figure.caption) == bool(start)
 
 
 def test_equal_predictions_are_never_split_into_thirds():

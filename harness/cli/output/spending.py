@@ -55,7 +55,9 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
     out.print("Model calls still to make", style="bold")
     show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost", "Time"], rows)
     if measured_on:
-        bases = [f"{words.plural(count, 'patient')} for {words.listed(models)}" for count, models in measured_on.items()]
+        bases = [
+            f"{words.plural(count, 'patient')} for {words.listed(models)}" for count, models in measured_on.items()
+        ]
         out.print(f"The cost and the time come from the calls so far, retries included: on {'; '.join(bases)}.")
     if any(line.get("batch") for line in estimates):
         notes.append(_BATCHES)

@@ -135,7 +135,11 @@ class TaskFacts:
 
     def left_out(self) -> str:
         unused = self.board.cohort["unused"]
-        return f"A limit on the size of the run left out another {unused:,}." if unused else ""
+        sentences = [f"A limit on the size of the run left out another {unused:,}."] if unused else []
+        if any(alarm["kind"] == "partial" for alarm in self.board.records["alarms"]):
+            scored = self.board.rows[0].score["eligible"]
+            sentences.append(f"The run had not ended, and only {scored:,} patients were scored.")
+        return " ".join(sentences)
 
     def sample(self) -> str:
         cohort = self.board.cohort
@@ -164,7 +168,18 @@ class TaskFacts:
 
     def question(self) -> str:
         question = self.board.task.get("question")
-        return f"Models were asked: “{question}”" if question else ""
+        if not question:
+            return ""
+        models_by_form: dict[str, list[str]] = {}
+        for record in self.board.records["model_settings"]:
+            ask = next((setting["value"] for setting in record["settings"] if setting["name"] == "ask"), "")
+            if "risk" in ask:
+                models_by_form.setdefault("as well" if "days" in ask else "instead", []).append(record["model"])
+        risks = [
+            f"We asked {words.listed(models)} for the probability of the event by the horizon {form}."
+            for form, models in models_by_form.items()
+        ]
+        return " ".join([f"Models were asked: “{question}”", *risks])
 
     def configurations(self) -> str:
         count = self.board.cohort.get("configurations")

@@ -89,13 +89,14 @@ class _TaskReader:
         self.unfinished = unfinished_cases(lines, begun["retries"], self.evidence, self.journal)
         if (self.unfinished["role"] != "test").any():
             raise _pending(self.folder)
-        if self.answers.sample_key():
+        had_sample = bool(self.answers.sample_key())
+        if had_sample:
             self.unfinished = from_first_unfinished(self.unfinished, self.ids)
         tested = self.evidence.tested()
         scored = self._finished(tested).height
         if scored < MIN_PATIENTS:
             raise _pending(self.folder)
-        return marked_as_partial(cohort, scored, tested.height)
+        return marked_as_partial(cohort, scored, tested.height, had_sample=had_sample)
 
     def _finished(self, cases: pl.DataFrame) -> pl.DataFrame:
         if self.unfinished is None:

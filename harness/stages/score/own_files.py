@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.config.study import Scoring, Study
+from harness.errors import InputError
 from harness.inputs.settings import validate
 from harness.store.answer_key import AnswerKey
 from harness.store.folder import PREDICTIONS, RESULTS, RunFolder
 from harness.store.records.fields import Record
 from harness.store.upgrades import upgrade_results
 
-_OF_THE_RUN = ("suspect_field", "memorised", "unseen_values", "time_unit", "contradictory_dates", "partial")
+_OF_THE_RUN = ("suspect_field", "memorised", "unseen_values", "time_unit", "contradictory_dates")
 """Alarms that rest on the evidence, the development patients or the journal, which are in neither file."""
 _OF_THE_HORIZON = ("horizon", "dependent_censoring")
 """Likewise, but they hold only for the run's horizon and ranking."""
@@ -78,6 +79,11 @@ def earlier_scoring(labels: Any, predictions: Any) -> EarlierScoring:
     if given != [Path(AnswerKey(folder).labels_path), folder / PREDICTIONS] or not (folder / RESULTS).exists():
         return nothing
     results = upgrade_results(folder.read(RESULTS))
+    if any(alarm["kind"] == "partial" for alarm in results.get("alarms", [])):
+        raise InputError(
+            f"{predictions} is of a run that has not ended, so its pending patients would count as failures; "
+            f"use 'harness score out={folder.path}'"
+        )
     return EarlierScoring(
         results["scoring"],
         {task["task"]: task for task in results["tasks"]},

@@ -36,9 +36,12 @@ def from_first_unfinished(unfinished: pl.DataFrame, cases: pl.DataFrame) -> pl.D
     return min((rows.filter(is_left_out).select("case_id") for rows in (cases, cases.sort("case_id"))), key=len)
 
 
-def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int) -> dict[str, Any]:
+def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int, *, had_sample: bool) -> dict[str, Any]:
+    which = "that every model has finished with"
+    if had_sample:
+        which = "that come before the first unfinished one, since this folder has had a weighted sample"
     alarm = (
-        f"PARTIAL: the run has not ended. The scores are on the {scored:,} of {tested:,} patients that every model "
-        "has finished with. The command that stopped does the rest."
+        f"PARTIAL: the run has not ended. The scores are on the {scored:,} of {tested:,} patients {which}. "
+        "The command that stopped does the rest."
     )
     return cohort | {"alarms": [{"kind": "partial", "alarm": alarm}, *cohort.get("alarms", ())]}

@@ -87,6 +87,9 @@ def test_a_budget_stop_leaves_a_paired_subset_to_score(server):
     assert f"{len(paired)} of 40 patients" in results.table("alarms").filter(kind="partial")["alarm"].item()
     harness.report(out="run")
     assert "PARTIAL" in Path("run/report.html").read_text()
+    assert f"only {len(paired)} patients were scored" in Path("run/tables/methods.md").read_text()
+    with pytest.raises(harness.InputError, match="pending patients would count as failures"):
+        harness.score("run/answers/labels.csv", "run/predictions.csv")
 
     assert "partial" not in {alarm["kind"] for alarm in ask(three_models(server))["alarms"]}
     assert len(server.calls) == 120
@@ -144,3 +147,17 @@ def test_a_pilot_foretells_the_bill(server):
         ask(**settings, budget=None)
     ask(**settings)
     assert expected == pytest.approx(server.billed, rel=0.1)
+
+
+def test_the_estimate_keeps_the_pilots_patients_who_are_no_longer_asked_about(server):
+    """As after a sample is drawn. Records differ in length, and some replies need a repair."""
+    notes = [row(f"p{n}", -3, "HISTORY", text="Unremarkable. " * 20 * (n + 1)) for n in range(12)]
+    server.fault = lambda call: "prose" if call.n % 3 == 0 and len(call.turns) == 1 else None
+    data = pl.concat([patients(12), table(notes)])
+    model = server.model("openai")
+    piloted = ask(model, data=data, limit=6).predictions["subject_id"].to_list()
+    (with_them,) = harness.plan(**study(data=data, model=model))["work"]
+    for gone in (piloted[:4], piloted):
+        (without,) = harness.plan(**study(data=data.filter(~pl.col("subject_id").is_in(gone)), model=model))["work"]
+        assert (without["pending"], without["measured_patients"]) == (6, 6)
+        assert without["expected_usd"] == pytest.approx(with_them["expected_usd"])

@@ -83,6 +83,7 @@ def test_a_language_model_is_described_as_it_was_asked(server, undrawn):
     page = text_of("run")
     assert "Be <b>brief</b>." in page
     assert "queried openai/gpt-5.6-sol at effort low on 2023-11-14; the replies came from gpt-5.6-sol" in page
+    assert "We asked llm for the probability of the event by the horizon as well." in page
     assert KEY not in page
     assert list(answers("run", "tripod-llm")) == TRIPOD_LLM.split()
 

@@ -154,6 +154,7 @@ def test_a_tie_is_called_one():
     (board,) = all_leaderboards(harness.score(labels, rows, bootstrap=50))
     assert str(verdict_text(board)) == "one and two cannot be told apart: they have the same score."
     assert "These data cannot tell one apart from two" in " ".join(findings(board))
+    assert "apart" not in " ".join(findings(board, beside_verdict=True))
 
 
 def test_says_why_an_interval_above_chance_is_not_enough():
