@@ -32,7 +32,9 @@ TRIPOD_LLM = (
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(saved_figures, "draw", lambda *_: '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1 1"/>')
+    monkeypatch.setattr(
+        saved_figures, "render", lambda *_: '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1 1"/>'
+    )
 
 
 def answers(folder, name):
