@@ -102,7 +102,8 @@ def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     listed = codes.matching(allowed.include) & ~codes.matching(removed)
     positions = pl.int_range(subjects.height, dtype=pl.UInt32, eager=True).alias("position")
     by_rank = pl.repeat(None, everyone.height, dtype=pl.UInt32, eager=True).scatter(places["rank"], positions)
-    rows = known.lazy().with_columns(position=pl.lit(by_rank).gather("rank")).collect()
+    # In the pieces that the other columns are in, so that none is copied.
+    rows = known.with_columns(position=pl.concat(map(by_rank.gather, known["rank"].get_chunks())))
     del known
     rows = rows.filter(pl.col("position").is_not_null())
     ids = subjects["subject_id"]

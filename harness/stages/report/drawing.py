@@ -52,8 +52,16 @@ def render(styled_spec: str) -> str:
     svg = to_svg(styled_spec)
     if re.search(r'<(a|image)\b|<[^>]* (fill|stroke)="url\((?!#)', svg):
         raise ValueError(_NO_LINKS)
+    svg = _renumbered(svg)
     # Hundredths of a pixel are enough, and halve the size of a curve.
     return re.sub(r"<path [^>]*>", lambda tag: re.sub(r"(\.\d\d)\d+(?![\de])", r"\1", tag[0]), svg)
+
+
+def _renumbered(svg: str) -> str:
+    """The numbers of clip paths and gradients would otherwise depend on what the same process drew before."""
+    numbers: dict[str, int] = {}
+    ids = r'((?:<\w+ id="|="url\(#)(?:clip|gradient_))(\d+)'
+    return re.sub(ids, lambda found: f"{found[1]}{numbers.setdefault(found[2], len(numbers) + 1)}", svg)
 
 
 def with_own_ids(svg: str, prefix: str) -> str:
