@@ -55,6 +55,7 @@ class BatchStandIn(StandIn):
         self.ending = lambda batch: "completed"
         self.before = lambda step: None
         self.cache_hits, self.page_size = 1.0, 100
+        self.gemini_answers_in_a_file = False
         self.edit = _name_gemini
         self.chance, self.numbers, self.lock = random.Random(0), count(1), threading.RLock()
 
@@ -99,6 +100,9 @@ class BatchStandIn(StandIn):
                 lines = [_openai_line(*result, ending) for result in batch.results if (result[1] == 200) == is_answer]
                 if lines:
                     batch.files[name] = self.add_file(f"{batch.id}.jsonl", "batch_output", _jsonl(lines))
+        if batch.provider == "google" and self.gemini_answers_in_a_file:
+            lines = [{"key": line.pop("metadata")["key"]} | line for line in _google_lines(batch)]
+            batch.files["responsesFile"] = self.add_file(batch.id, "batch_output", _jsonl(lines))
 
     def _answer(self, batch, body):
         provider = "chat" if "/chat/" in batch.about.get("endpoint", "") else batch.provider
@@ -263,6 +267,7 @@ _ROUTES = [
     ("POST /v1/files", "upload", _BatchHandler.upload),
     ("GET /v1/files", "list", _BatchHandler.list_files),
     (r"GET /v1/files/([\w-]+)/content", "download", _BatchHandler.file),
+    (r"GET /download/v1beta/files/([\w-]+):download", "download", _BatchHandler.file),
     (r"DELETE /v1/files/([\w-]+)", "delete", _BatchHandler.file),
     (f"POST {_BATCHES}", "create", _BatchHandler.create),
     (r"POST /v1\w*/models/(.+):batchGenerateContent", "create", _BatchHandler.create),
@@ -359,17 +364,23 @@ def _google_batch(batch):
         "state": f"BATCH_STATE_{states.get(batch.ending) or batch.ending.upper()}",
         "batchStats": {"requestCount": str(len(batch.requests)), "successfulRequestCount": str(batch.answered)},
     }
-    lines = [
-        {"metadata": {"key": id}} | ({"response": reply} if status == 200 else {"error": _rpc_error(status, reply)})
-        for id, status, reply in batch.results
-        if status
-    ]
-    if lines:
+    lines = _google_lines(batch)
+    if batch.files:
+        about["output"] = {"responsesFile": f"files/{batch.files['responsesFile']}"}
+    elif lines:
         about["output"] = {"inlinedResponses": {"inlinedResponses": lines}}
     operation = {"name": f"batches/{batch.id}", "metadata": about, "done": bool(batch.ending)}
     if batch.ending in ("failed", "queue_full"):
         operation["error"] = {"code": 3 if batch.ending == "failed" else 8, "message": "It was not accepted."}
     return operation
+
+
+def _google_lines(batch):
+    return [
+        {"metadata": {"key": id}} | ({"response": reply} if status == 200 else {"error": _rpc_error(status, reply)})
+        for id, status, reply in batch.results
+        if status
+    ]
 
 
 def _rpc_error(status, reply):

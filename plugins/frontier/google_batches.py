@@ -1,11 +1,12 @@
-"""Gemini's batch API. Requests go inline, with no file, so deleting the batch removes them and their replies."""
+"""Gemini's batch API. Requests go inline. Replies come inline or in a file, as the provider chooses."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import harness
 
-from .shared import nested_field
+from .shared import json_lines, nested_field
 
 _STATUS = {3: 400, 9: 400, 11: 400, 16: 401, 7: 403, 5: 404, 8: 429, 14: 503, 4: 504}
 """What an ordinary call would have had, by the code of google.rpc."""
@@ -25,13 +26,17 @@ class GoogleBatches(harness.BatchApi):
     def __init__(
         self,
         request: Callable[..., Awaitable[Any]],
+        download: Callable[[str], Awaitable[Any]],
         model: str,
         read_error: Callable[[Any, int, Any], harness.ApiError],
     ) -> None:
-        """`request(method, path, ...)` returns the JSON of a reply, and `model` is the model's own path."""
+        """`request(method, path, ...)` returns a reply's JSON, `download(file)` a response; `model` is a path."""
         self._request = request
+        self._download = download
         self._model = model
         self._read_error = read_error
+        self._result_files: dict[str, str | None] = {}
+        """By batch that has ended. It spares `delete` a second download of inline replies."""
 
     def line(self, id: str, body: dict[str, Any]) -> dict[str, Any]:
         return {"request": body, "metadata": {"key": id}}
@@ -63,23 +68,53 @@ class GoogleBatches(harness.BatchApi):
         if error and error.status == 429 and not error.cause:
             error.cause = "rate_limit"
         output = about.get("output") or batch.get("response")
-        return harness.BatchStatus(state, answered, error, nested_field(output, "inlinedResponses", "inlinedResponses"))
+        if state != "running":
+            self._result_files[id] = nested_field(output, "responsesFile")
+        return harness.BatchStatus(state, answered, error, output)
 
     async def results(self, id: str, status: harness.BatchStatus) -> AsyncIterator[tuple[str, Any]]:
-        for line in status.details or []:
-            key = str(nested_field(line, "metadata", "key"))
+        async for line in self._lines(status.details):
+            key = str(line.get("key") or nested_field(line, "metadata", "key"))
             if line.get("error"):
                 yield key, self._error(line["error"])
             elif line.get("response") is not None:
                 yield key, line["response"]
 
+    async def _lines(self, output: Any) -> AsyncIterator[dict[str, Any]]:
+        for line in nested_field(output, "inlinedResponses", "inlinedResponses") or []:
+            yield line
+        file = nested_field(output, "responsesFile")
+        if file:
+            async for line in json_lines(await self._download(file)):
+                yield line
+
     async def delete(self, token: str, upload: str | None, id: str | None) -> None:
+        """The file of replies goes first, since only its batch knows its name."""
+        if not id:
+            return
+        if id not in self._result_files:
+            with _unless_gone():
+                await self.status(id)
+        file = self._result_files.get(id)
         try:
-            if id:
-                await self._request("DELETE", id)
+            if file:
+                with _unless_gone():
+                    await self._request("DELETE", file)
         except harness.ApiError as error:
-            if error.status != 404:
-                raise
+            if error.status in (400, 403):  # it will never go, and must not keep the requests there too
+                await self._request("DELETE", id)
+            raise
+        with _unless_gone():
+            await self._request("DELETE", id)
 
     def _error(self, error: Any) -> harness.ApiError:
         return self._read_error(nested_field(error, "message"), _STATUS.get(nested_field(error, "code"), 500), error)
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except harness.ApiError as error:
+        if error.status != 404:
+            raise

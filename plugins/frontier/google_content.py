@@ -130,6 +130,14 @@ class Google(harness.LanguageModel):
             raise self._rejection(response)
         return response.json() if response.content else {}
 
+    async def _download(self, file: str) -> Any:
+        """From the documented address, so that no redirect has to be followed with the key."""
+        url = f"{self.address or self.default_endpoint}/download/v1beta/{file}:download"
+        response = await self._http.get(url, params={"alt": "media"})
+        if not response.is_success:
+            raise self._rejection(response)
+        return response
+
     def _rejection(self, response: Any) -> harness.ApiError:
         try:
             said = response.json()
@@ -172,7 +180,7 @@ class Google(harness.LanguageModel):
         return not self.options.cloud
 
     def batch_api(self) -> harness.BatchApi:
-        return GoogleBatches(self._request, self._model_path, _read_error)
+        return GoogleBatches(self._request, self._download, self._model_path, _read_error)
 
     def read_reply(self, body: Any) -> harness.Reply:
         candidate = nested_field(body, "candidates", 0)
