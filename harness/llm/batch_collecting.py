@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from harness.errors import Failure, SafeStop, ServerFault
+from harness.errors import Failure, SafeStop
 from harness.llm.batch_api import BatchStatus
 from harness.llm.batch_connections import QUERY_SECONDS, TRANSFER_SECONDS, Connection, Connections
 from harness.llm.batch_queue import BatchQueue, read_result, result_as_json
@@ -20,14 +20,13 @@ from harness.llm.reply_columns import Bill, billed_columns, is_free_error
 from harness.store.batches import QUEUE_FULL, Batch, State
 from harness.store.budget import Budget
 
-SECONDS_TO_APPEAR = 30
-"""A batch counts as absent only if it still is after this long, since its request may have been under way."""
+SECONDS_TO_APPEAR = 300
+"""A batch or a result counts as absent only if it still is after this long. Waiting is cheaper than buying it again."""
 CLOCK_ERROR_SECONDS = 86_400
 """How far this machine's clock may be ahead of the provider's."""
 SECONDS_KEPT = 45 * 86_400
 """No provider keeps results for longer."""
 FAULTS_IN_A_ROW = 30
-SHORT_DOWNLOADS = 3
 
 
 class Collector:
@@ -53,7 +52,6 @@ class Collector:
         self.given_up: set[int] = set()
         """The batches that this command looks at no more."""
         self._faults_in_a_row: Counter[int] = Counter()
-        self._short_downloads: Counter[int] = Counter()
 
     async def look(self, *, only_to_delete: bool = False) -> None:
         """Look once at every batch that is not done with. A fault is only noted, since the study may not need it."""
@@ -105,11 +103,17 @@ class Collector:
 
     def _is_absent(self, connection: Connection, batch: Batch) -> bool:
         """Call it when the provider knows no such batch. Another account's key would be told the same."""
-        now = time.time()
-        if connection.key_hash(batch.token) != batch.key_hash and now < batch.created_at + SECONDS_KEPT:
+        if connection.key_hash(batch.token) != batch.key_hash and time.time() < batch.created_at + SECONDS_KEPT:
             raise SafeStop("it was submitted with another key, and this one does not find it; set a key of its account")
+        return self._has_had_time(batch, "is not at the provider")
+
+    def _has_had_time(self, batch: Batch, what_is_amiss: str) -> bool:
+        """The clock is in the journal, so that it also runs between commands that do not wait."""
+        now = time.time()
         if batch.missed_at is None:
             self._store.update(batch, missed_at=now)
+            minutes = f"{SECONDS_TO_APPEAR / 60:.0f} minutes"
+            self._say(f"{batch.title} {what_is_amiss}. It has {minutes} to appear, so that nothing is bought twice.")
         return now - (batch.missed_at or now) >= SECONDS_TO_APPEAR
 
     async def _follow(self, connection: Connection, batch: Batch) -> None:
@@ -120,15 +124,14 @@ class Collector:
                 self.answered[batch.id] = status.answered
                 if status.state != "running":
                     await self._collect(connection, batch, status)
+                elif batch.missed_at:
+                    self._store.update(batch, missed_at=None)
         except Exception as error:
             if connection.status_of(error) != 404:
                 raise
             if self._is_absent(connection, batch):
                 self._store.end(batch, "lost", is_rest_free=False)
                 self._stop(batch, "is no longer at the provider, and may have been billed")
-        else:
-            if batch.missed_at:
-                self._store.update(batch, missed_at=None)
 
     async def _collect(self, connection: Connection, batch: Batch, status: BatchStatus) -> None:
         assert batch.remote_id
@@ -142,10 +145,8 @@ class Collector:
             if id in uncollected:
                 self._book(connection, batch, result, *uncollected.pop(id))
         is_whole = not uncollected or (status.state != "completed" and len(received) >= status.answered)
-        if not is_whole and status.state == "completed":
-            self._short_downloads[batch.id] += 1
-            if self._short_downloads[batch.id] < SHORT_DOWNLOADS:
-                raise ServerFault("api_error", "some of its results were missing", transient=True)
+        if not is_whole and not self._has_had_time(batch, "has ended, but part of its output is missing"):
+            return
         reason = str(connection.fault(status.error, self._store.requests_of(batch))) if status.error else "no reason"
         if status.state == "failed" and is_whole and len(uncollected) == batch.requests:
             is_full = status.error is not None and status.error.cause == "rate_limit"
@@ -178,8 +179,8 @@ class Collector:
             self._say(f"{batch.use}: the account's queue had no room for batch {batch.remote_id}; trying smaller ones.")
             note_full_queue(self._queue, batch, reason)
             return
-        counts = f"{answered:,} of {batch.requests:,} calls answered"
-        self._say(f"{batch.use}: batch {batch.remote_id} {batch.ending}, with {counts}.")
+        counts = f"{answered:,} of {batch.requests:,} call{'s' * (batch.requests > 1)} answered"
+        self._say(f"{batch.title} {batch.ending}, with {counts}.")
         if batch.ending == "failed":
             self._stop(batch, f"failed ({reason})")
         elif batch.ending == "cancelled":
@@ -189,7 +190,7 @@ class Collector:
 
     def _stop(self, batch: Batch, what: str) -> None:
         """What is missing is not asked again until the user has seen why."""
-        message = f"{batch.use}: batch {batch.remote_id} {what}. Its unanswered calls are pending."
+        message = f"{batch.title} {what}. Its unanswered calls are pending."
         self._queue.stops[batch.asked] = SafeStop(message)
 
 

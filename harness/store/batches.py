@@ -57,13 +57,17 @@ class Batch:
     upload: str | None = None
     remote_id: str | None = None
     missed_at: float | None = None
-    """When the provider first said that it has no such batch."""
+    """When the provider first said that it has no such batch, or gave too few of its results."""
     ending: str | None = None
     id: int = 0
 
     @property
     def use(self) -> str:
         return str(json.loads(self.model)["use"])
+
+    @property
+    def title(self) -> str:
+        return f"{self.use}: batch {self.remote_id or self.token}"
 
     @property
     def is_out(self) -> bool:
@@ -201,6 +205,14 @@ class BatchStore:
     def answered(self, asked: str) -> int:
         query = f"SELECT count(*) FROM {_ITEMS} WHERE asked = ? AND outcome = 'complete'"
         return sum(count for (count,) in self._rows(query, asked))
+
+    def rounds_without_reply(self, asked: str) -> int:
+        """How often one of the model's calls has come back from a batch since the last batch that brought a reply."""
+        has_reply = "outcome IN ('complete', 'refusal', 'truncated')"
+        last_with_reply = f"SELECT coalesce(max(batch), 0) FROM {_ITEMS} WHERE asked = ? AND {has_reply}"
+        since = f"asked = ? AND outcome IS NOT NULL AND batch > ({last_with_reply})"
+        query = f"SELECT count(*) FROM {_ITEMS} WHERE {since} GROUP BY key"
+        return max((int(count) for (count,) in self._rows(query, asked, asked)), default=0)
 
     def saved_by_cache(self, asked: str) -> float:
         """In USD, over the model's batches. It is negative if too few requests found what others wrote."""

@@ -38,6 +38,7 @@ UNANSWERED = "unanswered"
 """The `outcome` of a call whose batch ended without it."""
 FROM_BATCH = f"seconds IS NULL AND outcome != '{UNANSWERED}' AND purpose != 'own_spend'"
 """A call that has ended has its time, unless it was in a batch."""
+_NEVER_RUN = f"outcome IS '{UNANSWERED}' AND cost_usd IS 0"
 _LIMIT_ASKED = "(SELECT json_extract(body, '$.max_output_tokens') FROM requests WHERE requests.digest = request)"
 _CHARGED_TO = "job = ? AND case_id = ? AND digest = ? AND repetition = ?"
 
@@ -47,7 +48,7 @@ _PER_REPETITION = {
     "repetition": ("repetition", pl.Int64),
     "api_cost_usd": ("total(cost_usd)", pl.Float64),
     "uncached_cost_usd": ("total(uncached_cost_usd)", pl.Float64),
-    "calls": ("count(*)", pl.Int64),
+    "calls": (f"count(*) FILTER (WHERE NOT ({_NEVER_RUN}))", pl.Int64),
     "unknown_cost_calls": ("sum(cost_usd IS NULL)", pl.Int64),
     "unknown_cost_limit_usd": ("total(iif(cost_usd IS NULL, reserved_usd, 0))", pl.Float64),
     "review_calls": ("sum(purpose = 'review')", pl.Int64),

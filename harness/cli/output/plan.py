@@ -6,9 +6,9 @@ from harness.cli.output.cohorts import show_cohort
 from harness.cli.output.console import out, show_table
 from harness.cli.output.spending import show_estimates
 from harness.outcomes.labels import label_type_of
+from harness.stages.predict.round_forecast import describe_rounds
 from harness.stages.report import words
 from harness.stages.report.power import about
-from harness.store.budget import committed
 
 
 def show_plan(
@@ -32,13 +32,22 @@ def show_plan(
     calling = [line for line in work if "calls" in line]
     if calling:
         show_estimates(calling)
-        cap = "No budget is set" if spend["budget"] is None else f"The budget is {words.usd(spend['budget'])}"
-        spent = words.usd(committed(spend))
-        out.print(f"{cap}, and this run folder has used {spent}. Nothing was sent.")
+        _show_budget(calling, spend)
     if sample_offer:
         _show_offer(sample_offer)
     for reason in stops:
         out.print(f"Predict will stop. {reason}.", style="bold red")
+
+
+def _show_budget(calling: list[dict[str, Any]], spend: dict[str, Any]) -> None:
+    cap = "No budget is set" if spend["budget"] is None else f"The budget is {words.usd(spend['budget'])}"
+    used = f"has used {words.usd(spend['api_cost_usd'])}"
+    if spend["unknown_cost_limit_usd"]:
+        used += f", and holds {words.usd(spend['unknown_cost_limit_usd'])} for calls whose cost is not known"
+    out.print(f"{cap}, and this run folder {used}. Nothing was sent.")
+    rounds = describe_rounds(calling, spend, spend["budget"])
+    if rounds:
+        out.print(rounds)
 
 
 def _show_offer(offer: dict[str, Any]) -> None:

@@ -50,7 +50,6 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
             cost = f"{words.usd(_total(lines, 'low_usd'))} to {words.usd(_total(lines, 'high_usd'))}"
             time = "unknown"
             notes.append(_BOUNDS)
-        notes += _batch_notes(model, lines)
         rows.append([model, *counts, cost if lines[0]["paid"] else "machine time", time])
     out.print("Model calls still to make", style="bold")
     show_table(["Model", "Calls", "Input tokens, about", "Output tokens, at most", "Cost", "Time"], rows)
@@ -59,28 +58,24 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
             f"{words.plural(count, 'patient')} for {words.listed(models)}" for count, models in measured_on.items()
         ]
         out.print(f"The cost and the time come from the calls so far, retries included: on {'; '.join(bases)}.")
-    if any(line.get("batch") for line in estimates):
-        notes.append(_BATCHES)
-    for note in dict.fromkeys(notes):
+    for note in dict.fromkeys([*notes, *_batch_notes(estimates)]):
         out.print(note)
     unmeasured = [line for line in estimates if "expected_usd" not in line]
     for model in dict.fromkeys(line["model"] for line in unmeasured if line.get("may_call_more")):
         out.print(f"{model} is counted as one answer from each of its models for each case. It may ask for more.")
 
 
-def _batch_notes(model: str, lines: Sequence[Mapping[str, Any]]) -> list[str]:
+def _batch_notes(estimates: Sequence[Mapping[str, Any]]) -> list[str]:
     notes = []
-    if lines[0].get("batch"):
-        prices = _BATCH_PRICES[lines[0]["batch_price"]]
-        notes.append(f"{model} goes in batches, and is counted at {prices}.")
-        highest = _total(lines, "high_usd")
-        if highest:
-            notes[-1] += f" To go in one round, it must reserve {words.usd(highest)}; a lower budget takes more rounds."
-    in_batches = sum(line.get("in_batches", 0) for line in lines)
+    for source, prices in _BATCH_PRICES.items():
+        models = list(dict.fromkeys(line["model"] for line in estimates if line.get("batch_price") == source))
+        if models:
+            notes.append(f"{words.listed(models)} {'go' if len(models) > 1 else 'goes'} in batches, at {prices}.")
+    if notes:
+        notes.append(_BATCHES)
+    in_batches = sum(line.get("in_batches", 0) for line in estimates)
     if in_batches:
-        notes.append(
-            f"{model} has {words.plural(in_batches, 'answer')} in batches already, which are not counted here."
-        )
+        notes.append(f"The table leaves out {words.plural(in_batches, 'answer')} already asked for in batches.")
     return notes
 
 

@@ -21,8 +21,10 @@ from harness.plugin.predictor import JobContext
 from harness.plugin.registry import Registry
 from harness.progress import Tally
 from harness.stages.predict.dispatch import Dispatcher
+from harness.stages.predict.forecast import forecast
 from harness.stages.predict.local_executor import LocalExecutor
 from harness.stages.predict.retries import longest_pause
+from harness.stages.predict.round_forecast import SHARE_BESIDE_ORDINARY_CALLS, describe_rounds
 from harness.stages.predict.workload import Workload
 from harness.store.batches import QUEUE_FULL, Batch, State
 
@@ -34,8 +36,6 @@ PAUSE_SHARE = 0.1
 SHORTEST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 60.0
 """The pause between looks at the batches is this share of the wait so far, within these bounds."""
-SHARE_BESIDE_ORDINARY_CALLS = 0.5
-"""Batches hold at most this share of what is left of the budget, while other paid models have work."""
 
 
 async def run_in_rounds(dispatcher: Dispatcher, workloads: list[Workload], registry: Registry, *, wait: bool) -> None:
@@ -71,6 +71,7 @@ class _Rounds:
         self._submitted: list[Batch] = []
         self._fruitless: Counter[str] = Counter()
         self._last_faults: dict[str, Exception] = {}
+        self._has_told_rounds = False
 
     async def run(self) -> None:
         CURRENT_BATCHES.set(self._queue)
@@ -81,7 +82,7 @@ class _Rounds:
             if model.lacks_price_in(BATCH_BILLING):
                 self._dispatcher.warn(f"{model.use} has no listed batch price, so the standard one is booked.")
         try:
-            await self._collector.look()
+            await self._collect_earlier_round()
             while not await self._round():
                 await self._wait()
                 self._others = self._unfinished([one for one in self._others if one.model.api.needs_coordinator])
@@ -90,6 +91,14 @@ class _Rounds:
             raise
         finally:
             self._warn_of_leftovers()
+
+    async def _collect_earlier_round(self) -> None:
+        """What an earlier command left out counts as this one's last round, so that `wait=false` stops as others do."""
+        earlier = {batch.id for batch in self._store.out()}
+        await self._collector.look()
+        self._submitted = [batch for batch in self._store.all() if batch.id in earlier and not batch.is_out]
+        for asked in {batch.asked for batch in self._submitted}:
+            self._fruitless[asked] = max(0, self._store.rounds_without_reply(asked) - 1)  # the last is yet to be judged
 
     def _unfinished(self, workloads: list[Workload]) -> list[Workload]:
         return [workload for workload in workloads if workload.pending(self._journal)]
@@ -153,10 +162,8 @@ class _Rounds:
         if not count and not self._await_all():
             self._budget.stop(wanted[0].reserved_usd)
         if 0 < count < len(wanted):
-            self._say(
-                f"The budget holds {count:,} of {len(wanted):,} calls at their highest cost, so the rest wait for a "
-                "later round. A higher budget or a lower max_output_tokens needs fewer rounds."
-            )
+            self._say(f"The budget holds {count:,} of {len(wanted):,} calls; the rest wait for a later round.")
+            self._tell_rounds()
         self._submitted = await self._submitter.submit(wanted[:count])
         queue.awaited.update(batch.id for batch in self._submitted if batch.is_out)
         self._last_faults |= {asked: faults[-1] for asked, faults in queue.faults.items() if faults}
@@ -168,11 +175,21 @@ class _Rounds:
             raise SafeStop(f"{wanted[0].model.use}: the provider's queue is full of batches that cannot be collected")
         return wanted[count].item.charge.case_id if count < len(wanted) else None
 
+    def _tell_rounds(self) -> None:
+        """Once a command, and before it submits anything."""
+        if self._has_told_rounds:
+            return
+        self._has_told_rounds = True
+        paid = [workload for workload in (*self._batched, *self._others) if workload.model.api.paid]
+        rounds = describe_rounds(list(forecast(paid, self._journal)), self._journal.ledger.spend(), self._budget.cap)
+        if rounds:
+            self._dispatcher.warn(rounds)
+
     def _awaited(self) -> list[Batch]:
         batches = [batch for batch in self._store.out() if batch.id in self._queue.awaited]
         for batch in batches:
             if batch.id in self._collector.given_up:
-                raise SafeStop(f"{_name(batch)} cannot be collected now: {self._collector.errors[batch.id]}")
+                raise SafeStop(f"{batch.title} cannot be collected now: {self._collector.errors[batch.id]}")
         return batches
 
     async def _wait(self) -> None:
@@ -210,12 +227,8 @@ class _Rounds:
             error = self._collector.errors.get(batch.id)
             is_awaited = batch.id in self._queue.awaited
             if error and batch.state == State.COLLECTED:
-                log.warning("%s could not be deleted at the provider: %s. %s", _name(batch), error, again)
+                log.warning("%s could not be deleted at the provider: %s. %s", batch.title, error, again)
             elif error and not (is_awaited and batch.id in self._collector.given_up):
-                log.warning("%s could not be looked at: %s. %s", _name(batch), error, again)
+                log.warning("%s could not be looked at: %s. %s", batch.title, error, again)
             elif batch.is_out and not is_awaited:
-                log.warning("%s is still out. A later 'harness predict' in this folder collects it.", _name(batch))
-
-
-def _name(batch: Batch) -> str:
-    return f"{batch.use}: batch {batch.remote_id or batch.token}"
+                log.warning("%s is still out. A later 'harness predict' in this folder collects it.", batch.title)

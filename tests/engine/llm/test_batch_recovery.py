@@ -10,6 +10,7 @@ import sys
 import threading
 from collections import Counter
 from contextlib import suppress
+from itertools import count
 
 import pytest
 from batch_support import PROVIDERS, QUICK, assert_settled, predict, sizes
@@ -189,6 +190,55 @@ def test_a_batch_that_is_gone_keeps_its_reservation_and_stops_the_run(batches):
         harness.predict(out="run")
     assert journal("SELECT count(*) FROM calls WHERE cost_usd IS NULL") == [(8,)]
     assert not batches.batches
+
+
+@pytest.mark.parametrize("first_deletion", [None, 500])
+def test_replies_that_gemini_gives_in_a_file_are_read_and_deleted(batches, first_deletion):
+    batches.gemini_answers_in_a_file = True
+    batches.before = lambda step: first_deletion if step == "delete" else None
+    predict(batches.model("google", batch=True))
+    batches.before = lambda step: None
+    harness.predict(out="run")
+    assert_each_bought_once(batches)
+
+
+@pytest.mark.parametrize("ending", ["completed", "expired"])
+def test_an_output_file_that_comes_late_is_waited_for(batches, monkeypatch, ending):
+    monkeypatch.setattr("harness.llm.batch_collecting.SECONDS_TO_APPEAR", 300)
+    leave_out(batches)
+    (batch,) = batches.batches.values()
+    batches.ending = lambda one: ending if one is batch else "completed"
+    batches.look_at(batch)
+    late = {"output_file_id": batch.files.pop("output_file_id")}
+    looks = count()
+    batches.before = lambda step: batch.files.update(late) if step == "status" and next(looks) == 5 else None
+    harness.predict(out="run")
+    assert_each_bought_once(batches)
+
+
+def test_commands_that_do_not_wait_give_up_on_missing_output(batches):
+    leave_out(batches)
+    (batch,) = batches.batches.values()
+    batches.look_at(batch)
+    batch.files.clear()
+    with pytest.raises(harness.BatchesOut):
+        harness.predict(out="run", wait=False)
+    with pytest.raises(harness.Stopped, match="gave fewer results than it may have been billed for"):
+        harness.predict(out="run", wait=False)
+
+
+def test_commands_that_do_not_wait_stop_after_three_rounds_without_a_reply(batches):
+    leave_out(batches, "google")
+    batches.ending = lambda batch: "expired"
+    for _ in range(2):
+        with pytest.raises(harness.BatchesOut):
+            harness.predict(out="run", wait=False)
+    with pytest.raises(harness.Stopped, match="3 rounds of batches have brought no replies"):
+        harness.predict(out="run", wait=False)
+    assert sizes(batches) == [8, 8, 8]
+    batches.ending = lambda batch: "completed"
+    harness.predict(out="run")
+    assert_each_bought_once(batches)
 
 
 def test_a_refused_batch_holds_nothing(batches):

@@ -101,6 +101,7 @@ def test_expired_and_cancelled_items_are_pending(batches, provider):
     assert [(attempt, status) for _, _, attempt, status, _ in answers()] == [(1, "accepted")] * 8
     assert sorted(call.n for call in batches.calls) == list(range(8))
     assert_settled(batches)
+    assert harness.plan(**study(model=batches.model(provider), data=patients(8)))["spend"]["calls"] == 8
 
 
 def test_a_case_that_batches_keep_failing_is_judged_by_ordinary_calls(batches):
