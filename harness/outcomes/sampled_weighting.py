@@ -35,6 +35,13 @@ def with_sampling_weights(rows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFr
     return rows.join(asked(labels).select("subject_id", SAMPLING_WEIGHT), on="subject_id", maintain_order="left")
 
 
+def has_undrawn_events(labels: pl.DataFrame, day: float) -> bool:
+    """Whether some patient with the event by this day was not asked about."""
+    if not is_sampled(labels):
+        return False
+    return bool(((labels[SAMPLING_WEIGHT] == 0) & (labels["days"] <= day) & labels["event"].cast(pl.Boolean)).any())
+
+
 def sample_counts(labels: pl.DataFrame) -> dict[str, int]:
     """Fields of the cohort's record."""
     if not is_sampled(labels):

@@ -100,6 +100,21 @@ def test_one_sample_serves_every_task_and_model(run):
     assert [cohort["asked"] for cohort in run["cohorts"]] == [3 * len(cases)] * 2
 
 
+def test_a_horizon_later_than_the_samples_raises_an_alarm(run):
+    labels = labels_in(run.out).filter(task=TASKS[0])
+    predictions = run.predictions.filter(task=TASKS[0]).select("subject_id", "model", days="value")
+
+    def alarms(horizon):
+        scoring = {"horizon_days": horizon, "bootstrap": 0, "metrics": ["harrell_c"]}
+        later = labels.with_columns(event=(pl.col("event") == 1) | (pl.col("days") > HORIZON))
+        return {
+            alarm["kind"] for alarm in harness.score(labels=later, predictions=predictions, scoring=scoring)["alarms"]
+        }
+
+    assert "undrawn_events" not in {alarm["kind"] for alarm in run["alarms"]} | alarms(HORIZON)
+    assert "undrawn_events" in alarms(2 * HORIZON)
+
+
 def test_the_evidence_has_no_weight_and_no_patient_who_was_left_out(run):
     subjects = pl.read_csv(run.out / "answers/subjects.csv").join(labels_in(run.out), on=["task", "subject_id"])
     left_out = set(subjects.filter(sampling_weight=0)["case_id"])

@@ -84,7 +84,8 @@ def sample_line(cohort: Mapping[str, Any]) -> str:
     everyone = f"{patients(cohort['test'])} {tested(cohort)} patients"
     line = f"Weighted sample: the models are asked about {asked} of the {everyone}"
     if "controls" in cohort:
-        line += f", those with an event by the horizon and {plural(cohort['controls'], 'random other')} for each"
+        others = plural(cohort["controls"], "random other")
+        line += f": those with an event by the horizon in any task, and {others} for each of a task's events"
     return f"{line}. The scores are weighted to stand for them all."
 
 

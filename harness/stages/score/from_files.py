@@ -95,7 +95,7 @@ def predictions_from_files(
             horizon_days=horizon.days,
             entries=_entries(by_entry, tested, label_type.answers, basis, scoring.hourly_rate_usd),
             details=cast(TaskDetails, details),
-            cohort=horizon.noted_in({**cohort, **label_type.further_counts(tested), **described}),
+            cohort=horizon.noted_in({**cohort, **label_type.further_counts(tested), **described}, tested),
             facts=groups.drop(label_type.columns_in(tested)),
         )
         tasks.append(task)

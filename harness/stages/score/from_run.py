@@ -143,7 +143,7 @@ class _TaskReader:
             horizon_days=horizon.days,
             entries=entries,
             details=details,
-            cohort=horizon.noted_in(self._with_suspects_in_use(cohort)),
+            cohort=horizon.noted_in(self._with_suspects_in_use(cohort), labels),
             nudged_entries=nudged,
             entries_without_suspects=without_suspects,
             facts=facts,

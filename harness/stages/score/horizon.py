@@ -8,6 +8,7 @@ import polars as pl
 
 from harness.outcomes.kaplan_meier import default_horizon, kaplan_meier
 from harness.outcomes.label_type import LabelType
+from harness.outcomes.sampled_weighting import has_undrawn_events
 from harness.outcomes.weighting import Weighting
 from harness.store.upgrades import Conventions
 
@@ -16,6 +17,10 @@ MIN_FOLLOWED = 0.1
 """If fewer patients reach a day, and censoring has left a smaller share, each would stand for too many others."""
 _UNIT_IN_DOUBT = 2
 """If follow-up is this many times shorter than the horizon, its unit may be wrong."""
+_UNDRAWN_EVENTS = (
+    "The sample leaves out some patients with an event by the horizon, as one that was drawn for an earlier horizon "
+    "does. Those who were drawn stand for them, and if they are few, the intervals are too narrow."
+)
 
 
 class Horizon(NamedTuple):
@@ -29,15 +34,21 @@ class Horizon(NamedTuple):
         """A run keeps a curve at each tenth of the day asked for, which is too coarse to be read this early."""
         return self.days < 0.3 * self.asked_days
 
-    def noted_in(self, cohort: dict[str, Any]) -> dict[str, Any]:
-        """The cohort's record, with the alarm `horizon` if the day was moved."""
-        if self.days == self.asked_days:
-            return cohort
+    def noted_in(self, cohort: dict[str, Any], labels: pl.DataFrame) -> dict[str, Any]:
+        """The cohort's record, with an alarm if the day was moved, or is later than its sample was drawn for."""
+        alarms = []
+        if self.days != self.asked_days:
+            alarms.append({"kind": "horizon", "alarm": self._why_moved()})
+        if has_undrawn_events(labels, self.days):
+            alarms.append({"kind": "undrawn_events", "alarm": _UNDRAWN_EVENTS})
+        return cohort | {"alarms": [*cohort.get("alarms", ()), *alarms]} if alarms else cohort
+
+    def _why_moved(self) -> str:
         asked, scored = (f"{round(days, 1):,.10g}" for days in (self.asked_days, self.days))
         alarm = f"Too few patients are followed to the horizon, day {asked}, so the scores are to day {scored}."
         if self.asked_days > _UNIT_IN_DOUBT * self.days:
             alarm += " Check that the times are in days, and not in weeks, months or years."
-        return cohort | {"alarms": [*cohort.get("alarms", ()), {"kind": "horizon", "alarm": alarm}]}
+        return alarm
 
 
 def asked_horizon(label_type: LabelType, labels: pl.DataFrame, chosen: float | None) -> float:
