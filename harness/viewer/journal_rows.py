@@ -10,7 +10,7 @@ import polars as pl
 
 from harness.store.folder import RunFolder
 from harness.store.journal_reader import REPETITION, StudyWork, cases_of, study_work
-from harness.store.ledger import FROM_BATCH, Ledger, has_table, query_frame
+from harness.store.ledger import FROM_BATCH, UNANSWERED, Ledger, has_table, query_frame
 
 ACCEPTED = "accepted"
 PENDING = "pending"
@@ -24,6 +24,8 @@ _CALLS = pl.Schema(
 )
 _TEXTS = pl.Schema({"call": int, "sent_at": float, "text": str})
 NO_TEXTS = pl.DataFrame(schema=_TEXTS)
+IS_COUNTED = pl.col("outcome").ne_missing(UNANSWERED) | pl.col("cost_usd").ne_missing(0)
+"""A call that its batch never ran is not."""
 
 
 class JournalRows(NamedTuple):
@@ -85,7 +87,7 @@ def repetitions_of(folder: RunFolder, rows: JournalRows) -> Repetitions:
         pl.col(list(_TIMES)).sum().name.prefix("call_"),
         api_cost_usd=pl.col("cost_usd").sum(),
         unknown_costs=pl.col("cost_usd").null_count(),
-        calls=pl.len(),
+        calls=IS_COUNTED.sum(),
         repairs=(pl.col("purpose") == "repair").sum(),
     )
     known = places.join(tried, on="number", how="left").join(used, on="number", how="left").drop("number")

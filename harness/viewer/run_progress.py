@@ -12,7 +12,7 @@ from harness.plugin.scorer import on_leaderboard
 from harness.store.folder import LOCK, RESULTS, RunFolder
 from harness.store.upgrades import upgrade_results
 from harness.viewer.case_table import HAS_FAILED
-from harness.viewer.journal_rows import PENDING, JournalRows
+from harness.viewer.journal_rows import IS_COUNTED, PENDING, JournalRows
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class RunProgress:
     held_usd: float
     """For the calls that are in flight, or whose cost is unknown."""
     calls: int
+    calls_in_batches: int
+    """Those that are yet to be collected."""
 
     def total(self, name: str) -> Any:
         return sum(entry[name] or 0 for entry in self.entries)
@@ -60,7 +62,10 @@ def run_progress(rows: JournalRows, wanted: pl.DataFrame, scores: Mapping[tuple[
     ]
     calls = rows.calls
     held = calls.filter(pl.col("cost_usd").is_null())["reserved_usd"].sum()
-    return RunProgress(entries, float(calls["cost_usd"].sum()), float(held), calls.height)
+    in_batches = calls.filter("is_batched", pl.col("outcome").is_null()).height
+    return RunProgress(
+        entries, float(calls["cost_usd"].sum()), float(held), calls.filter(IS_COUNTED).height, in_batches
+    )
 
 
 def leaderboard_scores(folder: RunFolder) -> dict[tuple[str, ...], Any]:

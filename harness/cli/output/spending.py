@@ -57,7 +57,7 @@ def show_estimates(estimates: Sequence[Mapping[str, Any]]) -> None:
         bases = [
             f"{words.plural(count, 'patient')} for {words.listed(models)}" for count, models in measured_on.items()
         ]
-        out.print(f"The cost and the time come from the calls so far, retries included: on {'; '.join(bases)}.")
+        out.print(f"The estimates come from the calls so far, retries included: on {'; '.join(bases)}.")
     for note in dict.fromkeys([*notes, *_batch_notes(estimates)]):
         out.print(note)
     unmeasured = [line for line in estimates if "expected_usd" not in line]

@@ -102,6 +102,8 @@ def test_expired_and_cancelled_items_are_pending(batches, provider):
     assert sorted(call.n for call in batches.calls) == list(range(8))
     assert_settled(batches)
     assert harness.plan(**study(model=batches.model(provider), data=patients(8)))["spend"]["calls"] == 8
+    viewed = take_snapshot(RunFolder(Path("run")), NO_TEXTS, 1).progress
+    assert (viewed.calls, viewed.total("calls"), viewed.calls_in_batches) == (8, 8, 0)
 
 
 def test_a_case_that_batches_keep_failing_is_judged_by_ordinary_calls(batches):
@@ -240,6 +242,7 @@ def test_plan_follows_batch_with_its_prices_and_leaves_out_what_is_sent(batches)
         predict(batches.model("openai", batch=True), count=40, wait=False)
     waiting = planned(batch=True)
     assert [waiting[name] for name in ("pending", "in_batches", "calls", "high_usd")] == [30, 30, 0, 0]
+    assert take_snapshot(RunFolder(Path("run")), NO_TEXTS, 1).progress.calls_in_batches == 30
     batches.ending = lambda batch: "completed"
     harness.predict(out="run")
     assert line["expected_usd"] == pytest.approx(batches.billed - pilot, rel=0.02)
