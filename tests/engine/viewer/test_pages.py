@@ -15,6 +15,7 @@ import harness
 from harness.stages.report import words
 
 OLD_FOLDERS = sorted(path.parent for path in (ROOT / "tests/format_1").glob("*/journal.sqlite"))
+SCORED_FOLDERS = [folder for folder in OLD_FOLDERS if (folder / "results.json").exists()]
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +113,7 @@ def test_a_wrong_address_says_what_is_wrong(reader):
     assert reader.client.post("/cases").status_code == 405
 
 
-@pytest.mark.parametrize("folder", OLD_FOLDERS, ids=lambda path: path.name)
+@pytest.mark.parametrize("folder", SCORED_FOLDERS, ids=lambda path: path.name)
 def test_an_older_folder_opens_and_stays_as_it_was(folder):
     copy = shutil.copytree(folder, Path("a folder ?#%[1]"))
     before = files_of(copy)
@@ -126,6 +127,13 @@ def test_an_older_folder_opens_and_stays_as_it_was(folder):
     assert "% wrong" in reader.text("/cases", sort="disagreement")
     assert "True outcome" in reader.text(next(iter(cases.values())))
     assert ("lost" in reader.text("/failures")) >= bool(results["failures"])
+    assert files_of(copy) == before
+
+
+def test_a_folder_with_batches_out_says_so_and_stays_as_it_was():
+    copy = shutil.copytree(ROOT / "tests/format_1/batches_0.4.0", Path("run"))
+    before = files_of(copy)
+    assert "Waiting for 9 calls in batches" in Reader(copy).text("/")
     assert files_of(copy) == before
 
 
