@@ -22,6 +22,7 @@ from harness.plugin.registry import Registry
 from harness.stages.score.answer_rows import MEASURES, TAGS, RowsByEntry, answer_rows
 from harness.stages.score.horizon import asked_horizon, supported_horizon
 from harness.stages.score.own_files import EarlierScoring
+from harness.stages.score.partial import RUN_STOPPED, stopped_run_error
 from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
 from harness.store.characteristics import Describer
 from harness.store.records.study import CohortFlow, TaskDetails
@@ -38,8 +39,10 @@ log = logging.getLogger("harness")
 def predictions_from_files(
     labels: Any, predictions: Any, study: Study, registry: Registry, earlier: EarlierScoring
 ) -> list[TaskPredictions]:
-    optional = [*answer_columns(), "event", "status", "repetition", "repeat", "fold", *TAGS, *MEASURES]
+    optional = [*answer_columns(), "event", "status", "repetition", "repeat", "fold", RUN_STOPPED, *TAGS, *MEASURES]
     table = read_by_subject(predictions, [], optional, what="predictions")
+    if RUN_STOPPED in table:
+        raise stopped_run_error(table.name)
     label_type = label_type_of_files(table, labels)
     if label_type.is_censored:
         _warn_of_unread_risks(table)

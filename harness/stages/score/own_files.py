@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.config.study import Scoring, Study
-from harness.errors import InputError
 from harness.inputs.settings import validate
+from harness.stages.score.partial import has_partial_alarm, stopped_run_error
 from harness.store.answer_key import AnswerKey
 from harness.store.folder import PREDICTIONS, RESULTS, RunFolder
 from harness.store.records.fields import Record
@@ -79,11 +79,8 @@ def earlier_scoring(labels: Any, predictions: Any) -> EarlierScoring:
     if given != [Path(AnswerKey(folder).labels_path), folder / PREDICTIONS] or not (folder / RESULTS).exists():
         return nothing
     results = upgrade_results(folder.read(RESULTS))
-    if any(alarm["kind"] == "partial" for alarm in results.get("alarms", [])):
-        raise InputError(
-            f"{predictions} is of a run that has not ended, so its pending patients would count as failures; "
-            f"use 'harness score out={folder.path}'"
-        )
+    if has_partial_alarm(results):
+        raise stopped_run_error(str(predictions), str(folder.path))
     return EarlierScoring(
         results["scoring"],
         {task["task"]: task for task in results["tasks"]},

@@ -5,11 +5,14 @@ from typing import Any
 
 import polars as pl
 
+from harness.errors import InputError
 from harness.store.evidence import NUDGED, TaskEvidence
 from harness.store.journal import Journal, has_retries_left
 from harness.store.upgrades import untested_server_faults
 
 MIN_PATIENTS = 10
+RUN_STOPPED = "run_stopped"
+"""A column that only a stopped run's predictions have, so that a copy of them is not taken for a finished run's."""
 
 
 def unfinished_cases(
@@ -45,3 +48,15 @@ def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int, *, had_s
         "The command that stopped does the rest."
     )
     return cohort | {"alarms": [{"kind": "partial", "alarm": alarm}, *cohort.get("alarms", ())]}
+
+
+def has_partial_alarm(record: Mapping[str, Any]) -> bool:
+    """`record` is a cohort's, or the whole of `results.json`."""
+    return any(alarm["kind"] == "partial" for alarm in record.get("alarms", ()))
+
+
+def stopped_run_error(predictions: str, folder: str = "FOLDER") -> InputError:
+    return InputError(
+        f"{predictions} is of a run that has not ended, so its pending patients would count as failures; "
+        f"use 'harness score out={folder}'"
+    )

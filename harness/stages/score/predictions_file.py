@@ -5,6 +5,7 @@ import math
 import polars as pl
 
 from harness.outcomes.survival_answers import HORIZON
+from harness.stages.score.partial import RUN_STOPPED, has_partial_alarm
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.store.evidence import SPLIT_TAGS
 
@@ -28,5 +29,7 @@ def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataF
                 rows.select(*tags, "subject_id", "repetition", "status", answers[0], *SPLIT_TAGS, *answers[1:])
             )
     frame = pl.concat(frames, how="diagonal_relaxed", rechunk=False)
+    if any(has_partial_alarm(task.cohort) for task in tasks):
+        frame = frame.with_columns(pl.lit(True).alias(RUN_STOPPED))
     constant = {tag for tag in SPLIT_TAGS if frame[tag].eq_missing(frame[tag].head(1)).all()}
     return frame.drop(constant - {"repeat"} if frame["fold"].count() else constant)

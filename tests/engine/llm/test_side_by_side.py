@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -88,10 +89,13 @@ def test_a_budget_stop_leaves_a_paired_subset_to_score(server):
     harness.report(out="run")
     assert "PARTIAL" in Path("run/report.html").read_text()
     assert f"only {len(paired)} patients were scored" in Path("run/tables/methods.md").read_text()
-    with pytest.raises(harness.InputError, match="pending patients would count as failures"):
-        harness.score("run/answers/labels.csv", "run/predictions.csv")
+    for predictions in ("run/predictions.csv", shutil.copy("run/predictions.csv", "copy.csv"), results.predictions):
+        with pytest.raises(harness.InputError, match="pending patients would count as failures"):
+            harness.score("run/answers/labels.csv", predictions)
 
-    assert "partial" not in {alarm["kind"] for alarm in ask(three_models(server))["alarms"]}
+    finished = ask(three_models(server))
+    assert "partial" not in {alarm["kind"] for alarm in finished["alarms"]}
+    assert "run_stopped" not in finished.predictions.columns
     assert len(server.calls) == 120
 
 
