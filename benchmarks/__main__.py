@@ -3,8 +3,8 @@
 import importlib
 import sys
 
-NAMES = "startup resampling risk_regression scale api batches bill records omop tiling main_study probes blind cluster"
-NAMES += " open_models one_table features public_tables viewer"
+NAMES = "startup resampling risk_regression scale api batches bill rare_events records omop tiling main_study"
+NAMES += " probes blind cluster open_models one_table features public_tables viewer"
 NAMES += " wide_table notes expression conformal omics ordinal coverage_of_intervals coverage_of_risk power"
 NAMES += " coverage_of_folds coverage_of_samples verdicts"
 NAMES += " false_alarms false_stops"
