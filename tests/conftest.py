@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import shutil
 
@@ -19,6 +20,9 @@ settings.load_profile("seeded")
 # Each core has a test of its own, so a library's further threads would only spin.
 os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"))
 threadpool_limits(1)
+
+# Importing the terminal does this. Done here, `caplog` has each record once, whichever test imports it first.
+logging.getLogger("harness").propagate = False
 
 
 @pytest.hookimpl(optionalhook=True)

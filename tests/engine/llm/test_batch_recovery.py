@@ -1,6 +1,5 @@
 """No batch is lost or bought twice, whatever happens to the process, the network or the study while it is out."""
 
-import logging
 import os
 import random
 import signal
@@ -141,8 +140,7 @@ def test_a_changed_study_takes_what_the_batch_has_and_asks_for_the_rest(batches)
     assert_each_bought_once(batches)
 
 
-def test_the_batch_of_a_dropped_model_is_collected_and_kept_for_it(batches, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("harness"), "propagate", True)
+def test_the_batch_of_a_dropped_model_is_collected_and_kept_for_it(batches, caplog):
     leave_out(batches, "google")
     batches.ending = lambda batch: None
     harness.predict(out="run", model=batches.model("chat", price={"input": 0, "output": 0}))

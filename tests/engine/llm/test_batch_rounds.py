@@ -1,7 +1,6 @@
 """A budget that takes many rounds of batches is known for it beforehand."""
 
 import json
-import logging
 import re
 
 import pytest
@@ -26,7 +25,7 @@ def test_rounds_worked_by_hand():
     assert count_rounds(10, 10, 2.5, 3, 1) is None  # the tenth finds $0.75
 
 
-def test_plan_and_the_run_tell_the_rounds_and_a_budget_for_one(batches, caplog, monkeypatch):
+def test_plan_and_the_run_tell_the_rounds_and_a_budget_for_one(batches, caplog):
     model = batches.model("google", batch=True)
     patients(24).write_csv("events.csv")
     predict(model, data="events.csv", limit=4)
@@ -34,7 +33,6 @@ def test_plan_and_the_run_tell_the_rounds_and_a_budget_for_one(batches, caplog, 
     told = int(re.search(r"take about (\d+) rounds", planned)[1])
     enough = int(re.search(r"budget=(\d+) sends all in one round", planned)[1])
 
-    monkeypatch.setattr(logging.getLogger("harness"), "propagate", True)
     batches.batches.clear()
     predict(model, data="events.csv", budget=0.25)
     assert told > 3

@@ -1,7 +1,6 @@
 """A real scheduler and real worker processes, on loopback."""
 
 import json
-import logging
 import os
 import signal
 import socket
@@ -101,10 +100,9 @@ def test_killing_a_worker_loses_nothing(scheduler):
 
 
 @pytest.mark.slow
-def test_a_fault_of_the_workers_is_named_as_theirs_and_their_profiler_is_warned_of(scheduler, caplog, monkeypatch):
+def test_a_fault_of_the_workers_is_named_as_theirs_and_their_profiler_is_warned_of(scheduler, caplog):
     with distributed.Client(scheduler) as client:
         client.run(lambda: __import__("dask").config.set({"distributed.worker.profile.enabled": True}) and None)
-    monkeypatch.setattr(logging.getLogger("harness"), "propagate", True)
     Path("only_here").touch()
     body = "Path('only_here').read_text()\ndef predict(self, case): return 1"
     with pytest.raises(harness.InputError, match=r"executor: on a worker: plugin: .*mine\.py.*at the same paths"):
