@@ -38,6 +38,8 @@ def released(tmp_path, monkeypatch):
 def assert_holds(results, released, names):
     for name in names:
         for record in released[name]:
+            if record.get("reason"):  # since 0.4.0, sentences say patient
+                record["reason"] = record["reason"].replace("subject", "patient")
             assert any({key: new.get(key) for key in record} == pytest.approx(record) for new in results[name]), record
 
 
