@@ -3,6 +3,7 @@
 import gc
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -25,6 +26,21 @@ app = typer.Typer(
 for _name in COMMANDS:
     _module = import_module(f"harness.cli.{_name.replace('-', '_')}")
     app.command(_name, cls=PlainUsage)(_module.command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"onco-harness {version('onco-harness')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def run_app() -> None:

@@ -1,5 +1,6 @@
 import re
 import shlex
+import tomllib
 
 import pytest
 from blind_support import command_line
@@ -15,6 +16,11 @@ def test_help_lists_each_command_on_one_line_under_its_job(monkeypatch):
     listed = {job: tuple(line.split()[0] for line in lines.splitlines()) for job, lines in sections.items()}
     assert listed == COMMANDS_BY_JOB
     assert "..." not in "".join(sections.values())
+
+
+def test_version_names_the_release():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert command_line("--version") == f"onco-harness {project['version']}\n"
 
 
 @pytest.mark.parametrize("name", COMMANDS)
