@@ -13,7 +13,7 @@ def cost_sentences(board: ShownLeaderboard) -> list[str]:
         sentences.append(f"No cost is large enough to matter: each known one is under {limit} a prediction.")
     rates = hourly_rates(board)
     if rates:
-        sentences.append(f"{rates}; hourly_rate_usd sets that.")
+        sentences.append(f"{rates}; scoring.hourly_rate_usd sets that.")
     rows = [row for part in board.tasks_covered for row in part.rows]
     batched = list(dict.fromkeys(row.model for row in rows if row.execution.get("batched_calls")))
     if batched:

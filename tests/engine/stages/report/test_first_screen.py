@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -23,6 +24,13 @@ def test_the_first_screen_leads_with_cost_only_if_it_matters(breast, visit):
     page = visit(harness.score(labels, priced, bootstrap=0, metrics="execution", out="out"))
     assert "Score against cost" in page.locator("figure svg").first.text_content()
     assert not re.search("No cost is|an hour", page.locator("body").text_content())
+
+
+def test_the_hourly_rate_is_named_by_a_key_that_a_study_takes():
+    labels = pl.DataFrame({"subject_id": range(40), "days": range(1, 41), "event": 1})
+    timed = labels.select("subject_id", days=pl.col("days") % 30 + 1, seconds=2)
+    harness.score(labels, timed, bootstrap=0, metrics="execution", out="out")
+    assert "; scoring.hourly_rate_usd sets that." in Path("out/report.html").read_text()
 
 
 def test_costs_that_count_as_equal_are_drawn_at_one_place():
