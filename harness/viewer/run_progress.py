@@ -69,12 +69,17 @@ def run_progress(rows: JournalRows, wanted: pl.DataFrame, scores: Mapping[tuple[
 
 
 def leaderboard_scores(folder: RunFolder) -> dict[tuple[str, ...], Any]:
-    """Each entry's ranking score with its `label`, by task, evidence condition and model."""
+    """Each entry's ranking score, by task, evidence condition and model.
+
+    It has its `label`, and as `partial` the alarm that says on whom a stopped run was scored, or `None`.
+    """
     results = upgrade_results(folder.read(RESULTS))
     rankings = {task["task"]: task["ranking"] for task in results["tasks"]}
     labels = {metric["metric"]: metric["label"] for metric in results["metrics"]}
+    partial = {alarm["task"]: alarm["alarm"] for alarm in results.get("alarms", ()) if alarm["kind"] == "partial"}
     return {
-        (score["task"], score["evidence"], score["model"]): score | {"label": labels.get(score["metric"], "Score")}
+        (score["task"], score["evidence"], score["model"]): score
+        | {"label": labels.get(score["metric"], "Score"), "partial": partial.get(score["task"])}
         for score in results["scores"]
         if on_leaderboard(score, rankings.get(score["task"], ""))
     }

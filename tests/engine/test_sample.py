@@ -202,6 +202,26 @@ def test_a_stopped_run_is_not_scored_on_the_patients_that_an_earlier_sample_chos
     assert set(harness.score(out="run").predictions["subject_id"]) == set(first["subject_id"])
 
 
+def test_a_stop_with_too_few_patients_says_how_many_there_are(server):
+    server.fault = lambda call: "quota" if len(server.calls) > 4 else None
+    with pytest.raises(harness.Stopped):
+        harness.predict(out=harness.prepare(**paid_study(server, 3, concurrency=1)))
+    with pytest.raises(harness.InputError, match=r"10 are needed, and os_breast has \d that come before the first"):
+        harness.score(out="run")
+
+
+@pytest.mark.slow
+def test_after_a_stop_while_enlarging_a_sample_the_finished_one_is_scored_for_nothing(server):
+    before = stages(**paid_study(server, 3))
+    limit = len(server.calls) + 4
+    server.fault = lambda call: "quota" if len(server.calls) > limit else None
+    with pytest.raises(harness.Stopped):
+        harness.predict(out=harness.prepare(**paid_study(server, 5, concurrency=1)))
+    calls = len(server.calls)
+    assert stages(**paid_study(server, 3)).scores.equals(before.scores)
+    assert len(server.calls) == calls
+
+
 def test_plan_offers_a_sample_that_halves_the_bill(server, capsys):
     plan = harness.plan(**paid_study(server, None))
     offer = plan["sample_offer"]

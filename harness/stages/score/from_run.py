@@ -21,7 +21,13 @@ from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT, asked, with_samp
 from harness.plugin.case import Cases
 from harness.stages.score.horizon import Horizon, asked_horizon, supported_horizon
 from harness.stages.score.model_settings import largest_coefficients, settings_record
-from harness.stages.score.partial import MIN_PATIENTS, from_first_unfinished, marked_as_partial, unfinished_cases
+from harness.stages.score.partial import (
+    MIN_PATIENTS,
+    from_first_unfinished,
+    marked_as_partial,
+    unfinished_cases,
+    who_is_scored,
+)
 from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, NUDGED, TaskEvidence, nudged_ids
@@ -95,7 +101,11 @@ class _TaskReader:
         tested = self.evidence.tested()
         scored = self._finished(tested).height
         if scored < MIN_PATIENTS:
-            raise _pending(self.folder)
+            raise InputError(
+                f"{self.folder.path} has predictions pending, and too few patients to score so far: {MIN_PATIENTS} "
+                f"are needed, and {self.task.name} has {scored} {who_is_scored(had_sample=had_sample)}. "
+                "Run the command that stopped again"
+            )
         return marked_as_partial(cohort, scored, tested.height, had_sample=had_sample)
 
     def _finished(self, cases: pl.DataFrame) -> pl.DataFrame:

@@ -39,10 +39,15 @@ def from_first_unfinished(unfinished: pl.DataFrame, cases: pl.DataFrame) -> pl.D
     return min((rows.filter(is_left_out).select("case_id") for rows in (cases, cases.sort("case_id"))), key=len)
 
 
-def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int, *, had_sample: bool) -> dict[str, Any]:
-    which = "that every model has finished with"
+def who_is_scored(*, had_sample: bool) -> str:
+    """A clause to follow the word "patients"."""
     if had_sample:
-        which = "that come before the first unfinished one, since this folder has had a weighted sample"
+        return "that come before the first unfinished one, since this folder has had a weighted sample"
+    return "that every model has finished with"
+
+
+def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int, *, had_sample: bool) -> dict[str, Any]:
+    which = who_is_scored(had_sample=had_sample)
     alarm = (
         f"PARTIAL: the run has not ended. The scores are on the {scored:,} of {tested:,} patients {which}. "
         "The command that stopped does the rest."

@@ -137,6 +137,15 @@ def test_a_folder_with_batches_out_says_so_and_stays_as_it_was():
     assert files_of(copy) == before
 
 
+def test_a_stopped_runs_scores_say_on_whom_they_are(reader):
+    copy = shutil.copytree(ROOT / "tests/format_1/stopped_0.3.0", Path("run"))
+    (copy / "report.html").unlink(missing_ok=True)
+    text = Reader(copy).text("/")
+    assert re.search(r"PARTIAL: the run has not ended. The scores are on the \d+ of \d+ patients", text)
+    assert "harness report out=" in text
+    assert "PARTIAL" not in reader.text("/")
+
+
 def test_a_stopped_run_with_and_without_a_note_of_what_it_had_begun():
     shutil.copytree(ROOT / "tests/format_1/run", "run")
     execute("run/journal.sqlite", "DELETE FROM manifest")
