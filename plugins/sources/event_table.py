@@ -25,6 +25,7 @@ class EventTable(harness.Source):
             return harness.Dataset(harness.read_events(self.path, self.options), checked=True)
         except tables.MissingColumns as error:
             for_patients = "For one row per patient, give data.time=COLUMN data.event=COLUMN, or data.label=COLUMN"
+            for_new_patients = "For new patients in 'harness apply', give data.label=false"
             others = "'harness list' shows the other sources"
             cause = f"{error}, as an event table has" if isinstance(error, tables.NoHeader) else error
-            raise harness.InputError(f"{cause}; {others}. {for_patients}") from None
+            raise harness.InputError(f"{cause}; {others}. {for_patients}. {for_new_patients}") from None

@@ -69,6 +69,9 @@ def test_a_calibration_applies_to_a_table_without_labels():
     scored(given, model={"use": "logistic", "include": "marker"}, scoring={"alpha": 0.1, "bootstrap": 0})
     harness.calibrate(out="run", to="calibration.json")
     new = cohort(20, 4).drop("time", "status")
+    new.write_csv("new.csv")
+    with refused("data.label=false"):
+        harness.apply("calibration.json", data="new.csv", to="sets.csv")
     sets = harness.apply("calibration.json", data={"use": new, "label": False}, to="sets.csv")
     by_row = sets.sort(pl.col("subject_id").cast(int))
     assert np.corrcoef(by_row["score:1"], new["marker"])[0, 1] > 0.95

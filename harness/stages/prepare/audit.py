@@ -49,7 +49,8 @@ def audit_for_plan(cohort: Cohort, study: Study) -> Cohort:
     audit = {**_count_rows(cohort), "copies": copies}
     if cohort.label_type.is_censored:
         tested = cohort.subjects[cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique()]
-        horizon = study.scoring.horizon_days or cohort.task.horizon_days or float("inf")
+        chosen = study.scoring.horizon_days or cohort.task.horizon_days
+        horizon = cohort.label_type.horizon_days(tested, chosen) or float("inf")
         events = tested.filter("event", pl.col("days") < horizon).height
         audit |= {"scored_events": events, "margin": leak_tests.margin(events) if events else None}
     audit["suspects"] = {code: c for code, c in _suspects(cohort, study, fields, labels).items() if code not in copies}

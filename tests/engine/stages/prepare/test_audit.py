@@ -64,6 +64,14 @@ def test_the_user_removes_or_allows_the_field():
         assert ("allows evidence that looks like a copy of the outcome: X" in printed) == kept
 
 
+def test_without_a_horizon_plan_counts_the_events_that_the_scores_will():
+    days = np.random.default_rng(0).permutation(np.arange(1, 101))
+    data = {"use": pl.DataFrame({"days": days, "died": 1, "x": range(100)}), "time": "days", "event": "died"}
+    plan = harness.plan(data=data, model="random", split={"development": 0})
+    counts = {plan["cohorts"][0]["audit"]["scored_events"], *(record["events"] for record in plan["detectable"])}
+    assert counts == {90}  # on day 91, the last ten are still at risk
+
+
 def test_plan_counts_the_rows_that_the_gate_holds_back():
     rows = [*treated("a"), row("a", 9, "MEDS_DEATH"), row("a", 3, "LAB"), row("a", 4, "LAB", available=5)]
     rows += [row("a", -3, "NOTE", available=2), row("a", None, "RACE"), row("untreated", 3, "LAB")]
