@@ -86,6 +86,8 @@ def main():
         show("score", median_seconds(lambda: harness.score(out=out), 3), "a scikit-survival loop", theirs, at_least=50)
         report = harness.report(out=out)
         print(f"report: {seconds(lambda: harness.report(out=out)):.1f} s, {report.stat().st_size / 1e6:.1f} MB")
+        alone = median_seconds(lambda: harness.score(out=out, scoring={"metrics": "uno_c"}), 3)
+        show("score, Uno's C alone", alone, "a scikit-survival loop", theirs, at_least=50)
 
 
 if __name__ == "__main__":

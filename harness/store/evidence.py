@@ -105,9 +105,13 @@ class TaskEvidence:
         """With the codes that stand for its images. `None` if a release before 0.3 prepared the folder."""
         if not (self.path / f"{condition}.codes.parquet").exists():
             return None
-        images = self._images(condition).values()
-        with_images = Counter(code for shown in images for code in {IMAGE + image.modality for image in shown})
-        return dict(self._read(f"{condition}.codes").iter_rows()) | with_images
+        return dict(self._read(f"{condition}.codes").iter_rows()) | self._patients_by_image_code(condition)
+
+    def _patients_by_image_code(self, condition: str) -> Counter[str]:
+        if not (self.path / f"{condition}.images.parquet").exists():
+            return Counter()
+        shown = self._read(f"{condition}.images").select("case_id", "modality").unique(maintain_order=True)
+        return Counter(IMAGE + modality for modality in shown["modality"])
 
     def write_images(self, condition: str, images: Mapping[str, Sequence[Image]]) -> None:
         """`images` gives them by case id. Their files are already in the `IMAGES` folder."""
@@ -145,9 +149,8 @@ class TaskEvidence:
 
     def codes(self, condition: str) -> set[str]:
         """With the codes that stand for its images."""
-        images = self._images(condition).values()
         codes = self._read(f"{condition}.events")["code"].unique()
-        return {*codes, *(IMAGE + image.modality for shown in images for image in shown)}
+        return {*codes, *self._patients_by_image_code(condition)}
 
     def cases(self, condition: str, selection: CodeSelection = EVERYTHING) -> Cases:
         """A case keeps the digest of its whole evidence, by which the journal knows it."""
