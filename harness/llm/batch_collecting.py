@@ -179,7 +179,7 @@ class Collector:
             self._say(f"{batch.use}: the account's queue had no room for batch {batch.remote_id}; trying smaller ones.")
             note_full_queue(self._queue, batch, reason)
             return
-        counts = f"{answered:,} of {batch.requests:,} call{'s' * (batch.requests > 1)} answered"
+        counts = f"{answered:,} of {batch.calls_in_words} answered"
         self._say(f"{batch.title} {batch.ending}, with {counts}.")
         if batch.ending == "failed":
             self._stop(batch, f"failed ({reason})")

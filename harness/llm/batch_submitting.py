@@ -131,8 +131,7 @@ class Submitter:
             self._note_error(connection, batch, error)
         else:
             self._store.update(batch, state=State.RUNNING, remote_id=remote_id)
-            calls_sent = f"{batch.requests:,} call{'s' * (batch.requests > 1)}"
-            self._say(f"{batch.use}: submitted {calls_sent} as batch {remote_id}.")
+            self._say(f"{batch.use}: submitted {batch.calls_in_words} as batch {remote_id}.")
 
     def _note_error(self, connection: Connection, batch: Batch, error: Exception) -> None:
         """Only a refusal shows that there is no batch. After any other error it is looked for, as after a crash."""

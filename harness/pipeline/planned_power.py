@@ -8,7 +8,6 @@ from harness.config.study import Study
 from harness.stages.prepare.cohort import Cohort
 from harness.stages.score.pairs import nested_conditions
 from harness.stages.score.power import expected_power
-from harness.store.evidence import IS_MAIN_SPLIT
 
 CORRELATIONS = (0.9, 0.5)
 """Between the orders in which two models put the patients: much alike, and less so."""
@@ -19,10 +18,8 @@ def planned_power(cohorts: list[Cohort], study: Study) -> Iterator[dict[str, Any
     comparisons = max(1, count_comparisons(cohorts, study))
     for cohort in cohorts:
         label_type = cohort.label_type
-        tested = cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique()
-        horizon = label_type.horizon_days(
-            cohort.subjects[tested], study.scoring.horizon_days or cohort.task.horizon_days
-        )
+        tested = cohort.test_positions()
+        horizon = cohort.planned_horizon(study)
         subjects = cohort.subjects.with_columns(cohort.drawn.weights) if cohort.drawn else cohort.subjects
         for condition, members in cohort.members.items():
             labels = subjects[tested.filter(tested.is_in(members.implode()))].filter(_group="all")

@@ -70,6 +70,10 @@ class Batch:
         return f"{self.use}: batch {self.remote_id or self.token}"
 
     @property
+    def calls_in_words(self) -> str:
+        return f"{self.requests:,} call{'s' * (self.requests > 1)}"
+
+    @property
     def is_out(self) -> bool:
         return self.state not in (State.COLLECTED, State.DELETED)
 

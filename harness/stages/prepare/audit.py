@@ -16,7 +16,7 @@ from harness.stages.prepare.cohort import Cohort
 from harness.stages.prepare.gate import gate, never_evidence
 from harness.stages.prepare.other_endpoints import competing_statuses, other_endpoints
 from harness.stages.prepare.placeholder_dates import without_placeholders
-from harness.store.evidence import IS_MAIN_SPLIT, SPLIT_TAGS
+from harness.store.evidence import SPLIT_TAGS
 
 MAX_NAMED = 10
 MAX_TABLE_SUBJECTS = 10_000
@@ -48,9 +48,8 @@ def audit_for_plan(cohort: Cohort, study: Study) -> Cohort:
     cohort, copies = _find_copies(cohort, study, fields, labels)
     audit = {**_count_rows(cohort), "copies": copies}
     if cohort.label_type.is_censored:
-        tested = cohort.subjects[cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique()]
-        chosen = study.scoring.horizon_days or cohort.task.horizon_days
-        horizon = cohort.label_type.horizon_days(tested, chosen) or float("inf")
+        tested = cohort.subjects[cohort.test_positions()]
+        horizon = cohort.planned_horizon(study) or float("inf")
         events = tested.filter("event", pl.col("days") < horizon).height
         audit |= {"scored_events": events, "margin": leak_tests.margin(events) if events else None}
     audit["suspects"] = {code: c for code, c in _suspects(cohort, study, fields, labels).items() if code not in copies}

@@ -72,6 +72,14 @@ class Cohort:
     def label_columns(self) -> list[str]:
         return self.label_type.columns_in(self.subjects)
 
+    def test_positions(self) -> pl.Series:
+        return self.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique().sort()
+
+    def planned_horizon(self, study: Study) -> float | None:
+        """The last day that counts: the study's, else the task's, else one that the test patients support."""
+        chosen = study.scoring.horizon_days or self.task.horizon_days
+        return self.label_type.horizon_days(self.subjects[self.test_positions()], chosen)
+
 
 def build_cohort(task: Task, data: Data, study: Study) -> Cohort:
     if task.outcome.cutoff and not data.dataset.calendar:

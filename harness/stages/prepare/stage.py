@@ -104,7 +104,7 @@ def write_cohorts(
             store.write_suspects(list(cohort.flow["suspects"]))
         if study.memorisation:
             hashes[name] = fingerprint([hashes[name], add_nudged_copies(cohort, store, study.seed)])
-        tested = cohort.splits.filter(IS_MAIN_SPLIT, role="test")["position"].unique().sort()
+        tested = cohort.test_positions()
         labels.append(subjects_with_ids[tested].select("task", "subject_id", *columns))
         if cohort.drawn:
             labels[-1] = labels[-1].with_columns(cohort.drawn.weights[tested])
