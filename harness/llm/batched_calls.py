@@ -70,7 +70,10 @@ class BatchedCalls:
             return False
         return bool(fault.patience or self._model.options.outage_faults)
 
-    def defer_if_out(self, items: list[Item]) -> None:
+    def defer_if_in_batch(self, key: str, items: list[Item]) -> None:
+        """In one that is out, or in the next, for which another job has left it."""
+        if key in self._queue.wanted:
+            raise Deferred
         for item in items:
             if item.outcome is None:
                 self._queue.awaited.add(item.batch)

@@ -76,11 +76,18 @@ class ModelCalls:
     async def call(self, case: Case, step: Step) -> StoredReply:
         attempt = CURRENT_ATTEMPT.get()
         charge = Charge(self._account.job, case.id, case.digest, attempt.repetition)
+        in_flight = self._account.calls_in_flight
         while True:
             adapted = replace(step, request=self.adaptations.apply(step.request, attempt.timeout))
             body = adapted.request.to_json()
             keys = self._keys.of(adapted, charge)
             with suppress(_Adapted), attempt.off_deadline():
+                if step.purpose in _CHECKS:  # they ask how the server is now, so none is shared or reused
+                    return await self._buy(case, adapted, keys[0], body, charge, [])
+                if keys[0] in in_flight:
+                    with attempt.waiting():
+                        await in_flight.wait_for(keys[0])
+                    continue
                 items = self._batched.items(keys[0])
                 untaken = self._batched.untaken(items, adapted.request)
                 if untaken:
@@ -89,8 +96,9 @@ class ModelCalls:
                 found = self._find(adapted, keys, body, charge)
                 if found:
                     return found
-                self._batched.defer_if_out(items)
-                return await self._buy(case, adapted, keys[0], body, charge, items)
+                self._batched.defer_if_in_batch(keys[0], items)
+                with in_flight.buying(keys[0]):
+                    return await self._buy(case, adapted, keys[0], body, charge, items)
 
     async def _take(self, case: Case, step: Step, item: Item) -> None:
         """Judge a batch's result like any reply. An answer is then in the ledger, where `_find` has it."""
@@ -110,8 +118,6 @@ class ModelCalls:
         self._batched.take(item, columns, fault)
 
     def _find(self, step: Step, keys: list[str], body: str, charge: Charge) -> StoredReply | None:
-        if step.purpose in _CHECKS:  # they ask how the server is now
-            return None
         ledger = self._account.ledger
         found = ledger.reuse(keys, charge, step.request.max_output_tokens)
         may_have_failed = step.purpose == "repair" or (step.purpose != "ask" and CURRENT_ATTEMPT.get().used)

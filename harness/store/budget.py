@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from harness.errors import BudgetReached, Stopped
+from harness.store.calls_in_flight import CallsInFlight
 from harness.store.ledger import Ledger
 
 
@@ -100,6 +101,8 @@ class Account:
     """How many of its calls have been answered."""
     throttles: dict[str, Any] = field(default_factory=dict)
     """By model and endpoint. Jobs that run side by side share them, as they share the provider's rate limit."""
+    calls_in_flight: CallsInFlight = field(default_factory=CallsInFlight)
+    """Jobs that run side by side share them too."""
 
     def check(self) -> None:
         """Once the run is stopping, calls in flight finish but no other starts."""

@@ -12,6 +12,7 @@ import polars as pl
 from harness.errors import InputError
 from harness.plugin.api_use import STANDARD_BILLING, Billing, Tariff, Usage
 from harness.store.records.results_file import Spend
+from harness.store.upgrades import EARLIER_FAILED_REPLIES
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS requests (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
@@ -32,6 +33,11 @@ _DETAILS = "CREATE TABLE IF NOT EXISTS call_details (call INTEGER PRIMARY KEY, r
 """Made when the first call needs it, so that opening a sealed journal does not change it."""
 _PROBABILITIES = "CREATE TABLE IF NOT EXISTS call_probabilities (call INTEGER PRIMARY KEY, choices TEXT NOT NULL)"
 """For calls that are read from token probabilities: those of each choice, as JSON. It is made in the same way."""
+_FAILED_REPLIES = """CREATE TABLE failed_replies (
+    job INTEGER, case_id TEXT, digest TEXT, repetition INTEGER, call INTEGER,
+    UNIQUE (job, case_id, digest, repetition, call)
+)"""
+"""Whose attempts each reply has failed, since jobs that share it use a retry each. It is made in the same way."""
 KEY_PREFIX = "2:"
 """Marks the keys of calls made since release 0.3."""
 UNANSWERED = "unanswered"
@@ -124,25 +130,45 @@ class Ledger:
     def reuse(self, keys: Sequence[str], charge: Charge, max_output_tokens: int) -> StoredReply | None:
         """The reply to this call, if it has been paid for already under one of the keys.
 
-        If all its replies have failed, another job gets them one after another, before it pays for a new one.
+        It is never one that has failed this repetition's attempt. If all have failed other jobs, this one gets them one
+        after another, before it pays for a new one.
         """
         query = f"SELECT {_STORED_REPLY}, {_LIMIT_ASKED} FROM calls WHERE key IN ({', '.join('?' * len(keys))})"
         calls = [(StoredReply(*row), limit) for *row, limit in self._db.execute(f"{query} ORDER BY id", keys)]
         alike = [call for call, limit in calls if _holds_under(call, limit or max_output_tokens, max_output_tokens)]
         if not alike:
             return None
-        found = next((call for call in reversed(alike) if call.reusable), None)
+        failed = self._failed_replies(charge)
+        untried = [call for call in alike if call.call not in failed]
+        found = next((call for call in reversed(untried) if call.reusable), None)
         if found:  # the earlier, failed calls are charged too
             self._charge(charge, [call.call for call in alike])
             return found
-        charged = {call for (call,) in self._db.execute(f"SELECT call FROM charges WHERE {_CHARGED_TO}", charge)}
-        for call in alike:
-            is_reply = call.outcome in ("complete", "refusal", "truncated") and call.text is not None
-            if is_reply and call.call not in charged:
+        for call in untried:
+            if call.outcome in ("complete", "refusal", "truncated") and call.text is not None:
                 self._charge(charge, [call.call])
-                self.update([call.call], reusable=Reuse.YES)
                 return call
         return None
+
+    def note_failed(self, charge: Charge, calls: Sequence[int]) -> None:
+        """These calls' replies have failed an attempt at this repetition, so its retries need others."""
+        self._make_failed_replies()
+        with self._db:
+            query = "INSERT OR IGNORE INTO failed_replies VALUES (?, ?, ?, ?, ?)"
+            self._db.executemany(query, [(*charge, call) for call in calls])
+            self.update(calls, reusable=Reuse.NO)
+
+    def _failed_replies(self, charge: Charge) -> set[int]:
+        self._make_failed_replies()
+        return {call for (call,) in self._db.execute(f"SELECT call FROM failed_replies WHERE {_CHARGED_TO}", charge)}
+
+    def _make_failed_replies(self) -> None:
+        if has_table(self._db, "failed_replies"):
+            return
+        with self._db:
+            self._db.execute("BEGIN")
+            self._db.execute(_FAILED_REPLIES)
+            self._db.execute(f"INSERT INTO failed_replies {EARLIER_FAILED_REPLIES}")
 
     def repeated_reply(self, request: str, asked: str, charge: Charge) -> StoredReply | None:
         """A reply that this request has had twice for this repetition, so that a third call would be wasted."""

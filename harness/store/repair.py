@@ -12,7 +12,7 @@ from harness.store.folder_errors import lock_folder
 from harness.store.journal import Journal, check_journal
 
 _ORDERS = {"charges": ("job", "case_id", "digest", "repetition", "call")}
-_PREDICTIONS = ("jobs", "attempts", "charges", "learnt", "job_days")
+_PREDICTIONS = ("jobs", "attempts", "charges", "failed_replies", "learnt", "job_days")
 
 
 def repair(folder: RunFolder) -> str:

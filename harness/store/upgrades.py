@@ -23,6 +23,11 @@ from harness.plugin.source_hash import code_hash, hash_of_source, package_of, so
 
 CHART_ENDINGS_OF_0_1 = ("-cost.svg", "-time.svg", "-differences.svg", "-gains.svg")
 """Release 0.1 kept no list of the charts that it wrote."""
+EARLIER_FAILED_REPLIES = (
+    "SELECT charges.* FROM charges JOIN calls ON id = call "
+    "WHERE NOT reusable AND reply IS NOT NULL AND seconds IS NOT NULL"
+)
+"""Releases before 0.4 marked a failed reply for every job that was charged for it. They made no calls in batches."""
 _OWN_PACKAGES = ("harness", "harness_plugins")
 _AS_VERSION_1 = "columns_by_name"
 """The option with which a classifier of `answers_version` 2 answers as version 1 did."""

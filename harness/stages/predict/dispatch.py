@@ -18,6 +18,7 @@ from harness.stages.predict.job import Executor, Job, Pending, Recorder, is_last
 from harness.stages.predict.turns import Schedule
 from harness.stages.predict.workload import Workload
 from harness.store.budget import Account, Budget
+from harness.store.calls_in_flight import CallsInFlight
 from harness.store.folder import CACHE, RunFolder
 from harness.store.journal import Attempt, Journal
 from harness.store.upgrades import earlier_identities
@@ -45,6 +46,7 @@ class Dispatcher:
     """A case id. Paid models leave it, and all that sort after it, for later."""
     _warned: set[str] = field(default_factory=set)
     _throttles: dict[str, Any] = field(default_factory=dict)
+    _calls_in_flight: CallsInFlight = field(default_factory=CallsInFlight)
 
     async def run_here(self, workloads: list[Workload], executor: Executor) -> None:
         """Local models go one job at a time, so that none slows another's clock. Paid ones then go side by side."""
@@ -191,7 +193,15 @@ class Dispatcher:
             tally.failed += 1
             advance(1)
 
-        account = Account(number, journal.ledger, self.budget, job.concurrency, self.warn, throttles=self._throttles)
+        account = Account(
+            number,
+            journal.ledger,
+            self.budget,
+            job.concurrency,
+            self.warn,
+            throttles=self._throttles,
+            calls_in_flight=self._calls_in_flight,
+        )
         fit = partial(journal.record_fit, number)
         return Recorder(record, blame, fit, self.warn, account)
 

@@ -32,7 +32,7 @@ from harness.stages.predict.server_faults import Queue, ServerFaults
 from harness.store.budget import CURRENT_ACCOUNT
 from harness.store.evidence import TaskEvidence
 from harness.store.journal import Attempt
-from harness.store.ledger import JournalFault, Reuse
+from harness.store.ledger import Charge, JournalFault
 
 
 class LocalExecutor:
@@ -286,9 +286,11 @@ class _RunningJob:
                     await asyncio.gather(*context.open_questions, return_exceptions=True)
 
     def _record(self, attempts: list[Attempt], context: AttemptContext) -> None:
+        account = self.record.account
         for attempt in attempts:
             if attempt.attempt and attempt.case_id in context.failed_calls:
-                self.record.account.ledger.update(context.failed_calls[attempt.case_id], reusable=Reuse.NO)
+                charge = Charge(account.job, attempt.case_id, attempt.digest, attempt.repetition)
+                account.ledger.note_failed(charge, context.failed_calls[attempt.case_id])
             self.accepted += attempt.status == "accepted"
             self.first_cases.note(attempt)
         self.record.attempts(attempts)
