@@ -10,6 +10,7 @@ import polars as pl
 
 from harness.plugin.scorer import on_leaderboard
 from harness.store.folder import LOCK, RESULTS, RunFolder
+from harness.store.partial_alarm import PARTIAL
 from harness.store.upgrades import upgrade_results
 from harness.viewer.case_table import HAS_FAILED
 from harness.viewer.journal_rows import IS_COUNTED, PENDING, JournalRows
@@ -76,7 +77,7 @@ def leaderboard_scores(folder: RunFolder) -> dict[tuple[str, ...], Any]:
     results = upgrade_results(folder.read(RESULTS))
     rankings = {task["task"]: task["ranking"] for task in results["tasks"]}
     labels = {metric["metric"]: metric["label"] for metric in results["metrics"]}
-    partial = {alarm["task"]: alarm["alarm"] for alarm in results.get("alarms", ()) if alarm["kind"] == "partial"}
+    partial = {alarm["task"]: alarm["alarm"] for alarm in results.get("alarms", ()) if alarm["kind"] == PARTIAL}
     return {
         (score["task"], score["evidence"], score["model"]): score
         | {"label": labels.get(score["metric"], "Score"), "partial": partial.get(score["task"])}

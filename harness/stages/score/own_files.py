@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from harness.config.study import Scoring, Study
 from harness.inputs.settings import validate
-from harness.stages.score.partial import has_partial_alarm, stopped_run_error
+from harness.stages.score.partial import stopped_run_error
 from harness.store.answer_key import AnswerKey
 from harness.store.folder import PREDICTIONS, RESULTS, RunFolder
+from harness.store.partial_alarm import has_partial_alarm
 from harness.store.records.fields import Record
 from harness.store.upgrades import upgrade_results
 

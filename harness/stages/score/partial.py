@@ -8,6 +8,7 @@ import polars as pl
 from harness.errors import InputError
 from harness.store.evidence import NUDGED, TaskEvidence
 from harness.store.journal import Journal, has_retries_left
+from harness.store.partial_alarm import PARTIAL
 from harness.store.upgrades import untested_server_faults
 
 MIN_PATIENTS = 10
@@ -52,12 +53,7 @@ def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int, *, had_s
         f"PARTIAL: the run has not ended. The scores are on the {scored:,} of {tested:,} patients {which}. "
         "The command that stopped does the rest."
     )
-    return cohort | {"alarms": [{"kind": "partial", "alarm": alarm}, *cohort.get("alarms", ())]}
-
-
-def has_partial_alarm(record: Mapping[str, Any]) -> bool:
-    """`record` is a cohort's, or the whole of `results.json`."""
-    return any(alarm["kind"] == "partial" for alarm in record.get("alarms", ()))
+    return cohort | {"alarms": [{"kind": PARTIAL, "alarm": alarm}, *cohort.get("alarms", ())]}
 
 
 def stopped_run_error(predictions: str, folder: str = "FOLDER") -> InputError:

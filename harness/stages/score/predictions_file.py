@@ -5,9 +5,10 @@ import math
 import polars as pl
 
 from harness.outcomes.survival_answers import HORIZON
-from harness.stages.score.partial import RUN_STOPPED, has_partial_alarm
+from harness.stages.score.partial import RUN_STOPPED
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.store.evidence import SPLIT_TAGS
+from harness.store.partial_alarm import has_partial_alarm
 
 
 def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataFrame:
