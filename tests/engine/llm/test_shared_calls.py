@@ -1,13 +1,17 @@
 """Predictors that send the same request pay for it once, and each scores as it would alone, whichever is faster."""
 
+import json
 import random
+import shutil
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from batch_support import assert_settled
-from blind_support import execute
-from support import ask, journal, patients, plugin
+from support import ROOT, ask, journal, patients, plugin
+
+import harness
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
 
@@ -135,10 +139,23 @@ def test_a_model_on_trial_does_not_buy_what_waits_for_a_batch(batches):
     assert_settled(batches)
 
 
-def test_replies_that_failed_under_an_earlier_release_use_no_further_retry(server):
-    answer_late(server)
-    model = server.model("chat")
-    run([model], retries=1)
-    execute("run/journal.sqlite", "DROP TABLE failed_replies")  # releases before 0.4 had none
-    assert_as_if_alone(server, run([model], retries=2))
-    assert_as_if_alone(server, run([model, relay(model)], retries=2))
+@pytest.mark.parametrize("folder", ["retried_0.3.0", "shared_0.4.0"])
+def test_a_stored_folders_failed_replies_use_no_further_retry(server, monkeypatch, folder):
+    """With one retry, patients 2 and 3 of six were refused twice. In `shared_0.4.0`, two models shared each call."""
+    shutil.copytree(ROOT / "tests/format_1" / folder, "run")
+    monkeypatch.setenv("http_proxy", server.url)  # the folder's address is one that cannot exist
+    server.fault = lambda call: "refusal" if call.n == 3 else None
+    released = json.loads(Path("run/results.json").read_text())
+    models = json.loads(Path("run/settings.json").read_text())["study"]["model"]
+
+    assert harness.score(out=harness.predict(out="run"))["spend"] == released["spend"]
+    assert not server.calls
+
+    harness.predict(out="run", retries=2)
+    results = harness.score(
+        out=harness.predict(out="run", retries=2, add_model=models[0] | {"name": "new", "repairs": 2})
+    )
+    assert Counter(call.n for call in server.calls) == {2: 1, 3: 1}
+    assert results.predictions.filter(status="refusal")["subject_id"].to_list() == ["p3"] * (len(models) + 1)
+    bill = released["execution"][0]["cost_usd"] + server.billed
+    assert results.execution["cost_usd"].to_list() == pytest.approx([bill] * (len(models) + 1))
