@@ -7,6 +7,8 @@ _TOLERANCE = 1e-9
 
 
 def agree(one: Any, other: Any) -> bool:
+    if one == other:
+        return True
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(agree(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -17,7 +19,7 @@ def agree(one: Any, other: Any) -> bool:
         )
     if isinstance(one, float) and isinstance(other, float):
         return math.isclose(one, other, rel_tol=_TOLERANCE, abs_tol=1e-12)
-    return bool(one == other)
+    return False
 
 
 def record_order(item: Any) -> str:
