@@ -64,11 +64,12 @@ def cost_of(samples: Sequence[Sample], metrics: Sequence[Metric]) -> Cost:
     """Of these samples' predictions together, from the first scorer that measures cost."""
     sample = samples[0]
     if len(samples) > 1:
+        without_answers = [each.repetitions.drop("value", "fallback") for each in samples]  # their types differ by task
         distinct_subjects = [
-            each.repetitions.with_columns(subject_id=f"{number} " + pl.col("subject_id"))
-            for number, each in enumerate(samples)
+            rows.with_columns(subject_id=f"{number} " + pl.col("subject_id"))
+            for number, rows in enumerate(without_answers)
         ]
-        sample = replace(sample, repetitions=pl.concat(distinct_subjects, how="diagonal"))
+        sample = replace(sample, repetitions=pl.concat(distinct_subjects, how="diagonal_relaxed"))
     for metric in metrics:
         if metric.overrides("cost"):
             cost = _guarded(metric, sample, partial(_own_cost, metric, sample))

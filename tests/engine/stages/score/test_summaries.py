@@ -96,6 +96,38 @@ def test_a_headline_without_a_score_still_has_its_cost():
     assert line["cost_per_prediction_usd"] == pytest.approx(results.execution["cost_per_prediction_usd"].mean())
 
 
+UNEVEN = """
+class Options(harness.Options):
+    answers: dict[str, str]
+    failing: dict[str, float]
+
+def predict(self, case):
+    failure, risk = np.random.default_rng(int(case.digest, 16)).random(2)
+    if failure < self.options.failing[self.task.name]:
+        raise ValueError("no answer")
+    return {
+        "days": 2000 * (1 - risk),
+        "risk": harness.Risk(risk),
+        "risk_score": harness.RiskScore(risk),
+        "curve": harness.Curve([100, 5000], [1 - risk / 2, 1 - risk]),
+    }[self.options.answers[self.task.name]]
+"""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_may_fail_and_answer_differently_in_each_task(seed):
+    draw = np.random.default_rng(seed)
+    answers = draw.choice(["days", "risk", "risk_score", "curve"], 4) if seed else ["days"] * 4
+    model = {"use": "mine", "answers": dict(zip(TASKS, answers, strict=True))}
+    model["failing"] = dict(zip(TASKS, draw.permutation([0, 0, 0.1, 0.5]), strict=True))
+    data, scoring = {"use": "simulated", "subjects": 50}, {"bootstrap": 5, "metrics": ["uno_c", "brier"]}
+    results = scored(task=TASKS, data=data, plugin=plugin(UNEVEN), model=model, retries=0, scoring=scoring, out="run")
+    values = dict(results.scores.filter(**RANKING)["task", "value"].rows())
+    assert values["headline_breast"] == pytest.approx((values["os_breast"] + values["ttnt_breast"]) / 2)
+    costs = dict(results.table("frontier")["task", "cost_per_prediction_usd"].rows())
+    assert min(costs[task] for task in TASKS[:2]) <= costs["headline_breast"] <= max(costs[task] for task in TASKS[:2])
+
+
 def test_frontier_probabilities_match_a_count():
     generator = np.random.default_rng(0)
     labels = pl.DataFrame({"subject_id": [f"{n:02}" for n in range(60)], "days": np.arange(60) + 1.0, "event": 1})
