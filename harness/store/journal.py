@@ -211,12 +211,13 @@ class Journal:
         state = wanted.join(state, on=key, how="left", maintain_order="left")
         return state.with_columns(pl.col("used", "attempts").fill_null(0))
 
-    def note_begun(self, document: dict[str, Any]) -> None:
+    def note_begun(self, document: dict[str, Any] | None) -> None:
         """What this `predict` sets out to do, so that its progress can be followed. It is shaped like the manifest."""
         with self._db:
             self._db.execute("CREATE TABLE IF NOT EXISTS begun (document TEXT NOT NULL)")
             self._db.execute("DELETE FROM begun")
-            self._db.execute("INSERT INTO begun VALUES (?)", [json.dumps(document)])
+            if document is not None:
+                self._db.execute("INSERT INTO begun VALUES (?)", [json.dumps(document)])
 
     def begun(self) -> Any:
         row = self._db.execute("SELECT document FROM begun").fetchone() if has_table(self._db, "begun") else None

@@ -14,9 +14,13 @@ from harness.store.journal import Journal
 
 class _JournalState(NamedTuple):
     manifest: Any = None
+    begun: Any = None
     attempts: int = 0
     calls: int = 0
     batches: int = 0
+
+    def is_empty(self) -> bool:
+        return not (self.manifest or self.attempts or self.calls or self.batches)
 
 
 @contextmanager
@@ -42,10 +46,11 @@ def changing(folder: RunFolder, *, prepares: bool = False) -> Iterator[RunFolder
                 _restore(folder, backup, saved, prepares)
                 for added in set(folder.history()) - set(history):
                     _remove(folder, [path.relative_to(folder.path) for path in added.path.rglob("*") if path.is_file()])
-                if after.manifest != before.manifest:
+                if (after.manifest, after.begun) != (before.manifest, before.begun):
                     with closing(Journal(folder / JOURNAL)) as journal:
+                        journal.note_begun(before.begun)
                         journal.set_manifest(before.manifest)
-            elif not saved and after == _JournalState() and not isinstance(error, Stopped):
+            elif not saved and after.is_empty() and not isinstance(error, Stopped):
                 _remove(folder, [*_files(folder, prepares), Path(JOURNAL)])
             raise
         if prepares:
@@ -57,7 +62,8 @@ def _journal_state(folder: RunFolder) -> _JournalState:
         return _JournalState()
     with closing(Journal(folder / JOURNAL)) as journal:
         calls = journal.ledger.spend()["calls"]
-        return _JournalState(journal.manifest(), journal.attempt_count(), calls, len(journal.batches.all()))
+        batches = len(journal.batches.all())
+        return _JournalState(journal.manifest(), journal.begun(), journal.attempt_count(), calls, batches)
 
 
 def _files(folder: RunFolder, prepares: bool) -> set[Path]:

@@ -99,6 +99,17 @@ def test_a_budget_stop_leaves_a_paired_subset_to_score(server):
     assert len(server.calls) == 120
 
 
+def test_a_further_stop_before_any_attempt_leaves_the_same_patients_to_score(server):
+    settings = study(model=three_models(server), concurrency=2, scoring={"bootstrap": 0, "horizon_days": 800})
+    with pytest.raises(harness.Stopped, match="budget"):
+        harness.run(**settings, budget=0.18)
+    before = harness.score(out="run").predictions
+    for change in ({"sample": {"controls": 1}}, {"limit": 39}, {"repetitions": 2}, {"retries": 0}):
+        with pytest.raises(harness.Stopped, match="budget"):
+            harness.run(**settings | change, budget=0)
+        assert harness.score(out="run").predictions.equals(before)
+
+
 def test_equal_models_and_conditions_share_their_calls(server):
     results = ask([server.model("openai", name=name) for name in "ab"], evidence=["all", "ehr"], limit=6)
     assert len(server.calls) == 6
