@@ -4,12 +4,12 @@ from pathlib import Path
 
 from pydantic import Field
 
-from harness.inputs.settings import Many, Options
+from harness.inputs.settings import Many, OwnOptions
 
 SMALLEST_GROUP = 11
 
 
-class Blind(Options):
+class Blind(OwnOptions):
     """What a frozen study permits. An ordinary run ignores all of it."""
 
     runs: int = Field(default=1, ge=1, le=1000)

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from harness.inputs.settings import Options
+from harness.inputs.settings import OwnOptions
 
 
-class ImageSettings(Options):
+class ImageSettings(OwnOptions):
     """Which images `prepare` renders. The counts are the most for one patient."""
 
     thumbnails: int = Field(default=1, ge=0, le=100)

@@ -12,7 +12,7 @@ from harness.config.images import ImageSettings
 from harness.config.plugin_specs import DataSpec, ModelSpec
 from harness.errors import InputError, unknown_name
 from harness.extras import require_extra
-from harness.inputs.settings import Many, NonNegative, Options, Positive, validate
+from harness.inputs.settings import Many, NonNegative, OwnOptions, Positive, validate
 
 CONDITIONS = ("all", "ehr", "ehr+pathology", "ehr+radiology", "ehr+pathology+radiology")
 REFERENCES = ("test", "development", "all")
@@ -35,7 +35,7 @@ def _check_executor(name: str) -> str:
     return name.lower()
 
 
-class SplitSpec(Options):
+class SplitSpec(OwnOptions):
     development: Many[str] = []
     """The share of patients for development (default 0.33), or with `by` the values that go there."""
     by: str | None = None
@@ -83,7 +83,7 @@ class SplitSpec(Options):
         return self
 
 
-class Subgroup(Options):
+class Subgroup(OwnOptions):
     by: str
     """A further column of the data, or a code whose latest value at the landmark counts."""
     cuts: Many[Annotated[float, Field(allow_inf_nan=False)]] = Field(default=[], max_length=20)
@@ -95,7 +95,7 @@ class Subgroup(Options):
         return {"by": value} if isinstance(value, str) else value
 
 
-class Audit(Options):
+class Audit(OwnOptions):
     """What to do about fields that copy the outcome, or are coded otherwise in the test set. Codes may hold `*`."""
 
     remove: Many[str] = []
@@ -110,12 +110,12 @@ class Audit(Options):
     """Codes whose test values may rightly be new to development. They raise an alarm, and do not stop the run."""
 
 
-class SampleSpec(Options):
+class SampleSpec(OwnOptions):
     controls: int | None = Field(default=None, ge=1, le=1000)
     """Ask only about the test patients with an event by the horizon, and this many random others for each."""
 
 
-class Scoring(Options):
+class Scoring(OwnOptions):
     horizon_days: Positive | None = None
     """Only events before this day count. Default: the task's, else the last day with 10% at risk."""
     fallback_days: Positive | None = None
@@ -145,7 +145,7 @@ class Scoring(Options):
         return str(value) if isinstance(value, Path) else value
 
 
-class Study(Options):
+class Study(OwnOptions):
     task: Many[str | Path | dict[str, Any]] = Field(default=[], max_length=100)
     """Names, or paths of task files; or a task's keys, with `use` naming the task that they change.
 

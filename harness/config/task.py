@@ -10,7 +10,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 from harness.config.plugin_specs import DataSpec, ModelSpec
 from harness.config.study import Scoring, Share, SplitSpec, Study, Subgroup
 from harness.inputs.events import MODALITIES, Modality
-from harness.inputs.settings import Many, Options, Positive, validate
+from harness.inputs.settings import Many, OwnOptions, Positive, validate
 from harness.inputs.yaml_files import read_yaml, with_lower_keys
 from harness.outcomes.class_names import MAX_CLASSES
 from harness.outcomes.labels import DEFAULT_KIND, Kind, label_type_of
@@ -21,7 +21,7 @@ Code = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 ClassName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^,\p{Cc}]{1,100}$")]
 
 
-class Rule(Options):
+class Rule(OwnOptions):
     """Holds for a subject whose latest row of `code` at the landmark meets every bound given."""
 
     code: Code
@@ -40,7 +40,7 @@ class Rule(Options):
         return f"{self.code} {' and '.join(bounds) or 'on record'}"
 
 
-class Population(Options):
+class Population(OwnOptions):
     diagnosis: Many[Code] = Field(min_length=1)
     """The diagnosis that a patient needs by the landmark."""
     entry: Many[Code] = ["COHORT_ENTRY"]
@@ -53,7 +53,7 @@ class Population(Options):
     """Rules of which none may hold."""
 
 
-class Landmark(Options):
+class Landmark(OwnOptions):
     """The earliest row of this line that is not before the diagnosis."""
 
     code: Code = "LINE_OF_THERAPY"
@@ -64,7 +64,7 @@ class Landmark(Options):
     """The starts of anticancer drugs, from which lines are derived if the data record none."""
 
 
-class OutcomeSettings(Options):
+class OutcomeSettings(OwnOptions):
     kind: Kind = DEFAULT_KIND
     """What is predicted."""
     name: str = Field(default="death", pattern=r"^[^\p{Cc}]{1,200}$")
@@ -102,7 +102,7 @@ class OutcomeSettings(Options):
         return self
 
 
-class EvidenceSettings(Options):
+class EvidenceSettings(OwnOptions):
     """What predictors may see, among the rows that pass the gate."""
 
     modalities: Many[Modality] = list(MODALITIES)
@@ -117,7 +117,7 @@ class EvidenceSettings(Options):
     """Gives `AGE`, in years at the landmark, to patients who have no such row."""
 
 
-class Task(Options):
+class Task(OwnOptions):
     name: str = Field(pattern=r"^\w[\w .+()-]{0,99}$")
     """Default: the name under which it is registered, or the file's name."""
     title: str = ""

@@ -4,7 +4,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from harness.errors import InputError, unknown_name
 
@@ -50,11 +60,39 @@ class Options(BaseModel):
         for key, value in values.items():
             name = key if key in cls.model_fields else str(key).lower()
             if name not in cls.model_fields:
-                raise ValueError(unknown_name("key", str(key), cls.model_fields))
+                raise ValueError(_unknown_key(str(key), cls))
             if name in checked:
                 raise ValueError(f"the key {name!r} is given twice")
             checked[name] = value
         return checked
+
+
+class OwnOptions(Options):
+    """The settings of a study or a task, as opposed to a plugin's."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _check_true_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
+        """pydantic would read `budget=true` as one dollar."""
+        if value is True:
+            annotation = cls.model_fields[info.field_name or ""].annotation
+            if _mentions(annotation, int, float) and not _mentions(annotation, bool):
+                raise ValueError("expected a number, not true")
+        return value
+
+
+def _groups_of(model: type[BaseModel]) -> dict[str, list[str]]:
+    """The keys under each key that takes keys and values."""
+    annotations = {name: field.annotation for name, field in model.model_fields.items()}
+    classes = {name: annotation for name, annotation in annotations.items() if isinstance(annotation, type)}
+    return {name: list(cls.model_fields) for name, cls in classes.items() if issubclass(cls, BaseModel)}
+
+
+def _unknown_key(key: str, model: type[BaseModel]) -> str:
+    nested = [f"'{group}.{key.lower()}'" for group, keys in _groups_of(model).items() if key.lower() in keys]
+    if nested:
+        return f"unknown key {key!r}; did you mean {' or '.join(nested)}?"
+    return unknown_name("key", key, model.model_fields)
 
 
 def validate(model: type[ModelT], values: object, where: str) -> ModelT:
@@ -69,7 +107,9 @@ def validate(model: type[ModelT], values: object, where: str) -> ModelT:
         if first["type"] == "missing" and more:
             cause += f"; also missing: {', '.join(more[:10])}"
         if first["type"] == "model_type":
-            cause = "expected keys and values, such as {key: value}"
+            keys = _groups_of(model).get(key)
+            example = f"{key}.{keys[0]}=VALUE" if keys else "{key: value}"
+            cause = f"expected keys and values, such as {example}"
         raise InputError(": ".join(filter(None, [where, key, cause[0].lower() + cause[1:]]))) from None
 
 
@@ -92,7 +132,11 @@ def validate_options(model: type[ModelT], values: Mapping[str, Any], folder: Pat
 
 
 def mentions_path(annotation: object) -> bool:
-    return annotation is Path or any(map(mentions_path, get_args(annotation)))
+    return _mentions(annotation, Path)
+
+
+def _mentions(annotation: object, *types: type) -> bool:
+    return annotation in types or any(_mentions(part, *types) for part in get_args(annotation))
 
 
 def paths_in(value: Any) -> Iterator[Path]:

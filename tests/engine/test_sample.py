@@ -1,6 +1,7 @@
 """`sample.controls`: who is drawn, what predictors can know of it, what is paid for, and what is refused."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings, strategies as st
-from support import ROOT, journal, plugin, row, score_of, table, treated
+from support import ROOT, cli, journal, plugin, row, score_of, table, treated
 
 import harness
 from harness.cli.output.plan import show_plan
@@ -276,3 +277,13 @@ def test_a_stored_sample_gives_its_scores_again_and_is_drawn_again():
     data = {"use": ROOT / "tests/format_1/suspect.csv", "time": "days", "event": "died"}
     out = harness.prepare(data=data, sample={"controls": 2}, scoring={"horizon_days": 60}, out="run")
     assert asked_in(out) == drawn
+
+
+def test_a_pilot_says_how_many_patients_its_limit_leaves_out():
+    shown = cli("prepare", "task=os_breast", "limit=30", "out=run").stdout
+    counts = re.search(
+        r"(\d[\d,]*) eligible.*: (\d[\d,]*) for development and 30 for test.* leaves out (\d[\d,]*)\.",
+        " ".join(shown.split()),
+    )
+    eligible, development, left_out = (int(count.replace(",", "")) for count in counts.groups())
+    assert eligible == development + 30 + left_out

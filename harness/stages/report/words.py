@@ -70,10 +70,11 @@ def cohort_line(cohort: Mapping[str, Any]) -> str:
         f" A fitted model leaves {calibration:,} of the development patients for calibration." if calibration else ""
     )
     outcome = "" if "classes" in cohort else outcome
+    limit = f" The limit leaves out {cohort['unused']:,}." if cohort.get("unused") else ""
     if tested(cohort) == "development":
-        return f"{eligible} development patients{outcome}, of whom {test} are scored ({cohort['split']})."
+        return f"{eligible} development patients{outcome}, of whom {test} are scored ({cohort['split']}).{limit}"
     sides = f"{development} for development and {test} for test ({cohort['split']})"
-    return f"{eligible} eligible{outcome}: {sides}.{leaves}"
+    return f"{eligible} eligible{outcome}: {sides}.{limit}{leaves}"
 
 
 def sample_line(cohort: Mapping[str, Any]) -> str:

@@ -41,6 +41,11 @@ def test_overrides_take_dotted_keys_yaml_values_and_commas():
         ({"split": {"development": 1}}, "share of at least 0 and below 1"),
         ({"repetitions": 0}, "repetitions: input should be greater than or equal to 1"),
         ({"task": []}, "give a task"),
+        ({"sample": {"controls": True}}, "sample.controls: expected a number, not true"),
+        ({"budget": True}, "budget: expected a number, not true"),
+        ({"scoring": {"horizon_days": True}}, "scoring.horizon_days: expected a number, not true"),
+        ({"sample": 3}, "sample: expected keys and values, such as sample.controls=VALUE"),
+        ({"controls": 3}, "unknown key 'controls'; did you mean 'sample.controls'?"),
     ],
 )
 def test_a_wrong_setting_is_named_before_anything_is_written(settings, message):
