@@ -119,10 +119,10 @@ class ModelCalls:
 
     def _find(self, step: Step, keys: list[str], body: str, charge: Charge) -> StoredReply | None:
         ledger = self._account.ledger
-        found = ledger.reuse(keys, charge, step.request.max_output_tokens)
+        found = ledger.reuse(keys, charge, step.request.max_output_tokens, self._account.study_jobs)
         may_have_failed = step.purpose == "repair" or (step.purpose != "ask" and CURRENT_ATTEMPT.get().used)
         if not found and may_have_failed:
-            return ledger.repeated_reply(digest_of(body), self._model.asked, charge)
+            return ledger.repeated_reply(digest_of(body), keys, self._model.asked, charge)
         return found
 
     async def _buy(self, case: Case, step: Step, key: str, body: str, charge: Charge, items: list[Item]) -> StoredReply:

@@ -103,6 +103,8 @@ class Account:
     """By model and endpoint. Jobs that run side by side share them, as they share the provider's rate limit."""
     calls_in_flight: CallsInFlight = field(default_factory=CallsInFlight)
     """Jobs that run side by side share them too."""
+    study_jobs: frozenset[int] = frozenset()
+    """The jobs of all the study's models, this one among them."""
 
     def check(self) -> None:
         """Once the run is stopping, calls in flight finish but no other starts."""

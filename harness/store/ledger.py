@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from enum import IntEnum
 from typing import Any, NamedTuple, cast
 
@@ -127,28 +127,40 @@ class Ledger:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def reuse(self, keys: Sequence[str], charge: Charge, max_output_tokens: int) -> StoredReply | None:
-        """The reply to this call, if it has been paid for already under one of the keys.
+    def reuse(
+        self, keys: Sequence[str], charge: Charge, max_output_tokens: int, study_jobs: Set[int]
+    ) -> StoredReply | None:
+        """The first reply that has been paid for under one of the keys, and has not failed this repetition's attempt.
 
-        It is never one that has failed this repetition's attempt. If all have failed other jobs, this one gets them one
-        after another, before it pays for a new one.
+        Every job takes the replies in the order in which they came, so that it fares as it would alone.
         """
         query = f"SELECT {_STORED_REPLY}, {_LIMIT_ASKED} FROM calls WHERE key IN ({', '.join('?' * len(keys))})"
         calls = [(StoredReply(*row), limit) for *row, limit in self._db.execute(f"{query} ORDER BY id", keys)]
-        alike = [call for call, limit in calls if _holds_under(call, limit or max_output_tokens, max_output_tokens)]
-        if not alike:
+        if not calls:
             return None
         failed = self._failed_replies(charge)
-        untried = [call for call in alike if call.call not in failed]
-        found = next((call for call in reversed(untried) if call.reusable), None)
-        if found:  # the earlier, failed calls are charged too
-            self._charge(charge, [call.call for call in alike])
-            return found
-        for call in untried:
-            if call.outcome in ("complete", "refusal", "truncated") and call.text is not None:
-                self._charge(charge, [call.call])
+        passed = []
+        for call, limit in calls:
+            has_other_limit = limit not in (None, max_output_tokens)
+            if call.call in failed or (has_other_limit and not _holds_under(call, limit, max_output_tokens)):
+                continue
+            if has_other_limit and self._is_another_models(call.call, charge, study_jobs):
+                continue
+            passed.append(call.call)
+            is_reply = call.outcome in ("complete", "refusal", "truncated") and call.text is not None
+            if is_reply or call.reusable:  # the reply to a cut prompt is reused too, so the record is divided alike
+                self._charge(charge, passed)  # with the calls before it that brought no reply
                 return call
         return None
+
+    def _is_another_models(self, call: int, charge: Charge, study_jobs: Set[int]) -> bool:
+        """Whether only the study's other jobs are charged for it, and none that a change of settings has replaced.
+
+        Models with different limits could share only their short replies, which would bias the scores of both.
+        """
+        query = "SELECT job FROM charges WHERE job IN (SELECT id FROM jobs) AND case_id = ? AND call = ?"
+        charged = {job for (job,) in self._db.execute(query, [charge.case_id, call])}
+        return bool(charged) and charge.job not in charged and charged <= study_jobs
 
     def note_failed(self, charge: Charge, calls: Sequence[int]) -> None:
         """These calls' replies have failed an attempt at this repetition, so its retries need others."""
@@ -170,13 +182,17 @@ class Ledger:
             self._db.execute(_FAILED_REPLIES)
             self._db.execute(f"INSERT INTO failed_replies {EARLIER_FAILED_REPLIES}")
 
-    def repeated_reply(self, request: str, asked: str, charge: Charge) -> StoredReply | None:
-        """A reply that this request has had twice for this repetition, so that a third call would be wasted."""
+    def repeated_reply(self, request: str, keys: Sequence[str], asked: str, charge: Charge) -> StoredReply | None:
+        """A reply that this request has had twice for this repetition, so that a third call would be wasted.
+
+        The digest of the `request` finds it at another place in the conversation, and its `keys` under another limit.
+        """
         query = (
-            f"SELECT {_STORED_REPLY} FROM charges JOIN calls ON id = call WHERE {_CHARGED_TO} AND request = ? "
+            f"SELECT {_STORED_REPLY} FROM charges JOIN calls ON id = call WHERE {_CHARGED_TO} "
+            "AND (request = ? OR key IN (SELECT value FROM json_each(?))) "
             "AND asked = ? AND outcome = 'complete' GROUP BY reply HAVING count(*) > 1"
         )
-        row = self._db.execute(query, [*charge, request, asked]).fetchone()
+        row = self._db.execute(query, [*charge, request, json.dumps(list(keys)), asked]).fetchone()
         return StoredReply(*row) if row else None
 
     def _charge(self, charge: Charge, calls: Sequence[int]) -> None:
@@ -240,6 +256,13 @@ class Ledger:
         query = f"SELECT job, {columns} FROM charges JOIN calls ON id = call WHERE {among} GROUP BY 1, 2, 3, 4"
         schema = {"job": int} | {name: dtype for name, (_, dtype) in _PER_REPETITION.items()}
         return query_frame(self._db.execute(query, [json.dumps(list(jobs))]), pl.Schema(schema))
+
+    def unshared_costs(self, jobs: Sequence[int]) -> dict[int, float]:
+        """By job, the cost of its calls. One that several of these jobs share counts only for the first."""
+        among = "job IN (SELECT value FROM json_each(?))"
+        firsts = f"SELECT min(job) AS job, call FROM charges WHERE {among} GROUP BY call"
+        query = f"SELECT job, total(cost_usd) FROM ({firsts}) JOIN calls ON id = call GROUP BY job"
+        return dict(self._db.execute(query, [json.dumps(list(jobs))]))
 
     def planned_requests(self, charge: Charge) -> list[str]:
         """The bodies of a repetition's requests, without its repairs, retries and checks."""
@@ -323,7 +346,7 @@ def _billing(stored: str | None) -> Billing:
 
 
 def _holds_under(reply: StoredReply, limit_asked: int, limit: int) -> bool:
-    """Whether a call that asked for at most `limit_asked` tokens would have ended alike under `limit`."""
+    """Whether a call that asked for at most `limit_asked` tokens would have ended alike under another `limit`."""
     if reply.outcome == "truncated":
-        return limit == limit_asked
-    return limit >= limit_asked or (reply.output_tokens is not None and reply.output_tokens <= limit)
+        return False
+    return limit > limit_asked or (reply.output_tokens is not None and reply.output_tokens <= limit)

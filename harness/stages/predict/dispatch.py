@@ -42,6 +42,7 @@ class Dispatcher:
     progress: Progress
     folder: RunFolder
     isolation: Isolation | None
+    study_jobs: frozenset[int]
     paid_before: str | None = None
     """A case id. Paid models leave it, and all that sort after it, for later."""
     _warned: set[str] = field(default_factory=set)
@@ -117,17 +118,18 @@ class Dispatcher:
                 yield _OwnJob(number, replace(job, pending=pending), prefixes)
 
     def _tally(self, workloads: list[Workload], jobs: list[Job]) -> tuple[int, Tally]:
-        """How many predictions there are in all, and how they stand."""
-        total = sum(workload.repetitions * workload.cases.height for workload in workloads)
-        for workload in workloads if self.paid_before else ():
-            total -= sum(map(len, workload.pending(self.journal).values()))
-            total += sum(map(len, self._pending(workload).values()))
-        tally = Tally(total - sum(len(job.pending) for job in jobs))
+        """How many predictions are done or due, and how they stand. One that is due for several models counts once."""
+        due = sum(len(job.pending) for job in jobs)
+        pending = due
+        if self.paid_before or len(workloads) > 1:
+            pending = sum(len(items) for workload in workloads for items in workload.pending(self.journal).values())
+        done = sum(workload.repetitions * workload.cases.height for workload in workloads) - pending
+        tally = Tally(done)
         if jobs and tally.done_before:
             tally.failed = sum(map(self._failed_before, workloads))
         if any(workload.model.api.paid for workload in workloads):
             tally.spend = lambda: (self.budget.spent, self.budget.cap)
-        return total, tally
+        return done + due, tally
 
     def _failed_before(self, workload: Workload) -> int:
         return int(workload.finished(self.journal)["status"].ne_missing("accepted").sum())
@@ -201,6 +203,7 @@ class Dispatcher:
             self.warn,
             throttles=self._throttles,
             calls_in_flight=self._calls_in_flight,
+            study_jobs=self.study_jobs,
         )
         fit = partial(journal.record_fit, number)
         return Recorder(record, blame, fit, self.warn, account)

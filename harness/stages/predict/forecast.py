@@ -18,7 +18,9 @@ from harness.store.ledger import Charge
 def forecast(workloads: list[Workload], journal: Journal) -> Iterator[dict[str, Any]]:
     """A record for each workload: its size, what is pending, and what its API calls may cost."""
     counted: set[tuple[str, str, str]] = set()
-    measured = [_measured(workload, journal) for workload in workloads]
+    calling = [workload for workload in workloads if workload.model.api.needs_coordinator]
+    unshared_costs = journal.ledger.unshared_costs([job for each in calling for job in each.job_numbers(journal)])
+    measured = [_measured(workload, journal, unshared_costs) for workload in workloads]
     waiting = journal.batches.waiting()
     for workload, own in zip(workloads, measured, strict=True):
         pending = workload.pending(journal)
@@ -58,12 +60,13 @@ def _api(workload: Workload) -> ApiUse:
     return workload.model.api_for(workload.split_jobs[0].brief)
 
 
-def _measured(workload: Workload, journal: Journal) -> dict[str, float] | None:
+def _measured(workload: Workload, journal: Journal, unshared_costs: Mapping[int, float]) -> dict[str, float] | None:
     """What the finished repetitions were planned to take, and what they took, with their repairs and retries."""
     api = _api(workload)
     if not api.needs_coordinator:
         return None
-    usage = journal.ledger.usage(workload.job_numbers(journal)).filter(pl.col("calls") > pl.col("unknown_cost_calls"))
+    jobs = workload.job_numbers(journal)
+    usage = journal.ledger.usage(jobs).filter(pl.col("calls") > pl.col("unknown_cost_calls"))
     current = workload.finished(journal).join(usage, on=Charge._fields)
     earlier = finished_earlier(workload, usage, journal)
     finished = pl.concat([current.select(usage.columns), earlier.select(usage.columns)])
@@ -77,12 +80,15 @@ def _measured(workload: Workload, journal: Journal) -> dict[str, float] | None:
     usd = _cost_on_todays_terms(finished, api)
     output_usd = api.cost_of_output(int(finished["output_tokens"].sum()))
     timed = finished.filter(batched_calls=0)["call_seconds" if api.paid else "call_machine_seconds"]
+    charged_usd = float(usage["api_cost_usd"].sum())
+    unshared_usd = sum(unshared_costs.get(job, 0.0) for job in set(jobs))
     has_time = not api.is_batched and not timed.is_empty()
     return {
         "patients": finished["case_id"].n_unique(),
         "calls": (planned["calls"] or planned["pending"]) + earlier["planned_calls"].sum(),
         "input_tokens": planned["input_tokens"] + earlier["planned_tokens"].sum(),
         "usd": usd,
+        "share_paid": unshared_usd / charged_usd if charged_usd else 1.0,  # the rest is in another model's estimate
         "input_usd": 0.0 if output_usd is None else max(0.0, usd - output_usd),
         **({"seconds": float(timed.sum()) * finished.height / timed.len()} if has_time else {}),
     }
@@ -104,9 +110,10 @@ def _expected(estimate: Mapping[str, Any], measured: Mapping[str, float], concur
     times_the_calls = (estimate["calls"] or unsent) / measured["calls"]
     times_the_input = estimate["input_tokens"] / max(1, measured["input_tokens"])
     other_usd = measured["usd"] - measured["input_usd"]
+    charged_usd = measured["input_usd"] * times_the_input + other_usd * times_the_calls
     at_once = concurrency if estimate["paid"] else 1  # a local server's time is shared out among its calls already
     return {
-        "expected_usd": measured["input_usd"] * times_the_input + other_usd * times_the_calls,
+        "expected_usd": charged_usd * measured["share_paid"],
         "expected_seconds": measured["seconds"] * times_the_calls / at_once if "seconds" in measured else None,
         "measured_patients": measured["patients"],
     }

@@ -87,7 +87,8 @@ def predict_workloads(
         lines = [_manifest_entry(workload, journal) for workload in workloads]
         manifest = {"prepared": prepared, "entries": [*kept_lines, *lines]}
         journal.note_begun(manifest | {"retries": study.retries, "cap_usd": cap})
-        dispatcher = Dispatcher(journal, Budget(cap, journal.ledger), progress, folder, isolation)
+        study_jobs = frozenset(job for line in manifest["entries"] for job in line["jobs"])
+        dispatcher = Dispatcher(journal, Budget(cap, journal.ledger), progress, folder, isolation, study_jobs)
         uses_cluster = study.executor != "local"
         remote = [workload for workload in workloads if uses_cluster and not workload.model.api.needs_coordinator]
         here = [workload for workload in workloads if not uses_cluster or workload.model.api.needs_coordinator]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from batch_support import assert_settled
-from support import ROOT, ask, journal, patients, plugin
+from support import ROOT, ask, cli, journal, patients, plugin, study
 
 import harness
 
@@ -27,6 +27,15 @@ async def predict(self, case):
         return await self.consult(case, self.options.llm)
     finally:
         await asyncio.sleep(self.options.seconds)
+"""
+
+
+IN_TURN = """
+class Options(harness.Options):
+    members: list[harness.ModelChoice]
+
+async def predict(self, case):
+    return sum([await self.consult(case, member) for member in self.options.members])
 """
 
 
@@ -63,14 +72,13 @@ def assert_as_if_alone(stand_in, results):
     assert results.execution["cost_usd"].to_list() == pytest.approx([stand_in.billed] * results.execution.height)
 
 
-@pytest.mark.parametrize("other", ["member", "repairs", "limit", "two members"])
+@pytest.mark.parametrize("other", ["member", "repairs", "two members"])
 def test_a_call_in_flight_is_not_bought_again(server, other):
     server.fault = slowly
     model = server.model("chat")
     models = {
         "member": [model, relay(model)],
         "repairs": [model, model | {"name": "other", "repairs": 0}],
-        "limit": [model, model | {"name": "other", "max_output_tokens": 500}],
         "two members": [relay(model), relay(model, "other", seconds=0.001)],
     }[other]
     results = run(models, repetitions=2)
@@ -84,6 +92,76 @@ def test_a_failed_reply_uses_one_retry_of_each_predictor(server, seed):
     model = server.model("chat")
     models = [model, relay(model, seconds=0.004 * seed), relay(model, "other", seconds=0.03)]
     assert_as_if_alone(server, run(models, retries=2))
+
+
+def draw_replies(server, seed):
+    """A reply depends only on the request, and on how often that has been answered. One in three is long."""
+    answered = Counter()
+
+    def fault(call):
+        request = call.text, call.body["model"], call.max_output
+        answered[request] += 1
+        call.draw = random.Random(f"{seed} {request} {answered[request]}")
+        time.sleep(random.uniform(0, 0.005))
+        is_too_long = call.draw.random() < 1 / 3 and call.max_output < 1000
+        return "truncated" if is_too_long else call.draw.choice([None, None, "refusal", "prose"])
+
+    def edit(call, reply):
+        if not call.fault:
+            reply["choices"][0]["message"]["content"] = json.dumps({"days": call.draw.randint(1, 999)})
+
+    server.fault, server.edit = fault, edit
+
+
+@pytest.mark.parametrize("together", ["side by side", "added later"])
+@pytest.mark.parametrize("kind", ["repairs", "limit", "members in turn"])
+def test_a_model_answers_fails_and_costs_as_it_does_alone(server, kind, together):
+    model = server.model("chat", repairs=0)
+    members = [model, model | {"use": "chat/another", "name": "another"}]
+    others, watched = {
+        "repairs": ([model], model | {"repairs": 2}),
+        "limit": ([model | {"max_output_tokens": 500}], model),
+        "members in turn": (members, {"use": "mine", "members": members}),
+    }[kind]
+    watched = watched | {"name": "watched"}
+    settings = {"plugin": plugin(IN_TURN), "data": patients(12), "retries": 1, "stop_after_failures": 0}
+
+    draw_replies(server, 0)
+    alone = ask([watched], **settings, out="alone")
+    draw_replies(server, 0)
+    if together == "added later":
+        ask(others, **settings)
+    shared = ask([*others, watched], **settings)
+
+    assert journal("SELECT max(attempt) FROM attempts", "alone") == [(2,)]
+    assert shared.predictions.filter(model="watched").equals(alone.predictions)
+    cost = shared.execution.filter(model="watched")["cost_usd"].item()
+    assert cost == pytest.approx(alone.execution["cost_usd"].item())
+
+
+def test_a_model_and_its_ensemble_keep_their_replies_under_a_new_limit(server):
+    """Patient 0 always gets the same invalid reply, which is not asked for a third time."""
+    server.fault = lambda call: "prose" if call.n == 0 else None
+    for limit in (2000, 3000):
+        model = server.model("chat", max_output_tokens=limit, repairs=0)
+        run([model, relay(model)], retries=4)
+        assert Counter(call.n for call in server.calls) == {0: 2, 1: 1, 2: 1, 3: 1}
+
+
+def test_the_estimate_counts_a_shared_call_once(server):
+    model = server.model("chat")
+    run([model, relay(model)], limit=2)
+    plan = harness.plan(**study(model=[model, relay(model)], plugin=plugin(RELAY), data=patients(PATIENTS)))
+    expected = server.billed + sum(line["expected_usd"] for line in plan["work"])
+    run([model, relay(model)])
+    assert expected == pytest.approx(server.billed, rel=0.01)
+
+
+def test_progress_does_not_count_an_equal_models_pending_cases_as_done(server):
+    models = [server.model("chat", name=name) for name in "ab"]
+    harness.prepare(**study(model=models, data=patients(PATIENTS), budget=1))
+    shown = cli("predict", "out=run")
+    assert f"Paid models: {PATIENTS}/{PATIENTS} done" in shown.stdout + shown.stderr
 
 
 def test_a_call_that_the_server_failed_is_made_by_the_predictor_that_waited(server):
@@ -115,7 +193,7 @@ def test_a_repair_in_a_later_round_gives_no_predictor_a_further_retry(batches):
         {"text": f"Reply {'x' * len(batches.calls)}"} if call.n == 0 else {}
     )
     model = batches.model("openai", batch=True, repairs=1)
-    run([model, model | {"name": "other", "max_output_tokens": 500}], retries=1)
+    run([model, model | {"name": "other", "max_images": 5}], retries=1)
     assert Counter(call.n for call in batches.calls) == {0: 4, 1: 1, 2: 1, 3: 1}
     assert journal("SELECT count(*) FROM attempts WHERE status = 'invalid' GROUP BY job") == [(2,), (2,)]
 
