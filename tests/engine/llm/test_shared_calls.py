@@ -187,6 +187,16 @@ def test_batches_are_shared_alike(batches, other):
     assert_settled(batches)
 
 
+def test_batched_models_with_different_limits_have_their_own_replies(batches):
+    batches.fault = lambda call: "truncated" if call.n == 0 and call.max_output == 500 else None
+    model = batches.model("openai", batch=True)
+    results = run([model | {"name": "short", "max_output_tokens": 500}, model | {"max_output_tokens": 900}], retries=1)
+    assert Counter(call.max_output for call in batches.calls) == {500: PATIENTS + 1, 900: PATIENTS}
+    assert dict(results.execution["model", "failed"].rows()) == {"short": 1, "llm": 0}
+    assert results.execution["cost_usd"].sum() == pytest.approx(batches.billed)
+    assert_settled(batches)
+
+
 def test_a_repair_in_a_later_round_gives_no_predictor_a_further_retry(batches):
     batches.fault = lambda call: "prose" if call.n == 0 else None
     batches.edit = lambda call, reply: reply["output"][-1]["content"][0].update(
