@@ -30,7 +30,7 @@ from harness.pipeline.locate import locate, reopen, trusted_registry
 from harness.pipeline.tasks import names_a_task, resolve_tasks
 from harness.progress import Progress
 from harness.stages.prepare.stage import build_cohorts, write_cohorts
-from harness.store.folder import PROTOCOL, RunFolder
+from harness.store.folder import PROTOCOL, RESULTS, RunFolder
 from harness.store.folder_errors import lock_folder
 from harness.store.rollback import changing
 
@@ -100,6 +100,11 @@ def release(given: Settings, to: str | Path | None, progress: Progress) -> Path:
     given = dict(given)
     asked = validate(ReleaseNames, {key: given.pop(key) for key in ReleaseNames.model_fields if key in given}, "")
     folder = _find_folder(given)
+    if (folder / RESULTS).exists() and not (folder / PROTOCOL).exists():
+        raise InputError(
+            f"{folder.path} holds a comparison, or the scores of a predictions file. Only a run can be released, "
+            "since it records what each model's name stands for; add_model= brings models into one run"
+        )
     folder.read(PROTOCOL)
     with lock_folder(folder):
         if folder.is_frozen():

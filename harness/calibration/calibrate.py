@@ -18,6 +18,7 @@ from harness.store.evidence import TaskEvidence
 from harness.store.folder import CALIBRATION, EVIDENCE, JOURNAL, PROTOCOL, RESULTS, RunFolder
 from harness.store.folder_errors import lock_folder
 from harness.store.journal import Journal
+from harness.store.partial_alarm import has_partial_alarm
 from harness.store.protocol import read_saved_study
 
 Fields = dict[str, Any]
@@ -56,6 +57,8 @@ def save_calibration(given: Mapping[str, Any]) -> Calibration:
 def _from_run(folder: RunFolder, choice: CalibrateSettings, to: Path) -> Calibration:
     results = folder.read(RESULTS)
     protocol = folder.read(PROTOCOL)
+    if has_partial_alarm(results):
+        raise InputError(f"{folder.path} was scored before its run had ended; finish the run, and calibrate then")
     records = results.get("set_thresholds")
     tags = dict[str, Any]()
     if not records:

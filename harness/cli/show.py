@@ -6,7 +6,7 @@ from harness.cli.arguments import Words, parse_settings, take_keys
 def command(words: Words = None) -> None:
     """Print one case's record, calls and answers.
 
-    Name the patient with subject=ID, or the case with case=ID. task=, evidence= and model= narrow it.
+    Name the patient with subject=ID, or the case with case=ID. task=, evidence= and model= choose what is shown.
 
     \b
     Example:

@@ -132,8 +132,8 @@ class Scoring(OwnOptions):
     """The metric that orders the leaderboard. Default: the task's."""
     thresholds: Many[Share] = Field(default=[], max_length=20)
     """The risks above which one would treat, for net benefit. Default: 0.1, 0.2 and 0.5."""
-    conventions: int = Field(default=3, ge=1, le=3)
-    """The version of the scoring rules. 1 is that of release 0.2; 2 neither widens intervals nor moves a horizon."""
+    conventions: int = Field(default=4, ge=1, le=4)
+    """The version of the scoring rules. 1 is release 0.2's and 3 is 0.3's; 2 keeps narrow intervals and horizons."""
     alpha: Many[Share] = Field(default=[], max_length=20)
     """For classes: the shares of true labels that prediction sets may miss. Default: the task's."""
     hourly_rate_usd: NonNegative = 1.0
@@ -199,7 +199,7 @@ class Study(OwnOptions):
     wait: bool = Field(default=True, exclude=True)
     """Whether to wait for the batches of models with `batch`. If not, the same command collects them. Not saved."""
     stop_after_failures: int = Field(default=10, ge=0)
-    """Stop if a paid model fails this many cases before it has answered one. With 0 it goes on."""
+    """Stop if a paid model fails this many cases of a task before it has answered one. With 0 it goes on."""
     limit: int | None = Field(default=None, ge=1)
     """Only this many test patients, to try things out."""
     sample: SampleSpec = Field(default_factory=SampleSpec)

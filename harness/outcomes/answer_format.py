@@ -3,12 +3,15 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from harness.inputs.tables import Table
 from harness.outcomes.answer_type import AnswerType, Arrays, FallbackBasis, with_status
+
+Scale = Literal["horizon", "fit"]
+"""What answers are relative to, so that those for another horizon, or from another fit, cannot be ranked with them."""
 
 
 class AnswerFormat:
@@ -36,6 +39,18 @@ class AnswerFormat:
 
     def order_only(self, values: pl.Series) -> pl.Series:
         """The answers without the types that hold for one horizon only, if they have others."""
+        return values
+
+    def scale_of(self, rows: pl.DataFrame, *, is_fitted: bool) -> Scale | None:
+        """Of the type that orders the subjects. `rows` has a model's `value` as given, and its `asked_days`."""
+        return None
+
+    def has_curves(self, values: pl.Series) -> bool:
+        """Whether these answers can be ordered up to any earlier day, with `ordered_by_curves`."""
+        return False
+
+    def ordered_by_curves(self, values: pl.Series, asked_days: float, end_day: float) -> pl.Series:
+        """Answers that were given for one horizon, in the order that their curves give up to `end_day`."""
         return values
 
     def horizon_of(self, rows: pl.DataFrame, file: str, default: float) -> float:

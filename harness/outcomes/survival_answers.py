@@ -9,9 +9,10 @@ import polars as pl
 from harness.errors import Failure, InputError
 from harness.inputs import cells
 from harness.inputs.tables import Table
-from harness.outcomes.answer_format import AnswerFormat, as_struct
+from harness.outcomes.answer_format import AnswerFormat, Scale, as_struct
 from harness.outcomes.answer_type import FallbackBasis
 from harness.outcomes.curves import SCORED, Curve, Floats, Parts, as_curves, interpolate, points_of
+from harness.outcomes.risks import ROUNDING
 
 ABSOLUTE = ("risk", "curve")
 """The answer types that say how large a risk is."""
@@ -77,6 +78,28 @@ class SurvivalAnswers(AnswerFormat):
     def order_only(self, values: pl.Series) -> pl.Series:
         fields = {name: values.struct.field(name) for name in values.struct.fields if name not in ABSOLUTE}
         return as_struct(fields, values.is_not_null()).alias(values.name) if fields else values
+
+    def scale_of(self, rows: pl.DataFrame, *, is_fitted: bool) -> Scale | None:
+        """Days that never pass the horizon are taken for a restricted mean, if they come from a curve or a fit."""
+        values = rows["value"]
+        if _count(values, "days"):
+            passes_horizon = (values.struct.field("days") > rows["asked_days"] + ROUNDING).any()
+            return "horizon" if (is_fitted or self.has_curves(values)) and not passes_horizon else None
+        if _count(values, "risk_score"):
+            return "fit" if is_fitted else None
+        return "horizon" if _count(values, "risk") else None
+
+    def has_curves(self, values: pl.Series) -> bool:
+        return values.count() > 0 and _count(values, "curve") == values.count()
+
+    def ordered_by_curves(self, values: pl.Series, asked_days: float, end_day: float) -> pl.Series:
+        """Their days become the restricted mean to that day."""
+        if not _count(values, "curve"):
+            return values
+        fields = {name: values.struct.field(name) for name in values.struct.fields if name != "risk_score"}
+        days, points = points_of(fields["curve"], asked_days)
+        fields["days"] = _numbers(_restricted_mean(days, points, end_day))
+        return as_struct(fields, values.is_not_null()).alias(values.name)
 
     def in_shared_types(self, rows: pl.DataFrame) -> pl.DataFrame:
         """If only some risks hold at the horizon, all of them count as risk scores."""

@@ -21,7 +21,7 @@ from harness.store.journal import Journal
 
 
 class CaseChoice(Options):
-    """Each defaults to the first that the run folder has, except `model`, which defaults to all."""
+    """Each defaults to the first that the run folder has for the case, except `model`, which defaults to all."""
 
     task: str | None = None
     evidence: str | None = None
@@ -38,6 +38,8 @@ class CaseHistory:
     contact_sheet: Path | None
     models: dict[str, dict[str, list[dict[str, Any]]]]
     """By name: its `attempts`, each with its `answer` in words, and its `calls`, in order."""
+    other_tasks: list[str]
+    """Those that have the patient too, unless the task was chosen."""
 
 
 def case_history(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
@@ -47,21 +49,12 @@ def case_history(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
 
 def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
     protocol = folder.read(PROTOCOL)
-    task = _pick("task", choice.task, protocol["study"]["task"])
+    tasks = [_pick("task", choice.task, protocol["study"]["task"])] if choice.task else protocol["study"]["task"]
     condition = _pick("evidence condition", choice.evidence, protocol["study"]["evidence"])
+    (task, id), *others = _ids_by_task(folder, choice, tasks, condition).items()
     evidence = TaskEvidence(folder / EVIDENCE / task)
-
-    id = choice.case or evidence.predicted(condition)["case_id"][0]
-    if choice.subject:
-        AnswerKey(folder).about()
-        ids = AnswerKey(folder).subjects().filter(task=task, subject_id=choice.subject)["case_id"]
-        id = ids.first()
     cases = evidence.cases(condition, _selection_of(choice.model, task, protocol))
-    case = next((case for case in cases if case.id == id), None)
-    if case is None:
-        raise InputError(
-            f"{choice.subject or choice.case!r} is not among the cases of {task} with evidence {condition}"
-        )
+    case = next(case for case in cases if case.id == id)
 
     jobs = {
         line["model"]: line["jobs"]
@@ -85,7 +78,24 @@ def _find(folder: RunFolder, choice: CaseChoice) -> CaseHistory:
         sheet = folder / CONTACT_SHEETS / f"{task}-{condition}-{case.id}.png"
         with folder.opened():
             contact_sheet(case.images, sheet)
-    return CaseHistory(task, condition, case, sheet, models)
+    return CaseHistory(task, condition, case, sheet, models, [other for other, _ in others])
+
+
+def _ids_by_task(folder: RunFolder, choice: CaseChoice, tasks: list[str], condition: str) -> dict[str, str]:
+    """The chosen case's id in each of these tasks that has it."""
+    evidence = {task: TaskEvidence(folder / EVIDENCE / task) for task in tasks}
+    if choice.subject:
+        AnswerKey(folder).about()
+        ids = dict(AnswerKey(folder).subjects().filter(subject_id=choice.subject)["task", "case_id"].rows())
+    else:
+        ids = dict.fromkeys(tasks, choice.case or evidence[tasks[0]].predicted(condition)["case_id"][0])
+    found = {
+        task: ids[task] for task in tasks if task in ids and ids[task] in evidence[task].index(condition)["case_id"]
+    }
+    if not found:
+        named = choice.subject or choice.case
+        raise InputError(f"{named!r} is not among the cases of {' or '.join(tasks)} with evidence {condition}")
+    return found
 
 
 def _in_words(value: str | None, reader: CaseReader) -> str:

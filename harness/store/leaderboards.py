@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from harness.plugin.scorer import on_leaderboard
+from harness.store.partial_alarm import has_partial_alarm
 from harness.store.records.decisions import Rank
 from harness.store.records.fields import LeaderboardTags, Record, grouped
 from harness.store.records.scores import Comparison, PermutationTest, Score
@@ -15,6 +16,8 @@ from harness.store.records.study import FailureCount, MetricRecord, TaskRecord
 FEWEST_EVENTS = 10
 """Below this many, resamples hardly vary, and nothing is claimed."""
 
+MISORDERED = ("reversed", "mixed_scales")
+"""The alarms under which no difference from a model is clear."""
 NEGLIGIBLE_COST_USD = 0.001
 """Per prediction: a dollar for a thousand patients. Costs and savings below it decide nothing."""
 
@@ -148,6 +151,11 @@ class Leaderboard:
         return "asked" in self.cohort or any(part.is_sampled for part in self.parts)
 
     @property
+    def is_partial(self) -> bool:
+        """Whether it is of a run that has not ended."""
+        return has_partial_alarm(self.records)
+
+    @property
     def events(self) -> int:
         """The count that limits how precise the first model's score can be."""
         return int(self.rows[0].score.get("events", self.cohort.get("test_events")) or 0)
@@ -199,6 +207,10 @@ class Leaderboard:
         named = {alarm["model"] for alarm in self.records["alarms"] if alarm["kind"] == kind}
         return [row.model for row in self.rows if row.model in named]
 
+    def misordered(self) -> list[str]:
+        """The models whose score says nothing of their skill, since their answers are not in the order meant."""
+        return [model for kind in MISORDERED for model in self.alarmed(kind)]
+
     def permutation_test(self, model: str) -> PermutationTest | None:
         return next((test for test in self.ranked("permutations") if test["model"] == model), None)
 
@@ -233,7 +245,7 @@ def _summed_execution(parts: Sequence[Leaderboard], frontier: list[Record]) -> d
     """The `execution` and `failures` of a summary, from those of its tasks."""
     records = [row.execution for part in parts for row in part.rows if "predictions" in row.execution]
     cost_and_time = {record["model"]: record for record in frontier}
-    counts = ("predictions", "failed", "unknown_cost_calls")
+    counts = ("predictions", "failed", "unknown_cost_calls", "unknown_cost_limit_usd")
     execution = []
     for model, own in grouped(records, "model").items():
         totals = {name: sum(record.get(name, 0) for record in own) for name in counts}

@@ -10,13 +10,14 @@ from typing import Any, Literal
 
 from harness.api_keys import without_secrets
 from harness.config.plugin_specs import DataSpec, ModelSpec, PluginSpec
-from harness.config.study import COHORT_KEYS, REFERENCES, Study, plugin_files
+from harness.config.study import COHORT_KEYS, REFERENCES, Scoring, Study, plugin_files
 from harness.config.task import Task
 from harness.hashing import fingerprint
 from harness.inputs.frames import FRAME, is_frame
 from harness.inputs.settings import validate
 from harness.inputs.yaml_files import merge
 from harness.store.folder import PROTOCOL, SETTINGS, RunFolder
+from harness.store.upgrades import DEFAULT_CONVENTIONS, with_todays_conventions
 
 TextState = Literal["simulated", "masked", "as given", "as asked before"]
 """What `prepare` did with a task's text: the values of `text` in the protocol."""
@@ -93,7 +94,7 @@ def save_settings(folder: RunFolder, study: Study, tasks: list[Task]) -> None:
     if study.scoring.reference not in REFERENCES:
         values["scoring"]["reference"] = Path(study.scoring.reference).expanduser().resolve()
     models = {task.name: [model.model_dump() for model in task.models] for task in tasks}
-    folder.write(SETTINGS, {"study": values, "task_models": models})
+    folder.write(SETTINGS, {"study": values, "task_models": models, DEFAULT_CONVENTIONS: Scoring().conventions})
 
 
 def read_saved_study(folder: RunFolder, given: Mapping[str, Any]) -> tuple[Study, Study, list[Task]]:
@@ -101,6 +102,8 @@ def read_saved_study(folder: RunFolder, given: Mapping[str, Any]) -> tuple[Study
     protocol = folder.read(PROTOCOL)
     saved = folder.read(SETTINGS) if (folder / SETTINGS).exists() else {"study": {}, "task_models": {}}
     base = {key: value for key, value in protocol["study"].items() if key != "plugin"} | saved["study"]
+    if not folder.is_frozen():
+        base["scoring"] = with_todays_conventions(base["scoring"], saved)
     base["plugin"] = [path for path in base.get("plugin", []) if Path(path).exists()]
     tasks = [
         validate(Task, task | {"models": saved["task_models"].get(task["name"], task["models"])}, str(folder.path))

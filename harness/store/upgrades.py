@@ -62,12 +62,36 @@ class Conventions(NamedTuple):
     """Whether a horizon that follow-up does not reach is moved, and `predictions.csv` always states it."""
     equates_small_costs: bool = True
     """In the shares of resamples in which a model is on the cost frontier."""
+    aligns_scales: bool = True
+    """Whether curves from different folds or tasks are read to one day, and other answers are checked for a scale."""
+    bounds_unknown_costs: bool = True
+    """Whether cost can settle a verdict although some calls have an unknown one."""
 
 
 def conventions_of(scoring: Scoring) -> Conventions:
-    second = Conventions(widens_intervals=False, checks_horizon=False, equates_small_costs=False)
+    return _numbered_conventions(scoring.conventions)
+
+
+def saved_conventions(scoring: Mapping[str, Any]) -> Conventions:
+    """Of the settings in a `results.json`."""
+    return _numbered_conventions(scoring.get("conventions", 1))
+
+
+def _numbered_conventions(number: int) -> Conventions:
+    third = Conventions(aligns_scales=False, bounds_unknown_costs=False)
+    second = third._replace(widens_intervals=False, checks_horizon=False, equates_small_costs=False)
     first = second._replace(weighting=HeldWeighting, uses_influence=False)
-    return {1: first, 2: second}.get(scoring.conventions, Conventions())
+    return {1: first, 2: second, 3: third}.get(number, Conventions())
+
+
+DEFAULT_CONVENTIONS = "default_conventions"
+"""The key of `settings.json` that has the default `scoring.conventions` of the release that wrote it. 0.3 had none."""
+
+
+def with_todays_conventions(scoring: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """An ordinary folder's saved `scoring`. It keeps earlier conventions only if they were not the default then."""
+    was_default = scoring.get("conventions") == settings.get(DEFAULT_CONVENTIONS, 3)
+    return {key: value for key, value in scoring.items() if not (was_default and key == "conventions")}
 
 
 def frozen_conventions(protocol: Mapping[str, Any]) -> int:

@@ -64,6 +64,8 @@ def test_the_command_writes_a_report_and_tells_namesakes_apart(first):
     assert {line["model"] for line in json.loads(Path("all/results.json").read_text())["memorisation"]} == {"mine (c)"}
     assert "a and c did not see the same evidence" in " ".join(printed.split())
     assert "b (2 configurations scored)" in Path("all/report.html").read_text()
+    with pytest.raises(harness.InputError, match=r"all holds a comparison.*Only a run can be released"):
+        harness.release(out="all")
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,9 @@ def show_case(shown: CaseHistory) -> None:
             out.print(f"Repetition {attempt['repetition']}, {took}, {ending}")
         if not history["attempts"]:
             out.print("No attempt has ended.")
+    if shown.other_tasks:
+        choices = words.listed([f"task={task}" for task in shown.other_tasks], "or")
+        out.print(f"\nThis is {shown.task} alone. For the patient's other tasks, give {choices}.")
 
 
 def _show_request(request: dict[str, Any], captions: dict[str, str]) -> None:

@@ -1,5 +1,6 @@
 """Stops a paid model that fails its first cases, before the others are paid for."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 
@@ -45,7 +46,8 @@ class FirstCases:
             return
         ((kind, _),) = Counter(status for status, _ in self._failed.values()).most_common(1)
         id, error = next((id, error) for id, (status, error) in self._failed.items() if status == kind)
-        failed = f"{self._job.model.label} failed its first {len(self._failed):,} cases"
+        task = self._job.brief.name
+        failed = f"{self._job.model.label} failed its first {len(self._failed):,} cases of {task}"
         lines = [f"{failed}, most as {kind}: {error.rstrip('.')}."]
         reply = self._account.ledger.last_reply(self._account.job, id)
         if reply is not None:
@@ -54,5 +56,6 @@ class FirstCases:
             lines.append(f"One reply, with the record's words blanked: {blanked}")
         if kind in _LIKELY_CAUSES:
             lines.append(f"Most likely {_LIKELY_CAUSES[kind]}.")
-        lines.append(f"'harness show' with case={id} prints it all. To go on anyway, give stop_after_failures=0.")
+        choice = shlex.join([f"task={task}", f"evidence={self._job.condition}", f"case={id}"])
+        lines.append(f"'harness show' with {choice} prints it all. To go on anyway, give stop_after_failures=0.")
         raise SafeStop("\n".join(lines))

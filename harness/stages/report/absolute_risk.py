@@ -24,7 +24,14 @@ def calibration_sentences(board: ShownLeaderboard) -> list[str]:
         return []
     sentences = [_sentence(board, findings[row.model]) for row in board.rows if row.model in findings]
     unjudged = [score for model, score in _ratios(board, "level").items() if model not in findings]
-    return sentences + [f"{score['model']} is not judged on this: {score['reason']}." for score in unjudged]
+    return [*sentences, *map(_why_not_judged, unjudged)]
+
+
+def _why_not_judged(score: Record) -> str:
+    answered = score.get("evaluated") or 0
+    has_failures = 0 < answered < (score.get("eligible") or 0)
+    where = " on the cases that it answered" if has_failures else " on this"
+    return f"{score['model']} is not judged{where}: {score['reason']}."
 
 
 def miscalibration(board: ShownLeaderboard, model: str) -> str:
@@ -32,8 +39,12 @@ def miscalibration(board: ShownLeaderboard, model: str) -> str:
     for finding in board.records["calibration"]:
         if finding["model"] == model and _faults(board, finding):
             return " and ".join(_faults(board, finding))
-    by_part = ((miscalibration(part, model), part.task["task"]) for part in board.parts)
-    return next((f"{faults} on {task}" for faults, task in by_part if faults), "")
+    for part in board.parts:
+        faults = miscalibration(part, model)
+        if faults:
+            names_its_task = any(faults.endswith(f" on {task}") for task in part.task.get("tasks", ()))
+            return faults if names_its_task else f"{faults} on {part.task['task']}"
+    return ""
 
 
 def risk_table(board: ShownLeaderboard) -> Table:

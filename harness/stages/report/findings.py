@@ -68,7 +68,7 @@ def _against_others(board: ShownLeaderboard, best: str, beside_verdict: bool) ->
         allowing = f", allowing for the {family:,} comparisons made" if family > 1 else ""
         opening = f"As fitted here, {it}" if board.has_conditional_intervals else subject
         yield f"{opening} is better than {words.listed(verdict['beaten'])}{allowing}."
-    in_doubt = [*board.alarmed("reversed"), *board.alarmed("failures_decide")]  # their alarms say why
+    in_doubt = [*board.misordered(), *board.alarmed("failures_decide")]  # their alarms say why
     close = [] if best in in_doubt else [model for model in close_rivals(verdict) if model not in in_doubt]
     verdict_says_so = beside_verdict and names_close_rivals(verdict)
     if close and not verdict_says_so:
@@ -88,7 +88,7 @@ def _against_baseline(board: ShownLeaderboard) -> Iterator[str]:
         return
 
     def is_judged(model: str) -> bool:
-        return model not in board.alarmed("reversed")
+        return model not in board.misordered()
 
     sides: dict[str, list[str]] = {"clearly better": [], "not clearly different": [], "clearly worse": []}
     for pair in board.comparisons:

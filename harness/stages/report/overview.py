@@ -146,20 +146,29 @@ class Overview:
 
     @property
     def alarms(self) -> list[tuple[str, list[Section]]]:
-        """Each alarm, once for all the tasks that raise it under the same conditions. A summary's only repeat them.
+        """Each alarm, once for all the tasks that raise it under the same conditions.
 
-        The scorers' and the failures come first, because the page folds the later ones.
+        Most of a summary's only repeat its tasks'. The scorers' and the failures come first, because the page folds
+        the later ones.
         """
         raised: dict[tuple[str, ...], list[Section]] = defaultdict(list)
         for task in self.by_task:
-            sections = [section for section in task.values() if not section.board.parts]
-            for alarm in dict.fromkeys(alarm for section in sections for alarm in section.alarms):
-                own = [section for section in sections if alarm in section.alarms]
+            for alarm in dict.fromkeys(alarm for section in task.values() for alarm in _own_alarms(section)):
+                own = [section for section in task.values() if alarm in _own_alarms(section)]
                 raised[alarm, *(section.board.evidence for section in own)] += own
         scorers = {record["alarm"] for section in self.sections for record in section.board.records["alarms"]}
         failures = {alarm for section in self.sections for alarm in failure_sentences(section.board)}
         lines = [(key[0], sections) for key, sections in raised.items()]
         return sorted(lines, key=lambda line: (line[0] not in scorers, line[0] not in failures))
+
+
+def _own_alarms(section: Section) -> list[str]:
+    """Without those that a summary has from its tasks."""
+    board = section.board
+    if not board.parts:
+        return section.alarms
+    mixed_scales = [alarm["alarm"] for alarm in board.records["alarms"] if alarm["kind"] == "mixed_scales"]
+    return mixed_scales if board.task["pooled"] else []
 
 
 def in_reading_order(boards: list[ShownLeaderboard]) -> list[ShownLeaderboard]:

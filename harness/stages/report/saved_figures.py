@@ -20,6 +20,7 @@ MAX_ROWS = 250
 MAX_BYTES = 4_000_000
 """Of charts and tables on the page. Later ones are only linked."""
 
+_PARTIAL = "PARTIAL (the run has not ended)"
 _NUMERIC = re.compile(r"[-+−–<>≥≤$]*\s*(\$?\d[^:]{0,30})?|none|unknown|not shown")
 
 
@@ -61,16 +62,16 @@ class FigureFiles:
 
     def add(self, board: ShownLeaderboard, figure: Figure) -> SavedFigure:
         stem = self._stem(board, figure.name)
-        return self._save(figure, stem, _source(board), list(board.short_names), simulated=board.cohort["simulated"])
+        return self._save(figure, stem, _source(board), list(board.short_names), _marks(board))
 
     def add_for_study(self, figure: Figure, source: str) -> SavedFigure:
         """A table of the whole study. Its files take its name alone."""
-        return self._save(figure, figure.name, source, [], simulated=False)
+        return self._save(figure, figure.name, source, [], {})
 
     def add_text(self, name: str, markdown: str) -> None:
         write_file(self._list_file(TABLES, f"{name}.md"), markdown.encode())
 
-    def _save(self, figure: Figure, stem: str, source: str, models: list[str], *, simulated: bool) -> SavedFigure:
+    def _save(self, figure: Figure, stem: str, source: str, models: list[str], marks: dict[str, str]) -> SavedFigure:
         svg = ""
         if figure.chart:
             svg = self._drawing(styled(figure.chart, figure.title, source, models)).result()
@@ -80,7 +81,7 @@ class FigureFiles:
         header = list(map(str, names))
         rows = [["" if row.get(name) is None else str(row[name]) for name in names] for row in figure.table or ()]
         if header:
-            write_csv(for_spreadsheet(header, rows, simulated), self._list_file(TABLES, f"{stem}.csv"))
+            write_csv(for_spreadsheet(header, rows, marks), self._list_file(TABLES, f"{stem}.csv"))
             write_file(
                 self._list_file(TABLES, f"{stem}.md"), as_markdown(f"{figure.title}: {source}", header, rows).encode()
             )
@@ -117,7 +118,14 @@ class FigureFiles:
 
 def _source(board: ShownLeaderboard) -> str:
     condition = board.condition and f" (evidence: {board.condition})"
-    return f"{board.task['task']}{condition} on {words.data_name(board.cohort)}"
+    partial = f", {_PARTIAL}" if board.is_partial else ""
+    return f"{board.task['task']}{condition} on {words.data_name(board.cohort)}{partial}"
+
+
+def _marks(board: ShownLeaderboard) -> dict[str, str]:
+    """The columns that say in a CSV file what the title says in the others."""
+    marks = {"Kind of data": "SIMULATED"} if board.cohort["simulated"] else {}
+    return marks | ({"Run": _PARTIAL} if board.is_partial else {})
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -24,8 +24,11 @@ _ASCII = str.maketrans({"−": "-", "≥": ">=", "≤": "<=", "“": '"', "”":
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def for_spreadsheet(header: list[str], rows: list[list[str]], simulated: bool) -> pl.DataFrame:
-    """Bare numbers, with their unit in the header, and each end of an interval in its own column."""
+def for_spreadsheet(header: list[str], rows: list[list[str]], marks: Mapping[str, str]) -> pl.DataFrame:
+    """Bare numbers, with their unit in the header, and each end of an interval in its own column.
+
+    Each of `marks` is a last column, with the same text in every row.
+    """
     columns: Columns = {}
     for name, cells in zip(header, zip(*rows, strict=True), strict=True):
         plain = [cell.translate(_ASCII) for cell in cells]
@@ -34,7 +37,7 @@ def for_spreadsheet(header: list[str], rows: list[list[str]], simulated: bool) -
         )
         columns |= numbers or {name: [cell or None for cell in plain]}
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    return frame.with_columns(pl.lit("SIMULATED").alias("Kind of data")) if simulated else frame
+    return frame.with_columns(pl.lit(text).alias(name) for name, text in marks.items())
 
 
 def _interval(name: str, cells: Sequence[str]) -> Columns | None:

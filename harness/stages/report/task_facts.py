@@ -9,7 +9,6 @@ from harness.config.task import Task
 from harness.stages.report import words
 from harness.stages.report.leaderboard import ShownLeaderboard
 from harness.stages.report.power import power_sentences
-from harness.store.partial_alarm import has_partial_alarm
 from harness.store.records.fields import Record
 
 
@@ -137,7 +136,7 @@ class TaskFacts:
     def left_out(self) -> str:
         unused = self.board.cohort["unused"]
         sentences = [f"A limit on the size of the run left out another {unused:,}."] if unused else []
-        if has_partial_alarm(self.board.records):
+        if self.board.is_partial:
             scored = self.board.rows[0].score["eligible"]
             sentences.append(f"The run had not ended, and only {scored:,} patients were scored.")
         return " ".join(sentences)

@@ -168,6 +168,7 @@ def _no_choice(board: ShownLeaderboard) -> VerdictText:
         "too_good": f"the score of {flagged} is too good to be believed",
         "memorised": f"the outcomes of these patients may be known to {flagged}",
         "reversed": f"the answers of {flagged} seem to be reversed, and cannot be judged until that is fixed",
+        "mixed_scales": f"the answers of {flagged} are not on one scale across the tasks",
         "failures_decide": f"failures decide the order, and but for them {flagged} may be as good as {best} or better",
     }
     if reason in alarms:

@@ -6,10 +6,17 @@ from harness.plugin.registry import Registry
 from harness.plugin.scorer_figures import scorer_alarms
 from harness.stages.score.implausible_scores import implausible_scores
 from harness.stages.score.leak_alarms import memorised, suspect_field
+from harness.stages.score.partial import partial_summary_alarm
 from harness.stages.score.weak_orders import dependent_censoring, ties
 from harness.store.leaderboards import Leaderboard
+from harness.store.partial_alarm import has_partial_alarm
 from harness.store.records.decisions import Alarm
 from harness.store.records.fields import Record
+
+_WHY_MIXED = {
+    "horizon": "its answers are for each task's own horizon. Go by each task, or give them one with task.horizon_days.",
+    "fit": "its risk scores come from a separate fit for each. Go by each task, or have it answer with a curve.",
+}
 
 
 def alarms_of(results: Record, registry: Registry) -> list[Record]:
@@ -17,11 +24,24 @@ def alarms_of(results: Record, registry: Registry) -> list[Record]:
     of_tasks = [board for board in boards if not board.parts]
     of_models = list(implausible_scores(of_tasks, registry))
     of_models += [alarm for board in of_tasks for alarm in memorised(board)]
+    of_models += [alarm for board in boards for alarm in _mixed_scales(board)]
     of_summaries = [alarm for board in boards if board.parts for alarm in _inherited(board, of_models)]
+    of_summaries += [partial_summary_alarm(board) for board in boards if board.parts and _covers_partial_task(board)]
     others = [
         alarm for board in of_tasks for alarm in (*suspect_field(board), *dependent_censoring(board), *ties(board))
     ]
     return [*of_models, *of_summaries, *_cohort_alarms(of_tasks), *others, *scorer_alarms(results, registry)]
+
+
+def _mixed_scales(board: Leaderboard) -> Iterator[Alarm]:
+    for found in board.records["mixed_scales"]:
+        model = found["model"]
+        alarm = f"{model} cannot be judged across {' and '.join(board.task['tasks'])}: {_WHY_MIXED[found['scale']]}"
+        yield {**board.tags, "kind": "mixed_scales", "model": model, "alarm": alarm}
+
+
+def _covers_partial_task(board: Leaderboard) -> bool:
+    return has_partial_alarm(board.cohort) or any(map(_covers_partial_task, board.parts))
 
 
 def _inherited(summary: Leaderboard, alarms: list[Alarm]) -> Iterator[Alarm]:

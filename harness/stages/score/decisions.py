@@ -11,7 +11,7 @@ from harness.stages.score.failed_cases import failure_alarms
 from harness.stages.score.frontier import costs_that_matter, undominated
 from harness.stages.score.power import detectable
 from harness.stages.score.verdicts import FEW_EVENTS, FEWEST_RESAMPLES, verdict
-from harness.store.leaderboards import FEWEST_EVENTS, Leaderboard
+from harness.store.leaderboards import FEWEST_EVENTS, MISORDERED, Leaderboard
 from harness.store.records.decisions import Caution, CautionKind, Rank
 from harness.store.records.fields import Record, grouped
 from harness.store.records.scores import AddedValue, Comparison, RepetitionScore
@@ -25,12 +25,12 @@ def with_decisions(results: Record) -> dict[str, Any]:
     decided = dict(results)
     is_release = results.get("released", False) and "ranks" in results  # one made before 0.3 saved no decisions
     decided["alarms"] = [alarm for alarm in results.get("alarms", ()) if alarm["kind"] != "failures_decide"]
-    reversed_entries = {_entry(alarm) for alarm in decided["alarms"] if alarm["kind"] == "reversed"}
+    misordered = {_entry(alarm) for alarm in decided["alarms"] if alarm["kind"] in MISORDERED}
     decided["comparisons"] = []
     for pair in results["comparisons"]:
         clear = pair["clear"] if is_release else is_clear(pair)
         sides = _entry(pair), (pair["task"], pair["baseline_evidence"], pair["baseline"])
-        decided["comparisons"].append({**pair, "clear": clear and reversed_entries.isdisjoint(sides)})
+        decided["comparisons"].append({**pair, "clear": clear and misordered.isdisjoint(sides)})
     decided["repetitions"] = [{**point, "enough": False} for point in results.get("repetitions", ())]
     if not is_release:
         tests = results.get("added_value", ())

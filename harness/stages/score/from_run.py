@@ -93,8 +93,6 @@ class _TaskReader:
         labels = {spec.label for spec in self.study.model or self.task.models}
         lines = [line for line in begun["entries"] if line["task"] == self.task.name and line["model"] in labels]
         self.unfinished = unfinished_cases(lines, begun["retries"], self.evidence, self.journal)
-        if (self.unfinished["role"] != "test").any():
-            raise _pending(self.folder)
         had_sample = bool(self.answers.sample_key())
         if had_sample:
             self.unfinished = from_first_unfinished(self.unfinished, self.ids)
@@ -304,27 +302,49 @@ class _TaskReader:
         answers = self.label_type.answers
         horizon = scored_to.days
         given = answers.of_one_model(entry.rows)
-        parts = [
-            part.with_columns(answers.at_horizon(part["value"], part["asked_days"][0], horizon))
-            for part in given.partition_by("asked_days")
-        ]
+        scale = answers.scale_of(given, is_fitted=entry.is_fitted)
+        end_days = self._shared_end_days(given) if scale == "horizon" else {}
+        end_day = pl.col("split").replace_strict(end_days, default=None, return_dtype=pl.Float64)
+        parts = []
+        for part in given.with_columns(end_day=end_day).partition_by("asked_days", "end_day"):
+            values = part["value"]
+            asked_days = part["asked_days"][0]
+            if part["end_day"][0]:
+                values = answers.ordered_by_curves(values, asked_days, part["end_day"][0])
+            parts.append(part.with_columns(answers.at_horizon(values, asked_days, horizon)).drop("end_day"))
         rows = answers.in_shared_types(pl.concat(parts or [given], how="vertical_relaxed"))
         if scored_to.is_between_kept_risks:
             rows = rows.with_columns(answers.order_only(rows["value"]))
         warn_of_lost_risks(entry.model, given["value"], rows["value"], horizon)
         failing = rows.filter(pl.col("status") != "accepted")["split"].unique()
         fallbacks = [answers.fallback(FallbackBasis(pl.DataFrame())).clear().to_frame()]
-        fallbacks += [self.fallback(split, horizon).to_frame() for split in failing]
+        fallbacks += [self.fallback(split, horizon, end_days.get(split)).to_frame() for split in failing]
         by_split = pl.concat(fallbacks, how="vertical_relaxed").with_columns(failing)
         rows = rows.join(by_split, on="split", how="left", maintain_order="left")
-        return replace(entry, rows=rows.drop("split", "asked_days"))
+        shortest = rows.select(pl.col("asked_days").filter(IS_MAIN_SPLIT).min()).item()
+        return replace(entry, rows=rows.drop("split", "asked_days"), scale=scale, asked_days=shortest)
 
-    def _fallback(self, position: int, horizon: float) -> pl.Series:
-        """The one value that stands in for a failure in this split."""
+    def _shared_end_days(self, rows: pl.DataFrame) -> dict[int, float]:
+        """By split, if the folds that are scored together had different horizons: the shortest of them.
+
+        Restricted means to different days would order the patients by their fold.
+        """
+        if not conventions_of(self.study.scoring).aligns_scales or not self.label_type.answers.has_curves(
+            rows["value"]
+        ):
+            return {}
+        together = "repeat", "share", "permutation"
+        splits = rows.select("split", "asked_days", *together).unique()
+        differing = splits.filter(pl.col("asked_days").n_unique().over(together) > 1)
+        return dict(differing.select("split", pl.col("asked_days").min().over(together)).rows())
+
+    def _fallback(self, position: int, horizon: float, end_day: float | None = None) -> pl.Series:
+        """The one value that stands in for a failure in this split. `end_day` is that of the model's own days."""
         split = self.splits[position]
         scoring = self.study.scoring
         days = scoring.fallback_days or self.task.fallback_days
-        basis = FallbackBasis(split.development, split.horizon_days(self.task), horizon, days, scoring.fallback_risk)
+        asked_days = end_day or split.horizon_days(self.task)
+        basis = FallbackBasis(split.development, asked_days, horizon, days, scoring.fallback_risk)
         return self.label_type.answers.fallback(basis)
 
     def _fallback_days(self, horizon: float) -> float | None:

@@ -13,7 +13,7 @@ from harness.store.partial_alarm import has_partial_alarm
 from harness.store.records.fields import Record
 from harness.store.upgrades import upgrade_results
 
-_OF_THE_RUN = ("suspect_field", "memorised", "unseen_values", "time_unit", "contradictory_dates")
+_OF_THE_RUN = ("suspect_field", "memorised", "unseen_values", "time_unit", "contradictory_dates", "mixed_scales")
 """Alarms that rest on the evidence, the development patients or the journal, which are in neither file."""
 _OF_THE_HORIZON = ("horizon", "dependent_censoring")
 """Likewise, but they hold only for the run's horizon and ranking."""

@@ -1,4 +1,4 @@
-"""Of a run that has stopped: the test patients that every model has finished with."""
+"""Of a run that has stopped: the patients that every model has finished with."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,7 +8,9 @@ import polars as pl
 from harness.errors import InputError
 from harness.store.evidence import NUDGED, TaskEvidence
 from harness.store.journal import Journal, has_retries_left
+from harness.store.leaderboards import Leaderboard
 from harness.store.partial_alarm import PARTIAL
+from harness.store.records.decisions import Alarm
 from harness.store.upgrades import untested_server_faults
 
 MIN_PATIENTS = 10
@@ -19,15 +21,15 @@ RUN_STOPPED = "run_stopped"
 def unfinished_cases(
     lines: Iterable[Mapping[str, Any]], retries: int, evidence: TaskEvidence, journal: Journal
 ) -> pl.DataFrame:
-    """The `case_id` and `role` of each prediction that is pending under these lines of the manifest."""
-    unfinished = [pl.DataFrame(schema={"case_id": pl.String, "role": pl.String})]
+    """The `case_id` of each test or calibration case that is pending under these lines of the manifest."""
+    unfinished = [pl.DataFrame(schema={"case_id": pl.String})]
     for line in lines:
         cases = evidence.predicted(line["evidence"], fitted=line["fitted"]).filter(pl.col("role") != NUDGED)
         cases = cases.with_columns(pl.Series("job", line["jobs"]).gather(cases["split"]))
         rows = journal.repetitions(cases, line["repetitions"], untested_server_faults() if line["asked"] else None)
         has_ended = pl.col("status").is_in(["accepted", "fit_error"]).fill_null(False)
         pending = rows.filter(~has_ended, has_retries_left(retries))
-        unfinished.append(pending.select("case_id", pl.col("role").cast(pl.String)))
+        unfinished.append(pending.select("case_id"))
     return pl.concat(unfinished).unique()
 
 
@@ -54,6 +56,11 @@ def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int, *, had_s
         "The command that stopped does the rest."
     )
     return cohort | {"alarms": [{"kind": PARTIAL, "alarm": alarm}, *cohort.get("alarms", ())]}
+
+
+def partial_summary_alarm(summary: Leaderboard) -> Alarm:
+    alarm = "PARTIAL: the run has not ended. The scores are on only some of the patients of these tasks."
+    return {**summary.tags, "kind": PARTIAL, "model": None, "alarm": alarm}
 
 
 def stopped_run_error(predictions: str, folder: str = "FOLDER") -> InputError:

@@ -124,6 +124,7 @@ class _Lists:
             self._tables.append((table, [part]))
             if part.task not in self._tasks:  # a pooled task
                 self._add(table, "summaries", [part.task.record()])
+                self._add_about_models(part.task)
                 continue
             self._add(table, "repetitions", curves[part].records())
             self._add(table, "permutations", permutation_tests(part))
@@ -149,13 +150,16 @@ class _Lists:
             if "characteristics" in cohort:  # `prepare` hands them over in the cohort's record
                 self._lists["characteristics"] += cohort.pop("characteristics")
             self._lists["cohorts"].append(cohort)
-            for name, records in task.about_models.items():
-                if records:
-                    self._lists[name] += records
+            self._add_about_models(task)
         self._lists["tasks"] = [task.record() for task in self._tasks]
         metrics = {metric.name: metric for _, parts in self._tables for metric in parts[0].metrics if metric.views}
         self._lists["metrics"] = [metric.record() for metric in metrics.values()]
         return dict(self._lists)
+
+    def _add_about_models(self, task: TaskPredictions) -> None:
+        for name, records in task.about_models.items():
+            if records:
+                self._lists[name] += records
 
     def _add(self, table: EstimateTable, name: str, records: Iterable[Record]) -> None:
         self._lists[name] += ({**record, "simulated": table.simulated} for record in records)

@@ -8,11 +8,13 @@ from typing import Any, Literal
 
 import polars as pl
 
+from harness.outcomes.answer_format import Scale
 from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT
 from harness.stages.score.estimates import MeanEstimate
 from harness.stages.score.task_predictions import Entry, TaskPredictions
 from harness.stages.score.task_scores import EstimateTable, TaskScores
 from harness.store.evidence import IS_MAIN_SPLIT
+from harness.store.records.fields import Record
 from harness.store.records.study import TaskDetails, TaskRecord
 
 log = logging.getLogger("harness")
@@ -79,25 +81,34 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
     answers = first.label_type.answers
     horizon = min(task.horizon_days for task in group)
 
-    def at_horizon(entry: Entry, task: TaskPredictions) -> pl.DataFrame:
+    endpoint = first.details["endpoint"]
+    name = _NAMES["endpoint"].format(endpoint)
+
+    def at_horizon(entry: Entry, task: TaskPredictions, *, by_curves: bool) -> pl.DataFrame:
         rows = entry.rows.filter(IS_MAIN_SPLIT)
-        return rows.with_columns(
-            answers.at_horizon(rows[column], task.horizon_days, horizon) for column in ("value", "fallback")
-        )
+        columns = [rows["value"], rows["fallback"]]
+        if by_curves:
+            columns = [answers.ordered_by_curves(values, task.horizon_days, horizon) for values in columns]
+        return rows.with_columns(answers.at_horizon(values, task.horizon_days, horizon) for values in columns)
 
     entries = []
-    by_name = [{(entry.model, entry.evidence): entry for entry in task.entries} for task in group]
-    for key, entry in by_name[0].items():
-        if all(key in named for named in by_name):
-            rows = stack([at_horizon(named[key], task) for named, task in zip(by_name, group, strict=True)])
-            entries.append(Entry(*key, answers.in_shared_types(rows), None, entry.hourly_rate_usd))
+    mixed_scales: list[Record] = []
+    aligns_scales = first.conventions.aligns_scales
+    for parts in _entries_in_every_task(group):
+        model, evidence = parts[0].model, parts[0].evidence
+        answered = [part for part in parts if part.repetitions["value"].count()]
+        by_curves = aligns_scales and all(answers.has_curves(part.repetitions["value"]) for part in answered)
+        rows = stack([at_horizon(part, task, by_curves=by_curves) for part, task in zip(parts, group, strict=True)])
+        entries.append(Entry(model, evidence, answers.in_shared_types(rows), None, parts[0].hourly_rate_usd))
+        scale = _differing_scale(answered) if aligns_scales and not by_curves else None
+        if scale:
+            mixed_scales.append({"task": name, "model": model, "evidence": evidence, "scale": scale})
 
     def stack_labels(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """Only some of the tasks may have an optional column."""
         return stack(frames).with_columns(pl.col(f"^{SAMPLING_WEIGHT}$").fill_null(1)).fill_null(strategy="zero")
 
     labels = stack_labels([task.labels for task in group])
-    endpoint = first.details["endpoint"]
     titles = {task.details["title"].rpartition(" in ")[0] for task in group}
     shared = titles.pop() if len(titles) == 1 else ""
     details: TaskDetails = {
@@ -109,17 +120,34 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
     }
     return replace(
         first,
-        name=_NAMES["endpoint"].format(endpoint),
+        name=name,
         labels=labels,
         reference=stack_labels([task.reference for task in group]),
         horizon_days=horizon,
         entries=entries,
         details=details,
         facts=labels.select("subject_id", _group=pl.lit("all")),
-        cohort={name: first.cohort[name] for name in ("data", "simulated")},
+        cohort={key: first.cohort[key] for key in ("data", "simulated")},
         calibration_labels=None,
         permuted_labels={},
+        about_models={"mixed_scales": mixed_scales},
     )
+
+
+def _entries_in_every_task(group: list[TaskPredictions]) -> list[list[Entry]]:
+    """For each model and evidence condition that all the tasks have: its entry in each."""
+    by_name = [{(entry.model, entry.evidence): entry for entry in task.entries} for task in group]
+    return [[named[key] for named in by_name] for key in by_name[0] if all(key in named for named in by_name)]
+
+
+def _differing_scale(parts: Sequence[Entry]) -> Scale | None:
+    """Why one model's answers to these tasks cannot be ranked together, if that is known."""
+    scales = {part.scale for part in parts}
+    if len(parts) > 1 and "fit" in scales:
+        return "fit"
+    if scales == {"horizon"} and len({part.asked_days for part in parts}) > 1:
+        return "horizon"
+    return None
 
 
 def headline(parts: Sequence[TaskScores]) -> tuple[TaskRecord, EstimateTable]:

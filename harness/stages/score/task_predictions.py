@@ -14,6 +14,7 @@ from harness.files import unescape_formulas
 from harness.inputs import cells
 from harness.inputs.by_subject import read_by_subject
 from harness.inputs.tables import Table
+from harness.outcomes.answer_format import Scale
 from harness.outcomes.label_type import LabelType
 from harness.outcomes.sampled_weighting import SAMPLING_WEIGHT, SampledWeighting, asked, is_sampled
 from harness.outcomes.survival_answers import ABSOLUTE
@@ -46,6 +47,10 @@ class Entry:
     """Whether `rows` is known to be one row for each of the task's labels, in their order. That saves joins."""
     is_fitted: bool = False
     """Whether it is known to have been fitted on the development subjects."""
+    scale: Scale | None = None
+    """What its order of the subjects is known to be relative to."""
+    asked_days: float | None = None
+    """The horizon that it was given; the shortest, if its folds had several."""
 
     @cached_property
     def repetitions(self) -> pl.DataFrame:
@@ -83,7 +88,7 @@ class TaskPredictions:
     spend: Spend | None = None
     baseline: str | None = None
     about_models: Mapping[str, Sequence[Record]] = field(default_factory=dict)
-    """Its records of `model_settings` and `model_coefficients`. Only a run folder has them."""
+    """Its records of `model_settings` and `model_coefficients`, which only a run folder has; or of `mixed_scales`."""
 
     @property
     def conventions(self) -> Conventions:

@@ -1,11 +1,14 @@
 """Which model to choose on a leaderboard, if the data single one out, and how sure to be."""
 
+import math
+
 from harness.stages.score.calibration import is_miscalibrated
 from harness.stages.score.chance import interval_is_above_chance, permutations_needed
 from harness.stages.score.failed_cases import any_failed, has_accepted_view, leads_on_answers, pair_of
 from harness.stages.score.implausible_scores import is_unchecked_and_near_perfect
 from harness.store.leaderboards import NEGLIGIBLE_COST_USD, Leaderboard, Row
 from harness.store.records.decisions import Certainty, Doubt, NoChoice, Verdict
+from harness.store.upgrades import saved_conventions
 
 FEW_EVENTS = 30
 """Below this many, the intervals are rough."""
@@ -14,7 +17,13 @@ FEWEST_RESAMPLES = 50
 MIN_BEST_PROBABILITY = 0.975
 """A model that was not compared with every other must be first in this share of the resamples."""
 
-_ALARMS_AGAINST_A_CHOICE: tuple[NoChoice, ...] = ("too_good", "memorised", "reversed", "failures_decide")
+_ALARMS_AGAINST_A_CHOICE: tuple[NoChoice, ...] = (
+    "too_good",
+    "memorised",
+    "reversed",
+    "mixed_scales",
+    "failures_decide",
+)
 """The gravest first. Each means that some model's score is not a measure of how well it predicts."""
 _GRAVE_DOUBTS: set[Doubt] = {
     "near_perfect",
@@ -114,12 +123,24 @@ def _leads_those_not_compared(board: Leaderboard, models: list[str]) -> bool:
 def _cheapest(board: Leaderboard, best: Row, close: list[Row]) -> str | None:
     rivals = [best, *(row for row in close if board.beats_chance(row.model))]
     costs = {row.model: row.cost for row in rivals if row.cost is not None}
-    if len(rivals) < 2 or len(costs) < len(rivals) or any(map(_has_unpriced_calls, rivals)):
+    if len(rivals) < 2 or len(costs) < len(rivals):
+        return None
+    if any(map(_has_unpriced_calls, rivals)) and not saved_conventions(board.scoring).bounds_unknown_costs:
         return None
     first, second, *_ = sorted(costs, key=costs.__getitem__)
+    at_most = costs[first] + _unknown_cost_limit(board.row(first))
+    at_least = costs[second]
     # Measured time varies from run to run, so the saving must be large both as a ratio and as a sum.
-    saves_enough = 2 * costs[first] <= costs[second] and costs[second] - costs[first] >= NEGLIGIBLE_COST_USD
+    saves_enough = 2 * at_most <= at_least and at_least - at_most >= NEGLIGIBLE_COST_USD
     return first if saves_enough else None
+
+
+def _unknown_cost_limit(row: Row) -> float:
+    """The most that calls of unknown cost, such as those in flight at a stop, can add to the cost per prediction."""
+    if not _has_unpriced_calls(row):
+        return 0
+    reserved = row.execution.get("unknown_cost_limit_usd")
+    return float(reserved / row.execution["predictions"]) if reserved else math.inf
 
 
 def _has_unpriced_calls(row: Row) -> bool:

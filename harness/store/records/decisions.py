@@ -51,9 +51,10 @@ NoChoice = Literal[
     "too_good",
     "memorised",
     "reversed",
+    "mixed_scales",
     "failures_decide",
 ]
-"""The last four are kinds of alarm."""
+"""The last five are kinds of alarm."""
 Doubt = Literal[
     "near_perfect",
     "suspect_field",

@@ -11,6 +11,7 @@ from harness.store.records.scores import (
     Comparison,
     FrontierChances,
     Memorisation,
+    MixedScale,
     PermutationTest,
     RepetitionScore,
     Score,
@@ -84,6 +85,7 @@ class ResultsFile(TypedDict):
     censoring_scores: NotRequired[Released[list[CensoringScore]]]
     memorisation: NotRequired[Released[list[Memorisation]]]
     without_suspects: NotRequired[Released[list[SecondScore]]]
+    mixed_scales: NotRequired[Released[list[MixedScale]]]
     characteristics: NotRequired[list[Characteristic]]
     model_settings: NotRequired[list[ModelSettings]]
     model_coefficients: NotRequired[list[Coefficient]]

@@ -1,6 +1,6 @@
 """The records of scores, their differences and their tests."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from harness.store.records.fields import EntryTags, Essential, LeaderboardTags, Released, Rewordable
 
@@ -72,7 +72,7 @@ class Comparison(ScoreTags, Difference):
     baseline: Essential[str]
     baseline_evidence: Essential[str]
     clear: NotRequired[Released[bool]]
-    """Whether the adjusted interval excludes zero, on enough events, and neither model is `reversed`."""
+    """Whether the adjusted interval excludes zero, on enough events, and neither model's order is in doubt."""
 
 
 class RepetitionScore(Score):
@@ -159,6 +159,13 @@ class Memorisation(SecondScore):
     excess_fall: Released[float | None]
     excess_fall_low: Released[float | None]
     """A one-sided lower limit that allows for every model in the study."""
+
+
+class MixedScale(EntryTags):
+    """A model whose answers to the tasks of a pooled summary cannot be ranked together."""
+
+    scale: Released[Literal["horizon", "fit"]]
+    """What they are relative to, which differs by task."""
 
 
 class FrontierChances(EntryTags):

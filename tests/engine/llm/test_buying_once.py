@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from blind_support import command_line
 from pydantic import create_model
 from support import ROOT, ask, journal, patients, statuses, study
 
@@ -79,6 +80,15 @@ def test_a_paid_model_that_fails_its_first_cases_stops(server, fault, cause):
             ask(server.model("chat"), concurrency=4, retries=1)
         assert len({call.n for call in server.calls}) == 10
     assert ask(server.model("chat"), retries=1, stop_after_failures=0)["execution"][0]["failed"] == 40
+
+
+def test_the_stop_names_the_task_that_fails_and_a_command_that_shows_its_reply(server):
+    server.fault = lambda call: "prose" if "until the end" in str(call.turns) else None
+    tasks = ["os_breast", {"use": "os_breast", "name": "other", "question": "How long until the end?"}]
+    with pytest.raises(harness.Stopped, match="cases of other, most as invalid") as stopped:
+        ask(server.model("chat"), task=tasks, retries=0)
+    words = str(stopped.value).partition("'harness show' with ")[2].partition(" prints")[0].split()
+    assert "About 400 days" in command_line("show", "out=run", *words)
 
 
 def test_the_first_cases_do_not_use_up_their_retries(server):

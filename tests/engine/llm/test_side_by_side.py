@@ -11,7 +11,8 @@ from types import SimpleNamespace
 
 import polars as pl
 import pytest
-from support import ask, patients, row, study, table, with_long_notes
+from classes import class_study
+from support import ask, patients, plugin, row, study, table, with_long_notes
 
 import harness
 from harness.stages.predict.turns import Schedule
@@ -136,6 +137,47 @@ def test_one_providers_outage_changes_no_score(server, seed):
 
 
 TWO_TASKS = ["os_breast", {"use": "os_breast", "name": "other", "question": "How long until the end?"}]
+
+
+@pytest.mark.slow
+def test_a_stopped_runs_headline_tables_and_charts_are_marked_as_partial(server):
+    tasks = ["os_breast", {"use": "os_breast", "name": "other", "endpoint": "other", "question": "How long?"}]
+    with pytest.raises(harness.Stopped, match="budget"):
+        ask(server.model("openai", max_output_tokens=100), task=tasks, budget=0.1, concurrency=2)
+    alarms = harness.score(out="run").table("alarms").filter(kind="partial")
+    assert set(alarms["task"]) == {"os_breast", "other", "headline_breast"}
+    harness.report(out="run")
+    files = [*Path("run/tables").glob("*_all-*"), *Path("run/charts").glob("*.svg")]
+    assert {path.suffix for path in files} == {".csv", ".md", ".svg"}
+    assert [path.name for path in files if "PARTIAL" not in path.read_text()] == []
+
+
+STOPS_AFTER_45 = """
+kinds, answered = ("class",), set()
+
+def predict(self, case):
+    if len(self.answered | {case.id}) > 45:
+        raise harness.Stopped("enough")
+    self.answered.add(case.id)
+    return [0.3, 0.7] if case.value("X") > 1 else [0.8, 0.2]
+"""
+
+
+@pytest.mark.parametrize("split", [{"development": 0.5}, {"folds": 3}])
+def test_a_stopped_run_calibrates_on_the_patients_that_every_model_has_finished(split):
+    scoring = {"bootstrap": 0, "alpha": 0.3}
+    settings = class_study(split=split, model=["cut", "mine"], scoring=scoring, concurrency=1)
+    settings["plugin"].append(plugin(STOPS_AFTER_45))
+    with pytest.raises(harness.Stopped, match="enough"):
+        harness.run(**settings)
+    results = harness.score(out="run")
+    rows = pl.concat(pl.read_csv(f"run/{name}.csv")["model", "subject_id"] for name in ("predictions", "calibration"))
+    patients_of = dict(rows.group_by("model").agg(pl.col("subject_id").unique().sort()).rows())
+    assert patients_of["cut"] == patients_of["mine"]
+    assert len(patients_of["cut"]) == 45
+    assert results["set_thresholds"]
+    with pytest.raises(harness.InputError, match="scored before its run had ended"):
+        harness.calibrate(out="run", model="mine", to="saved.json")
 
 
 def test_tasks_and_repetitions_share_one_cached_record(server, provider):

@@ -66,9 +66,7 @@ def test_tables_are_saved_as_numbers_and_as_markdown(breast):
 def test_units_go_to_the_header():
     header = ["Model", "Cost", "Time", "Share", "Mixed"]
     rows = [["1,000", "$1,200.50", "0.011 ms", "87.0%", "5%"], ["+2", "unknown", "1,500 s", "none", "1,000"]]
-    assert for_spreadsheet(header, [*rows, ["a − b", "≥ $2.00", "", "not shown", ""]], False).to_dict(
-        as_series=False
-    ) == {
+    assert for_spreadsheet(header, [*rows, ["a − b", "≥ $2.00", "", "not shown", ""]], {}).to_dict(as_series=False) == {
         "Model": ["1,000", "+2", "a - b"],
         "Cost, USD": ["1200.50", None, ">= $2.00"],
         "Time, seconds": ["0.000011", "1500", None],

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from blind_support import command_line
 from sksurv.metrics import concordance_index_ipcw
 from sksurv.util import Surv
 from support import ROOT, plugin, study
@@ -82,6 +83,15 @@ def with_a_copy(name, others):
 def test_an_edited_copy_of_a_task_does_not_count_its_patients_twice():
     assert with_a_copy("two_years", TASKS[:1]) == {}
     assert with_a_copy("two_years", TASKS[:3]) == {"headline_breast": TASKS[:2], "os_all": ["os_breast", "os_lung"]}
+
+
+def test_show_finds_a_patient_in_any_task_and_names_the_others():
+    data = {"use": "simulated", "subjects": 20}
+    harness.predict(out=harness.prepare(task=TASKS, data=data, model="random", out="run"))
+    subject = pl.read_csv("run/answers/labels.csv").filter(task="ttnt_lung")["subject_id"][0]
+    shown = " ".join(command_line("show", "out=run", f"subject={subject}").split())
+    assert shown.endswith("This is os_lung alone. For the patient's other tasks, give task=ttnt_lung.")
+    assert "alone" not in command_line("show", "out=run", f"subject={subject}", "task=ttnt_lung")
 
 
 def test_a_task_keeps_a_name_that_a_summary_would_take():

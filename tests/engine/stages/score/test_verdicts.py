@@ -134,3 +134,15 @@ def test_what_other_alarms_do_to_a_clear_lead(clear_lead, kind, named, choice, c
     decided = with_decisions({**clear_lead, "alarms": [alarm]})
     assert (decided["verdicts"][0]["choice"], decided["verdicts"][0]["certainty"]) == (choice, certainty)
     assert verdict_text(board_of(decided)).sureness.lower() == (certainty or "")
+
+
+@pytest.mark.parametrize(
+    ("interrupted", "limit_usd", "choice"),
+    [("first", 100, "second"), ("second", 1, "second"), ("second", 30, None), ("second", 0, None)],
+)
+def test_calls_of_unknown_cost_count_at_their_most_for_the_cheaper_model(interrupted, limit_usd, choice):
+    """As after Ctrl-C, when some were in flight. $30 over 600 patients would close the gap."""
+    results = dict(scored({"first": model(0.5, cost=0.05), "second": model(0.5, seed=1, cost=0.001)}))
+    unknown = {"unknown_cost_calls": 8, "unknown_cost_limit_usd": limit_usd}
+    results["execution"] = [line | unknown if line["model"] == interrupted else line for line in results["execution"]]
+    assert with_decisions(results)["verdicts"][0]["choice"] == choice
