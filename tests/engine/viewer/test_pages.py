@@ -121,11 +121,12 @@ def test_an_older_folder_opens_and_stays_as_it_was(folder):
     results = json.loads((copy / "results.json").read_text())
     for record in results["execution"]:
         assert record["model"] in reader.text("/")
-    tested = pl.read_csv(copy / "predictions.csv", infer_schema=False, glob=False)["subject_id"].unique()
-    cases = reader.cases(sort="wrong")
-    assert set(tested) <= set(cases) or len(cases) == 50
+    predictions = pl.read_csv(copy / "predictions.csv", infer_schema=False, glob=False)
+    for (task,), tested in predictions.group_by("task"):
+        cases = reader.cases(task=task, sort="wrong")
+        assert set(tested["subject_id"]) <= set(cases) or len(cases) == 50
+        assert "True outcome" in reader.text(next(iter(cases.values())))
     assert "% wrong" in reader.text("/cases", sort="disagreement")
-    assert "True outcome" in reader.text(next(iter(cases.values())))
     assert ("lost" in reader.text("/failures")) >= bool(results["failures"])
     assert files_of(copy) == before
 
