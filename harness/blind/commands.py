@@ -8,18 +8,12 @@ from typing import Any
 
 from harness.blind.added_models import amend_with_models
 from harness.blind.export import check_new_folder, write_export, write_kit
-from harness.blind.freeze import (
-    amend_study,
-    check_unchanged,
-    freeze_study,
-    has_predictions,
-    recover_interrupted_freeze,
-    refuse_sample,
-)
+from harness.blind.freeze import amend_study, check_unchanged, freeze_study, has_predictions, recover_interrupted_freeze
 from harness.blind.frozen import FrozenStudy
 from harness.blind.record import CustodianRecord
 from harness.blind.release import ReleaseNames, write_release
 from harness.blind.score import scored_record
+from harness.blind.terms import refuse_sample
 from harness.blind.verify import verify_folder
 from harness.config.study import Study
 from harness.config.study_file import Settings

@@ -123,7 +123,7 @@ def prepared_draft(
     study = validate(Study, given, "")
     if study.evaluate == "development":
         raise InputError("evaluate=development: a frozen study is scored on its test patients; tune in another out")
-    refuse_sample(study)
+    terms.refuse_sample(study)
     fixed: terms.Terms = {"harness": terms.engine_hash(), "plugins": terms.plugins_of(plugin_files(study))}
     if as_in:
         as_in.require(plugins=fixed["plugins"])
@@ -146,14 +146,6 @@ def prepared_draft(
             (scratch / REFERENCE).mkdir()
             shutil.copy(Path(study.scoring.reference).expanduser(), scratch / REFERENCE)
         yield Draft(scratch, study, registry, cohorts, fixed)
-
-
-def refuse_sample(study: Study) -> None:
-    if study.sample.controls:
-        raise InputError(
-            "sample.controls: a blind study asks about every test patient, since being drawn says something about "
-            "the label; prepare it without the setting"
-        )
 
 
 def check_blind_names(study: Study, fixed: terms.Terms) -> None:

@@ -120,6 +120,7 @@ class FrozenStudy:
         Only to predict are the models' files needed. No plugin is loaded before its hash has been checked.
         """
         then, study, tasks = read_saved_study(self.folder, given)
+        terms.refuse_sample(study)
         if study.add_model:
             study, tasks = self._with_added_models(then, study, tasks)
         home = next((spec.relative_to for spec in study.model if spec.relative_to.is_dir()), Path.cwd())

@@ -3,6 +3,7 @@
 from typing import Any
 
 from harness.blind.frozen import FrozenStudy, isolation_of
+from harness.blind.terms import refuse_sample
 from harness.config.study import Study
 from harness.config.study_file import Settings
 from harness.inputs.settings import validate
@@ -22,7 +23,6 @@ class BlindPipeline(Pipeline):
         self.folder = folder
 
     def plan(self) -> dict[str, Any]:
-        from harness.blind.freeze import refuse_sample
         from harness.pipeline.adding import AddingPipeline
 
         refuse_sample(validate(Study, {"sample": self.given.get("sample")}, ""))

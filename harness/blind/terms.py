@@ -57,6 +57,14 @@ def amended(protocol: Link) -> list[Change]:
     return [Change(tuple(change["path"]), change["how"]) for change in protocol["amendment"]["changes"]]
 
 
+def refuse_sample(study: Study) -> None:
+    if study.sample.controls:
+        raise InputError(
+            "sample.controls: a blind study asks about every test patient, since being drawn says something about "
+            "the label; leave the setting out"
+        )
+
+
 def refuse(found: Iterable[Change], folder: Path) -> None:
     lines = list(dict.fromkeys(map(str, found)))
     if lines:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from blind_support import frozen_study
 from hypothesis import given, settings, strategies as st
 from support import ROOT, cli, journal, plugin, row, score_of, table, treated
 
@@ -267,6 +268,14 @@ def test_what_cannot_be_sampled_is_refused_before_any_work(command, change, mess
     with pytest.raises(harness.InputError, match=f"sample.controls: .*{message}"):
         command(**study(**change))
     assert not list(Path().rglob("*.parquet"))
+
+
+@pytest.mark.slow
+def test_a_frozen_study_refuses_a_sample_and_suggests_no_amendment():
+    frozen_study()
+    for command in (harness.plan, harness.predict, harness.score):
+        with pytest.raises(harness.InputError, match="a blind study asks about every test patient"):
+            command(out="run", sample={"controls": 3})
 
 
 def test_a_stored_sample_gives_its_scores_again_and_is_drawn_again():
