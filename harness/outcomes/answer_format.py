@@ -10,8 +10,11 @@ import polars as pl
 from harness.inputs.tables import Table
 from harness.outcomes.answer_type import AnswerType, Arrays, FallbackBasis, with_status
 
-Scale = Literal["horizon", "fit"]
-"""What answers are relative to, so that those for another horizon, or from another fit, cannot be ranked with them."""
+Scale = Literal["horizon", "fit", "unknown"]
+"""What answers are relative to, so that those for another horizon, or from another fit, cannot be ranked with them.
+
+It is `unknown` for the answers in a file whose curves end before the horizon.
+"""
 
 
 class AnswerFormat:
@@ -51,6 +54,10 @@ class AnswerFormat:
 
     def ordered_by_curves(self, values: pl.Series, asked_days: float, end_day: float) -> pl.Series:
         """Answers that were given for one horizon, in the order that their curves give up to `end_day`."""
+        return values
+
+    def stretched_to(self, values: pl.Series, end_day: float) -> pl.Series:
+        """Guesses in their order, with the latest on `end_day`."""
         return values
 
     def horizon_of(self, rows: pl.DataFrame, file: str, default: float) -> float:

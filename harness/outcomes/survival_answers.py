@@ -101,6 +101,13 @@ class SurvivalAnswers(AnswerFormat):
         fields["days"] = _numbers(_restricted_mean(days, points, end_day))
         return as_struct(fields, values.is_not_null()).alias(values.name)
 
+    def stretched_to(self, values: pl.Series, end_day: float) -> pl.Series:
+        if not _count(values, "days"):
+            return values
+        days = pl.field("days")
+        stretched = pl.col(values.name).struct.with_fields(days / days.max() * end_day)
+        return values.to_frame().select(stretched).to_series()
+
     def in_shared_types(self, rows: pl.DataFrame) -> pl.DataFrame:
         """If only some risks hold at the horizon, all of them count as risk scores."""
         values = rows["value"]

@@ -46,8 +46,9 @@ def show_results(results: Mapping[str, Any], folder: Path | None, *, reported: b
             if board.condition:
                 out.print(f"\nEvidence: {board.evidence}", style="bold")
             _show_board(board)
+    in_headlines = {name for board in boards if board.is_headline for name in board.task["tasks"]}
     for board in boards:
-        if board.is_headline:
+        if board.parts and board.task["task"] not in in_headlines:
             out.print(f"\n{board.title}, on {words.data_name(board.cohort)}", style="bold")
             _show_board(board)
     for line in results.get("assurances", ()):

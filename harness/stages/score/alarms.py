@@ -16,6 +16,7 @@ from harness.store.records.fields import Record
 _WHY_MIXED = {
     "horizon": "its answers are for each task's own horizon. Go by each task, or give them one with task.horizon_days.",
     "fit": "its risk scores come from a separate fit for each. Go by each task, or have it answer with a curve.",
+    "unknown": "its curves in the file end before this horizon. Go by each task, or score the run folder with out=.",
 }
 
 

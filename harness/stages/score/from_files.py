@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,7 +24,14 @@ from harness.stages.score.answer_rows import MEASURES, TAGS, RowsByEntry, answer
 from harness.stages.score.horizon import asked_horizon, supported_horizon
 from harness.stages.score.own_files import EarlierScoring
 from harness.stages.score.partial import RUN_STOPPED, stopped_run_error
-from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
+from harness.stages.score.task_predictions import (
+    GUESSER,
+    Entry,
+    TaskPredictions,
+    of_task,
+    read_labels,
+    warn_of_lost_risks,
+)
 from harness.store.characteristics import Describer
 from harness.store.records.study import CohortFlow, TaskDetails
 from harness.store.upgrades import conventions_of
@@ -56,6 +64,7 @@ def predictions_from_files(
         reference = read_labels(scoring.reference, label_type, "reference")
     ranking = next(item.name for item in registry.serving("scorer", label_type.name) if item.value.ranks_by_default)
     data_name = Path(labels).name if isinstance(labels, str | Path) else "data frame"
+    guessers = {record["model"] for record in earlier.model_settings if record["use"] == GUESSER}
     tasks = []
     for name, by_entry in by_task.items():
         tested = of_task(all_labels, name)
@@ -96,7 +105,7 @@ def predictions_from_files(
             labels=tested,
             reference=own_reference,
             horizon_days=horizon.days,
-            entries=_entries(by_entry, tested, label_type.answers, basis, scoring.hourly_rate_usd),
+            entries=_entries(by_entry, tested, label_type.answers, basis, scoring.hourly_rate_usd, guessers),
             details=cast(TaskDetails, details),
             cohort=horizon.noted_in({**cohort, **label_type.further_counts(tested), **described}, tested),
             facts=groups.drop(label_type.columns_in(tested)),
@@ -119,7 +128,12 @@ def _warn_of_years(horizon_days: float, labels: pl.DataFrame) -> None:
 
 
 def _entries(
-    by_entry: RowsByEntry, labels: pl.DataFrame, answers: AnswerFormat, basis: FallbackBasis, hourly_rate_usd: float
+    by_entry: RowsByEntry,
+    labels: pl.DataFrame,
+    answers: AnswerFormat,
+    basis: FallbackBasis,
+    hourly_rate_usd: float,
+    guessers: set[str],
 ) -> list[Entry]:
     if len(by_entry) > len(CONDITIONS) * MAX_MODELS:
         raise InputError(f"predictions: at most {MAX_MODELS} models can be compared at once")
@@ -129,13 +143,15 @@ def _entries(
     for (model, evidence), given in by_entry.items():
         rows = answers.of_one_model(given.with_columns(answers.at_horizon(given["value"], basis.asked_days, horizon)))
         warn_of_lost_risks(model, given["value"], rows["value"], horizon)
+        has_lost_curves = answers.has_curves(given["value"]) and not answers.has_curves(rows["value"])
         is_aligned = rows["subject_id"].equals(labels["subject_id"]) and rows["repeat"].n_unique() == 1
         is_aligned = is_aligned and not is_sampled(labels)
         if not is_aligned:
             rows = _complete(rows, _eligible(by_entry, evidence, asked(labels)))
         rows = with_sampling_weights(rows, labels)
         rows = rows.with_columns(fallback.new_from_index(0, rows.height), share=1.0, permutation=0, role=pl.lit("test"))
-        entries.append(Entry(model, evidence, rows, None, hourly_rate_usd, is_aligned=is_aligned))
+        entry = Entry(model, evidence, rows, None, hourly_rate_usd, is_aligned=is_aligned, is_guess=model in guessers)
+        entries.append(replace(entry, scale="unknown") if has_lost_curves else entry)
     return entries
 
 

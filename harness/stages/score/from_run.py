@@ -28,7 +28,14 @@ from harness.stages.score.partial import (
     unfinished_cases,
     who_is_scored,
 )
-from harness.stages.score.task_predictions import Entry, TaskPredictions, of_task, read_labels, warn_of_lost_risks
+from harness.stages.score.task_predictions import (
+    GUESSER,
+    Entry,
+    TaskPredictions,
+    of_task,
+    read_labels,
+    warn_of_lost_risks,
+)
 from harness.store.answer_key import AnswerKey
 from harness.store.evidence import IS_MAIN_SPLIT, NUDGED, TaskEvidence, nudged_ids
 from harness.store.folder import EVIDENCE, JOURNAL, PROTOCOL, RunFolder
@@ -276,7 +283,8 @@ class _TaskReader:
         rate = self.study.scoring.hourly_rate_usd if spec.hourly_rate_usd is None else spec.hourly_rate_usd
         load = partial(self._cases, condition)
         rate = 0.0 if line.get("paid") else rate
-        return Entry(spec.label, condition, rows, fit_seconds, rate, fits, load, is_fitted=line["fitted"])
+        entry = Entry(spec.label, condition, rows, fit_seconds, rate, fits, load)
+        return replace(entry, is_fitted=line["fitted"], is_guess=spec.use == GUESSER)
 
     def _cases(self, condition: str, subject_ids: pl.Series) -> Cases:
         by_id = self.evidence.cases_by_id(condition)

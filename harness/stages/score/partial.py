@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 
 from harness.errors import InputError
+from harness.stages.score.task_predictions import TaskPredictions
 from harness.store.evidence import NUDGED, TaskEvidence
 from harness.store.journal import Journal, has_retries_left
 from harness.store.leaderboards import Leaderboard
-from harness.store.partial_alarm import PARTIAL
+from harness.store.partial_alarm import PARTIAL, has_partial_alarm
 from harness.store.records.decisions import Alarm
 from harness.store.upgrades import untested_server_faults
 
@@ -61,6 +62,12 @@ def marked_as_partial(cohort: dict[str, Any], scored: int, tested: int, *, had_s
 def partial_summary_alarm(summary: Leaderboard) -> Alarm:
     alarm = "PARTIAL: the run has not ended. The scores are on only some of the patients of these tasks."
     return {**summary.tags, "kind": PARTIAL, "model": None, "alarm": alarm}
+
+
+def marked_if_stopped(rows: pl.DataFrame, tasks: Iterable[TaskPredictions]) -> pl.DataFrame:
+    """The rows of a file about these tasks, with the column `RUN_STOPPED` if any is partial."""
+    is_partial = any(has_partial_alarm(task.cohort) for task in tasks)
+    return rows.with_columns(pl.lit(True).alias(RUN_STOPPED)) if is_partial else rows
 
 
 def stopped_run_error(predictions: str, folder: str = "FOLDER") -> InputError:

@@ -20,6 +20,7 @@ from harness.stages.score.frontier import frontier_chances
 from harness.stages.score.metrics import metrics_of
 from harness.stages.score.own_files import EarlierScoring
 from harness.stages.score.pairs import pairs_of
+from harness.stages.score.partial import marked_if_stopped
 from harness.stages.score.permutations import permutation_tests
 from harness.stages.score.prediction_sets import sets_of
 from harness.stages.score.predictions_file import predictions_of
@@ -182,5 +183,6 @@ def _write(
     if calibrated:
         write_csv(predictions_of(calibrated, "calibration"), folder / CALIBRATION)
     if document.get("set_thresholds"):
-        write_csv(sets_of(tasks, document["set_thresholds"]), folder / SETS)
+        sets = sets_of(tasks, document["set_thresholds"])
+        write_csv(marked_if_stopped(sets, tasks), folder / SETS)
     folder.write(RESULTS, document)

@@ -80,7 +80,7 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
     first = group[0]
     answers = first.label_type.answers
     horizon = min(task.horizon_days for task in group)
-
+    aligns_scales = first.conventions.aligns_scales
     endpoint = first.details["endpoint"]
     name = _NAMES["endpoint"].format(endpoint)
 
@@ -89,11 +89,12 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
         columns = [rows["value"], rows["fallback"]]
         if by_curves:
             columns = [answers.ordered_by_curves(values, task.horizon_days, horizon) for values in columns]
+        elif entry.is_guess and aligns_scales:
+            columns[0] = answers.stretched_to(columns[0], horizon)
         return rows.with_columns(answers.at_horizon(values, task.horizon_days, horizon) for values in columns)
 
     entries = []
     mixed_scales: list[Record] = []
-    aligns_scales = first.conventions.aligns_scales
     for parts in _entries_in_every_task(group):
         model, evidence = parts[0].model, parts[0].evidence
         answered = [part for part in parts if part.repetitions["value"].count()]
@@ -145,6 +146,8 @@ def _differing_scale(parts: Sequence[Entry]) -> Scale | None:
     scales = {part.scale for part in parts}
     if len(parts) > 1 and "fit" in scales:
         return "fit"
+    if len(parts) > 1 and "unknown" in scales:
+        return "unknown"
     if scales == {"horizon"} and len({part.asked_days for part in parts}) > 1:
         return "horizon"
     return None

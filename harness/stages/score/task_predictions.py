@@ -27,6 +27,9 @@ from harness.store.records.results_file import Spend
 from harness.store.records.study import TaskDetails, TaskRecord
 from harness.store.upgrades import Conventions, conventions_of
 
+GUESSER = "random"
+"""The built-in predictor that draws its days evenly up to each task's horizon."""
+
 log = logging.getLogger("harness")
 
 
@@ -51,6 +54,8 @@ class Entry:
     """What its order of the subjects is known to be relative to."""
     asked_days: float | None = None
     """The horizon that it was given; the shortest, if its folds had several."""
+    is_guess: bool = False
+    """Whether it is known to be of the `GUESSER`."""
 
     @cached_property
     def repetitions(self) -> pl.DataFrame:

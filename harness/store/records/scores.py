@@ -164,7 +164,7 @@ class Memorisation(SecondScore):
 class MixedScale(EntryTags):
     """A model whose answers to the tasks of a pooled summary cannot be ranked together."""
 
-    scale: Released[Literal["horizon", "fit"]]
+    scale: Released[Literal["horizon", "fit", "unknown"]]
     """What they are relative to, which differs by task."""
 
 

@@ -175,6 +175,7 @@ def test_a_stopped_run_calibrates_on_the_patients_that_every_model_has_finished(
     patients_of = dict(rows.group_by("model").agg(pl.col("subject_id").unique().sort()).rows())
     assert patients_of["cut"] == patients_of["mine"]
     assert len(patients_of["cut"]) == 45
+    assert pl.read_csv("run/sets.csv")["run_stopped"].all()
     assert results["set_thresholds"]
     with pytest.raises(harness.InputError, match="scored before its run had ended"):
         harness.calibrate(out="run", model="mine", to="saved.json")

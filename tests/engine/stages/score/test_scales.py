@@ -13,6 +13,7 @@ from sksurv.util import Surv
 from support import ROOT, plugin
 
 import harness
+from harness.cli.output.results import show_results
 from harness.stages.score.from_run import predictions_from_run
 from harness.store.folder import RunFolder
 from harness.store.protocol import read_saved_study
@@ -92,6 +93,32 @@ def test_answers_without_a_shared_scale_give_no_verdict_across_tasks(fitted, hor
 def test_a_headline_of_pooled_tasks_has_their_alarm():
     results = scored(["risk"], task=[*TASKS, "ttnt_breast", "ttnt_lung"])
     assert alarmed(results) == {(task, "risk") for task in ("os_all", "ttnt_all", "headline_all")}
+
+
+def test_a_runs_file_gives_no_verdict_across_tasks_past_the_end_of_its_curves():
+    scored(["days", "curve"], fitted=True)
+    files = "run/answers/labels.csv", "run/predictions.csv"
+    assert not alarmed(harness.score(*files, horizon_days=300))
+    assert alarmed(harness.score(*files, horizon_days=500)) == {("os_all", "curve")}
+    assert not alarmed(harness.score(out="run", horizon_days=500))
+
+
+def test_guesses_are_at_chance_across_tasks_with_different_horizons():
+    settings = {"task": TASKS, "data": {"use": "simulated", "subjects": 1500}, "scoring": SCORING, "out": "run"}
+    out = harness.prepare(model={"use": "random", "name": "guess"}, **settings)
+    results = harness.score(out=harness.predict(out=out))
+    assert values(results, "os_all")["guess"] == pytest.approx(0.5, abs=0.04)
+    from_files = harness.score("run/answers/labels.csv", "run/predictions.csv")
+    assert values(from_files, "os_all") == pytest.approx(values(results, "os_all"))
+    assert values(harness.score(out="run", conventions=3), "os_all")["guess"] > 0.6
+
+
+def test_the_terminal_shows_a_pooled_task_unless_a_headline_covers_it(capsys):
+    for tasks, is_shown in [(TASKS, True), ([*TASKS, "ttnt_breast", "ttnt_lung"], False)]:
+        show_results(scored(["risk"], task=tasks), None, reported=False)
+        shown = " ".join(capsys.readouterr().out.split())
+        assert "risk cannot be judged across os_breast and os_lung" in shown
+        assert ("Overall survival in all patients" in shown) == is_shown
 
 
 def registry(seed):
