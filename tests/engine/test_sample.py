@@ -273,7 +273,7 @@ def test_what_cannot_be_sampled_is_refused_before_any_work(command, change, mess
 @pytest.mark.slow
 def test_a_frozen_study_refuses_a_sample_and_suggests_no_amendment():
     frozen_study()
-    for command in (harness.plan, harness.predict, harness.score):
+    for command in (harness.plan, harness.predict, harness.run):
         with pytest.raises(harness.InputError, match="a blind study asks about every test patient"):
             command(out="run", sample={"controls": 3})
 
