@@ -36,15 +36,17 @@ def _why_not_judged(score: Record) -> str:
 
 def miscalibration(board: ShownLeaderboard, model: str) -> str:
     """What is clearly wrong with this model's risks, as a clause: here, or on a leaderboard that this one covers."""
-    for finding in board.records["calibration"]:
-        if finding["model"] == model and _faults(board, finding):
-            return " and ".join(_faults(board, finding))
-    for part in board.parts:
-        faults = miscalibration(part, model)
-        if faults:
-            names_its_task = any(faults.endswith(f" on {task}") for task in part.task.get("tasks", ()))
-            return faults if names_its_task else f"{faults} on {part.task['task']}"
+    for covered in _with_all_parts(board):
+        for finding in covered.records["calibration"]:
+            if finding["model"] == model and _faults(covered, finding):
+                faults = " and ".join(_faults(covered, finding))
+                return faults if covered is board else f"{faults} on {covered.task['task']}"
     return ""
+
+
+def _with_all_parts(board: ShownLeaderboard) -> list[ShownLeaderboard]:
+    """The leaderboard, then each of its parts, each followed by its own."""
+    return [board, *(covered for part in board.parts for covered in _with_all_parts(part))]
 
 
 def risk_table(board: ShownLeaderboard) -> Table:

@@ -337,9 +337,8 @@ class _TaskReader:
 
         Restricted means to different days would order the patients by their fold.
         """
-        if not conventions_of(self.study.scoring).aligns_scales or not self.label_type.answers.has_curves(
-            rows["value"]
-        ):
+        aligns_scales = conventions_of(self.study.scoring).aligns_scales
+        if not (aligns_scales and self.label_type.answers.has_curves(rows["value"])):
             return {}
         together = "repeat", "share", "permutation"
         splits = rows.select("split", "asked_days", *together).unique()

@@ -64,7 +64,7 @@ def partial_summary_alarm(summary: Leaderboard) -> Alarm:
     return {**summary.tags, "kind": PARTIAL, "model": None, "alarm": alarm}
 
 
-def marked_if_stopped(rows: pl.DataFrame, tasks: Iterable[TaskPredictions]) -> pl.DataFrame:
+def with_run_stopped_column(rows: pl.DataFrame, tasks: Iterable[TaskPredictions]) -> pl.DataFrame:
     """The rows of a file about these tasks, with the column `RUN_STOPPED` if any is partial."""
     is_partial = any(has_partial_alarm(task.cohort) for task in tasks)
     return rows.with_columns(pl.lit(True).alias(RUN_STOPPED)) if is_partial else rows

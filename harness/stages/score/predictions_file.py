@@ -5,7 +5,7 @@ import math
 import polars as pl
 
 from harness.outcomes.survival_answers import HORIZON
-from harness.stages.score.partial import marked_if_stopped
+from harness.stages.score.partial import with_run_stopped_column
 from harness.stages.score.task_predictions import TaskPredictions
 from harness.store.evidence import SPLIT_TAGS
 
@@ -28,6 +28,6 @@ def predictions_of(tasks: list[TaskPredictions], role: str = "test") -> pl.DataF
             frames.append(
                 rows.select(*tags, "subject_id", "repetition", "status", answers[0], *SPLIT_TAGS, *answers[1:])
             )
-    frame = marked_if_stopped(pl.concat(frames, how="diagonal_relaxed", rechunk=False), tasks)
+    frame = with_run_stopped_column(pl.concat(frames, how="diagonal_relaxed", rechunk=False), tasks)
     constant = {tag for tag in SPLIT_TAGS if frame[tag].eq_missing(frame[tag].head(1)).all()}
     return frame.drop(constant - {"repeat"} if frame["fold"].count() else constant)

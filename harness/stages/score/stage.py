@@ -20,7 +20,7 @@ from harness.stages.score.frontier import frontier_chances
 from harness.stages.score.metrics import metrics_of
 from harness.stages.score.own_files import EarlierScoring
 from harness.stages.score.pairs import pairs_of
-from harness.stages.score.partial import marked_if_stopped
+from harness.stages.score.partial import with_run_stopped_column
 from harness.stages.score.permutations import permutation_tests
 from harness.stages.score.prediction_sets import sets_of
 from harness.stages.score.predictions_file import predictions_of
@@ -184,5 +184,5 @@ def _write(
         write_csv(predictions_of(calibrated, "calibration"), folder / CALIBRATION)
     if document.get("set_thresholds"):
         sets = sets_of(tasks, document["set_thresholds"])
-        write_csv(marked_if_stopped(sets, tasks), folder / SETS)
+        write_csv(with_run_stopped_column(sets, tasks), folder / SETS)
     folder.write(RESULTS, document)

@@ -86,12 +86,14 @@ def _pool(group: list[TaskPredictions]) -> TaskPredictions:
 
     def at_horizon(entry: Entry, task: TaskPredictions, *, by_curves: bool) -> pl.DataFrame:
         rows = entry.rows.filter(IS_MAIN_SPLIT)
-        columns = [rows["value"], rows["fallback"]]
+        columns = "value", "fallback"
         if by_curves:
-            columns = [answers.ordered_by_curves(values, task.horizon_days, horizon) for values in columns]
+            rows = rows.with_columns(
+                answers.ordered_by_curves(rows[each], task.horizon_days, horizon) for each in columns
+            )
         elif entry.is_guess and aligns_scales:
-            columns[0] = answers.stretched_to(columns[0], horizon)
-        return rows.with_columns(answers.at_horizon(values, task.horizon_days, horizon) for values in columns)
+            rows = rows.with_columns(answers.stretched_to(rows["value"], horizon))
+        return rows.with_columns(answers.at_horizon(rows[each], task.horizon_days, horizon) for each in columns)
 
     entries = []
     mixed_scales: list[Record] = []
@@ -143,10 +145,12 @@ def _entries_in_every_task(group: list[TaskPredictions]) -> list[list[Entry]]:
 
 def _differing_scale(parts: Sequence[Entry]) -> Scale | None:
     """Why one model's answers to these tasks cannot be ranked together, if that is known."""
+    if len(parts) < 2:
+        return None
     scales = {part.scale for part in parts}
-    if len(parts) > 1 and "fit" in scales:
+    if "fit" in scales:
         return "fit"
-    if len(parts) > 1 and "unknown" in scales:
+    if "unknown" in scales:
         return "unknown"
     if scales == {"horizon"} and len({part.asked_days for part in parts}) > 1:
         return "horizon"
