@@ -105,7 +105,8 @@ def test_a_further_stop_before_any_attempt_leaves_the_same_patients_to_score(ser
     with pytest.raises(harness.Stopped, match="budget"):
         harness.run(**settings, budget=0.18)
     before = harness.score(out="run").predictions
-    for change in ({"sample": {"controls": 1}}, {"limit": 39}, {"repetitions": 2}, {"retries": 0}):
+    # The sample has 35 patients, more than the budget paid for. A smaller one may by chance be finished already.
+    for change in ({"sample": {"controls": 4}}, {"limit": 39}, {"repetitions": 2}, {"retries": 0}):
         with pytest.raises(harness.Stopped, match="budget"):
             harness.run(**settings | change, budget=0)
         assert harness.score(out="run").predictions.equals(before)
